@@ -52,6 +52,7 @@ perf: setup
 	$(BIN)/python $(INSTALL) --editable '.[perf]'
 	$(BIN)/python perf/scoring.py
 	$(BIN)/python perf/api.py
+	$(BIN)/python perf/gate.py
 
 # After a change of dependencies. The `+cpu` goes, so that each machine gets its own build of torch.
 constraints:

@@ -32,7 +32,9 @@ os.environ.setdefault("HF_HOME", str(Path(os.environ.get("XDG_CACHE_HOME", "~/.c
 def isolated(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("TABGATE_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
     monkeypatch.setenv("TABGATE_OFFLINE", "1")
-    for name in ["TABGATE_DATA_DIR", *(name for name in os.environ if name.startswith(("OPENAI_", "OPENROUTER_")))]:
+    for name in [
+        name for name in os.environ if name.startswith(("TABGATE_DATA", "OPENAI_", "OPENROUTER_", "GITHUB_STEP"))
+    ]:
         monkeypatch.delenv(name, raising=False)
     for registry in (DATASETS, METRICS, MODELS, SERIALIZERS, SHIFTS):
         monkeypatch.setattr(registry, "entries", dict(registry.entries))

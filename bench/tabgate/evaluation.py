@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import metadata
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
 from tabgate.case import Case
 from tabgate.context import RunContext
@@ -15,17 +17,16 @@ from tabgate.data.table import Table
 from tabgate.data.tables import Tables
 from tabgate.engines.cache import CallCache
 from tabgate.engines.cached import CachedEngine, Progress, no_progress
-from tabgate.errors import AlreadyFailed, BudgetSpent, DataError, ModelUnavailable
+from tabgate.errors import AlreadyFailed, BudgetSpent, CannotRun, DataError, ModelUnavailable
 from tabgate.models.estimators import predict_with_estimator
 from tabgate.models.language import predict_with_language_model
 from tabgate.models.pool import ApiClients, Engines
 from tabgate.models.predictions import Predictions, Problem, concatenate
 from tabgate.models.specs import ModelSpec
-from tabgate.result import Caveat, Result
+from tabgate.result import Caveat, Result, sample_of
 from tabgate.settings import Settings
-from tabgate.shifts import apply_shift
+from tabgate.shifts import NONE, apply_shift
 from tabgate.stats.metrics import measure
-from tabgate.stats.sample import Sample
 from tabgate.storage import short_digest
 
 VERSION = metadata.version("tabgate")
@@ -33,11 +34,12 @@ VERSION = metadata.version("tabgate")
 
 @dataclass(frozen=True, eq=False)
 class Setup:
-    """The rows of a case, ready for its model."""
+    """The rows of a case, ready for its model. A shifted case is also asked about its `intact` rows, for Δ."""
 
     table: Table
     splits: list[Split]
     problems: list[Problem]
+    intact: Problem | None
     caveats: list[Caveat]
 
 
@@ -59,12 +61,17 @@ class Evaluator:
         table, seed = self.tables.load(case.dataset), case.seed or 0
         train, test = split_table(table, case.fold, case.rows)
         examples, shortfall = draw_shots(train, table.description, case.shots, seed, case.ratio, case.order)
-        splits = apply_shift(case.shift, Split(table.description, train, examples, test), seed)
-        problems = [
-            Problem(split.description, split.examples, split.test.features, seed, case.serializer, case.task_text)
-            for split in splits
-        ]
-        return Setup(table, splits, problems, _data_caveats(table, shortfall))
+        intact = Split(table.description, train, examples, test)
+        splits = apply_shift(case.shift, intact, seed)
+
+        def problem(split: Split) -> Problem:
+            return Problem(
+                split.description, split.examples, split.test.features, seed, case.serializer, case.task_text
+            )
+
+        paired = case.shift != NONE and all(_same_questions(split, intact) for split in splits)
+        caveats = _data_caveats(table, shortfall)
+        return Setup(table, splits, list(map(problem, splits)), problem(intact) if paired else None, caveats)
 
     def evaluate(self, case: Case, progress: Progress = no_progress) -> Result:
         with self.failing_once(case):
@@ -100,7 +107,9 @@ class Evaluator:
         rows = np.concatenate([split.test.features.index for split in setup.splits])
         labels = np.concatenate([split.test.target for split in setup.splits])
         task = setup.splits[0].description.task
-        metrics = measure(task, Sample(rows, labels, predictions.values, predictions.scores).take(predictions.valid))
+        if setup.intact:
+            predictions = self._with_intact(case, predictions, setup.intact, rows, progress)
+        metrics = measure(task, sample_of(rows, labels, predictions.arrays(), predictions.provenance))
         provenance = {
             "data": setup.table.fingerprint,
             "test_rows": short_digest([rows.tolist(), labels.tolist()]),
@@ -110,13 +119,33 @@ class Evaluator:
             **predictions.provenance,
         }
         caveats = [*setup.caveats, *(Caveat(case.model.name, *warning) for warning in predictions.warnings.items())]
-        examples = len(setup.splits[0].examples)
-        return Result(case, task, examples, rows, labels, predictions, metrics, provenance, tuple(caveats))
+        examples, features = len(setup.splits[0].examples), setup.table.features
+        return Result(case, task, examples, rows, labels, predictions, metrics, provenance, tuple(caveats), features)
+
+    def _with_intact(
+        self, case: Case, shifted: Predictions, problem: Problem, rows: NDArray[np.int64], progress: Progress
+    ) -> Predictions:
+        try:
+            intact = self._predict(case, problem, progress).arrays()
+        except CannotRun as error:
+            return replace(
+                shifted, warnings={**shifted.warnings, "delta": f"there is no Δ: without the shift, {error}"}
+            )
+        places = problem.test.index.get_indexer(pd.Index(rows))
+        extras = {f"intact_{name}": intact[name][places] for name in ("prediction", "score") if name in intact}
+        return replace(shifted, extras={**shifted.extras, **extras})
 
     def _predict(self, case: Case, problem: Problem, progress: Progress) -> Predictions:
         if not (regime := case.model.language):
             return predict_with_estimator(case.model, problem, self.calls)
         return predict_with_language_model(self.engine_for(case.model), problem, regime, progress)
+
+
+def _same_questions(shifted: Split, intact: Split) -> bool:
+    """Whether a shift has kept to the intact test rows and their labels."""
+    places = intact.test.features.index.get_indexer(shifted.test.features.index)
+    kept = shifted.description.task == intact.description.task and (places >= 0).all()
+    return bool(kept and np.array_equal(intact.test.target[places], shifted.test.target))
 
 
 def _data_caveats(table: Table, shortfall: str) -> list[Caveat]:

@@ -43,12 +43,12 @@ def plan(evaluator: Evaluator, cases: Iterable[Case]) -> list[ModelPlan]:
 
 
 def _add(entry: ModelPlan, evaluator: Evaluator, case: Case, seen: set[str]) -> None:
-    problems = evaluator.set_up(case).problems
+    setup = evaluator.set_up(case)
     if not (regime := case.model.language):
         return
     cached, entry.requests = evaluator.engine_for(case.model), entry.requests or 0
     engine, entry.remote = cached.engine, cached.remote
-    for problem in problems:
+    for problem in filter(None, [*setup.problems, setup.intact]):
         asked = questions_for(problem, regime)
         keys = cached.keys(asked.prompts, asked.labels, asked.generation)
         new = {key: prompt for key, prompt in zip(keys, asked.prompts, strict=True) if key not in seen}
@@ -60,6 +60,8 @@ def _add(entry: ModelPlan, evaluator: Evaluator, case: Case, seen: set[str]) -> 
             overflow = PromptTooLong(
                 longest + reply_tokens, engine.context_limit, reply_tokens * bool(asked.generation)
             )
+            if not cached.remote and problem is setup.intact:
+                continue
             if not cached.remote:
                 raise overflow
             # Only the service knows for sure, so a run would still send these.

@@ -6,11 +6,27 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from tabgate.case import Case
 from tabgate.models.predictions import Predictions
-from tabgate.stats.metrics import METRICS, Estimate
+from tabgate.stats.metrics import METRICS, Estimate, metric_for
+from tabgate.stats.sample import Sample, count_rows
+
+# Kinds of scores that rank the rows and are no log-odds.
+RANKS_ONLY = ("answers", "margins")
+
+
+def sample_of(
+    rows: NDArray[np.int64], labels: NDArray[Any], arrays: Mapping[str, NDArray[Any]], provenance: Mapping[str, str]
+) -> Sample:
+    """From predictions under the names that they are stored by."""
+    intact = None
+    if "intact_prediction" in arrays:
+        intact = Sample(rows, labels, arrays["intact_prediction"], arrays.get("intact_score"))
+    probabilistic = provenance.get("scores") not in RANKS_ONLY
+    return Sample(rows, labels, arrays["prediction"], arrays.get("score"), probabilistic, intact)
 
 
 class Caveat(NamedTuple):
@@ -25,7 +41,8 @@ class Caveat(NamedTuple):
 class Result:
     """Each metric is also an attribute, as in `result.roc_auc`. `rows` are positions in the table.
 
-    Metrics are over the valid predictions; `invalid_rate` is the share that they leave out.
+    Metrics are over the valid predictions; `invalid_rate` is the share that they leave out. `features` is the
+    whole table before any shift, and is not stored.
     """
 
     case: Case
@@ -37,10 +54,15 @@ class Result:
     metrics: Mapping[str, Estimate]
     provenance: Mapping[str, str]
     caveats: tuple[Caveat, ...] = ()
+    features: pd.DataFrame | None = None
+
+    @property
+    def sample(self) -> Sample:
+        return sample_of(self.rows, self.labels, self.predictions.arrays(), self.provenance)
 
     @property
     def n_test(self) -> int:
-        return len(np.unique(self.rows))
+        return count_rows(self.rows)
 
     @property
     def invalid_rate(self) -> float:
@@ -60,8 +82,13 @@ class Result:
     def __getattr__(self, name: str) -> float:
         if name in self.__dict__.get("metrics", ()):
             return self.metrics[name].value
-        reason = f", since its task is {self.task}" if name in METRICS else ""
-        raise AttributeError(f"this result has no {name}{reason}")
+        raise AttributeError(self.lacks(name) if name in METRICS else f"this result has no {name}")
+
+    def lacks(self, metric: str) -> str:
+        """Why a registered metric is not among this result's."""
+        found = metric_for(metric, self.task)
+        reason = f"it needs {found.needs or 'a new run'}" if found else f"its task is {self.task}"
+        return f"this result has no {metric}, since {reason}; it has {', '.join(self.metrics)}"
 
     def __repr__(self) -> str:
         return f"<Result {self.case.id}>"

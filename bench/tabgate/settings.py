@@ -35,9 +35,13 @@ def declare(kind: type[D], fields: Mapping[str, Any], where: str) -> D:
 
 
 class Thresholds(Declaration):
-    """When the gate fails a case."""
+    """When the gate fails a case. docs/gate.md describes each field."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
 
     floor: float = Field(default=0.01, ge=0)
+    pooled_floor: float = Field(default=0.005, ge=0)
+    tolerance: float | None = Field(default=None, ge=0)
     alpha: float = Field(default=0.05, gt=0, lt=1)
     ceiling: float = Field(default=0.10, ge=0)
     max_invalid_rate: float = Field(default=0.02, ge=0, le=1)

@@ -1,9 +1,11 @@
 """The result store: the latest result of every case that was run with this folder."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
 
 from tabgate.result import Result
 from tabgate.storage import Database, unpack_arrays
@@ -87,25 +89,30 @@ class Store:
     def is_empty(self) -> bool:
         return not list(self._select("SELECT 1 FROM results LIMIT 1"))
 
-    def summaries(self) -> list[Summary]:
-        return [json.loads(summary) for (summary,) in self._select("SELECT summary FROM results ORDER BY key")]
+    def summaries(self, by_age: bool = False) -> list[Summary]:
+        query = f"SELECT summary FROM results ORDER BY {'rowid' if by_age else 'key'}"
+        return [json.loads(summary) for (summary,) in self._select(query)]
 
     def gaps(self) -> list[Summary]:
         return [json.loads(summary) for (summary,) in self._select("SELECT summary FROM gaps ORDER BY key")]
 
-    def results(self, among: Sequence[Summary] | None = None) -> Iterator[Result]:
-        keys = None if among is None else {_key(summary["case"]) for summary in among}
-        for key, summary, arrays in self._select("SELECT key, summary, arrays FROM results ORDER BY key"):
-            if keys is None or key in keys:
-                yield Result.restore(json.loads(summary), unpack_arrays(arrays))
+    def entries(self, among: Iterable[Summary]) -> Iterator[tuple[Summary, dict[str, NDArray[Any]]]]:
+        """These summaries, each with its arrays."""
+        for summary in among:
+            ((arrays,),) = self._select("SELECT arrays FROM results WHERE key = ?", _key(summary["case"]))
+            yield summary, unpack_arrays(arrays)
+
+    def results(self) -> Iterator[Result]:
+        for summary, arrays in self._select("SELECT summary, arrays FROM results ORDER BY key"):
+            yield Result.restore(json.loads(summary), unpack_arrays(arrays))
 
     def close(self) -> None:
         self._database.close()
 
-    def _select(self, query: str) -> Iterator[Any]:
+    def _select(self, query: str, *values: str) -> Iterator[Any]:
         if self.exists:
             with self._database.transaction() as connection:
-                yield from connection.execute(query)
+                yield from connection.execute(query, values)
 
 
 def _key(case: Mapping[str, Any]) -> str:

@@ -10,6 +10,7 @@ pytest_plugins = [
     "pytest_tabgate.fixtures",
     "pytest_tabgate.outcomes",
     "pytest_tabgate.recording",
+    "pytest_tabgate.pruning",
     "pytest_tabgate.shards",
     "pytest_tabgate.plan",
     "pytest_tabgate.workers",

@@ -9,6 +9,7 @@ from tabgate.errors import UsageError
 from tabgate.registry import unknown
 
 STUDIES = pytest.StashKey[dict[str, str]]()
+GRIDS = pytest.StashKey[dict[str, Grid]]()
 BAD_GRID = pytest.StashKey[bool]()
 EMPTY_STUDIES = pytest.StashKey[list[str]]()
 
@@ -38,10 +39,10 @@ def _cases(metafunc: pytest.Metafunc, grid: Grid) -> list[Case]:
         raise UsageError("a study takes at least one of the fixtures case and result")
     if strangers := sorted({*grid.full, *grid.fixed} - set(AXES)):
         raise unknown("axis", strangers[0], AXES, "Models are chosen with --model." * (strangers[0] == "model"))
+    metafunc.config.stash.setdefault(GRIDS, {})[study] = grid
     if grid.fixed & set(options.axes):
         return []
-    axes = {**(grid.full if options.profile == "full" else grid.quick), **options.axes}
-    cases = expand(study, axes, options.models)
+    cases = expand(study, {**grid.axes(options.profile), **options.axes}, options.models)
     if not cases:
         metafunc.config.stash.setdefault(EMPTY_STUDIES, []).append(study)
     return cases

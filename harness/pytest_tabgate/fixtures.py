@@ -6,39 +6,57 @@ from dataclasses import dataclass
 
 import pytest
 
-from pytest_tabgate.options import Options, options_of
-from pytest_tabgate.outcomes import WALLET, Outcome, outcome_of
+from pytest_tabgate.commands import accept_command
+from pytest_tabgate.options import options_of
+from pytest_tabgate.outcomes import WALLET, outcome_of
 from pytest_tabgate.progress import showing_progress
 from pytest_tabgate.workers import context_of, golden_copies
 from tabgate.case import Case
 from tabgate.errors import AlreadyFailed, CannotRun, TabgateError
 from tabgate.evaluation import Evaluator
+from tabgate.gate.checks import Where, make_check
 from tabgate.gate.goldens import Goldens
-from tabgate.gate.verdicts import Verdict, judge
+from tabgate.gate.verdicts import Rules, Verdict, judge
 from tabgate.models.pool import ApiClients, Engines
+from tabgate.reports.notes import printable
 from tabgate.result import Result
-from tabgate.stats.metrics import main_metric
 
 
 @dataclass(frozen=True, repr=False)
 class GoldenCheck:
     _goldens: Goldens
-    _options: Options
-    _outcome: Outcome
+    _item: pytest.Item
 
-    def check(self, result: Result, metric: str | None = None) -> Verdict:
-        """Fail if `result` is worse than its golden. The default metric is ROC-AUC, or RMSE for a regression."""
+    def check(
+        self,
+        result: Result,
+        metric: str | None = None,
+        *,
+        where: Where | None = None,
+        floor: float | None = None,
+        tolerance: float | None = None,
+    ) -> Verdict:
+        """Fail if `result` is worse than its golden. The default metric is ROC-AUC, or RMSE for a regression.
+
+        `where` keeps to a subgroup of the test rows. `floor` replaces the project's, and with a `tolerance` any larger
+        drop fails, with no test of significance.
+
+        >>> golden.check(result, "ece", floor=0.03)
+        >>> golden.check(result, "roc_auc", where={"sex": 0})
+        >>> golden.check(result, "accuracy", where="age < 25", tolerance=0.02)
+        """
         __tracebackhide__ = True
-        options = self._options
+        options, case = options_of(self._item.config), result.case
         try:
-            golden = self._goldens.get(result.case)
-            metric = metric or main_metric(result.task)
-            verdict = judge(result, golden, metric, options.settings.gate, options.strict, options.update)
+            check = make_check(result, options.settings.gate, metric, where, floor=floor, tolerance=tolerance)
+            family, command = self._goldens.family(case.model.name), accept_command(self._item, case)
+            rules = Rules(family, options.strict, options.update, command)
+            verdict = judge(result, self._goldens.get(case), check, rules)
         except TabgateError as error:
-            raise pytest.fail.Exception(str(error), pytrace=False) from None
-        self._outcome.verdicts.append(verdict)
+            verdict = Verdict("error", fails=True, explanation=f"error: {error}")
+        outcome_of(self._item).verdicts.append(verdict)
         if verdict.fails:
-            pytest.fail(verdict.explanation, pytrace=False)
+            pytest.fail(printable(verdict.explanation), pytrace=False)
         return verdict
 
 
@@ -93,4 +111,4 @@ def result(case: Case, request: pytest.FixtureRequest, _tabgate_evaluator: Evalu
 @pytest.fixture
 def golden(request: pytest.FixtureRequest, _tabgate_goldens: Goldens) -> GoldenCheck:
     """The gate: `golden.check(result, "roc_auc")`."""
-    return GoldenCheck(_tabgate_goldens, options_of(request.config), outcome_of(request.node))
+    return GoldenCheck(_tabgate_goldens, request.node)

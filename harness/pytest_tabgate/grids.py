@@ -15,6 +15,9 @@ class Grid:
     full: Mapping[str, Any]
     fixed: frozenset[str]
 
+    def axes(self, profile: str) -> Mapping[str, Any]:
+        return self.full if profile == "full" else self.quick
+
 
 def grid(*, full: Mapping[str, Any] | None = None, fixed: Iterable[str] = (), **axes: Any) -> pytest.MarkDecorator:
     """Run a test for every combination of the axes, and for every `--model`.

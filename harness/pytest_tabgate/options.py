@@ -11,7 +11,7 @@ import pytest
 from pytest_tabgate.grids import MARKER
 from tabgate.case import read_axis
 from tabgate.errors import TabgateError, UsageError
-from tabgate.models.specs import DEFAULT_MODELS, ModelSpec, resolve_models
+from tabgate.models.specs import DEFAULT_MODELS, ModelSpec, resolve_model, resolve_models
 from tabgate.project import GOLDEN_FOLDER, REPORTS_FOLDER, open_project
 from tabgate.settings import Settings
 
@@ -26,8 +26,11 @@ AXIS_OPTIONS = {
 
 @dataclass(frozen=True)
 class Options:
+    """`written` holds each model's spec as it was typed, by its name."""
+
     settings: Settings
     models: list[ModelSpec]
+    written: dict[str, str]
     axes: dict[str, list[Any]]
     profile: str
     golden_dir: Path
@@ -62,6 +65,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--bench-golden", metavar="DIR", help=f"The folder of goldens. Default: {GOLDEN_FOLDER}.")
     add("--bench-dir", metavar="DIR", help=f"The folder of results and reports. Default: {REPORTS_FOLDER}.")
     add("--bench-update", action="store_true", help="Write goldens for the cases that ran.")
+    add("--bench-prune", action="store_true", help="Remove these models' goldens that are in no study's grid.")
     add("--bench-strict", action="store_true", help="For CI: fail a case that has no golden or could not run.")
     add("--bench-report", action="store_true", help="Write reports over everything in the result store.")
     add("--bench-fresh", action="store_true", help="Do not read the call cache.")
@@ -109,6 +113,7 @@ def _read(config: pytest.Config) -> Options:
     return Options(
         settings=settings,
         models=resolve_models(given.bench_models or DEFAULT_MODELS),
+        written={resolve_model(text).name: text for text in given.bench_models or ()},
         axes=axes,
         profile=given.bench_profile or "quick",
         golden_dir=folder(given.bench_golden, GOLDEN_FOLDER),
@@ -139,7 +144,7 @@ def _shard(text: str) -> tuple[int, int]:
 def selects_nothing(config: pytest.Config) -> bool:
     """Whether the command names no path, model, axis or other choice of what to run."""
     ours = ["bench_models", "bench_profile", "bench_rows", "bench_update", "bench_fresh", "bench_strict"]
-    ours += ["bench_plan", "bench_shard", "bench_budget", "bench_resume"]
+    ours += ["bench_plan", "bench_shard", "bench_budget", "bench_resume", "bench_prune"]
     theirs = ["keyword", "markexpr", "deselect", "lf", "collectonly"]
     names = [*ours, *(f"bench_{axis}" for axis in AXIS_OPTIONS), *theirs]
     named = config.args_source == pytest.Config.ArgsSource.ARGS

@@ -7,8 +7,13 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from pytest_tabgate.collection import case_of
+from pytest_tabgate.collection import GRIDS, case_of
+from pytest_tabgate.junit import case_properties
+from pytest_tabgate.options import options_of
+from tabgate.case import Case
 from tabgate.engines.api.wallet import Wallet
+from tabgate.gate.pooled import share_of
+from tabgate.gate.unused import options_beyond
 from tabgate.gate.verdicts import VERDICTS, Verdict
 from tabgate.result import Result
 from tabgate.storage import pack_arrays
@@ -42,20 +47,31 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
         return report
     outcome = item.stash[OUTCOME]
     del item.stash[OUTCOME]
-    # As one string, since xdist cannot send NumPy's types.
     if outcome.result:
-        notes = list(dict.fromkeys(note for verdict in outcome.verdicts for note in verdict.notes))
-        judged = {"verdict": _verdict(outcome.verdicts, report), "failed": report.failed, "notes": notes}
-        summary = outcome.result.summary() | judged
-        arrays = base64.b64encode(pack_arrays(outcome.result.arrays())).decode()
-        setattr(report, ATTRIBUTE, json.dumps([summary, arrays]))
+        pooled, parts = share_of(outcome.verdicts)
+        summary = outcome.result.summary() | _judged(item, case, outcome.verdicts, report) | pooled
+        arrays = base64.b64encode(pack_arrays(outcome.result.arrays() | parts)).decode()
     elif outcome.gap:
-        setattr(
-            report,
-            ATTRIBUTE,
-            json.dumps([{"case": case.columns(), "reason": outcome.gap, "failed": report.failed}, None]),
-        )
+        summary, arrays = {"case": case.columns(), "reason": outcome.gap, "failed": report.failed}, None
+    else:
+        return report
+    # As one string, since xdist cannot send NumPy's types.
+    setattr(report, ATTRIBUTE, json.dumps([summary, arrays]))
+    # JUnit reads them off the teardown's report, which is yet to be made.
+    item.user_properties += case_properties(summary)
     return report
+
+
+def _judged(item: pytest.Item, case: Case, verdicts: list[Verdict], report: pytest.TestReport) -> Summary:
+    options = options_of(item.config)
+    grid = item.config.stash[GRIDS][case.study].axes(options.profile)
+    return {
+        "verdict": _verdict(verdicts, report),
+        "failed": report.failed,
+        "checks": [verdict.record() for verdict in verdicts],
+        "notes": list(dict.fromkeys(note for verdict in verdicts for note in verdict.notes)),
+        "options": options_beyond(case, options.axes, grid) if options.update else {},
+    }
 
 
 def received(report: pytest.TestReport) -> tuple[Summary, bytes | None] | None:

@@ -1,19 +1,27 @@
 """The controller's part: it alone writes results, goldens and reports, and decides the exit status."""
 
+from collections.abc import Generator
+
 import pytest
 
 from pytest_tabgate.options import Options, is_worker, options_of, selects_nothing
 from pytest_tabgate.outcomes import SPENDING, received
+from pytest_tabgate.pooling import report_pooled
 from pytest_tabgate.summary import Run, write_summary
+from tabgate.case import Case
 from tabgate.engines.api.wallet import Receipt
 from tabgate.errors import StorageError
 from tabgate.gate.goldens import Goldens
-from tabgate.reports import write_reports
-from tabgate.result import Result
+from tabgate.gate.pooled import Pools, takes_part
+from tabgate.gate.snapshot import Golden
+from tabgate.reports import pooled_over, write_reports
+from tabgate.reports.notes import counted
+from tabgate.reports.pull_request import gate_summary, publish
 from tabgate.storage import unpack_arrays
 from tabgate.store import Store
 
 STORE = pytest.StashKey[Store]()
+RUN = pytest.StashKey[Run]()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -49,8 +57,17 @@ class Recorder:
         self._options = options
         self._store = store
         self._only_report = only_report
-        self._accepted: list[Result] = []
-        self._run = Run()
+        self._accepted: list[tuple[Case, Golden]] = []
+        self._pools = Pools()
+        self._run = session.config.stash[RUN] = Run()
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        finished = yield
+        self._run.shard = self._options.shard
+        self._run.pooled = self._pools.judge(self._options.settings.gate, (self._options.shard or (1, 1))[1])
+        report_pooled(session, self._run.pooled)
+        return finished
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._run.receipt = self._run.receipt.plus(Receipt(*getattr(report, SPENDING, ())))
@@ -64,30 +81,49 @@ class Recorder:
                 return
             self._run.summaries.append(summary)
             if summary["verdict"] == "updated":
-                self._accepted.append(Result.restore(summary, unpack_arrays(arrays)))
+                self._accepted.append(Golden.accepted(summary, unpack_arrays(arrays)))
+            elif takes_part(summary):
+                self._pools.add(summary, unpack_arrays(arrays))
             self._store.put(summary, arrays)
         except StorageError as error:
             self._run.errors.append(str(error))
             self._session.shouldfail = "results cannot be stored"
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        run = self._run
+        run, limits = self._run, self._options.settings.gate
         try:
             if self._accepted:
                 run.goldens = Goldens(self._options.golden_dir).update(self._accepted)
             if self._only_report:
                 run.summaries, run.gaps = self._store.summaries(), self._store.gaps()
+                run.pooled = pooled_over(self._store, run.summaries, limits)
                 session.exitstatus = pytest.ExitCode.OK
             if self._options.report and not session.config.option.collectonly and not self._store.is_empty():
-                run.reports = write_reports(self._store)
+                run.reports = write_reports(self._store, limits)
         except StorageError as error:
             run.errors.append(str(error))
         if run.summaries and not self._options.update and not self._options.golden_dir.is_dir():
             run.missing_folder = self._options.golden_dir if session.config.option.bench_golden else None
         if run.gaps and not run.summaries:
             run.errors.append("no case could be evaluated")
+        if (run.summaries or run.gaps) and not self._only_report:
+            self._publish(session)
         if run.errors and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _publish(self, session: pytest.Session) -> None:
+        run = self._run
+        faults = list(dict.fromkeys(run.errors))
+        ours = sum(entry["failed"] for entry in (*run.summaries, *run.gaps)) + sum(each.fails for each in run.pooled)
+        if session.testsfailed > ours:
+            faults.append(f"{counted(session.testsfailed - ours, 'other test')} failed")
+        if session.shouldfail or session.exitstatus not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
+            faults.append("the run stopped early")
+        passed = session.exitstatus == pytest.ExitCode.OK and not faults
+        try:
+            publish(self._store.folder, gate_summary(passed, run.summaries, run.gaps, run.pooled, faults))
+        except StorageError as error:
+            run.errors.append(str(error))
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         write_summary(terminalreporter, self._run, stored=self._only_report)

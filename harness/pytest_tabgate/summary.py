@@ -8,20 +8,24 @@ import pytest
 from tabulate import tabulate
 
 from tabgate.engines.api.wallet import Receipt
+from tabgate.gate.pooled import Pooled
 from tabgate.gate.verdicts import VERDICTS
-from tabgate.reports.notes import caveat_lines, count_verdicts, counted, gap_lines, gate_lines, verdict_line
+from tabgate.reports.notes import caveat_lines, count_verdicts, counted, gap_lines, gate_lines, printable, verdict_line
 from tabgate.reports.scores import Line, score_lines
 from tabgate.store import Summary
 
 MOST_LINES, MOST_NOTES = 40, 10
 HEADING = {"study": "{}", "dataset": "{}", "shift": "shift {}", "rows": "{} test rows", "seeds": "{} seed(s)"}
-COLOURS = dict.fromkeys(["regressed", "invalid", "stale", "failed"], "red") | {"inconclusive": "yellow"}
+COLOURS = dict.fromkeys(["regressed", "invalid", "stale", "error", "failed"], "red") | {"inconclusive": "yellow"}
 
 
 @dataclass
 class Run:
     summaries: list[Summary] = field(default_factory=list)
     gaps: list[Summary] = field(default_factory=list)
+    pooled: list[Pooled] = field(default_factory=list)
+    shard: tuple[int, int] | None = None
+    unused: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     receipt: Receipt = field(default_factory=Receipt)
     missing_folder: Path | None = None
@@ -30,15 +34,19 @@ class Run:
 
 
 def write_summary(terminal: pytest.TerminalReporter, run: Run, stored: bool) -> None:
-    if not (run.summaries or run.gaps or run.errors or run.receipt.requests):
+    if not (run.summaries or run.gaps or run.errors or run.receipt.requests or run.unused):
         return
     terminal.section("tabgate: stored results" if stored else "tabgate")
     if run.summaries:
         _write_scores(terminal, score_lines(run.summaries))
     write_notes(terminal, "loss", gate_lines(run.summaries), "yellow")
+    part = ", in this shard alone; tabgate merge tests them all" * bool(run.shard)
+    for found in run.pooled:
+        write_notes(terminal, "pooled", [found.line + part], COLOURS.get(found.verdict))
     missing = [f"there is no golden folder {run.missing_folder}"] if run.missing_folder else []
     write_notes(terminal, "warning", [*missing, *caveat_lines(run.summaries)], "yellow")
     write_notes(terminal, "no result", gap_lines(run.gaps), "yellow")
+    write_notes(terminal, "unused", run.unused, "yellow")
     write_notes(terminal, "error", list(dict.fromkeys(run.errors)), "red")
     if run.summaries:
         advise = "new" in count_verdicts(run.summaries) and not stored
@@ -76,14 +84,12 @@ def _write_scores(terminal: pytest.TerminalReporter, lines: Sequence[Line]) -> N
     )
 
 
-def write_notes(terminal: pytest.TerminalReporter, kind: str, notes: Sequence[str], colour: str) -> None:
-    """A model's or a service's text may hold escape codes, which are shown and not obeyed."""
-    notes = ["".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in note) for note in notes]
-    shown = notes if terminal.verbosity > 0 else notes[:MOST_NOTES]
+def write_notes(terminal: pytest.TerminalReporter, kind: str, notes: Sequence[str], colour: str | None) -> None:
+    shown, markup = notes if terminal.verbosity > 0 else notes[:MOST_NOTES], {colour: True} if colour else {}
     for note in shown:
-        terminal.line(f"{kind}: {note}", **{colour: True})
+        terminal.line(f"{kind}: {printable(note)}".replace("\n", "\\n"), **markup)
     if len(shown) < len(notes):
-        terminal.line(f"{kind}: ... and {len(notes) - len(shown):,} more: -v or --bench-report shows them all")
+        terminal.line(f"{kind}: ... and {len(notes) - len(shown):,} more: -v shows them all")
 
 
 def _verdict(line: Line) -> str:

@@ -31,8 +31,9 @@ def test_goldens_are_written_on_request_and_catch_a_worse_model(project):
     assert "Goldens: 0 files changed" in project.run("--model", "logreg", "--bench-update", "-k", "seed1").text
 
     worse = project.run("--model", "logreg=sklearn:sklearn.dummy.DummyClassifier,strategy=stratified")
-    worse.assert_outcomes(failed=4)
+    worse.assert_outcomes(failed=5)
     assert "4 cases: 4 regressed" in worse.text
+    assert "pooled: logreg: regressed" in worse.text
     project.run("--model", "logreg=naive_argmax").assert_outcomes(failed=4)
     assert project.goldens() == written
 

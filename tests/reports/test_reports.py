@@ -7,6 +7,7 @@ from support.results import make_result, scores_with
 from tabgate.reports import write_reports
 from tabgate.reports.scores import score_lines
 from tabgate.result import Caveat
+from tabgate.settings import Thresholds
 from tabgate.storage import pack_arrays
 from tabgate.store import Store
 
@@ -21,7 +22,7 @@ def report(tmp_path):
         store = Store(tmp_path)
         for result, summary in zip(results, summaries(*results), strict=True):
             store.put(summary, pack_arrays(result.arrays()))
-        write_reports(store)
+        write_reports(store, Thresholds())
         store.close()
         return tmp_path
 

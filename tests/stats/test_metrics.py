@@ -1,26 +1,19 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from scipy.special import expit, softmax
 from sklearn import metrics
+from sklearn.calibration import calibration_curve
 
-from tabgate.stats import auc, intervals, paired
-from tabgate.stats.metrics import METRICS, measure
-from tabgate.stats.sample import Sample
-
-
-def binary(seed, count=60, skill=1.0, decimals=1):
-    labels = (np.arange(count) % 3 == 0).astype(int)
-    scores = np.round(skill * (labels - 0.5) + np.random.RandomState(seed).normal(size=count), decimals)
-    return Sample(np.arange(count), labels, (scores > 0).astype(float), scores)
-
-
-def delong_covariance(*samples):
-    """As in the 1988 paper, pair by pair."""
-    wins = [(np.sign(each.scores[each.labels == 1, None] - each.scores[each.labels == 0]) + 1) / 2 for each in samples]
-    positives, negatives = wins[0].shape
-    return np.cov([each.mean(1) for each in wins]) / positives + np.cov([each.mean(0) for each in wins]) / negatives
+from support.samples import binary, delong_covariance
+from tabgate.models.predictions import log_odds
+from tabgate.stats import auc, intervals
+from tabgate.stats.metrics import measure, metric_for
+from tabgate.stats.sample import Sample, standard_error
 
 
 @given(st.integers(0, 10**6), st.integers(4, 80), st.floats(-2, 2))
@@ -30,7 +23,10 @@ def test_binary_metrics_equal_scikit_learns(seed, count, skill):
     assert found["roc_auc"].value == pytest.approx(metrics.roc_auc_score(sample.labels, sample.scores))
     assert found["f1"].value == pytest.approx(metrics.f1_score(sample.labels, sample.predictions))
     assert found["accuracy"].value == pytest.approx(metrics.accuracy_score(sample.labels, sample.predictions))
-    assert all(-1e-9 <= low - 1e-9 <= value <= high + 1e-9 <= 1 + 1e-9 for value, low, high in found.values())
+    assert found["brier"].value == pytest.approx(metrics.brier_score_loss(sample.labels, expit(sample.scores)))
+    assert found["log_loss"].value == pytest.approx(metrics.log_loss(sample.labels, expit(sample.scores)))
+    assert all(-1e-9 <= low <= value + 1e-9 and value <= high + 1e-9 for value, low, high in found.values())
+    assert all(found[name].high <= 1 + 1e-9 for name in ("roc_auc", "f1", "accuracy"))
 
 
 def test_multiclass_metrics_equal_scikit_learns():
@@ -43,20 +39,7 @@ def test_multiclass_metrics_equal_scikit_learns():
 
 def test_the_variance_of_an_auc_is_delongs():
     sample = binary(0)
-    assert auc.standard_error(sample.rows, auc.influence(sample)) ** 2 == pytest.approx(delong_covariance(sample))
-
-
-def test_the_paired_test_is_delongs():
-    old, new = binary(0), binary(0, skill=0.6)
-    covariance, drop = delong_covariance(old, new), paired.delong(old, new)
-    assert drop.standard_error**2 == pytest.approx(covariance[0, 0] + covariance[1, 1] - 2 * covariance[0, 1])
-    assert drop.p_value == pytest.approx(stats.norm.sf(drop.size / drop.standard_error))
-
-
-def test_mcnemar_is_the_exact_binomial_test():
-    labels = np.ones(30, dtype=int)
-    old, new = (Sample(np.arange(30), labels, np.array(right)) for right in ([1] * 27 + [0] * 3, [0] * 11 + [1] * 19))
-    assert paired.mcnemar(old, new).p_value == pytest.approx(stats.binomtest(11, 14, alternative="greater").pvalue)
+    assert standard_error(sample.rows, auc.influence(sample)) ** 2 == pytest.approx(delong_covariance(sample))
 
 
 @given(st.integers(0, 50), st.integers(1, 50))
@@ -65,15 +48,15 @@ def test_wilsons_interval_equals_scipys(hits, misses):
     assert intervals.wilson(hits / (hits + misses), hits + misses) == pytest.approx(tuple(expected), abs=1e-9)
 
 
-@pytest.mark.parametrize("name", ["roc_auc", "f1", "accuracy"])
+@pytest.mark.parametrize("name", ["roc_auc", "f1", "accuracy", "brier", "log_loss"])
 def test_intervals_cover_the_true_value_95_times_in_100(name):
-    truth = METRICS[name].compute(binary(0, 600_000, decimals=9))
-    estimates = [METRICS[name].estimate(binary(seed, 150, decimals=9)) for seed in range(1, 801)]
+    truth = metric_for(name, "binary").compute(binary(0, 600_000, decimals=9))
+    estimates = [metric_for(name, "binary").estimate(binary(seed, 150, decimals=9)) for seed in range(1, 801)]
     assert 0.93 <= np.mean([low <= truth <= high for _, low, high in estimates]) <= 0.985
 
 
 def test_a_perfect_score_on_few_rows_is_not_shown_as_certain():
-    value, low, _ = METRICS["roc_auc"].estimate(binary(0, 12, skill=50))
+    value, low, _ = metric_for("roc_auc", "binary").estimate(binary(0, 12, skill=50))
     assert value == 1
     assert low < 0.8
 
@@ -81,16 +64,55 @@ def test_a_perfect_score_on_few_rows_is_not_shown_as_certain():
 @pytest.mark.parametrize("name", ["roc_auc", "f1", "accuracy"])
 def test_repeating_rows_does_not_narrow_an_interval(name):
     sample = binary(0, 200)
-    once, repeated = (METRICS[name].estimate(sample.take(np.tile(sample.rows, times))) for times in (1, 5))
+    once, repeated = (metric_for(name, "binary").estimate(sample.take(np.tile(sample.rows, times))) for times in (1, 5))
     assert repeated == pytest.approx(once, abs=0.02)
 
 
-def test_a_larger_error_is_a_drop():
-    labels, noise = np.zeros(100), np.random.RandomState(0).normal(size=100)
-    drop = METRICS["rmse"].drop(Sample(np.arange(100), labels, noise), Sample(np.arange(100), labels, 2 * noise))
-    assert drop.size == pytest.approx(np.sqrt(np.mean(noise**2)))
-    assert drop.p_value < 1e-6
-
-
 def test_one_class_has_no_auc():
-    assert np.isnan(METRICS["roc_auc"].estimate(binary(0).take(np.arange(0, 60, 3)))).all()
+    assert np.isnan(metric_for("roc_auc", "binary").estimate(binary(0).take(np.arange(0, 60, 3)))).all()
+
+
+def test_multiclass_calibration_is_that_of_the_probabilities():
+    labels = np.arange(90) % 4
+    logits = np.eye(4)[labels] + np.random.RandomState(0).normal(size=(90, 4))
+    found = measure("multiclass", Sample(np.arange(90), labels, logits.argmax(1).astype(float), log_odds(logits)))
+    assert found["brier"].value == pytest.approx(metrics.brier_score_loss(labels, softmax(logits, axis=1)))
+    assert found["log_loss"].value == pytest.approx(metrics.log_loss(labels, softmax(logits, axis=1)))
+
+
+def test_the_calibration_error_weighs_the_bins_of_scikit_learns_curve():
+    sample = binary(0, 500, decimals=9)
+    observed, forecast = calibration_curve(sample.labels, expit(sample.scores), n_bins=10)
+    counts = np.histogram(expit(sample.scores), np.linspace(0, 1, 11))[0]
+    expected = np.average(np.abs(observed - forecast), weights=counts[counts > 0])
+    assert measure("binary", sample)["ece"].value == pytest.approx(expected)
+
+
+def test_scores_that_are_no_probabilities_have_no_calibration():
+    assert set(measure("binary", replace(binary(0), probabilistic=False))) == {"roc_auc", "f1", "accuracy"}
+
+
+def shifted(seed, count):
+    return replace(binary(seed, count, 0.8, decimals=9), intact=binary(seed, count, 1.5, decimals=9))
+
+
+def test_delta_is_the_relative_gap_and_degradation_is_positive_for_a_loss():
+    sample = shifted(0, 200)
+    found, intact = measure("binary", sample), measure("binary", sample.intact)
+    assert found["delta"].value == pytest.approx(found["accuracy"].value / intact["accuracy"].value - 1)
+    assert found["delta_roc_auc"].value == pytest.approx(found["roc_auc"].value / intact["roc_auc"].value - 1)
+    assert found["degradation"].value == -found["delta"].value > 0
+
+    rows, errors = np.arange(50), np.random.RandomState(0).normal(size=50)
+    found = measure("regression", Sample(rows, np.zeros(50), 3 * errors, intact=Sample(rows, np.zeros(50), errors)))
+    assert found["delta"].value == found["degradation"].value == pytest.approx(2)
+    perfect = Sample(rows, np.zeros(50), errors, intact=Sample(rows, np.zeros(50), np.zeros(50)))
+    assert np.isnan(measure("regression", perfect)["delta"]).all()
+
+
+@pytest.mark.parametrize("name", ["delta", "delta_roc_auc"])
+def test_the_paired_interval_of_delta_covers_the_true_value(name):
+    metric = metric_for(name, "binary")
+    truth = metric.compute(shifted(0, 600_000))
+    estimates = [metric.estimate(shifted(seed, 300)) for seed in range(1, 601)]
+    assert 0.92 <= np.mean([low <= truth <= high for _, low, high in estimates]) <= 0.98

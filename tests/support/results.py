@@ -3,10 +3,13 @@
 import numpy as np
 
 from support import make_case
+from tabgate.gate.checks import make_check
+from tabgate.gate.snapshot import Golden
+from tabgate.gate.verdicts import Rules, judge
 from tabgate.models.predictions import Predictions
-from tabgate.result import Result
+from tabgate.result import Result, sample_of
+from tabgate.settings import Thresholds
 from tabgate.stats.metrics import measure
-from tabgate.stats.sample import Sample
 
 LABELS = np.arange(400) % 2
 
@@ -15,9 +18,19 @@ def scores_with(skill, seed=0, labels=LABELS):
     return skill * (labels - 0.5) + np.random.RandomState(seed).normal(size=len(labels))
 
 
-def make_result(scores, labels=LABELS, extras=None, provenance=None, caveats=(), **case):
-    values = np.where(np.isnan(scores), np.nan, scores > 0)
-    predictions, rows = Predictions(values, scores, extras or {}), np.arange(len(labels))
-    metrics = measure("binary", Sample(rows, labels, values, scores).take(predictions.valid))
+def make_result(scores, labels=LABELS, extras=None, provenance=None, caveats=(), features=None, **case):
+    """Of a regression where the labels are floats."""
+    regression, rows = labels.dtype.kind == "f", np.arange(len(labels))
+    values = scores if regression else np.where(np.isnan(scores), np.nan, scores > 0)
+    predictions, task = (
+        Predictions(values, None if regression else scores, extras or {}),
+        "regression" if regression else "binary",
+    )
     provenance = {"data": "d", "test_rows": "t", "split": "s", "weights": "w"} | (provenance or {})
-    return Result(make_case(**case), "binary", 8, rows, labels, predictions, metrics, provenance, caveats)
+    metrics = measure(task, sample_of(rows, labels, predictions.arrays(), provenance))
+    return Result(make_case(**case), task, 8, rows, labels, predictions, metrics, provenance, caveats, features)
+
+
+def verdict_on(new, old, metric=None, where=None, limits=None, own=None, **rules):
+    check = make_check(new, limits or Thresholds(), metric, where, **own or {})
+    return judge(new, old and Golden.of(old), check, Rules(**rules))

@@ -2,16 +2,23 @@
 
 import argparse
 import sys
-from contextlib import closing
+from collections import defaultdict
+from contextlib import ExitStack, closing
+from itertools import starmap
 from pathlib import Path
 
 from tabgate.errors import UsageError
 from tabgate.gate.goldens import Goldens
+from tabgate.gate.pooled import takes_part
+from tabgate.gate.snapshot import Golden
 from tabgate.project import GOLDEN_FOLDER, REPORTS_FOLDER
-from tabgate.reports import write_reports
-from tabgate.reports.notes import counted, gap_lines, verdict_line
+from tabgate.reports import pooled_over, write_reports
+from tabgate.reports.notes import counted, gap_lines, printable, verdict_line
+from tabgate.reports.pull_request import gate_summary, publish
 from tabgate.settings import Settings
 from tabgate.store import Shard, Store, Summary
+
+ACCEPT = "run each shard with --bench-update, then: tabgate merge --update FOLDER..."
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -30,31 +37,42 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace, settings: Settings) -> int:
-    """Fails if one of these shards' cases did, or if a shard is missing or did not finish."""
-    sources = [Store(folder) for folder in options.folders]
-    try:
+    """Fails if a case or a model's pooled test did, or if a shard is missing or did not finish."""
+    with ExitStack() as stack:
+        sources = [stack.enter_context(closing(Store(folder))) for folder in options.folders]
         if absent := [source.folder for source in sources if not source.exists]:
             raise UsageError(f"{absent[0]} holds no result store")
         faults = _shard_faults([shard for source in sources for shard in source.shards()])
-        with closing(Store(options.dir or settings.root / REPORTS_FOLDER)) as joined:
-            summaries, gaps = joined.absorb(sources)
-            print(verdict_line(summaries), *(f"no result: {line}" for line in gap_lines(gaps)), sep="\n")
-            if options.update:
-                folder = settings.root / GOLDEN_FOLDER if options.update == GOLDEN_FOLDER else Path(options.update)
-                changed = Goldens(folder).update(joined.results(_accepted(summaries)))
-                print(f"Goldens: {counted(len(changed), 'file')} changed.")
-            if not joined.is_empty():
-                print(*write_reports(joined), sep="\n")
-    finally:
-        for source in sources:
-            source.close()
+        joined = stack.enter_context(closing(Store(options.dir or settings.root / REPORTS_FOLDER)))
+        summaries, gaps = joined.absorb(sources)
+        pooled = pooled_over(joined, summaries, settings.gate)
+        lines = [verdict_line(summaries), *(f"no result: {line}" for line in gap_lines(gaps))]
+        lines += [f"pooled: {found.explanation(ACCEPT) if found.fails else found.line}" for found in pooled]
+        print(printable("\n".join(lines)))
+        if options.update:
+            folder = settings.root / GOLDEN_FOLDER if options.update == GOLDEN_FOLDER else Path(options.update)
+            changed = Goldens(folder).update(starmap(Golden.accepted, joined.entries(_accepted(summaries))))
+            print(f"Goldens: {counted(len(changed), 'file')} changed.")
+        if not joined.is_empty():
+            print(*write_reports(joined, settings.gate), sep="\n")
     if failed := [entry["case"]["case_id"] for entry in (*summaries, *gaps) if entry["failed"]]:
         faults.append(f"{counted(len(failed), 'case')} failed, such as {failed[0]}")
+    faults += [f"{found.model} regressed in the pooled test" for found in pooled if found.fails]
+    faults += _mixed_models(summaries)
     if not summaries:
         faults.append("no case could be evaluated")
+    publish(joined.folder, gate_summary(not faults, summaries, gaps, pooled, faults))
     for fault in faults:
         print(f"tabgate: {fault}", file=sys.stderr)
     return int(bool(faults))
+
+
+def _mixed_models(summaries: list[Summary]) -> list[str]:
+    """Halves of two models would make no pooled test of either."""
+    weights: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for summary in filter(takes_part, summaries):
+        weights[summary["case"]["model"], summary["case"]["target"]].add(summary["provenance"].get("weights", ""))
+    return [f"the shards ran different weights as {name}" for (name, _), found in weights.items() if len(found) > 1]
 
 
 def _accepted(summaries: list[Summary]) -> list[Summary]:

@@ -19,4 +19,4 @@ def run(options: argparse.Namespace, settings: Settings) -> None:
     with closing(Store(options.dir or settings.root / REPORTS_FOLDER)) as store:
         if store.is_empty():
             raise UsageError(f"{store.folder} holds no results; run some cases first, as in: pytest cases/")
-        print(*write_reports(store), sep="\n")
+        print(*write_reports(store, settings.gate), sep="\n")

@@ -1,9 +1,9 @@
 """Golden files: for each model, study and dataset, a readable summary and the per-row scores that it names."""
 
 import json
-import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,30 +15,25 @@ from numpy.typing import NDArray
 
 from tabgate.case import Case
 from tabgate.errors import StorageError, first_line
-from tabgate.result import Result
-from tabgate.stats.sample import Floats
+from tabgate.gate.snapshot import Arrays, Golden
 from tabgate.storage import check_format, explained, pack_arrays, short_digest, unpack_arrays, write_atomically
 
 FORMAT = 1
 LONGEST_NAME = 120
 
-Arrays = dict[str, NDArray[Any]]
+Entries = dict[str, Golden]
 
 
-@dataclass(frozen=True, eq=False)
-class Golden:
-    metrics: Mapping[str, float | None]
-    provenance: Mapping[str, str]
-    predictions: Floats
-    scores: Floats | None
+@dataclass(frozen=True)
+class Listing:
+    """A golden without its rows. `file` is its summary's place in the folder."""
 
-
-def as_stored(values: Floats) -> NDArray[np.float32]:
-    return values.astype(np.float32)
-
-
-def golden_provenance(result: Result) -> dict[str, str]:
-    return {"target": result.case.model.resolved, **result.provenance}
+    file: str
+    model: str
+    study: str
+    key: str
+    checks: int
+    options: Mapping[str, Any]
 
 
 class Goldens:
@@ -47,12 +42,13 @@ class Goldens:
     def __init__(self, folder: Path, copies: Mapping[str, bytes] | None = None) -> None:
         self.folder = folder
         self._copies = copies
-        self._latest: tuple[Path, dict[str, Any], Arrays] | None = None
+        self._latest: tuple[Path, Entries] | None = None
+        self._families: dict[str, int] = {}
 
     def export(self, models: Iterable[str]) -> dict[str, bytes]:
         with explained("read", self.folder):
             paths = [path for model in models for path in (self.folder / _file_name(model)).glob("*/*.*")]
-            return {path.relative_to(self.folder).as_posix(): path.read_bytes() for path in paths}
+            return {self._name(path): path.read_bytes() for path in paths}
 
     def path(self, case: Case) -> Path:
         return self.folder / _file_name(case.model.name) / _file_name(case.study) / f"{_file_name(case.dataset)}.json"
@@ -60,89 +56,116 @@ class Goldens:
     def get(self, case: Case) -> Golden | None:
         path = self.path(case)
         if self._latest is None or self._latest[0] != path:
-            self._latest = (path, *self._read(path))
-        _, entries, arrays = self._latest
-        if case.key not in entries:
-            return None
-        entry, scores = entries[case.key], arrays.get(f"{case.key}/score")
-        predictions = arrays[f"{case.key}/prediction"].astype(np.float64)
-        return Golden(
-            entry["metrics"], entry["provenance"], predictions, None if scores is None else scores.astype(float)
-        )
+            self._latest = (path, self._read(path))
+        return self._latest[1].get(case.key)
 
-    def update(self, results: Iterable[Result]) -> list[Path]:
-        """Write these results, keeping every other entry. Returns the summaries that changed."""
-        by_path: dict[Path, list[Result]] = defaultdict(list)
-        for result in results:
-            by_path[self.path(result.case)].append(result)
-        if not by_path:
-            return []
-        self._latest = None
+    def listing(self, model: str) -> list[Listing]:
+        """All of a model's goldens. A file that cannot be read is left to fail its own cases."""
+        found, own = [], self.folder / _file_name(model)
+        paths = own.glob("*/*.json") if self._copies is None else (self.folder / name for name in self._copies)
+        for path in sorted(path for path in paths if path.suffix == ".json" and path.parents[1] == own):
+            with suppress(StorageError), _damage_explained(path):
+                summary = self._summary(path)
+                found += [
+                    Listing(self._name(path), model, summary["study"], key, len(entry["checks"]), entry["options"])
+                    for key, entry in summary["cases"].items()
+                ]
+        return found
+
+    def family(self, model: str) -> int:
+        """How many checks a model's goldens stand for, whichever of them a run selects."""
+        if model not in self._families:
+            self._families[model] = sum(max(listed.checks, 1) for listed in self.listing(model))
+        return self._families[model]
+
+    def update(self, accepted: Iterable[tuple[Case, Golden]]) -> list[Path]:
+        """Write these, keeping every other entry. Returns the summaries that changed."""
+        by_path: dict[Path, list[tuple[Case, Golden]]] = defaultdict(list)
+        for case, golden in accepted:
+            by_path[self.path(case)].append((case, golden))
+        changed = []
+        for path, group in by_path.items():
+            with self._writing():
+                entries = self._read(path)
+                if news := {case.key: new for case, new in group if not new.repeats(entries.get(case.key))}:
+                    self._write(path, group[0][0].study, entries | news)
+                    changed.append(path)
+        return changed
+
+    def remove(self, unused: Collection[Listing]) -> None:
+        for name in sorted({listed.file for listed in unused}):
+            gone = [listed for listed in unused if listed.file == name]
+            with self._writing():
+                entries = self._read(path := self.folder / name)
+                for listed in gone:
+                    entries.pop(listed.key, None)
+                self._write(path, gone[0].study, entries)
+
+    def _name(self, path: Path) -> str:
+        return path.relative_to(self.folder).as_posix()
+
+    def _bytes(self, path: Path) -> bytes:
+        return path.read_bytes() if self._copies is None else self._copies[self._name(path)]
+
+    def _summary(self, path: Path) -> Any:
+        summary = json.loads(self._bytes(path))
+        check_format(path, summary["format"], FORMAT)
+        return summary
+
+    def _read(self, path: Path) -> Entries:
+        if not (path.exists() if self._copies is None else self._name(path) in self._copies):
+            return {}
+        with _damage_explained(path):
+            summary = self._summary(path)
+            rows: dict[str, Arrays] = defaultdict(dict)
+            for name, array in unpack_arrays(self._bytes(path.with_name(summary["rows"]))).items():
+                key, _, kind = name.rpartition("/")
+                rows[key][kind] = array
+            if lost := [key for key in summary["cases"] if "prediction" not in rows[key]]:
+                raise ValueError(f"{summary['rows']} has no rows for {lost[0]}")
+            return {key: Golden.from_entry(entry, rows[key]) for key, entry in summary["cases"].items()}
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        self._latest, self._families = None, {}
         with explained("write", self.folder):
             self.folder.mkdir(parents=True, exist_ok=True)
             with FileLock(self.folder / ".lock"):
-                return [path for path, group in by_path.items() if self._write(path, group)]
+                yield
 
-    def _read(self, path: Path) -> tuple[dict[str, Any], Arrays]:
-        name = path.relative_to(self.folder).as_posix()
-        if not (path.exists() if self._copies is None else name in self._copies):
-            return {}, {}
-        try:
-            summary = json.loads(self._bytes(path))
-            check_format(path, summary["format"], FORMAT)
-            arrays = unpack_arrays(self._bytes(path.with_name(summary["rows"])))
-            entries = {
-                key: {"metrics": dict(entry["metrics"]), **entry, "provenance": dict(entry["provenance"])}
-                for key, entry in summary["cases"].items()
+    def _write(self, path: Path, study: str, entries: Entries) -> None:
+        rows = None
+        if entries:
+            arrays: dict[str, NDArray[Any]] = {
+                f"{key}/{kind}": array for key, golden in entries.items() for kind, array in golden.arrays.items()
             }
-            if lost := [key for key in entries if f"{key}/prediction" not in arrays]:
-                raise ValueError(f"{summary['rows']} has no rows for {lost[0]}")
-        except StorageError:
-            raise
-        except Exception as error:  # Damage shows as an error of json, zipfile, zlib or NumPy.
-            raise StorageError(
-                f"the golden {path} is damaged ({first_line(error)}); restore it and its .npz from version control"
-            ) from None
-        return entries, arrays
-
-    def _bytes(self, path: Path) -> bytes:
-        return path.read_bytes() if self._copies is None else self._copies[path.relative_to(self.folder).as_posix()]
-
-    def _write(self, path: Path, results: list[Result]) -> bool:
-        old_entries, old_arrays = self._read(path)
-        entries, arrays = dict(old_entries), dict(old_arrays)
-        for result in results:
-            key, predictions = result.case.key, result.predictions
-            entries[key] = _entry(result)
-            arrays[f"{key}/prediction"] = as_stored(np.where(predictions.valid, predictions.values, np.nan))
-            if predictions.scores is not None:
-                arrays[f"{key}/score"] = as_stored(predictions.scores)
-        arrays = {name: array for name, array in arrays.items() if name.rpartition("/")[0] in entries}
-        if entries == old_entries and _content(arrays) == _content(old_arrays):
-            return False
-
-        # The rows get a new name, so replacing the summary switches both files at once.
-        rows = path.with_suffix(f".{_content(arrays)[:8]}.npz")
-        write_atomically(rows, pack_arrays(arrays | {"format": FORMAT}))
-        summary = {"format": FORMAT, "rows": rows.name, "cases": entries}
-        write_atomically(path, (json.dumps(summary, indent=1, sort_keys=True) + "\n").encode())
+            provenance = json.dumps({key: golden.provenance for key, golden in entries.items()}, sort_keys=True)
+            content = short_digest([provenance, {name: array.tolist() for name, array in arrays.items()}])
+            # The rows get a new name, so replacing the summary switches both files at once.
+            rows = path.with_suffix(f".{content[:8]}.npz")
+            write_atomically(rows, pack_arrays(arrays | {"format": FORMAT, "provenance": np.bytes_(provenance)}))
+            cases = {key: entries[key].entry() for key in sorted(entries)}
+            summary = {"format": FORMAT, "study": study, "rows": rows.name, "cases": cases}
+            write_atomically(path, (json.dumps(summary, indent=1, allow_nan=False) + "\n").encode())
+        else:
+            path.unlink(missing_ok=True)
         for other in path.parent.glob(f"{path.stem}.{'[0-9a-f]' * 8}.npz"):
             if other != rows:
                 other.unlink()
-        return True
+        if not any(path.parent.iterdir()):
+            path.parent.rmdir()
 
 
-def _entry(result: Result) -> dict[str, Any]:
-    figures = {name: estimate.value for name, estimate in result.metrics.items()}
-    figures |= {"invalid_rate": result.invalid_rate}
-    if result.label_mass is not None:
-        figures["label_mass"] = result.label_mass
-    metrics = {name: round(value, 4) if math.isfinite(value) else None for name, value in figures.items()}
-    return {"metrics": metrics, "n_test": result.n_test, "provenance": golden_provenance(result)}
-
-
-def _content(arrays: Arrays) -> str:
-    return short_digest({name: array.tolist() for name, array in arrays.items() if name != "format"})
+@contextmanager
+def _damage_explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except StorageError:
+        raise
+    except Exception as error:  # Damage shows as an error of json, zipfile, zlib or NumPy.
+        raise StorageError(
+            f"the golden {path} is damaged ({first_line(error)}); restore it and its .npz from version control"
+        ) from None
 
 
 def _file_name(name: str) -> str:

@@ -2,131 +2,167 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from tabgate.errors import UsageError
-from tabgate.gate.goldens import Golden, as_stored, golden_provenance
+from tabgate.gate import explanations
+from tabgate.gate.checks import Check
+from tabgate.gate.comparison import Comparison, compare
+from tabgate.gate.levels import case_level
+from tabgate.gate.snapshot import Golden
 from tabgate.result import Result
-from tabgate.settings import Thresholds
-from tabgate.stats.intervals import Z
-from tabgate.stats.metrics import METRICS
-from tabgate.stats.sample import Floats, Sample
+from tabgate.stats.sample import Sample
 
-# From the gravest down. The gate gives all but `failed`, `outdated` and `unchecked`.
+# From the gravest down. The gate gives all but `error`, `failed`, `outdated` and `unchecked`.
 VERDICTS = (
-    *("regressed", "invalid", "stale", "failed", "outdated", "inconclusive"),
+    *("regressed", "invalid", "stale", "error", "failed", "outdated", "inconclusive"),
     *("new", "updated", "improved", "ok", "unchecked"),
 )
 
-ACCEPT = "If this is intended, accept it: run the same command with --bench-update."
-
 
 @dataclass(frozen=True)
+class Rules:
+    """`family` counts the model's checks. `accept` is the command that would write this case's golden.
+
+    Between `rivals`, which are two models and not two builds of one, a constant is an answer like any other.
+    """
+
+    family: int = 1
+    strict: bool = False
+    update: bool = False
+    accept: str = ""
+    rivals: bool = False
+
+
+@dataclass(frozen=True, eq=False)
 class Verdict:
     """`notes` are what the summary says of a case that passes."""
 
     name: str
+    check: Check | None = None
     fails: bool = False
     explanation: str = ""
     notes: tuple[str, ...] = ()
+    comparison: Comparison | None = None
+
+    def record(self) -> dict[str, Any]:
+        """In values that JSON can hold."""
+        record = {"check": self.check.name if self.check else "", "verdict": self.name, "fails": self.fails}
+        if found := self.comparison:
+            low, high = found.drop.interval
+            record |= {"old": found.before, "new": found.after, "drop": found.drop.size, "low": low, "high": high}
+            record["p_value"] = found.p_value
+        return record | {"explanation": self.explanation if self.fails else ""}
 
 
-def judge(
-    result: Result, golden: Golden | None, metric: str, limits: Thresholds, strict: bool = False, update: bool = False
-) -> Verdict:
-    metric = METRICS.canonical(metric)
-    if metric not in result.metrics:
-        raise UsageError(f"a {result.task} task has no {metric}; it has {', '.join(result.metrics)}")
-    if fault := _fault(result, metric, limits):
-        return Verdict("invalid", True, f"invalid: {fault}")
+def judge(result: Result, golden: Golden | None, check: Check, rules: Rules) -> Verdict:
+    # Rounded as the golden was, so that equal predictions differ by exactly nothing.
+    fresh = Golden.of(result)
+    new = fresh.sample(result)
+
+    def refusal(name: str, reason: str, *more: str, fails: bool = True) -> Verdict:
+        changes = explanations.changes(golden, fresh) if golden else []
+        return Verdict(name, check, fails, "\n".join([f"{name}: {reason}", *changes, *filter(None, more)]))
+
+    if fault := _fault(result, new, check):
+        return refusal("invalid", fault)
     if golden is None:
-        if update:
-            return Verdict("updated")
-        return Verdict("new", strict, "new: this case has no golden. Write one with --bench-update.")
-    if any(golden.provenance.get(key) != result.provenance[key] for key in ("data", "test_rows")):
-        if update:
-            return Verdict("updated")
-        lines = ["stale: the golden was made on other rows, so the two cannot be compared", *_changes(result, golden)]
-        return Verdict("stale", True, "\n".join([*lines, ACCEPT]))
-    if _constant(result.predictions.scores) and not _constant(golden.scores):
-        lines = ["invalid: every row has the same score, and the golden's scores vary", *_changes(result, golden)]
-        return Verdict("invalid", True, "\n".join([*lines, "If this is intended, delete that golden."]))
-    verdict = _compare(result, golden, metric, limits, strict)
-    if verdict.fails and not update:
-        return verdict
-    loss = verdict.explanation.partition("\n")[0]
-    notes = (
-        *filter(None, [loss and f"accepted as {loss}" if update else loss]),
-        *_other_losses(result, golden, metric, limits),
-    )
-    return Verdict("updated", notes=notes) if update else replace(verdict, notes=notes)
-
-
-def _other_losses(result: Result, golden: Golden, gated: str, limits: Thresholds) -> list[str]:
-    """Large falls in what the study does not gate on."""
-    shares = {
-        name: estimate.value for name, estimate in result.metrics.items() if name in ("roc_auc", "f1", "accuracy")
-    }
-    return [
-        f"{name} fell from {old:.3f} to {new:.3f}, and is not gated"
-        for name, new in {**shares, "label_mass": result.label_mass}.items()
-        if name != gated and new is not None and (old := golden.metrics.get(name)) and old - new > limits.ceiling
-    ]
-
-
-def _fault(result: Result, metric: str, limits: Thresholds) -> str:
-    told = {caveat.kind: f"\n  {caveat.text}" for caveat in result.caveats}
-    if result.invalid_rate > limits.max_invalid_rate:
-        excess = (
-            f"{result.invalid_rate:.1%} of the replies cannot be read, over the limit of {limits.max_invalid_rate:.1%}"
+        missing = refusal("new", "this case has no golden", explanations.accept(rules.accept, "To write one"))
+        return Verdict("updated", check) if rules.update else replace(missing, fails=rules.strict)
+    if reason := _incomparable(golden, fresh, result, check):
+        stale = refusal("stale", f"{reason}, so the two cannot be compared", explanations.accept(rules.accept))
+        return Verdict("updated", check) if rules.update else stale
+    old = golden.sample(result)
+    if _constant(new) and not _constant(old) and not rules.rivals:
+        reason = f"every row has the same {'prediction' if new.scores is None else 'score'}, and the golden's vary"
+        return refusal("invalid", reason, "An update does not store this. If it is intended, delete that golden first.")
+    if not (comparison := compare(old, new, check)):
+        reason = f"{check.name} is not defined on the golden's predictions for these rows"
+        return (
+            Verdict("updated", check) if rules.update else refusal("stale", reason, explanations.accept(rules.accept))
         )
+
+    level = case_level(check.limits.alpha, rules.family)
+    name, reason = _weighed(comparison, check, level, rules)
+    fails = name == "regressed" or (name == "inconclusive" and rules.strict and _ruinous(comparison, check))
+    headline = explanations.headline(name, check, comparison)
+    others = _other_losses(fresh, golden, check)
+    if rules.update:
+        return Verdict(
+            "updated", check, notes=(f"accepted as {headline}",) * bool(reason) + others, comparison=comparison
+        )
+    if not reason:
+        return Verdict(name, check, notes=others, comparison=comparison)
+    lines = [headline, explanations.size(comparison), f"  {reason}", *explanations.changes(golden, fresh)]
+    if fails:
+        lines += [*explanations.moved_rows(check, comparison), explanations.accept(rules.accept)]
+    notes = () if fails else (f"{headline}; {reason}", *others)
+    return Verdict(name, check, fails, "\n".join(filter(None, lines)), notes, comparison)
+
+
+def _weighed(comparison: Comparison, check: Check, level: float, rules: Rules) -> tuple[str, str]:
+    """The verdict's name, and for a loss the reason."""
+    limits, size, unit = check.limits, comparison.drop.size, comparison.unit
+    least = unit * (limits.floor if limits.tolerance is None else limits.tolerance)
+    if size <= least:
+        return "improved" if size < -least and comparison.p_value < level else "ok", ""
+    if limits.tolerance is not None:
+        return "regressed", f"over the fixed tolerance of {least:.3g}"
+    test = explanations.significance(comparison, level, rules.family)
+    if comparison.p_value < level:
+        return "regressed", f"over the floor of {least:.3g}, and {test}"
+    reason = f"{test}; {explanations.reach(comparison.drop, level)}"
+    if rules.strict and _ruinous(comparison, check):
+        reason += f"\n  --bench-strict fails any drop over {limits.ceiling * unit:.3g}"
+    return "inconclusive", reason
+
+
+def _ruinous(comparison: Comparison, check: Check) -> bool:
+    return comparison.drop.size > check.limits.ceiling * comparison.unit
+
+
+def _fault(result: Result, new: Sample, check: Check) -> str:
+    limits, told = check.limits, {caveat.kind: f"\n  {caveat.text}" for caveat in result.caveats}
+    usable = check.metric.usable(new)
+    # A small subgroup could be lost whole within the limit for the table.
+    if (rate := max(1 - usable.mean(), 1 - usable[check.members].mean())) > limits.max_invalid_rate + 1e-12:
+        excess = f"{rate:.1%} of the replies cannot be read, over the limit of {limits.max_invalid_rate:.1%}"
         return excess + told.get("invalid", "") + told.get("truncated", "")
     if result.label_mass is not None and result.label_mass < limits.min_label_mass:
         return f"label mass is {result.label_mass:.1%}, under {limits.min_label_mass:.1%}" + told.get("label mass", "")
-    if not math.isfinite(result.metrics[metric].value):
-        return f"{metric} is not defined on these predictions"
+    known = result.metrics.get(check.name)
+    if not math.isfinite(known.value if known else check.metric.value(new.take(usable & check.members))):
+        return f"{check.name} is not defined on these predictions"
     return ""
 
 
-def _constant(scores: Floats | None) -> bool:
-    return scores is None or len(np.unique(scores[np.isfinite(scores).reshape(len(scores), -1).all(1)], axis=0)) < 2
+def _incomparable(golden: Golden, fresh: Golden, result: Result, check: Check) -> str:
+    if any(golden.provenance.get(key) != fresh.provenance[key] for key in ("data", "test_rows")):
+        return "the golden was made on other rows"
+    if any(
+        golden.arrays.get(name, np.empty(0)).shape != array.shape
+        for name, array in fresh.arrays.items()
+        if name in ("prediction", "score")
+    ):
+        return "the golden was made for other classes"
+    if not check.metric.suits(golden.sample(result)):
+        return f"the golden has no {check.name}"
+    return ""
 
 
-def _compare(result: Result, golden: Golden, metric: str, limits: Thresholds, strict: bool) -> Verdict:
-    # The new rows are rounded as the golden's were, so that equal predictions differ by exactly nothing.
-    values, scores = result.predictions.values, result.predictions.scores
-    rounded = None if scores is None else as_stored(scores).astype(float)
-    both = result.predictions.valid & np.isfinite(golden.predictions)
-    old = Sample(result.rows, result.labels, golden.predictions, golden.scores).take(both)
-    new = Sample(result.rows, result.labels, as_stored(values).astype(float), rounded).take(both)
-    rule = METRICS[metric]
-    before, after = (rule.compute(old), rule.compute(new)) if both.any() else (math.nan, math.nan)
-    if not (math.isfinite(before) and math.isfinite(after)):
-        return Verdict("invalid", True, f"invalid: {metric} is not defined on the rows shared with the golden")
-
-    # An error is in the target's units, so its floor and ceiling are shares of the golden's value.
-    unit = abs(before) if result.task == "regression" else 1.0
-    size = before - after if rule.higher_is_better else after - before
-    if abs(size) <= limits.floor * unit:
-        return Verdict("ok")
-    if size < 0:
-        return Verdict("improved" if rule.drop(new, old).p_value < limits.alpha else "ok")
-
-    drop = rule.drop(old, new)
-    name = "regressed" if drop.p_value < limits.alpha else "inconclusive"
-    ruinous = name == "inconclusive" and strict and size > limits.ceiling * unit
-    reach = Z * drop.standard_error
-    lines = [
-        f"{name}: {metric} went from {before:.4f} to {after:.4f} on {result.n_test} rows",
-        f"  worse by {size:.4f} (95% interval {size - reach:.4f} to {size + reach:.4f}), p = {drop.p_value:.2g}",
-        *([f"  --bench-strict fails any loss over {limits.ceiling * unit:.3g}"] if ruinous else []),
-        *_changes(result, golden),
-        ACCEPT,
-    ]
-    return Verdict(name, name == "regressed" or ruinous, "\n".join(lines))
+def _constant(sample: Sample) -> bool:
+    values = (sample.predictions if sample.scores is None else sample.scores)[sample.valid]
+    return bool((values == values[:1]).all())
 
 
-def _changes(result: Result, golden: Golden) -> list[str]:
-    old, new = golden.provenance, golden_provenance(result)
-    return [f"  {key} changed: {old[key]} -> {new[key]}" for key in new if key in old and old[key] != new[key]]
+def _other_losses(fresh: Golden, golden: Golden, check: Check) -> tuple[str, ...]:
+    """Large falls in what the study does not gate on."""
+    return tuple(
+        f"{name} fell from {old:.3f} to {new:.3f}, and is not gated"
+        for name in ("roc_auc", "f1", "accuracy", "label_mass")
+        if name not in (check.name, *golden.checks)
+        and (old := golden.metrics.get(name))
+        and (new := fresh.metrics.get(name)) is not None
+        and old - new > check.limits.ceiling
+    )

@@ -42,6 +42,9 @@ def predict_with_estimator(spec: ModelSpec, problem: Problem, calls: CallCache) 
     if unseeded:
         estimator.set_params(**dict.fromkeys(unseeded, problem.seed))
 
+    # Before the fit, which a cached call skips.
+    provenance = {"engine": "estimator", **libraries} | _kind_of_scores(estimator, problem)
+
     def compute() -> bytes:
         started, threads = time.perf_counter(), calls.context.threads
         try:
@@ -59,8 +62,14 @@ def predict_with_estimator(spec: ModelSpec, problem: Problem, calls: CallCache) 
         arrays,
         seconds=seconds,
         variant=identity or calls.context.run_id,
-        provenance={"engine": "estimator", **libraries},
+        provenance=provenance,
     )
+
+
+def _kind_of_scores(estimator: Any, problem: Problem) -> dict[str, str]:
+    if not problem.description.classes:
+        return {}
+    return {"scores": "probabilities" if hasattr(estimator, "predict_proba") else "margins"}
 
 
 def _data_digest(problem: Problem) -> str:

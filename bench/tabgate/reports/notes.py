@@ -11,6 +11,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def printable(text: str) -> str:
+    """A model's or a service's text may hold escape codes, which are shown and not obeyed."""
+    return "".join(letter if letter.isprintable() or letter == "\n" else repr(letter)[1:-1] for letter in text)
+
+
 def count_verdicts(summaries: Sequence[Summary]) -> dict[str, int]:
     counts = Counter(summary["verdict"] for summary in summaries)
     return {verdict: counts[verdict] for verdict in VERDICTS if counts[verdict]}

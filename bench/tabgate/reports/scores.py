@@ -14,7 +14,9 @@ from tabgate.store import Summary
 Line = dict[str, str]
 
 AXES = ("study", "dataset", "shift", "model", "serializer", "shots", *(name for name in SETTINGS if name != "rows"))
-TITLES = {"roc_auc": "ROC-AUC", "f1": "F1", "rmse": "RMSE"}
+TITLES = {"roc_auc": "ROC-AUC", "f1": "F1", "rmse": "RMSE", "delta": "Δ"}
+# In results.csv, and too many for a table that people read.
+LEFT_OUT = ("brier", "log_loss", "ece", "delta_roc_auc", "degradation")
 
 
 def score_lines(summaries: Sequence[Summary], all_intervals: bool = False) -> list[Line]:
@@ -67,7 +69,7 @@ def _axes(group: Sequence[Summary], names: dict[tuple[str, ...], str]) -> Line:
 
 def _figures(group: Sequence[Summary], all_intervals: bool) -> Line:
     line = {}
-    for metric in group[0]["metrics"]:
+    for metric in (name for name in group[0]["metrics"] if name not in LEFT_OUT):
         title = TITLES.get(metric, metric)
         values, lows, highs = zip(*(summary["metrics"].get(metric, [None] * 3) for summary in group), strict=True)
         # A mean never skips a seed that has no value.

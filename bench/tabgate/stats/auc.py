@@ -1,7 +1,6 @@
 """ROC-AUC and its variance, after DeLong, DeLong and Clarke-Pearson (1988)."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,17 +10,17 @@ from tabgate.stats.sample import Floats, Sample
 
 def placements(positive: NDArray[np.bool_], scores: Floats) -> Floats:
     """For each row, the share of the other class that it is ranked correctly against. A tie counts half."""
-    shares = np.empty(len(scores))
-    for members, sign in ((positive, 1), (~positive, -1)):
-        own, others = sign * scores[members], np.sort(sign * scores[~members])
-        shares[members] = (np.searchsorted(others, own, "left") + np.searchsorted(others, own, "right")) / len(others)
-    return shares / 2
+    values, rank = np.unique(scores, return_inverse=True)
+    ones, zeros = (np.bincount(rank[members], minlength=len(values)) for members in (positive, ~positive))
+    zeros_under = (zeros.cumsum() - zeros / 2) / zeros.sum()
+    ones_over = (ones.sum() - ones.cumsum() + ones / 2) / ones.sum()
+    shares: Floats = np.where(positive, zeros_under[rank], ones_over[rank])
+    return shares
 
 
 def _contests(sample: Sample) -> list[tuple[NDArray[np.bool_], Floats]]:
     """Class 1 against class 0, or each class that is among the labels against the rest."""
-    present: NDArray[Any] = np.unique(sample.labels)
-    if sample.scores is None or len(present) < 2:
+    if sample.scores is None or len(present := np.flatnonzero(np.bincount(sample.labels))) < 2:
         return []
     if sample.binary:
         return [(sample.labels == 1, sample.scores)]
@@ -29,12 +28,17 @@ def _contests(sample: Sample) -> list[tuple[NDArray[np.bool_], Floats]]:
 
 
 def roc_auc(sample: Sample) -> float:
-    areas = [placements(positive, scores)[positive].mean() for positive, scores in _contests(sample)]
-    return float(np.mean(areas)) if areas else math.nan
+    areas = [_area(np.sort(scores[positive]), np.sort(scores[~positive])) for positive, scores in _contests(sample)]
+    return sum(areas) / len(areas) if areas else math.nan
+
+
+def _area(ones: Floats, zeros: Floats) -> float:
+    wins = zeros.searchsorted(ones, "left").sum() + zeros.searchsorted(ones, "right").sum()
+    return int(wins) / (2 * len(ones) * len(zeros))
 
 
 def influence(sample: Sample) -> Floats:
-    """Each row's part in the error of the AUC. The parts of two models on the same rows can be subtracted."""
+    """Each entry's part in the error of the AUC."""
     contests = _contests(sample)
     parts = np.zeros(len(sample))
     for positive, scores in contests:
@@ -45,6 +49,7 @@ def influence(sample: Sample) -> Floats:
     return parts / max(len(contests), 1)
 
 
-def standard_error(rows: NDArray[np.int64], parts: Floats) -> float:
-    """From the rows' parts in an error. The entries of one test row add up first, as they are not independent."""
-    return float(np.linalg.norm(np.bincount(np.unique(rows, return_inverse=True)[1], weights=parts)))
+def standings(sample: Sample) -> Floats:
+    """For each entry, the share of its pairs that are ranked the right way round."""
+    shares: Floats = np.mean([placements(*contest) for contest in _contests(sample)], axis=0)
+    return shares

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from tabgate.stats import auc
-from tabgate.stats.sample import Sample, resamples
+from tabgate.stats.sample import Floats, Sample, resamples, standard_error
 
 Interval = tuple[float, float]
 
@@ -29,6 +29,11 @@ def bootstrap(compute: Callable[[Sample], float], sample: Sample) -> Interval:
     return float(low), float(high)
 
 
+def linearised(parts: Callable[[Sample], Floats], sample: Sample, value: float, least: float = -math.inf) -> Interval:
+    reach = Z * standard_error(sample.rows, parts(sample))
+    return max(value - reach, least), value + reach
+
+
 def auc_interval(sample: Sample, value: float) -> Interval:
     """DeLong's, on the logit scale, which keeps it inside 0 to 1."""
     _, first = np.unique(sample.rows, return_index=True)
@@ -36,7 +41,7 @@ def auc_interval(sample: Sample, value: float) -> Interval:
     # DeLong's variance is zero at a perfect score and unknown for a class of one, neither of which is certainty.
     if value in (0, 1) or rarest < 2:
         return wilson(value, rarest)
-    reach = Z * auc.standard_error(sample.rows, auc.influence(sample)) / (value * (1 - value))
+    reach = Z * standard_error(sample.rows, auc.influence(sample)) / (value * (1 - value))
     return float(expit(logit(value) - reach)), float(expit(logit(value) + reach))
 
 

@@ -2,20 +2,23 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tabgate.registry import Registry
-from tabgate.stats import auc, intervals, paired
+from tabgate.stats import auc, gaps, intervals, losses, paired
 from tabgate.stats.paired import Drop
-from tabgate.stats.sample import Sample
+from tabgate.stats.sample import Floats, Sample, jackknife, parts_of_mean
 
 Compute = Callable[[Sample], float]
 F = TypeVar("F", bound=Compute)
 
 CLASSIFICATION = ("binary", "multiclass")
+REGRESSION = ("regression",)
 
 
 class Estimate(NamedTuple):
@@ -28,34 +31,62 @@ class Estimate(NamedTuple):
 
 @dataclass(frozen=True)
 class Metric:
-    """`interval` and `test` may be missing, or decline a sample by returning None. The bootstrap then stands in."""
+    """Only `compute` is needed. The jackknife stands in for `parts`, a permutation for `test`, and the bootstrap
+    for an `interval` that is missing or returns None.
+
+    A metric that is not `bounded` is in units of its own, so the gate takes a loss as a share of the old value.
+    """
 
     compute: Compute
     tasks: tuple[str, ...] = CLASSIFICATION
     higher_is_better: bool = True
     interval: Callable[[Sample, float], intervals.Interval | None] | None = None
-    test: Callable[[Sample, Sample], Drop | None] | None = None
+    parts: Callable[[Sample], Floats] | None = None
+    test: paired.Test | None = None
+    needs: Literal["probabilities", "a shift", None] = None
+    bounded: bool = True
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.higher_is_better else -1
+
+    def suits(self, sample: Sample) -> bool:
+        return {"probabilities": sample.probabilistic, "a shift": sample.intact is not None, None: True}[self.needs]
+
+    def usable(self, sample: Sample) -> NDArray[np.bool_]:
+        """Which entries hold all that this metric reads."""
+        return sample.valid & sample.intact.valid if self.needs == "a shift" and sample.intact else sample.valid
+
+    def value(self, sample: Sample) -> float:
+        return float(self.compute(sample)) if len(sample) else math.nan
 
     def estimate(self, sample: Sample) -> Estimate:
-        value = float(self.compute(sample)) if len(sample) else math.nan
-        if not math.isfinite(value):
+        sample = sample.take(self.usable(sample))
+        if not math.isfinite(value := self.value(sample)):
             return Estimate(value, math.nan, math.nan)
         exact = self.interval(sample, value) if self.interval else None
         return Estimate(value, *(exact or intervals.bootstrap(self.compute, sample)))
 
-    def drop(self, old: Sample, new: Sample) -> Drop:
-        sign = 1 if self.higher_is_better else -1
-        exact = self.test(old, new) if self.test else None
-        return exact or paired.paired_bootstrap(lambda sample: sign * self.compute(sample), old, new)
+    def drop_parts(self, old: Sample, new: Sample) -> Floats:
+        """Each entry's part in the error of the drop from old to new."""
+        parts = self.parts or partial(jackknife, self.compute)
+        return self.sign * (parts(old) - parts(new))
+
+    def p_value(self, old: Sample, new: Sample, drop: Drop) -> float:
+        """One-sided, in the direction of the change: for a gain, it is the p-value of that gain."""
+        if not drop.size:
+            return 1.0
+        test = self.test or paired.permutation(lambda sample: self.sign * self.compute(sample))
+        return test(old, new, drop) if drop.size > 0 else test(new, old, replace(drop, size=-drop.size))
 
 
-METRICS = Registry[Metric]("metric")
+METRICS = Registry[tuple[Metric, ...]]("metric")
 
 
 def register_metric(
     name: str, *, tasks: Iterable[str] = CLASSIFICATION, higher_is_better: bool = True
 ) -> Callable[[F], F]:
-    """Add a metric, called as `compute(sample)`. Its interval and its paired test come from the bootstrap.
+    """Add a metric, called as `compute(sample)`. It gets a bootstrap interval, and a permutation test in the gate.
 
     >>> @register_metric("recall", tasks=["binary"])
     ... def recall(sample):
@@ -63,10 +94,16 @@ def register_metric(
     """
 
     def register(compute: F) -> F:
-        METRICS.add(name, Metric(compute, tuple(tasks), higher_is_better))
+        forms = (Metric(compute, (task,), higher_is_better, bounded=task in CLASSIFICATION) for task in tasks)
+        METRICS.add(name, tuple(forms))
         return compute
 
     return register
+
+
+def metric_for(name: str, task: str) -> Metric | None:
+    """A name may stand for one metric in classification and another in regression."""
+    return next((metric for metric in METRICS[name] if task in metric.tasks), None)
 
 
 def main_metric(task: str) -> str:
@@ -74,11 +111,8 @@ def main_metric(task: str) -> str:
 
 
 def measure(task: str, sample: Sample) -> dict[str, Estimate]:
-    return {name: METRICS[name].estimate(sample) for name in METRICS if task in METRICS[name].tasks}
-
-
-def _accuracy(sample: Sample) -> float:
-    return float((sample.predictions == sample.labels).mean())
+    found = {name: metric_for(name, task) for name in METRICS}
+    return {name: metric.estimate(sample) for name, metric in found.items() if metric and metric.suits(sample)}
 
 
 def _f1(sample: Sample) -> float:
@@ -92,11 +126,59 @@ def _f1(sample: Sample) -> float:
     return float((2 * hits[involved > 0] / involved[involved > 0]).mean())
 
 
-def _rmse(sample: Sample) -> float:
-    return math.sqrt(np.square(sample.predictions - sample.labels).mean())
+def _mean_of(values: Callable[[Sample], Floats]) -> Metric:
+    return Metric(lambda sample: float(values(sample).mean()), parts=lambda sample: parts_of_mean(values(sample)))
 
 
-METRICS.add("roc_auc", Metric(auc.roc_auc, interval=intervals.auc_interval, test=paired.delong))
-METRICS.add("f1", Metric(_f1, interval=intervals.f1_interval))
-METRICS.add("accuracy", Metric(_accuracy, interval=intervals.accuracy_interval, test=paired.mcnemar))
-METRICS.add("rmse", Metric(_rmse, tasks=("regression",), higher_is_better=False))
+def _calibration(loss: Callable[[Sample], Floats]) -> Metric:
+    mean = _mean_of(loss)
+    assert mean.parts
+    interval = partial(intervals.linearised, mean.parts, least=0)
+    test = paired.differences(loss)
+    return replace(mean, higher_is_better=False, interval=interval, test=test, needs="probabilities")
+
+
+def _delta(base: Metric, sign: int = 1) -> Metric:
+    """Δ of a metric, or with a sign of -1 its negative."""
+    base_parts = base.parts
+    assert base_parts
+
+    def parts(sample: Sample) -> Floats:
+        return sign * gaps.relative_gap_parts(base.compute, base_parts, sample)
+
+    return Metric(
+        lambda sample: sign * gaps.relative_gap(base.compute, sample) + 0.0,
+        base.tasks,
+        higher_is_better=sign * base.sign > 0,
+        interval=partial(intervals.linearised, parts),
+        parts=parts,
+        test=paired.linearised,
+        needs="a shift",
+    )
+
+
+ROC_AUC = Metric(auc.roc_auc, interval=intervals.auc_interval, parts=auc.influence, test=paired.delong)
+ACCURACY = replace(_mean_of(losses.hits), interval=intervals.accuracy_interval, test=paired.mcnemar)
+RMSE = Metric(
+    losses.rmse,
+    REGRESSION,
+    higher_is_better=False,
+    parts=losses.rmse_parts,
+    test=paired.differences(losses.squared_errors),
+    bounded=False,
+)
+
+BUILT_IN = {
+    "roc_auc": (ROC_AUC,),
+    "f1": (Metric(_f1, interval=intervals.f1_interval),),
+    "accuracy": (ACCURACY,),
+    "rmse": (RMSE,),
+    "brier": (_calibration(losses.brier_losses),),
+    "log_loss": (replace(_calibration(losses.log_losses), bounded=False),),
+    "ece": (_calibration(losses.calibration_gaps),),
+    "delta": (_delta(ACCURACY), _delta(RMSE)),
+    "delta_roc_auc": (_delta(ROC_AUC),),
+    "degradation": (_delta(ACCURACY, -1), _delta(RMSE)),
+}
+for _name, _forms in BUILT_IN.items():
+    METRICS.add(_name, _forms)

@@ -3,13 +3,18 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from statistics import NormalDist
 
 import numpy as np
-from scipy.special import bdtr
+from scipy.special import bdtr, ndtr, ndtri, stdtr
 
-from tabgate.stats import auc
-from tabgate.stats.sample import Sample, resamples
+from tabgate.stats.intervals import Z
+from tabgate.stats.losses import hits
+from tabgate.stats.sample import RESAMPLES, Floats, Sample, count_rows, parts_of_mean, standard_error
+
+POWER = 0.8
+
+# From the better sample, the worse one, and the drop between them, to a p-value.
+Test = Callable[[Sample, Sample, "Drop"], float]
 
 
 @dataclass(frozen=True)
@@ -18,30 +23,64 @@ class Drop:
 
     size: float
     standard_error: float
-    p_value: float
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return self.size - Z * self.standard_error, self.size + Z * self.standard_error
+
+    @property
+    def p_value(self) -> float:
+        return float(ndtr(-self.size / self.standard_error)) if self.standard_error else float(self.size <= 0)
+
+    def detectable(self, level: float) -> float:
+        """The smallest drop that these rows would show at this level, four times in five."""
+        return float(ndtri(POWER) - ndtri(level)) * self.standard_error
 
 
-def _normal(size: float, error: float) -> Drop:
-    if not error:
-        return Drop(size, 0.0, 0.0 if size > 0 else 1.0)
-    return Drop(size, error, NormalDist().cdf(-size / error))
+def linearised(old: Sample, new: Sample, drop: Drop) -> float:
+    return drop.p_value
 
 
-def delong(old: Sample, new: Sample) -> Drop:
-    error = auc.standard_error(old.rows, auc.influence(old) - auc.influence(new))
-    return _normal(auc.roc_auc(old) - auc.roc_auc(new), error)
+def delong(old: Sample, new: Sample, drop: Drop) -> float:
+    # A class of one row has no variance to go by.
+    varied = sum(count_rows(old.rows[old.labels == label]) > 1 for label in range(old.labels.max() + 1))
+    return drop.p_value if varied > 1 else 1.0
 
 
-def mcnemar(old: Sample, new: Sample) -> Drop | None:
-    """The exact test on the rows that only one of the two gets right."""
+def differences(loss: Callable[[Sample], Floats]) -> Test:
+    """The paired t-test on each row's loss."""
+
+    def test(old: Sample, new: Sample, drop: Drop) -> float:
+        change, freedom = loss(new) - loss(old), old.n_rows - 1
+        if not (error := standard_error(old.rows, parts_of_mean(change))):
+            return float(not freedom)
+        return float(stdtr(freedom, -change.mean() / error))
+
+    return test
+
+
+def mcnemar(old: Sample, new: Sample, drop: Drop) -> float:
+    """The exact test on the rows that only one of the two gets right. Repeated rows need paired differences."""
     if not old.independent:
-        return None
-    change = (old.predictions == old.labels).astype(float) - (new.predictions == new.labels)
+        return drop.p_value
+    change = hits(old) - hits(new)
     lost, gained = int((change > 0).sum()), int((change < 0).sum())
-    p_value = float(bdtr(gained, lost + gained, 0.5)) if lost else 1.0
-    return Drop(float(change.mean()), float(change.std()) / math.sqrt(len(change)), p_value)
+    return float(bdtr(gained, lost + gained, 0.5)) if lost else 1.0
 
 
-def paired_bootstrap(goodness: Callable[[Sample], float], old: Sample, new: Sample) -> Drop:
-    drops = [goodness(old.take(positions)) - goodness(new.take(positions)) for positions in resamples(old)]
-    return _normal(goodness(old) - goodness(new), float(np.nanstd(drops, ddof=1)))
+def permutation(goodness: Callable[[Sample], float]) -> Test:
+    """Swaps old and new in random test rows. Beyond what the draws resolve, their normal tail takes over."""
+
+    def test(old: Sample, new: Sample, drop: Drop) -> float:
+        distinct, row_of = np.unique(old.rows, return_inverse=True)
+        random = np.random.RandomState(0)
+        swaps = ((random.random_sample(len(distinct)) < 0.5)[row_of] for _ in range(RESAMPLES))
+        drawn = np.array([goodness(old.mixed(new, swap)) - goodness(new.mixed(old, swap)) for swap in swaps])
+        drawn = drawn[np.isfinite(drawn)]
+        if not drawn.any():
+            return 1.0
+        # The draws are symmetric about zero, so each counts on both sides.
+        share = float((np.abs(drawn) >= drop.size * (1 - 1e-9)).mean()) / 2
+        return max(share, float(ndtr(-drop.size / math.sqrt(np.square(drawn).mean()))))
+
+    return test

@@ -1,0 +1,87 @@
+"""The lines in which the gate explains a loss."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tabgate.gate.checks import Check
+from tabgate.gate.comparison import Comparison
+from tabgate.gate.snapshot import Golden
+from tabgate.stats.auc import standings
+from tabgate.stats.losses import probabilities
+from tabgate.stats.metrics import ROC_AUC
+from tabgate.stats.paired import Drop
+from tabgate.stats.sample import Floats, Sample
+
+MOST_CHANGES, MOST_ROWS = 3, 3
+# What is likeliest to be the cause comes first.
+CAUSES = ("data", "test_rows", "target", "weights", "prompts", "examples", "provider", "engine", "dtype")
+
+
+def figure(value: float) -> str:
+    return f"{value:.4f}" if 0.001 <= abs(value) < 1e6 or not value else f"{value:.3g}"
+
+
+def headline(verdict: str, check: Check, comparison: Comparison) -> str:
+    change = f"from {figure(comparison.before)} to {figure(comparison.after)}"
+    return f"{verdict}: {check.name} went {change} on {comparison.new.n_rows:,} rows"
+
+
+def with_interval(drop: Drop) -> str:
+    low, high = drop.interval
+    return f"{figure(drop.size)} (95% interval {figure(low)} to {figure(high)})"
+
+
+def size(comparison: Comparison) -> str:
+    return f"  worse by {with_interval(comparison.drop)}"
+
+
+def significance(comparison: Comparison, level: float, family: int) -> str:
+    among = f" for each of this model's {family:,} checks" if family > 1 else ""
+    side = "under" if comparison.p_value < level else "not under"
+    return f"p = {comparison.p_value:.2g} is {side} the level of {level:.2g}{among}"
+
+
+def reach(drop: Drop, level: float) -> str:
+    if not drop.standard_error or drop.p_value < level:
+        return "these rows are too few to show any drop"
+    return f"the smallest drop that these rows could show is {figure(drop.detectable(level))}"
+
+
+def changes(old: Golden, new: Golden) -> list[str]:
+    keys = [*CAUSES, *sorted({*old.provenance, *new.provenance} - set(CAUSES))]
+    changed = [key for key in keys if old.provenance.get(key) != new.provenance.get(key)]
+    lines = [
+        f"  {key} changed: {old.provenance.get(key, 'none')} -> {new.provenance.get(key, 'none')}"
+        for key in changed[:MOST_CHANGES]
+    ]
+    if rest := changed[MOST_CHANGES:]:
+        lines[-1] += f"; so did {', '.join(rest)}"
+    return lines or ["  nothing on record changed: not the data, the prompts, the weights, the engine or the provider"]
+
+
+def moved_rows(check: Check, comparison: Comparison) -> list[str]:
+    """Those that add most to the drop, by their place in the table."""
+    new = comparison.new
+    what, read = _reading(check, comparison)
+    before, after = read(comparison.old), read(new)
+    moved = np.flatnonzero(before != after)
+    worst = moved[np.argsort(-comparison.parts[moved], kind="stable")]
+    worst = worst[np.sort(np.unique(new.rows[worst], return_index=True)[1])][:MOST_ROWS]
+    truth = "target" if new.scores is None else "class"
+    rows = [f"row {new.rows[at]} ({truth} {new.labels[at]:g}) {before[at]:.4g} -> {after[at]:.4g}" for at in worst]
+    return [f"  rows that moved most, with {what}:", f"    {'; '.join(rows)}"] if rows else []
+
+
+def _reading(check: Check, comparison: Comparison) -> tuple[str, Callable[[Sample], Floats]]:
+    """What the metric sees of a row."""
+    if check.metric is ROC_AUC:
+        return "the share of their pairs that are ranked right", lambda sample: standings(sample).round(2)
+    if check.metric.needs == "probabilities":
+        places = np.arange(len(comparison.new)), comparison.new.labels
+        return "the probability of their class", lambda sample: probabilities(sample)[places].round(3)
+    return "their predictions", lambda sample: sample.predictions
+
+
+def accept(command: str, lead: str = "If this is intended, accept it") -> str:
+    return f"{lead}:\n  {command}" if command else ""

@@ -1,0 +1,88 @@
+"""A golden: what is kept of a result so that a later one can be paired with it. It holds no label and no feature."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tabgate.case import Case
+from tabgate.result import Result, sample_of
+from tabgate.stats.sample import Sample
+
+Arrays = dict[str, NDArray[Any]]
+
+KEPT = ("prediction", "score", "intact_prediction", "intact_score")
+# What another CPU, or another order of batches, does to the scores of the same weights in float32.
+JITTER = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Golden:
+    """`checks` are those that its test made. `options` are the axes that the command line set outside the grid."""
+
+    metrics: Mapping[str, float | None]
+    n_test: int
+    provenance: Mapping[str, str]
+    arrays: Arrays
+    checks: tuple[str, ...] = ()
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, result: Result, checks: Iterable[str] = (), options: Mapping[str, Any] | None = None) -> "Golden":
+        figures = {name: estimate.value for name, estimate in result.metrics.items()}
+        figures |= {"invalid_rate": result.invalid_rate}
+        if result.label_mass is not None:
+            figures["label_mass"] = result.label_mass
+        # A float32 holds neither a timestamp nor a large price to the last digit.
+        kind = np.float64 if result.task == "regression" else np.float32
+        return cls(
+            {name: _readable(value) for name, value in figures.items()},
+            result.n_test,
+            dict(sorted({"target": result.case.model.resolved, **result.provenance}.items())),
+            {name: array.astype(kind) for name, array in result.predictions.arrays().items() if name in KEPT},
+            tuple(dict.fromkeys(checks)),
+            dict(options or {}),
+        )
+
+    @classmethod
+    def accepted(cls, summary: Mapping[str, Any], arrays: Arrays) -> tuple[Case, "Golden"]:
+        """From a judged result as it is stored."""
+        result = Result.restore(summary, arrays)
+        return result.case, cls.of(result, (check["check"] for check in summary["checks"]), summary["options"])
+
+    @classmethod
+    def from_entry(cls, entry: Mapping[str, Any], arrays: Arrays) -> "Golden":
+        metrics, provenance, options = (dict(entry[name]) for name in ("metrics", "provenance", "options"))
+        return cls(metrics, entry["n_test"], provenance, arrays, tuple(entry["checks"]), options)
+
+    def entry(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("metrics", "n_test", "checks", "options", "provenance")}
+
+    def sample(self, result: Result) -> Sample:
+        """With the rows and labels of a result for the same test rows."""
+        arrays = {name: array.astype(np.float64) for name, array in self.arrays.items()}
+        return sample_of(result.rows, result.labels, arrays, self.provenance)
+
+    def repeats(self, old: "Golden | None") -> bool:
+        """Whether nothing but rounding tells the two apart."""
+        if old is None or self._facts() != old._facts():
+            return False
+        one, other = (np.array([golden.metrics[name] for name in self.metrics], dtype=float) for golden in (self, old))
+        return np.allclose(one, other, rtol=10 * JITTER, atol=10 * JITTER, equal_nan=True) and all(
+            np.allclose(array, old.arrays[name], JITTER / 100, JITTER if "score" in name else 0, equal_nan=True)
+            for name, array in self.arrays.items()
+        )
+
+    def _facts(self) -> list[object]:
+        shapes = {name: array.shape for name, array in self.arrays.items()}
+        return [self.provenance, self.checks, self.options, set(self.metrics), shapes]
+
+
+def _readable(value: float) -> float | None:
+    """Four decimals, or three digits of a small value."""
+    if not math.isfinite(value):
+        return None
+    return round(value, 4) if abs(value) >= 0.01 else float(f"{value:.3g}")

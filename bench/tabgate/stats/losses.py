@@ -1,0 +1,63 @@
+"""What each prediction costs, for the metrics that are means over the rows, and calibration."""
+
+import numpy as np
+from scipy.special import expit
+
+from tabgate.stats.sample import Floats, Sample, parts_of_mean
+
+BINS = 10
+
+
+def hits(sample: Sample) -> Floats:
+    right: Floats = (sample.predictions == sample.labels).astype(np.float64)
+    return right
+
+
+def squared_errors(sample: Sample) -> Floats:
+    errors: Floats = np.square(sample.predictions - sample.labels)
+    return errors
+
+
+def probabilities(sample: Sample) -> Floats:
+    """A column for each class."""
+    assert sample.scores is not None
+    shares = expit(np.column_stack([-sample.scores, sample.scores]) if sample.binary else sample.scores)
+    normalised: Floats = shares / shares.sum(axis=1, keepdims=True)
+    return normalised
+
+
+def brier_losses(sample: Sample) -> Floats:
+    """From 0 to 1 for two classes and to 2 for more, as in scikit-learn."""
+    gaps = probabilities(sample)
+    gaps[np.arange(len(sample)), sample.labels] -= 1
+    losses: Floats = np.square(gaps).sum(axis=1) / (2 if sample.binary else 1)
+    return losses
+
+
+def log_losses(sample: Sample) -> Floats:
+    given = probabilities(sample)[np.arange(len(sample)), sample.labels]
+    losses: Floats = -np.log(np.maximum(given, np.finfo(np.float64).eps))
+    return losses
+
+
+def forecasts(sample: Sample) -> tuple[Floats, Floats]:
+    """The probability of class 1, or of the likeliest of several classes, and whether that class came true."""
+    shares = probabilities(sample)
+    chosen = np.ones(len(sample), dtype=int) if sample.binary else shares.argmax(axis=1)
+    return shares[np.arange(len(sample)), chosen], (sample.labels == chosen).astype(np.float64)
+
+
+def calibration_gaps(sample: Sample) -> Floats:
+    """Forecast less outcome, signed as the sum in its bin is. Their mean is the expected calibration error."""
+    forecast, outcome = forecasts(sample)
+    bins = np.minimum((forecast * BINS).astype(int), BINS - 1)
+    over = np.bincount(bins, weights=forecast - outcome) >= 0
+    return np.where(over[bins], forecast - outcome, outcome - forecast)
+
+
+def rmse(sample: Sample) -> float:
+    return float(np.sqrt(squared_errors(sample).mean()))
+
+
+def rmse_parts(sample: Sample) -> Floats:
+    return parts_of_mean(squared_errors(sample)) / (2 * rmse(sample) or 1)

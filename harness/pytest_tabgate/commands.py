@@ -1,0 +1,33 @@
+"""The commands that accept a change, ready to paste into a shell."""
+
+import os
+import shlex
+
+import pytest
+
+from pytest_tabgate.options import AXIS_OPTIONS, options_of
+from tabgate.case import Case
+
+
+def accept_command(item: pytest.Item, case: Case) -> str:
+    """For this one case."""
+    config, words = item.config, []
+    if written := options_of(config).written.get(case.model.name):
+        words.append(f"--model={written}")
+    words += [f"{option}={text}" for axis, (option, _) in AXIS_OPTIONS.items() for text in _given(config, axis)]
+    words += [
+        f"--bench-{name}={text}"
+        for name in ("profile", "rows", "golden", "dir", "budget")
+        for text in _given(config, name)
+    ]
+    test = f"{os.path.relpath(item.path, config.invocation_params.dir)}::{item.nodeid.partition('::')[2]}"
+    return shlex.join(["pytest", test, *words, "--bench-update"])
+
+
+def accept_all_command(config: pytest.Config) -> str:
+    return shlex.join(["pytest", *config.invocation_params.args, "--bench-update"])
+
+
+def _given(config: pytest.Config, name: str) -> list[str]:
+    value = getattr(config.option, f"bench_{name}")
+    return [] if value is None else [value] if isinstance(value, str) else value

@@ -1,0 +1,76 @@
+"""Report the goldens that are in no study's grid, and remove them under `--bench-prune`."""
+
+import json
+from collections import Counter
+from dataclasses import asdict
+from typing import Any
+
+import pytest
+
+from pytest_tabgate.collection import GRIDS
+from pytest_tabgate.options import is_worker, options_of
+from pytest_tabgate.recording import RUN
+from pytest_tabgate.workers import golden_copies
+from tabgate.errors import StorageError
+from tabgate.gate.goldens import Goldens, Listing
+from tabgate.gate.unused import find_unused
+from tabgate.reports.notes import counted
+
+OUTPUT = "tabgate_unused"
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.pluginmanager.register(Pruner(config), "tabgate-pruner")
+
+
+class Pruner:
+    """Whoever collects finds them, and the controller removes them."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._unused: list[Listing] = []
+        self._all_imported = True
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        self._all_imported &= report.passed
+
+    def pytest_collection_finish(self) -> None:
+        config, options = self._config, options_of(self._config)
+        if not (grids := config.stash.get(GRIDS, {})):
+            return
+        studies = {study: [grid.quick, grid.full] for study, grid in grids.items()}
+        goldens = Goldens(options.golden_dir, golden_copies(config))
+        self._unused = find_unused(goldens, options.models, studies, self._all_imported and _whole_suite(config))
+        getattr(config, "workeroutput", {})[OUTPUT] = json.dumps(list(map(asdict, self._unused)))
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        if sent := getattr(node, "workeroutput", {}).get(OUTPUT):
+            self._unused = [Listing(**fields) for fields in json.loads(sent)]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        config = self._config
+        if is_worker(config) or not (run := config.stash.get(RUN, None)):
+            return
+        prune = config.option.bench_prune and not config.option.collectonly
+        if prune:
+            try:
+                Goldens(options_of(config).golden_dir).remove(self._unused)
+            except StorageError as error:
+                run.errors.append(str(error))
+                return
+            run.unused = [] if self._unused else ["none to remove"]
+        examples = {(listed.model, listed.study): listed.key for listed in reversed(self._unused)}
+        for (model, study), count in Counter((listed.model, listed.study) for listed in self._unused).items():
+            found = f"{counted(count, 'golden')} of {model} in {study}, such as {examples[model, study]}"
+            run.unused.append(f"removed {found}" if prune else f"no grid holds {found}; --bench-prune removes them")
+
+
+def _whole_suite(config: pytest.Config) -> bool:
+    """Whether a study that was not collected does not exist."""
+    if any(config.getoption(name, None) for name in ("ignore", "ignore_glob", "lf")):
+        return False
+    named = [(config.invocation_params.dir / argument).resolve() for argument in config.args]
+    needed = [(config.rootpath / path).resolve() for path in config.getini("testpaths") or ["."]]
+    return all(any(map(path.is_relative_to, named)) for path in needed)

@@ -1,0 +1,156 @@
+import shlex
+import shutil
+from xml.etree import ElementTree
+
+import pytest
+from markdown_it import MarkdownIt
+
+from tabgate.cli import main
+
+GRID = 'dataset="breast_cancer", shots=[8, 16], seed=[1, 2]'
+GOOD, WORSE = "prod=logreg", "prod=sklearn:sklearn.tree.DecisionTreeClassifier"
+# No case fails by itself, so only the pooled test can.
+HIGH_FLOOR = "floor = 0.5"
+
+
+@pytest.fixture
+def gated(project):
+    project.study(axes=GRID)
+    project.run("--model", GOOD, "--bench-update").assert_outcomes(passed=4)
+    return project
+
+
+def junit(project):
+    suite = ElementTree.parse(project.path / "junit.xml").find("testsuite")
+
+    def properties(element):
+        return {each.get("name"): each.get("value") for each in element.findall("properties/property")}
+
+    cases = {
+        case.get("name"): properties(case) | {"failed": case.find("failure") is not None}
+        for case in suite.iter("testcase")
+    }
+    assert int(suite.get("failures")) == sum(case["failed"] for case in cases.values())
+    return properties(suite), cases
+
+
+def command_in(outcome, start="  pytest "):
+    return shlex.split(next(line for line in outcome.outlines if line.startswith(start)))[1:]
+
+
+def test_the_printed_command_accepts_that_case_and_no_other(project):
+    project.study(axes=GRID)
+    options = ["--bench-rows=150", "--bench-golden=my goldens", "--bench-shots", "6"]
+    project.run("--model", GOOD, "--bench-update", *options)
+    failed = project.run("--model", WORSE, "--model", "naive_argmax", *options)
+    assert "2 regressed" in failed.text
+    project.run(*command_in(failed)).assert_outcomes(passed=1)
+    assert "1 regressed, 1 ok" in project.run("--model", WORSE, *options).text
+
+
+def test_no_verdict_depends_on_what_else_runs(gated):
+    def told(*options, **how):
+        gated.run("--model", WORSE, "--junitxml=junit.xml", *options, **how)
+        cases = junit(gated)[1]
+        assert "level of 0.0063 for each of this model's 4 checks" in (gated.path / "junit.xml").read_text()
+        return {name: case for name, case in cases.items() if not name.startswith("pooled")}
+
+    whole = told()
+    assert told("-k", "seed1") | told("-k", "seed2") == whole
+    assert told("--bench-shard=1/2") | told("--bench-shard=2/2") == whole
+
+
+def test_junit_holds_the_verdict_and_the_metrics(gated):
+    gated.run("--model", GOOD, "--junitxml=junit.xml", "--bench-report").assert_outcomes(passed=4)
+    suite, cases = junit(gated)
+    for row in gated.results().itertuples():
+        case = cases[f"test_few_shot[{row.case_id}]"]
+        assert (case["verdict"], case["roc_auc.drop"], case["n_test"]) == ("ok", "0.0", "190")
+        assert (float(case["roc_auc"]), float(case["f1"])) == pytest.approx((row.roc_auc, row.f1))
+    assert (suite["pooled[prod].verdict"], suite["pooled[prod].cases"]) == ("ok", "4")
+
+
+@pytest.mark.parametrize("workers", [[], pytest.param(["-n", "2"], marks=pytest.mark.slow)])
+def test_the_pooled_test_fails_in_the_terminal_and_in_junit(gated, workers):
+    gated.settings("", gate=HIGH_FLOOR)
+    outcome = gated.run("--model", WORSE, "--junitxml=junit.xml", *workers, subprocess=bool(workers))
+    outcome.assert_outcomes(passed=4, failed=1)
+    assert outcome.ret == 1
+    outcome.stdout.fnmatch_lines(
+        ["pooled: prod: regressed: a mean drop of 0.1* over 4 cases on 1 table", "FAILED tabgate::pooled*"]
+    )
+    pooled = junit(gated)[1]["pooled[prod]"]
+    assert (pooled["failed"], pooled["verdict"], pooled["cases"]) == (True, "regressed", "4")
+    assert gated.run("--model", WORSE, "--lf").ret == 1
+    assert "prod: regressed" in gated.run("--bench-report").text
+    assert "prod: regressed" in (gated.path / "reports/report.md").read_text()
+
+    gated.run(*command_in(outcome), subprocess=bool(workers)).assert_outcomes(passed=4)
+    gated.run("--model", WORSE).assert_outcomes(passed=4)
+
+
+def test_a_merge_pools_the_cases_of_all_shards(gated, capsys):
+    gated.settings("", gate=HIGH_FLOOR)
+    (whole,) = [line for line in gated.run("--model", WORSE).outlines if line.startswith("pooled: ")]
+    for number in range(1, 5):
+        assert gated.run("--model", WORSE, f"--bench-shard={number}/4", f"--bench-dir=part{number}").ret == 0
+    shutil.rmtree(gated.path / "golden")
+    capsys.readouterr()
+    assert main(["merge", "part1", "part2", "part3", "part4", "--dir=all"]) == 1
+    assert whole in capsys.readouterr().out.splitlines()
+    assert "tabgate: failed" in (gated.path / "all/summary.md").read_text()
+
+
+def test_the_summary_for_a_pull_request_is_appended_to_the_jobs_page(gated, monkeypatch):
+    page = gated.write("page.md", "Earlier.")
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(page))
+    gated.run("--model", GOOD)
+    regressed = gated.run("--model", WORSE).text.count("\nregressed: ")
+    assert page.read_text().endswith((gated.path / "reports/summary.md").read_text())
+    html = MarkdownIt().enable("table").render(page.read_text())
+    assert html.startswith("<p>Earlier.</p>\n<h2>tabgate: passed</h2>")
+    assert "<h2>tabgate: failed</h2>" in html
+    assert html.count("<td>regressed</td>") == html.count("--bench-update") == regressed > 0
+
+
+def test_the_summary_says_failed_whatever_failed(gated):
+    gated.write("cases/test_plain.py", "def test_plain():\n    assert False")
+    gated.run("--model", GOOD)
+    assert (gated.path / "reports/summary.md").read_text().startswith("## tabgate: failed")
+
+
+def test_a_fault_of_the_machine_is_an_error_and_no_regression(gated):
+    next((gated.path / "golden").rglob("*.npz")).write_bytes(b"")
+    outcome = gated.run(
+        "--model", GOOD, "--bench-dataset=breast_cancer,compas", "--bench-strict", "--junitxml=junit.xml"
+    )
+    outcome.assert_outcomes(failed=4, errors=4)
+    assert {case["verdict"] for case in junit(gated)[1].values()} == {"error"}
+    assert "regressed" not in outcome.text + (gated.path / "reports/summary.md").read_text()
+
+
+def test_a_study_gates_on_a_subgroup_on_calibration_and_on_delta(project):
+    project.conftest(
+        """
+        from dataclasses import replace
+        import tabgate
+
+        @tabgate.register_shift("shrunk")
+        def shrunk(split):
+            return replace(split, test=replace(split.test, features=split.test.features * 0.8))
+        """
+    )
+    checks = "; ".join(
+        f"golden.check(result, {each})" for each in ('"ece"', '"delta"', '"accuracy", where="`mean radius` > 14"')
+    )
+    project.study(axes='dataset="breast_cancer", shots=16, shift="shrunk"', body=checks)
+    project.study("intact", axes='dataset="breast_cancer", shots=16')
+    project.run("--model", GOOD, "--bench-update", "--bench-report").assert_outcomes(passed=2)
+    shifted, intact = project.results().itertuples()
+    assert shifted.delta == pytest.approx(shifted.accuracy / intact.accuracy - 1)
+    assert shifted.delta < -0.05
+
+    project.run("--model", GOOD, "--junitxml=junit.xml").assert_outcomes(passed=2)
+    case = next(iter(junit(project)[1].values()))
+    assert {case[f"{name}.verdict"] for name in ("ece", "delta", "accuracy where `mean radius` > 14")} == {"ok"}
+    assert "for each of this model's 4 checks" in project.run("--model", WORSE).text

@@ -1,0 +1,61 @@
+import json
+
+import pytest
+
+MODEL = ["--model", "naive_argmax"]
+
+
+def axes(seeds):
+    return f'dataset="iris", shots=3, seed={seeds}, rows=9, full={{"seed": [1, 2, 9]}}'
+
+
+def kept(project):
+    summaries = (json.loads(path.read_text()) for path in (project.path / "golden").rglob("*.json"))
+    return sorted(f"{summary['study']} {key.split('-')[2]}" for summary in summaries for key in summary["cases"])
+
+
+@pytest.fixture
+def written(project):
+    project.study(axes=axes([1, 3]))
+    project.study("other", axes([1]))
+    project.run(*MODEL, "--bench-update")
+    return project
+
+
+@pytest.mark.parametrize("workers", [[], pytest.param(["-n", "2"], marks=pytest.mark.slow)])
+def test_a_golden_that_left_its_grid_is_reported_and_pruned_on_request(written, workers):
+    written.study(axes=axes([1]))
+    outcome = written.run(*MODEL, "--bench-update", *workers, subprocess=bool(workers))
+    outcome.stdout.fnmatch_lines(
+        ["unused: no grid holds 1 golden of naive_argmax in few_shot, such as iris-shots3-seed3-*"]
+    )
+    assert len(kept(written)) == 3
+    assert "unused: removed 1 golden" in written.run(*MODEL, "--bench-prune", *workers, subprocess=bool(workers)).text
+    assert kept(written) == ["few_shot seed1", "other seed1"]
+    assert "2 ok" in written.run(*MODEL, "--bench-strict").text
+
+
+def test_no_partial_run_prunes_what_a_grid_still_holds(written):
+    written.run(*MODEL, "--bench-update", "--bench-profile=full", "-k", "seed9")
+    written.run(*MODEL, "--bench-update", "--bench-seeds=7", "--bench-rows=all")
+    before = written.goldens()
+    for options in (
+        ["-k", "seed1"],
+        ["cases/test_other.py"],
+        ["--bench-shard=1/2"],
+        ["--bench-seeds=5"],
+        ["--ignore=cases/test_other.py"],
+    ):
+        assert "unused: none to remove" in written.run(*MODEL, "--bench-prune", *options).text
+    written.run("--model", "logreg", "--bench-prune")
+    written.write("cases/test_other.py", "import pytest\npytest.importorskip('absent')")
+    written.run(*MODEL, "--bench-prune")
+    assert written.goldens() == before
+
+
+def test_the_goldens_of_a_deleted_study_go_with_their_files(written):
+    (written.path / "cases/test_other.py").unlink()
+    assert "unused" not in written.run(*MODEL, "cases/test_few_shot.py").text
+    written.run(*MODEL, "cases", "--bench-prune")
+    assert not (written.path / "golden/naive_argmax/other").exists()
+    assert kept(written) == ["few_shot seed1", "few_shot seed3"]

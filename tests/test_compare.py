@@ -1,0 +1,71 @@
+import pytest
+from markdown_it import MarkdownIt
+
+from tabgate.cli import main
+
+TREE = "sklearn:sklearn.tree.DecisionTreeClassifier"
+
+
+@pytest.fixture
+def compare(project, capsys, monkeypatch):
+    project.study(axes='dataset="breast_cancer", serializer=["csv", "table"], shots=8, seed=[1, 2], rows=120')
+
+    def run(*arguments):
+        capsys.readouterr()
+        with monkeypatch.context() as patch:
+            patch.delattr("tabgate.evaluation.Evaluator.evaluate")
+            return main(["compare", *arguments]), "".join(capsys.readouterr())
+
+    return run
+
+
+def test_two_models_are_compared_from_their_stored_rows(project, compare):
+    project.run("--model", "logreg", "--model", f"tree={TREE}", "--model", "naive_argmax", "--bench-report")
+    areas = project.results().set_index(["model", "seed"]).roc_auc
+    status, output = compare("logreg", "tree")
+    assert (status, output.splitlines()[-1]) == (1, "2 cases: 2 regressed.")
+    a, b = areas["logreg", 1], areas["tree", 1]
+    assert f"{a:.4f}  {b:.4f}  {b - a:+.4f} [-0." in output
+    assert "pooled: tree: regressed" in output
+    status, output = compare(TREE, "logreg", "--markdown")
+    assert status == 0
+    assert MarkdownIt().enable("table").render(output).count("<td>improved</td>") == 2
+    assert "2 regressed" in compare("logreg", "naive_argmax")[1]
+    assert "log_loss" in compare("logreg", "tree", "--metric=log_loss")[1]
+
+
+def test_two_folders_are_compared_model_by_model(project, compare):
+    project.run("--model", "prod=logreg", "--model", "naive_argmax", "--bench-dir=old")
+    project.run("--model", "prod=logreg", "--model", "naive_argmax", "--bench-dir=new", "-k", "seed1")
+    status, output = compare("old", "new")
+    assert (status, output.splitlines()[-2:]) == (0, ["unpaired: 2 cases of A", "2 cases: 2 ok."])
+    assert compare("old", "new", "--strict")[0] == 1
+
+    project.run("--model", f"prod={TREE}", "--bench-dir=new")
+    status, output = compare("old", "new")
+    assert (status, output.splitlines()[-1]) == (1, "3 cases: 2 regressed, 1 ok.")
+    assert "ambiguous; write one of prod=logreg, prod=sklearn:" in compare("prod", "naive_argmax", "--dir=new")[1]
+    assert "1 case: 1 regressed" in compare("prod=logreg", f"prod={TREE}", "--dir=new")[1]
+
+
+def test_an_estimator_stands_beside_each_serializer(project, compare, tiny_llama):
+    project.study(axes='dataset="iris", serializer=["csv", "table"], shots=[0, 3], rows=12')
+    project.run("--model", "logreg", "--model", f"tiny=hf:{tiny_llama}")
+    output = compare("tiny", "logreg")[1]
+    assert "iris-csv-shots3" in output
+    assert "iris-table-shots3" in output
+    assert "unpaired: 2 cases of A" in output
+
+
+def test_nothing_to_compare_is_never_a_pass(project, compare):
+    assert compare("a", "b")[0] == 4
+    project.run("--model", "logreg")
+    project.run("--model", "naive_argmax", "--bench-rows=50")
+    for arguments, message in [
+        (["logreg", "naive_argmax"], "share no case"),
+        (["logreg", "logrg"], "Did you mean logreg"),
+        (["reports", "nowhere"], "nowhere holds no result store"),
+        (["logreg", "logreg", "--metric=rmse"], "no case has rmse"),
+    ]:
+        status, output = compare(*arguments)
+        assert (status, message in output) == (4, True)
