@@ -39,9 +39,10 @@ test test-all: export TABGATE_OFFLINE = 1
 
 test: lint
 	$(TESTS) -m 'not slow and not vllm'
-	$(GATE) $(BASELINES) --model smollm2-135m -k 'not smollm2 or iris or (compas and markdown and shots4)'
+	$(GATE) $(BASELINES) --model smollm2-135m -k 'not smollm2 or (iris and shots0) or words'
 
 test-all: lint .venv-vllm/installed
+	$(BIN)/python $(INSTALL) --editable '.[tabpfn,tabicl]'
 	$(TESTS) -m 'not vllm'
 	.venv-vllm/bin/python -c 'import vllm'
 	.venv-vllm/bin/pytest tests/engines/test_vllm.py -rP --show-capture=stdout
@@ -53,9 +54,10 @@ perf: setup
 	$(BIN)/python perf/scoring.py
 	$(BIN)/python perf/api.py
 	$(BIN)/python perf/gate.py
+	$(BIN)/python perf/baselines.py
 
 # After a change of dependencies. The `+cpu` goes, so that each machine gets its own build of torch.
 constraints:
 	$(PYTHON) -m venv --clear build/pins
-	build/pins/bin/pip install --quiet $$(grep '^torch==' constraints.txt) --editable '.[local,dev]'
+	build/pins/bin/pip install --quiet $$(grep '^torch==' constraints.txt) --editable '.[local,dev,tabpfn,tabicl]'
 	build/pins/bin/pip freeze --exclude-editable | sed 's/+cpu$$//' > constraints.txt

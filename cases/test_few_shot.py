@@ -10,6 +10,7 @@ from tabgate import suite
     shots=[0, 4],
     seed=864,
     rows=256,
+    for_estimators={"shots": "all"},
     full={
         "dataset": suite("llmtabbench"),
         "serializer": ["feat_val", "feat_val_masked", "html", "markdown", "markdown_masked"],

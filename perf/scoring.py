@@ -38,7 +38,7 @@ def prepare(case: Case) -> tuple[TransformersEngine, list[Prompt]]:
     """The engine with no cache before it, and the distinct prompts, since both scorers run a repeated one once."""
     evaluator = Evaluator(open_project())
     prompts = list(dict.fromkeys(questions_for(evaluator.set_up(case).problems[0], case.model.language).prompts))
-    engine = evaluator.engines[case.model].engine
+    engine = evaluator.backends.engines[case.model].engine
     assert isinstance(engine, TransformersEngine)
     return engine, prompts
 

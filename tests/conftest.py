@@ -62,7 +62,7 @@ def calls(tmp_path):
 
 @pytest.fixture
 def evaluator(tmp_path):
-    evaluator = Evaluator(Settings(root=tmp_path, data_dirs=(tmp_path, SHARED / "data")))
+    evaluator = Evaluator(Settings(root=tmp_path, data_dirs=(tmp_path, SHARED / "data"), search_steps={"quick": 0}))
     yield evaluator
     evaluator.close()
 

@@ -69,3 +69,11 @@ def test_nothing_to_compare_is_never_a_pass(project, compare):
     ]:
         status, output = compare(*arguments)
         assert (status, message in output) == (4, True)
+
+
+def test_a_candidate_that_crashed_is_not_replaced_by_an_earlier_one(project, compare):
+    for folder in ("old", "new"):
+        project.run("--model", "prod=logreg", f"--bench-dir={folder}")
+    project.run("--model", "prod=logreg,C=-1", "--bench-dir=new")
+    status, output = compare("old", "new")
+    assert (status, "B has no result" in output) == (1, True)

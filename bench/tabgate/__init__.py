@@ -1,5 +1,8 @@
 """Benchmark language models on tabular prediction, and fail the build when one gets worse."""
 
+from typing import TYPE_CHECKING, Any
+
+from tabgate.api import evaluate, load_results
 from tabgate.case import Case
 from tabgate.data.catalog import register_dataset, suite
 from tabgate.engines.calls import Generation, Prompt
@@ -10,13 +13,19 @@ from tabgate.result import Result
 from tabgate.shifts import register_shift
 from tabgate.stats.metrics import register_metric
 
+if TYPE_CHECKING:
+    from tabgate.classifier import LLMClassifier
+
 __all__ = [
     "Case",
     "Generation",
+    "LLMClassifier",
     "Prompt",
     "Result",
     "TabgateError",
     "cell_text",
+    "evaluate",
+    "load_results",
     "register_dataset",
     "register_metric",
     "register_model",
@@ -24,3 +33,12 @@ __all__ = [
     "register_shift",
     "suite",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    # It derives from scikit-learn, which takes a second to import.
+    if name == "LLMClassifier":
+        from tabgate.classifier import LLMClassifier
+
+        return LLMClassifier
+    raise AttributeError(f"module 'tabgate' has no attribute {name!r}")

@@ -17,13 +17,17 @@ from tabgate.registry import unknown
 from tabgate.shifts import NONE, parse_shift, shift_name
 
 MAIN_STUDY = "few_shot"
-SETTINGS = ("rows", "ratio", "order", "task_text", "fold")
+SETTINGS = ("rows", "ratio", "order", "task_text", "fold", "search")
+SEARCHES = ("quick", "full")
 MAX_CASES = 1_000_000
 
 
 @dataclass(frozen=True)
 class Case:
-    """An estimator's case has no serializer, and one with nothing random in it has no seed."""
+    """An estimator's case has no serializer, and one with nothing random in it has no seed.
+
+    Only a tuned baseline's case has a `search`.
+    """
 
     study: str
     model: ModelSpec
@@ -37,6 +41,7 @@ class Case:
     order: str = "default"
     task_text: str = "context"
     fold: int = 0
+    search: str | None = "quick"
 
     @cached_property
     def id(self) -> str:
@@ -64,8 +69,8 @@ class Case:
         seed = None if self.seed is None else f"seed{self.seed}"
         parts = [self.dataset, self.serializer, f"shots{self.shots}", seed, model, self.shift]
         for name in SETTINGS:
-            if (value := getattr(self, name)) != DEFAULTS[name]:
-                parts.append(f"{name}{':' if name in ('order', 'task_text') else ''}{value}")
+            if (value := getattr(self, name)) not in (DEFAULTS[name], None):
+                parts.append(f"{name}{':' if name in ('order', 'task_text', 'search') else ''}{value}")
         return "-".join(filter(None, parts))
 
 
@@ -89,10 +94,13 @@ def _rows(value: Any) -> int | None:
     return None if count == "all" else int(count)
 
 
-def _task_text(value: str) -> str:
-    if value.lower() not in TASK_TEXTS:
-        raise unknown("task text", value, TASK_TEXTS)
-    return value.lower()
+def _one_of(noun: str, choices: Sequence[str]) -> Callable[[Any], str]:
+    def read(value: Any) -> str:
+        if str(value).lower() not in choices:
+            raise unknown(noun, str(value), choices)
+        return str(value).lower()
+
+    return read
 
 
 AXES: dict[str, Callable[[Any], Any]] = {
@@ -104,8 +112,9 @@ AXES: dict[str, Callable[[Any], Any]] = {
     "rows": _rows,
     "ratio": canonical_ratio,
     "order": lambda text: canonical_order(str(text)),
-    "task_text": lambda text: _task_text(str(text)),
+    "task_text": _one_of("task text", TASK_TEXTS),
     "fold": _whole_number("a fold", 0),
+    "search": _one_of("search", SEARCHES),
 }
 
 
@@ -134,6 +143,8 @@ def expand(study: str, axes: Mapping[str, Any], models: Sequence[ModelSpec]) -> 
 
 def _collapsed(case: Case) -> Case | None:
     shifts = [step.shift for step in parse_shift(case.shift)]
+    if not case.model.tuned:
+        case = replace(case, search=None)
     if case.shots in (0, "all"):
         case = replace(case, ratio=BALANCED, order="default")
     if not (regime := case.model.language):

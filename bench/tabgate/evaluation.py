@@ -11,19 +11,18 @@ from numpy.typing import NDArray
 
 from tabgate.case import Case
 from tabgate.context import RunContext
+from tabgate.data.catalog import Dataset
 from tabgate.data.shots import draw_shots
 from tabgate.data.splits import Split, split_method, split_table
-from tabgate.data.table import Table
+from tabgate.data.table import Table, array_digest, frame_digest
 from tabgate.data.tables import Tables
-from tabgate.engines.cache import CallCache
-from tabgate.engines.cached import CachedEngine, Progress, no_progress
+from tabgate.engines.cached import Progress, no_progress
 from tabgate.errors import AlreadyFailed, BudgetSpent, CannotRun, DataError, ModelUnavailable
 from tabgate.models.estimators import predict_with_estimator
 from tabgate.models.language import predict_with_language_model
-from tabgate.models.pool import ApiClients, Engines
+from tabgate.models.pool import Backends
 from tabgate.models.predictions import Predictions, Problem, concatenate
-from tabgate.models.specs import ModelSpec
-from tabgate.result import Caveat, Result, sample_of
+from tabgate.result import Background, Caveat, Result, sample_of
 from tabgate.settings import Settings
 from tabgate.shifts import NONE, apply_shift
 from tabgate.stats.metrics import measure
@@ -44,18 +43,14 @@ class Setup:
 
 
 class Evaluator:
-    """Turns cases into results. It holds what a run shares: the tables, the call cache and the engines."""
+    """Turns cases into results. It holds what a run shares: the tables, and what answers for the models."""
 
-    def __init__(self, settings: Settings, context: RunContext | None = None) -> None:
-        self.context = context or RunContext()
+    def __init__(self, settings: Settings, context: RunContext | None = None, backends: Backends | None = None) -> None:
+        self.backends = backends or Backends(settings, context or RunContext())
+        self.calls, self.context = self.backends.calls, self.backends.calls.context
         self.tables = Tables(settings, self.context.run_id)
-        self.calls = CallCache(settings.cache_dir, self.context)
-        self.engines = Engines(self.calls)
-        self.api_clients = ApiClients(self.calls, settings.root / ".env")
+        self._search_steps = settings.search_steps
         self._failures: dict[str, str] = {}
-
-    def engine_for(self, model: ModelSpec) -> CachedEngine:
-        return (self.engines if model.provider == "hf" else self.api_clients)[model]
 
     def set_up(self, case: Case) -> Setup:
         table, seed = self.tables.load(case.dataset), case.seed or 0
@@ -64,10 +59,11 @@ class Evaluator:
         intact = Split(table.description, train, examples, test)
         splits = apply_shift(case.shift, intact, seed)
 
+        steps = getattr(self._search_steps, case.search) if case.search else 0
+
         def problem(split: Split) -> Problem:
-            return Problem(
-                split.description, split.examples, split.test.features, seed, case.serializer, case.task_text
-            )
+            test = split.test.features
+            return Problem(split.description, split.examples, test, seed, case.serializer, case.task_text, steps)
 
         paired = case.shift != NONE and all(_same_questions(split, intact) for split in splits)
         caveats = _data_caveats(table, shortfall)
@@ -97,9 +93,7 @@ class Evaluator:
             raise AlreadyFailed(str(error)) from None
 
     def close(self) -> None:
-        self.engines.close()
-        self.api_clients.close()
-        self.calls.close()
+        self.backends.close()
 
     def _evaluate(self, case: Case, progress: Progress) -> Result:
         setup = self.set_up(case)
@@ -112,15 +106,15 @@ class Evaluator:
         metrics = measure(task, sample_of(rows, labels, predictions.arrays(), predictions.provenance))
         provenance = {
             "data": setup.table.fingerprint,
-            "test_rows": short_digest([rows.tolist(), labels.tolist()]),
-            "examples": short_digest([split.examples.features.index.tolist() for split in setup.splits]),
+            "test_rows": short_digest([array_digest(rows), array_digest(labels), *_shifted_values(case, setup)]),
+            "examples": short_digest([array_digest(split.examples.features.index) for split in setup.splits]),
             "split": split_method(setup.table),
             "tabgate": VERSION,
             **predictions.provenance,
         }
         caveats = [*setup.caveats, *(Caveat(case.model.name, *warning) for warning in predictions.warnings.items())]
-        examples, features = len(setup.splits[0].examples), setup.table.features
-        return Result(case, task, examples, rows, labels, predictions, metrics, provenance, tuple(caveats), features)
+        examples, about = len(setup.splits[0].examples), (setup.table.features, _background(case, setup.table.dataset))
+        return Result(case, task, examples, rows, labels, predictions, metrics, provenance, tuple(caveats), *about)
 
     def _with_intact(
         self, case: Case, shifted: Predictions, problem: Problem, rows: NDArray[np.int64], progress: Progress
@@ -138,7 +132,19 @@ class Evaluator:
     def _predict(self, case: Case, problem: Problem, progress: Progress) -> Predictions:
         if not (regime := case.model.language):
             return predict_with_estimator(case.model, problem, self.calls)
-        return predict_with_language_model(self.engine_for(case.model), problem, regime, progress)
+        return predict_with_language_model(self.backends.engine_for(case.model), problem, regime, progress)
+
+
+def _shifted_values(case: Case, setup: Setup) -> list[str]:
+    """In float32, since the last digits of what a shift computes may depend on the machine."""
+    frames = (split.test.features for split in setup.splits if case.shift != NONE)
+    return [frame_digest(frame.astype(dict.fromkeys(frame.select_dtypes("number"), "float32"))) for frame in frames]
+
+
+def _background(case: Case, dataset: Dataset) -> Background:
+    family, regime = "mlp" if dataset.network else "llm" if dataset.recipe else "real", case.model.language
+    level = dataset.network[0] if dataset.network else None
+    return Background(family, level, dataset.published, regime.cutoff if regime else None)
 
 
 def _same_questions(shifted: Split, intact: Split) -> bool:
@@ -149,12 +155,15 @@ def _same_questions(shifted: Split, intact: Split) -> bool:
 
 
 def _data_caveats(table: Table, shortfall: str) -> list[Caveat]:
-    dataset, notes = table.dataset, {}
+    dataset, notes = table.dataset, dict(table.notes)
     if shortfall:
         notes[shortfall] = shortfall
     if dataset.leaks:
         names = ", ".join(dataset.rename.get(name, name) for name in dataset.leaks)
-        notes["leak"] = f"the target can be read off {names}, kept so that figures compare with published ones"
+        notes["known leak"] = (
+            f"the target can be read off {names}"
+            + ", kept so that figures compare with published ones" * bool(dataset.suite)
+        )
     if dataset.source.startswith("openml-task") and not table.folds:
         notes["split"] = f"{table.origin} comes without the OpenML task's folds, so other rows are tested"
     return [Caveat(dataset.name, kind, text) for kind, text in notes.items()]

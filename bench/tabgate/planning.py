@@ -46,7 +46,7 @@ def _add(entry: ModelPlan, evaluator: Evaluator, case: Case, seen: set[str]) -> 
     setup = evaluator.set_up(case)
     if not (regime := case.model.language):
         return
-    cached, entry.requests = evaluator.engine_for(case.model), entry.requests or 0
+    cached, entry.requests = evaluator.backends.engine_for(case.model), entry.requests or 0
     engine, entry.remote = cached.engine, cached.remote
     for problem in filter(None, [*setup.problems, setup.intact]):
         asked = questions_for(problem, regime)

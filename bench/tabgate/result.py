@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +37,15 @@ class Caveat(NamedTuple):
     text: str
 
 
+class Background(NamedTuple):
+    """What places a table in its family. `cutoff` is the model's, and `level` an MLP-synthetic table's."""
+
+    family: str = "real"
+    level: int | None = None
+    published: str | None = None
+    cutoff: str | None = None
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
     """Each metric is also an attribute, as in `result.roc_auc`. `rows` are positions in the table.
@@ -55,6 +64,7 @@ class Result:
     provenance: Mapping[str, str]
     caveats: tuple[Caveat, ...] = ()
     features: pd.DataFrame | None = None
+    background: Background = field(default_factory=Background)
 
     @property
     def sample(self) -> Sample:
@@ -111,6 +121,7 @@ class Result:
             },
             "provenance": dict(self.provenance),
             "caveats": self.caveats,
+            "background": self.background._asdict(),
         }
 
     def arrays(self) -> dict[str, NDArray[Any]]:
@@ -134,4 +145,5 @@ class Result:
             },
             provenance=summary["provenance"],
             caveats=tuple(Caveat(*caveat) for caveat in summary["caveats"]),
+            background=Background(**summary["background"]),
         )

@@ -48,12 +48,20 @@ class Thresholds(Declaration):
     min_label_mass: float = Field(default=0.02, ge=0, le=1)
 
 
+class SearchSteps(Declaration):
+    """How many settings a tuned baseline tries in each profile."""
+
+    quick: int = Field(default=8, ge=0, le=1000)
+    full: int = Field(default=25, ge=0, le=1000)
+
+
 class Settings(Declaration):
     root: Path = Field(default_factory=Path.cwd)
     data_dirs: tuple[Path, ...] = ()
     models: dict[str, str] = {}
     datasets: dict[str, dict[str, Any]] = {}
     gate: Thresholds = Thresholds()
+    search_steps: SearchSteps = SearchSteps()
 
     @property
     def data_folders(self) -> list[Path]:

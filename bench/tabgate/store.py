@@ -34,7 +34,8 @@ class Shard(NamedTuple):
 class Store:
     """A result is its `Result.summary()` with a `verdict`, and its packed arrays. A gap is a `case` with a `reason`.
 
-    Both say whether their test `failed`. A gap keeps an earlier result of its case, with the verdict `outdated`.
+    Both say `when` their test ran and whether it `failed`.
+    A gap keeps an earlier result of its case, with the verdict `outdated`.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -89,9 +90,8 @@ class Store:
     def is_empty(self) -> bool:
         return not list(self._select("SELECT 1 FROM results LIMIT 1"))
 
-    def summaries(self, by_age: bool = False) -> list[Summary]:
-        query = f"SELECT summary FROM results ORDER BY {'rowid' if by_age else 'key'}"
-        return [json.loads(summary) for (summary,) in self._select(query)]
+    def summaries(self) -> list[Summary]:
+        return [json.loads(summary) for (summary,) in self._select("SELECT summary FROM results ORDER BY key")]
 
     def gaps(self) -> list[Summary]:
         return [json.loads(summary) for (summary,) in self._select("SELECT summary FROM gaps ORDER BY key")]

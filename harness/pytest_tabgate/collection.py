@@ -6,10 +6,11 @@ from pytest_tabgate.grids import MARKER, Grid
 from pytest_tabgate.options import options_of, selects_nothing
 from tabgate.case import AXES, MAIN_STUDY, Case, expand
 from tabgate.errors import UsageError
+from tabgate.gate.unused import Studies
 from tabgate.registry import unknown
 
 STUDIES = pytest.StashKey[dict[str, str]]()
-GRIDS = pytest.StashKey[dict[str, Grid]]()
+GRIDS = pytest.StashKey[Studies]()
 BAD_GRID = pytest.StashKey[bool]()
 EMPTY_STUDIES = pytest.StashKey[list[str]]()
 
@@ -37,12 +38,18 @@ def _cases(metafunc: pytest.Metafunc, grid: Grid) -> list[Case]:
         raise UsageError(f"{first} has the same name, and the two would share their goldens; rename one")
     if "case" not in metafunc.fixturenames:
         raise UsageError("a study takes at least one of the fixtures case and result")
-    if strangers := sorted({*grid.full, *grid.fixed} - set(AXES)):
+    if "golden" in metafunc.fixturenames and function.get_closest_marker("parametrize"):
+        raise UsageError("a case has one golden and one verdict; in place of parametrize, call golden.check in a loop")
+    if strangers := sorted({*grid.full, *grid.for_estimators, *grid.fixed} - set(AXES)):
         raise unknown("axis", strangers[0], AXES, "Models are chosen with --model." * (strangers[0] == "model"))
-    metafunc.config.stash.setdefault(GRIDS, {})[study] = grid
+    metafunc.config.stash.setdefault(GRIDS, Studies()).grids[study] = grid.axes
     if grid.fixed & set(options.axes):
         return []
-    cases = expand(study, {**grid.axes(options.profile), **options.axes}, options.models)
+    cases = [
+        case
+        for model in options.models
+        for case in expand(study, {**grid.axes(options.profile, model), **options.axes}, [model])
+    ]
     if not cases:
         metafunc.config.stash.setdefault(EMPTY_STUDIES, []).append(study)
     return cases

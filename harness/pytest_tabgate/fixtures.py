@@ -63,7 +63,7 @@ class GoldenCheck:
 @pytest.fixture(scope="session")
 def _tabgate_evaluator(pytestconfig: pytest.Config) -> Iterator[Evaluator]:
     with closing(Evaluator(options_of(pytestconfig).settings, context_of(pytestconfig))) as evaluator:
-        pytestconfig.stash[WALLET] = evaluator.api_clients.wallet
+        pytestconfig.stash[WALLET] = evaluator.backends.api_clients.wallet
         yield evaluator
 
 
@@ -75,13 +75,13 @@ def _tabgate_goldens(pytestconfig: pytest.Config) -> Goldens:
 @pytest.fixture(scope="session")
 def engines(_tabgate_evaluator: Evaluator) -> Engines:
     """The run's local engines by model spec, each loaded on first use: `engines["smollm2-135m"].score(...)`."""
-    return _tabgate_evaluator.engines
+    return _tabgate_evaluator.backends.engines
 
 
 @pytest.fixture(scope="session")
 def api_clients(_tabgate_evaluator: Evaluator) -> ApiClients:
     """The run's API engines by model spec, within its budget: `api_clients["gpt-4o-mini"].generate(...)`."""
-    return _tabgate_evaluator.api_clients
+    return _tabgate_evaluator.backends.api_clients
 
 
 @pytest.fixture

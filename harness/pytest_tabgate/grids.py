@@ -6,6 +6,9 @@ from typing import Any
 
 import pytest
 
+from tabgate.case import DEFAULTS, read_axis
+from tabgate.models.specs import ModelSpec
+
 MARKER = "tabgate_grid"
 
 
@@ -14,16 +17,27 @@ class Grid:
     quick: Mapping[str, Any]
     full: Mapping[str, Any]
     fixed: frozenset[str]
+    for_estimators: Mapping[str, Any]
 
-    def axes(self, profile: str) -> Mapping[str, Any]:
-        return self.full if profile == "full" else self.quick
+    def axes(self, profile: str, model: ModelSpec) -> Mapping[str, Any]:
+        axes = {"search": "full", **self.full} if profile == "full" else dict(self.quick)
+        for axis, more in ({} if model.is_language_model else self.for_estimators).items():
+            axes[axis] = [*read_axis(axis, axes.get(axis, DEFAULTS[axis])), *read_axis(axis, more)]
+        return axes
 
 
-def grid(*, full: Mapping[str, Any] | None = None, fixed: Iterable[str] = (), **axes: Any) -> pytest.MarkDecorator:
+def grid(
+    *,
+    full: Mapping[str, Any] | None = None,
+    fixed: Iterable[str] = (),
+    for_estimators: Mapping[str, Any] | None = None,
+    **axes: Any,
+) -> pytest.MarkDecorator:
     """Run a test for every combination of the axes, and for every `--model`.
 
     The axes are `dataset`, `serializer`, `shots`, `seed` and `shift`, and the settings `rows`, `ratio`, `order`,
-    `task_text` and `fold`. Each takes one value or a list. `full` holds the axes that `--bench-profile full` replaces.
+    `task_text`, `fold` and `search`. Each takes one value or a list. `full` holds the axes that `--bench-profile full`
+    replaces, and `for_estimators` further values that language models do not get.
     An option that would replace an axis named in `fixed` leaves the study out.
 
     >>> @grid(dataset=["compas", "vote"], shots=[0, 4], rows=256, full={"shots": [0, 4, 16, 64], "rows": "all"})
@@ -31,4 +45,5 @@ def grid(*, full: Mapping[str, Any] | None = None, fixed: Iterable[str] = (), **
     ...     golden.check(result, "roc_auc")
     """
     names = frozenset([fixed] if isinstance(fixed, str) else fixed)
-    return getattr(pytest.mark, MARKER)(Grid(axes, axes | dict(full or {}), names))  # type: ignore[no-any-return]
+    study = Grid(axes, axes | dict(full or {}), names, dict(for_estimators or {}))
+    return getattr(pytest.mark, MARKER)(study)  # type: ignore[no-any-return]

@@ -1,6 +1,7 @@
 """The command line, checked before anything is collected."""
 
 import math
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,17 +11,25 @@ import pytest
 
 from pytest_tabgate.grids import MARKER
 from tabgate.case import read_axis
+from tabgate.data.own import declare_paths
 from tabgate.errors import TabgateError, UsageError
+from tabgate.migration.config import Config, read_config
 from tabgate.models.specs import DEFAULT_MODELS, ModelSpec, resolve_model, resolve_models
 from tabgate.project import GOLDEN_FOLDER, REPORTS_FOLDER, open_project
 from tabgate.settings import Settings
 
 AXIS_OPTIONS = {
-    "dataset": ("--bench-dataset", "catalog names, openml:ID or openml-task:ID"),
+    "dataset": ("--bench-dataset", "catalog names, files, folders, openml:ID or openml-task:ID"),
     "serializer": ("--bench-serializer", "serializers"),
     "shots": ("--bench-shots", "numbers of examples"),
     "seed": ("--bench-seeds", "seeds"),
     "shift": ("--bench-shift", "shifts"),
+}
+FILE_OPTIONS = {
+    "target": ("COLUMN", "The column to predict in your file. Default: label or target."),
+    "task": ("TEXT", "What a row of your file is and what to predict, for the prompt."),
+    "positive": ("CLASS", "The positive class of your file's target."),
+    "drop": ("A,B", "Columns of your file to leave out."),
 }
 
 
@@ -41,6 +50,7 @@ class Options:
     fresh: bool
     resume: bool
     budget: float | None
+    migrated: Config | None
     shard: tuple[int, int] | None
 
 
@@ -61,6 +71,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
     for axis, (option, what) in AXIS_OPTIONS.items():
         add(option, action="append", dest=f"bench_{axis}", metavar="A,B", help=f"Replace that axis with these {what}.")
+    for name, (metavar, about) in FILE_OPTIONS.items():
+        add(f"--bench-{name}", metavar=metavar, help=about)
+    add("--bench-config", metavar="FILE", help="Run an LLMTabBench config.yaml. Other options replace its parts.")
     add("--bench-rows", metavar="N|all", help="Cap the test rows at a fixed stratified subset.")
     add("--bench-golden", metavar="DIR", help=f"The folder of goldens. Default: {GOLDEN_FOLDER}.")
     add("--bench-dir", metavar="DIR", help=f"The folder of results and reports. Default: {REPORTS_FOLDER}.")
@@ -95,24 +108,23 @@ def is_worker(config: pytest.Config) -> bool:
 
 def _read(config: pytest.Config) -> Options:
     given, settings = config.option, open_project(config.rootpath)
-    axes = {}
-    for axis, (option, _) in AXIS_OPTIONS.items():
-        if (lists := getattr(given, f"bench_{axis}")) is not None:
-            axes[axis] = read_axis(axis, [value.strip() for value in ",".join(lists).split(",") if value.strip()])
-            if not axes[axis]:
-                raise UsageError(f"{option} names nothing")
-    if given.bench_rows is not None:
-        axes["rows"] = read_axis("rows", given.bench_rows)
+    here, migrated = config.invocation_params.dir, None
+    if given.bench_config:
+        migrated = read_config(here / Path(given.bench_config).expanduser(), with_datasets=not given.bench_dataset)
+        if migrated.gpus:
+            os.environ.setdefault("CUDA_VISIBLE_DEVICES", migrated.gpus)
+    axes = (migrated.axes if migrated else {}) | _axes(config)
+    models = given.bench_models or (migrated.models if migrated else DEFAULT_MODELS)
 
     def folder(written: str | None, default: str) -> Path:
-        path = config.invocation_params.dir / Path(written).expanduser() if written else settings.root / default
+        path = here / Path(written).expanduser() if written else settings.root / default
         if path.exists() and not path.is_dir():
             raise UsageError(f"{path} is not a folder")
         return path
 
     return Options(
         settings=settings,
-        models=resolve_models(given.bench_models or DEFAULT_MODELS),
+        models=resolve_models(models),
         written={resolve_model(text).name: text for text in given.bench_models or ()},
         axes=axes,
         profile=given.bench_profile or "quick",
@@ -124,8 +136,31 @@ def _read(config: pytest.Config) -> Options:
         fresh=given.bench_fresh,
         resume=given.bench_resume,
         budget=None if given.bench_budget is None else _dollars(given.bench_budget),
+        migrated=migrated,
         shard=None if given.bench_shard is None else _shard(given.bench_shard),
     )
+
+
+def _axes(config: pytest.Config) -> dict[str, list[Any]]:
+    given, axes = config.option, {}
+    fields: dict[str, Any] = {name: text for name in FILE_OPTIONS if (text := getattr(given, f"bench_{name}"))}
+    if "drop" in fields:
+        fields["drop"] = _listed([fields["drop"]])
+    datasets = declare_paths(filter(str.strip, given.bench_dataset or ()), config.invocation_params.dir, fields)
+    for axis, (option, _) in AXIS_OPTIONS.items():
+        if (lists := getattr(given, f"bench_{axis}")) is not None:
+            axes[axis] = read_axis(axis, datasets if axis == "dataset" else _listed(lists))
+            if not axes[axis]:
+                raise UsageError(f"{option} names nothing")
+    if given.bench_rows is not None:
+        axes["rows"] = read_axis("rows", given.bench_rows)
+    if given.bench_config and given.bench_profile:
+        axes["search"] = [given.bench_profile]
+    return axes
+
+
+def _listed(lists: list[str]) -> list[str]:
+    return [value.strip() for value in ",".join(lists).split(",") if value.strip()]
 
 
 def _dollars(text: str) -> float:
@@ -144,7 +179,7 @@ def _shard(text: str) -> tuple[int, int]:
 def selects_nothing(config: pytest.Config) -> bool:
     """Whether the command names no path, model, axis or other choice of what to run."""
     ours = ["bench_models", "bench_profile", "bench_rows", "bench_update", "bench_fresh", "bench_strict"]
-    ours += ["bench_plan", "bench_shard", "bench_budget", "bench_resume", "bench_prune"]
+    ours += ["bench_plan", "bench_shard", "bench_budget", "bench_resume", "bench_prune", "bench_config"]
     theirs = ["keyword", "markexpr", "deselect", "lf", "collectonly"]
     names = [*ours, *(f"bench_{axis}" for axis in AXIS_OPTIONS), *theirs]
     named = config.args_source == pytest.Config.ArgsSource.ARGS

@@ -13,7 +13,6 @@ from pytest_tabgate.options import options_of
 from tabgate.case import Case
 from tabgate.engines.api.wallet import Wallet
 from tabgate.gate.pooled import share_of
-from tabgate.gate.unused import options_beyond
 from tabgate.gate.verdicts import VERDICTS, Verdict
 from tabgate.result import Result
 from tabgate.storage import pack_arrays
@@ -56,21 +55,21 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
     else:
         return report
     # As one string, since xdist cannot send NumPy's types.
-    setattr(report, ATTRIBUTE, json.dumps([summary, arrays]))
+    setattr(report, ATTRIBUTE, json.dumps([summary | {"when": report.stop}, arrays]))
     # JUnit reads them off the teardown's report, which is yet to be made.
     item.user_properties += case_properties(summary)
     return report
 
 
 def _judged(item: pytest.Item, case: Case, verdicts: list[Verdict], report: pytest.TestReport) -> Summary:
-    options = options_of(item.config)
-    grid = item.config.stash[GRIDS][case.study].axes(options.profile)
+    options, studies = options_of(item.config), item.config.stash[GRIDS]
     return {
         "verdict": _verdict(verdicts, report),
         "failed": report.failed,
         "checks": [verdict.record() for verdict in verdicts],
         "notes": list(dict.fromkeys(note for verdict in verdicts for note in verdict.notes)),
-        "options": options_beyond(case, options.axes, grid) if options.update else {},
+        "options": studies.options_beyond(case, options.axes, options.profile) if options.update else {},
+        "test_file": item.nodeid.partition("::")[0],
     }
 
 

@@ -13,7 +13,6 @@ from pytest_tabgate.recording import RUN
 from pytest_tabgate.workers import golden_copies
 from tabgate.errors import StorageError
 from tabgate.gate.goldens import Goldens, Listing
-from tabgate.gate.unused import find_unused
 from tabgate.reports.notes import counted
 
 OUTPUT = "tabgate_unused"
@@ -29,18 +28,24 @@ class Pruner:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._unused: list[Listing] = []
+        self._collected: set[str] = set()
         self._all_imported = True
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        self._collected.add(str(report.nodeid))
         self._all_imported &= report.passed
 
     def pytest_collection_finish(self) -> None:
         config, options = self._config, options_of(self._config)
-        if not (grids := config.stash.get(GRIDS, {})):
+        if not (studies := config.stash.get(GRIDS, None)):
             return
-        studies = {study: [grid.quick, grid.full] for study, grid in grids.items()}
+        # After less than the whole suite, a study may only have moved to another file.
+        whole = self._all_imported and _whole_suite(config)
         goldens = Goldens(options.golden_dir, golden_copies(config))
-        self._unused = find_unused(goldens, options.models, studies, self._all_imported and _whole_suite(config))
+        self._unused = studies.unused(
+            (listed for model in options.models for listed in goldens.listing(model.name)),
+            gone=lambda file: whole and (file in self._collected or not (config.rootpath / file).exists()),
+        )
         getattr(config, "workeroutput", {})[OUTPUT] = json.dumps(list(map(asdict, self._unused)))
 
     @pytest.hookimpl(optionalhook=True)
@@ -68,7 +73,6 @@ class Pruner:
 
 
 def _whole_suite(config: pytest.Config) -> bool:
-    """Whether a study that was not collected does not exist."""
     if any(config.getoption(name, None) for name in ("ignore", "ignore_glob", "lf")):
         return False
     named = [(config.invocation_params.dir / argument).resolve() for argument in config.args]

@@ -14,11 +14,12 @@ from tabgate.errors import StorageError
 from tabgate.gate.goldens import Goldens
 from tabgate.gate.pooled import Pools, takes_part
 from tabgate.gate.snapshot import Golden
+from tabgate.migration.tree import exportable, write_tree
 from tabgate.reports import pooled_over, write_reports
 from tabgate.reports.notes import counted
 from tabgate.reports.pull_request import gate_summary, publish
 from tabgate.storage import unpack_arrays
-from tabgate.store import Store
+from tabgate.store import Store, Summary
 
 STORE = pytest.StashKey[Store]()
 RUN = pytest.StashKey[Run]()
@@ -59,7 +60,8 @@ class Recorder:
         self._only_report = only_report
         self._accepted: list[tuple[Case, Golden]] = []
         self._pools = Pools()
-        self._run = session.config.stash[RUN] = Run()
+        self._places: dict[tuple[str, ...], int] = {}
+        self._run = session.config.stash[RUN] = Run(warnings=options.migrated.warnings if options.migrated else [])
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
@@ -79,7 +81,8 @@ class Recorder:
                 self._run.gaps.append(summary)
                 self._store.put_gap(summary)
                 return
-            self._run.summaries.append(summary)
+            if not self._is_news(summary):
+                return
             if summary["verdict"] == "updated":
                 self._accepted.append(Golden.accepted(summary, unpack_arrays(arrays)))
             elif takes_part(summary):
@@ -89,11 +92,24 @@ class Recorder:
             self._run.errors.append(str(error))
             self._session.shouldfail = "results cannot be stored"
 
+    def _is_news(self, summary: Summary) -> bool:
+        """A parametrized test meets one case several times. That is one result, which fails if any of them does."""
+        summaries, case = self._run.summaries, summary["case"]
+        place = self._places.setdefault((case["study"], case["case_id"], case["model"]), len(summaries))
+        if place < len(summaries) and (summaries[place]["failed"] or not summary["failed"]):
+            return False
+        summaries[place : place + 1] = [summary]
+        return True
+
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         run, limits = self._run, self._options.settings.gate
         try:
             if self._accepted:
                 run.goldens = Goldens(self._options.golden_dir).update(self._accepted)
+            if (migrated := self._options.migrated) and write_tree(
+                self._store, exportable(run.summaries), migrated.layout
+            ):
+                run.exports = [migrated.layout.results, migrated.layout.probabilities]
             if self._only_report:
                 run.summaries, run.gaps = self._store.summaries(), self._store.gaps()
                 run.pooled = pooled_over(self._store, run.summaries, limits)

@@ -10,7 +10,17 @@ from tabulate import tabulate
 from tabgate.engines.api.wallet import Receipt
 from tabgate.gate.pooled import Pooled
 from tabgate.gate.verdicts import VERDICTS
-from tabgate.reports.notes import caveat_lines, count_verdicts, counted, gap_lines, gate_lines, printable, verdict_line
+from tabgate.reports import families
+from tabgate.reports.notes import (
+    caveat_lines,
+    count_verdicts,
+    counted,
+    gap_lines,
+    gate_lines,
+    printable,
+    uncounted_lines,
+    verdict_line,
+)
 from tabgate.reports.scores import Line, score_lines
 from tabgate.store import Summary
 
@@ -26,25 +36,34 @@ class Run:
     pooled: list[Pooled] = field(default_factory=list)
     shard: tuple[int, int] | None = None
     unused: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     receipt: Receipt = field(default_factory=Receipt)
     missing_folder: Path | None = None
     goldens: list[Path] | None = None
+    exports: list[Path] = field(default_factory=list)
     reports: list[Path] = field(default_factory=list)
 
 
 def write_summary(terminal: pytest.TerminalReporter, run: Run, stored: bool) -> None:
-    if not (run.summaries or run.gaps or run.errors or run.receipt.requests or run.unused):
+    if not (run.summaries or run.gaps or run.errors or run.receipt.requests or run.unused or run.warnings):
         return
     terminal.section("tabgate: stored results" if stored else "tabgate")
     if run.summaries:
         _write_scores(terminal, score_lines(run.summaries))
+        _write_families(terminal, run.summaries)
     write_notes(terminal, "loss", gate_lines(run.summaries), "yellow")
     part = ", in this shard alone; tabgate merge tests them all" * bool(run.shard)
     for found in run.pooled:
         write_notes(terminal, "pooled", [found.line + part], COLOURS.get(found.verdict))
+    write_notes(terminal, "note", caveat_lines(run.summaries, notes=True), None)
     missing = [f"there is no golden folder {run.missing_folder}"] if run.missing_folder else []
-    write_notes(terminal, "warning", [*missing, *caveat_lines(run.summaries)], "yellow")
+    write_notes(
+        terminal,
+        "warning",
+        [*run.warnings, *missing, *uncounted_lines(run.summaries), *caveat_lines(run.summaries)],
+        "yellow",
+    )
     write_notes(terminal, "no result", gap_lines(run.gaps), "yellow")
     write_notes(terminal, "unused", run.unused, "yellow")
     write_notes(terminal, "error", list(dict.fromkeys(run.errors)), "red")
@@ -57,6 +76,8 @@ def write_summary(terminal: pytest.TerminalReporter, run: Run, stored: bool) -> 
         terminal.line(f"API: {counted(receipt.requests, 'new request')}, {spent}.")
     if run.goldens is not None:
         terminal.line(f"Goldens: {counted(len(run.goldens), 'file')} changed.")
+    if run.exports:
+        terminal.line(f"In LLMTabBench's layout: {', '.join(map(_shortest, run.exports))}")
     if run.reports:
         terminal.line(f"Reports: {', '.join(map(_shortest, run.reports))}")
 
@@ -82,6 +103,13 @@ def _write_scores(terminal: pytest.TerminalReporter, lines: Sequence[Line]) -> N
         "mean ± std over seeds [95% interval over test rows]"
         + "; mass: probability of the labels" * ("mass" in lines[0])
     )
+
+
+def _write_families(terminal: pytest.TerminalReporter, summaries: Sequence[Summary]) -> None:
+    scores = families.table_scores(summaries)
+    if len(scores) and scores["family"].nunique() > 1:
+        table = tabulate(families.family_lines(scores), headers="keys", disable_numparse=True)
+        terminal.line(f"\n{table}\n{families.LEGEND}")
 
 
 def write_notes(terminal: pytest.TerminalReporter, kind: str, notes: Sequence[str], colour: str | None) -> None:

@@ -1,13 +1,13 @@
-import numpy as np
 import pandas as pd
 import pytest
 
 from tabgate import register_dataset, suite
 from tabgate.data.catalog import DATASETS, Dataset
+from tabgate.data.raw import RawTable
 from tabgate.data.splits import Rows
-from tabgate.data.table import RawTable, build_table
+from tabgate.data.table import build_table
 from tabgate.data.tables import Tables
-from tabgate.errors import DataError, DataUnavailable, UsageError
+from tabgate.errors import DataUnavailable, UsageError
 from tabgate.prompts.layout import row_prompts
 from tabgate.settings import Settings
 
@@ -43,50 +43,6 @@ def test_declared_leaks_do_give_the_target_away(tables, name):
     table = tables.load(name)
     leaks = [table.dataset.rename.get(column, column) for column in table.dataset.leaks]
     assert table.features.assign(y=table.target).groupby(leaks).y.nunique().max() == 1
-
-
-def test_a_file_is_read_into_numbers_text_and_class_indices(tmp_path):
-    table = load(tmp_path, CLEAN)
-    np.testing.assert_array_equal(table.features.age, [31, 45.5, np.nan])
-    assert table.features.city.fillna("-").tolist() == ["Oslo", "-", "Lima"]
-    assert table.target.tolist() == [1, 0, 0]
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        CLEAN.replace(",", ";"),
-        CLEAN.replace(",", "\t"),
-        CLEAN.replace(",", ", "),
-        CLEAN.replace("\n", "\r\n"),
-        "\ufeff" + CLEAN,
-        "Customers, spring\n\n" + CLEAN,
-        CLEAN.replace("\n", "\n\n") + ",,\n",
-        CLEAN.replace("left", "LEFT").replace("yes", "Yes"),
-        CLEAN.replace("\n,Lima", "\nNA,Lima"),
-        ",age,city,left\n0,31,Oslo,yes\n1,45.5,,no\n2,,Lima,no\n",
-    ],
-)
-def test_a_file_as_people_save_it_gives_the_same_table(tmp_path, text):
-    assert load(tmp_path, text).fingerprint == load(tmp_path, CLEAN).fingerprint
-
-
-@pytest.mark.parametrize(
-    ("text", "fields", "message"),
-    [
-        (CLEAN, {"target": "gone"}, "no header names the target column 'gone'"),
-        (CLEAN, {"shape": [4, 2]}, "expected 4 rows of 2 features, found 3 of 2"),
-        (CLEAN.replace("yes", ""), {}, "the target left is missing in data row 1"),
-        (CLEAN.replace("city", "age"), {}, "'age' appears twice"),
-        (CLEAN.replace("45.5", '"45,5"'), {"features": {"age": ""}}, "data row 2 has '45,5'"),
-        (CLEAN.replace(",", ";").replace(".", ","), {}, "data row 2 has '45,5'; if it holds categories"),
-        (CLEAN.replace("Lima", "Malmö").encode("cp1252"), {}, "it is not UTF-8"),
-        (CLEAN.replace("yes", "no"), {}, "one class only"),
-    ],
-)
-def test_a_wrong_file_is_refused_with_its_cause(tmp_path, text, fields, message):
-    with pytest.raises(DataError, match=message):
-        load(tmp_path, text, **fields)
 
 
 def test_pandas_dtypes_change_neither_fingerprint_nor_prompts():

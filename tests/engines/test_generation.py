@@ -16,7 +16,7 @@ LETTERS = list("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ")
 
 def written(evaluator, folder, generation, prompts=PROMPTS, labels=(), device="cpu"):
     """Past the cache."""
-    engine = evaluator.engines[f"hf:{folder},engine=transformers,dtype=float32,device={device}"].engine
+    engine = evaluator.backends.engines[f"hf:{folder},engine=transformers,dtype=float32,device={device}"].engine
     return [reply for _, reply in sorted(engine.generate(prompts, labels, generation), key=lambda pair: pair[0])]
 
 
@@ -47,7 +47,7 @@ def test_texts_and_scores_equal_those_of_plain_generation(evaluator, tmp_path, m
 
 
 def test_the_shared_start_is_computed_once_and_rows_advance_together(evaluator, tiny_llama):
-    engine, counts = evaluator.engines[f"hf:{tiny_llama},engine=transformers"].engine, []
+    engine, counts = evaluator.backends.engines[f"hf:{tiny_llama},engine=transformers"].engine, []
     engine.network.model.get_input_embeddings().register_forward_hook(lambda _, ids, __: counts.append(ids[0].numel()))
     list(engine.generate(PROMPTS, (), Generation(max_tokens=4)))
     encoded = [tuple(ids) for ids in engine.model.encoder().encode(PROMPTS)]
@@ -63,7 +63,7 @@ def test_a_sampled_reply_depends_on_its_seed_and_not_on_its_batch(evaluator, tin
 
 
 def test_samples_follow_the_tempered_distribution_and_scores_stay_untempered(evaluator, tiny_llama):
-    engine = evaluator.engines[f"hf:{tiny_llama},engine=transformers"].engine
+    engine = evaluator.backends.engines[f"hf:{tiny_llama},engine=transformers"].engine
     logits = torch.full([261], -50.0)
     zero, one = engine.model.tokenizer.convert_tokens_to_ids(["0", "1"])
     logits[zero], logits[one] = 0.0, 0.5

@@ -77,7 +77,7 @@ def test_smollm2_log_odds_equal_a_plain_forward_pass(evaluator):
     case = make_case("smollm2-135m,dtype=float32", dataset="iris", serializer="feat_val", shots=3, rows=4)
     prompts, labels = prompts_of(evaluator, case), ["0", "1", "2"]
     expected = plainly("HuggingFaceTB/SmolLM2-135M-Instruct", prompts, labels)
-    logprobs = np.array([reply.logprobs for reply in evaluator.engines[case.model].score(prompts, labels)])
+    logprobs = np.array([reply.logprobs for reply in evaluator.backends.engines[case.model].score(prompts, labels)])
     np.testing.assert_allclose(np.diff(logprobs), np.diff(expected), atol=1e-4, rtol=0)
     assert evaluator.evaluate(case).label_mass == pytest.approx(np.exp(expected).sum(axis=1).mean(), abs=1e-4)
 

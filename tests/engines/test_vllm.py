@@ -74,7 +74,9 @@ def test_log_odds_agree_with_the_transformers_engine(compare, axes):
 
 def test_labels_of_several_tokens_agree(evaluators):
     found, expected = (
-        evaluator.engines[model].score([Prompt("", "What is 5 + 5? Give the number.")], ["1", "10", "11", "ten or so"])
+        evaluator.backends.engines[model].score(
+            [Prompt("", "What is 5 + 5? Give the number.")], ["1", "10", "11", "ten or so"]
+        )
         for evaluator, model in zip(evaluators, (VLLM, TRANSFORMERS), strict=True)
     )
     np.testing.assert_allclose(found[0].logprobs, expected[0].logprobs, atol=TOLERANCE)

@@ -53,7 +53,7 @@ def test_a_loss_must_be_over_the_floor_and_significant():
     assert verdict(make_result(scores_with(1.47)), own={"floor": 0.001}).name == "regressed"
     churned = verdict(make_result(scores_with(1.35, seed=3)))
     assert (churned.name, churned.fails, churned.comparison.drop.size > 0.01) == ("inconclusive", False, True)
-    assert f"could show is {churned.comparison.drop.detectable(0.025):.4f}" in churned.notes[0]
+    assert f"4 times in 5 is {churned.comparison.drop.detectable(0.025):.4f}" in churned.notes[0]
 
 
 def test_the_level_shrinks_with_the_number_of_checks():
@@ -164,3 +164,13 @@ def test_an_invalid_result_fails_even_in_an_update(result, reason, update):
 def test_a_metric_that_the_task_lacks_is_a_usage_error():
     with pytest.raises(UsageError, match="has no rmse, since its task is binary"):
         verdict(make_result(GOOD), metric="rmse")
+
+
+def test_an_update_on_other_rows_stores_no_constant_either():
+    assert verdict(make_result(np.zeros(400), provenance={"data": "other"}), update=True).name == "invalid"
+
+
+@pytest.mark.parametrize("where", ["smoker == True", "sex == 0", {"smoker": True}, {"sex": {0}}])
+def test_categories_are_matched_as_people_write_them(where):
+    people = pd.DataFrame({"smoker": ["true"] * 60 + ["false"] * 340, "sex": ["0"] * 60 + ["1"] * 340})
+    assert verdict(make_result(GOOD, features=people), None, "roc_auc", where).check.members.sum() == 60

@@ -154,3 +154,33 @@ def test_a_study_gates_on_a_subgroup_on_calibration_and_on_delta(project):
     case = next(iter(junit(project)[1].values()))
     assert {case[f"{name}.verdict"] for name in ("ece", "delta", "accuracy where `mean radius` > 14")} == {"ok"}
     assert "for each of this model's 4 checks" in project.run("--model", WORSE).text
+
+
+def test_a_parametrized_study_cannot_hide_a_failure(project):
+    study = "import pytest\nfrom pytest_tabgate import grid\n@pytest.mark.parametrize('least', [2, 0])\n"
+    study += "@grid(dataset='iris', shots=3)\ndef test_few_shot(result, least{}):\n    assert result.roc_auc > least"
+    project.write("cases/test_few_shot.py", study.format(""))
+    assert "1 case: 1 failed" in project.run("--model", GOOD, "--bench-report").text
+    assert project.results().verdict.tolist() == ["failed"]
+    project.write("cases/test_few_shot.py", study.format(", golden"))
+    assert "call golden.check in a loop" in project.run().text
+
+
+def test_a_check_that_the_goldens_do_not_count_is_warned_of(gated):
+    assert "do not know" not in gated.run("--model", GOOD).text
+    gated.study(axes=GRID, body="golden.check(result); golden.check(result, 'f1')")
+    assert "the goldens do not know of 4 checks" in gated.run("--model", GOOD).text
+
+
+def test_a_merge_refuses_shards_that_ran_different_models_under_one_name(gated, capsys):
+    for number, model in enumerate([GOOD, GOOD + ",C=1.01"], 1):
+        gated.run("--model", model, f"--bench-shard={number}/2", f"--bench-dir=part{number}")
+    assert main(["merge", "part1", "part2"]) == 1
+    assert "different models ran under the name prod" in capsys.readouterr().err
+
+
+def test_other_values_from_a_shift_make_a_golden_stale(project, monkeypatch):
+    project.study(axes='dataset="iris", shots=6, shift="scaling"')
+    project.run("--model", GOOD, "--bench-update")
+    monkeypatch.setattr("tabgate.shifts.transforms.DECIMALS", 1)
+    assert "1 stale" in project.run("--model", GOOD).text

@@ -59,3 +59,19 @@ def test_the_goldens_of_a_deleted_study_go_with_their_files(written):
     written.run(*MODEL, "cases", "--bench-prune")
     assert not (written.path / "golden/naive_argmax/other").exists()
     assert kept(written) == ["few_shot seed1", "few_shot seed3"]
+
+
+def test_a_study_outside_the_test_paths_and_a_renamed_kind_of_model_keep_their_goldens(written):
+    written.write(
+        "nightly/test_nightly.py", (written.path / "cases/test_other.py").read_text().replace("other", "nightly")
+    )
+    written.run(*MODEL, "nightly", "--bench-update")
+    before = written.goldens()
+    written.run(*MODEL, "--bench-prune")
+    written.run("--model", "naive_argmax=qwen3-8b", "--bench-prune", "-k", "nothing")
+    assert written.goldens() == before
+
+
+def test_a_case_that_a_grid_holds_is_written_alike_however_it_is_reached(written):
+    written.run(*MODEL, "--bench-update", "--bench-profile=full")
+    assert "0 files changed" in written.run(*MODEL, "--bench-update", "--bench-seeds=9").text

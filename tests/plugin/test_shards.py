@@ -33,7 +33,7 @@ def test_merged_shards_equal_one_run(project, merge):
     shard(project, 1, 2, "--bench-update", "-n", "2", subprocess=True)
     shard(project, 2, 2, "--bench-update")
     shutil.rmtree(project.path / "golden")
-    status, output = merge("part1", "part2", "--update")
+    status, output = merge("--update", "part1", "part2")
     assert (status, output.splitlines()[0]) == (0, "12 cases: 12 updated.")
     pd.testing.assert_frame_equal(project.results(), project.results("whole"))
     assert project.goldens() == goldens

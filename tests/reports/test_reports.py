@@ -13,7 +13,7 @@ from tabgate.store import Store
 
 
 def summaries(*results):
-    return [result.summary() | {"verdict": "ok", "notes": []} for result in results]
+    return [result.summary() | {"verdict": "ok", "notes": [], "when": 0} for result in results]
 
 
 @pytest.fixture

@@ -32,8 +32,12 @@ class Project:
         self.write("conftest.py", 'pytest_plugins = ["pytest_tabgate"]\n' + textwrap.dedent(code))
 
     def settings(self, toml, gate="min_label_mass = 0"):
-        """Random weights give the labels next to no probability, so that check is off unless a test wants it."""
-        sections = ['[tool.pytest.ini_options]\ntestpaths = ["cases"]', "[tool.tabgate]", textwrap.dedent(toml)]
+        """Random weights give the labels next to no probability, so that check is off unless a test wants it.
+
+        The search is left to the tests of tuning.
+        """
+        sections = ['[tool.pytest.ini_options]\ntestpaths = ["cases"]', "[tool.tabgate]", "search_steps.quick = 0"]
+        sections.append(textwrap.dedent(toml))
         self.write("pyproject.toml", "\n".join([*sections, "[tool.tabgate.gate]", gate]))
 
     def study(self, name="few_shot", axes=AXES, body="golden.check(result)"):

@@ -8,7 +8,7 @@ from pathlib import Path
 from tabulate import tabulate
 
 from tabgate.cli.sides import Side, open_sides
-from tabgate.errors import UsageError
+from tabgate.errors import ModelError, UsageError
 from tabgate.gate.checks import make_check
 from tabgate.gate.explanations import figure
 from tabgate.gate.matching import match
@@ -17,7 +17,7 @@ from tabgate.gate.snapshot import Golden
 from tabgate.gate.verdicts import Rules, Verdict, judge
 from tabgate.project import REPORTS_FOLDER
 from tabgate.reports.markup import escaped, table
-from tabgate.reports.notes import counted, printable, verdict_line
+from tabgate.reports.notes import counted, gap_lines, printable, verdict_line
 from tabgate.result import Result
 from tabgate.settings import Settings
 from tabgate.stats.metrics import METRICS
@@ -38,9 +38,13 @@ def declare(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace, settings: Settings) -> int:
     """Fails if B is worse."""
     metric = options.metric and METRICS.canonical(options.metric)
-    lines, notes, pools, failed = [], [], Pools(), False
+    lines, notes, pools = [], [], Pools()
     with ExitStack() as stack:
         old, new = sides = open_sides([options.a, options.b], options.dir or settings.root / REPORTS_FOLDER, stack)
+        notes += [f"no result in B: {line}" for line in gap_lines(new.gaps)]
+        failed = any(gap["failed"] for gap in new.gaps)
+        if not new.summaries:
+            raise ModelError(f"B has no result: {gap_lines(new.gaps)[0]}")
         pairs = _pairs(old, new, metric)
         for before, after in pairs:
             reference, result = old.result(before), new.result(after)

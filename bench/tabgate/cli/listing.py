@@ -17,7 +17,15 @@ def _datasets() -> list[list[str]]:
     for name, dataset in DATASETS.entries.items():
         task = "regression" if dataset.regression else f"{len(dataset.classes)} classes" if dataset.classes else ""
         shape = [str(size) for size in dataset.shape or ("", "")]
-        lines.append([name, task, *shape, dataset.source or "a data folder", "yes" if dataset.leaks else ""])
+        lines.append(
+            [
+                name,
+                task,
+                *shape,
+                str(dataset.source or dataset.file or ("a recipe" if dataset.recipe else "a data folder")),
+                "yes" if dataset.leaks else "",
+            ]
+        )
     return lines
 
 

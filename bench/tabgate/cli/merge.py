@@ -29,11 +29,10 @@ def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--update",
         "--bench-update",
-        nargs="?",
-        const=GOLDEN_FOLDER,
-        metavar="DIR",
-        help=f"also write the goldens that the shards accepted under --bench-update (default: {GOLDEN_FOLDER})",
+        action="store_true",
+        help="also write the goldens that the shards accepted under --bench-update",
     )
+    parser.add_argument("--golden", "--bench-golden", type=Path, help=f"where to write them (default: {GOLDEN_FOLDER})")
 
 
 def run(options: argparse.Namespace, settings: Settings) -> int:
@@ -50,7 +49,7 @@ def run(options: argparse.Namespace, settings: Settings) -> int:
         lines += [f"pooled: {found.explanation(ACCEPT) if found.fails else found.line}" for found in pooled]
         print(printable("\n".join(lines)))
         if options.update:
-            folder = settings.root / GOLDEN_FOLDER if options.update == GOLDEN_FOLDER else Path(options.update)
+            folder = options.golden or settings.root / GOLDEN_FOLDER
             changed = Goldens(folder).update(starmap(Golden.accepted, joined.entries(_accepted(summaries))))
             print(f"Goldens: {counted(len(changed), 'file')} changed.")
         if not joined.is_empty():
@@ -69,10 +68,10 @@ def run(options: argparse.Namespace, settings: Settings) -> int:
 
 def _mixed_models(summaries: list[Summary]) -> list[str]:
     """Halves of two models would make no pooled test of either."""
-    weights: dict[tuple[str, str], set[str]] = defaultdict(set)
+    models: dict[str, set[tuple[str, str]]] = defaultdict(set)
     for summary in filter(takes_part, summaries):
-        weights[summary["case"]["model"], summary["case"]["target"]].add(summary["provenance"].get("weights", ""))
-    return [f"the shards ran different weights as {name}" for (name, _), found in weights.items() if len(found) > 1]
+        models[summary["case"]["model"]].add((summary["case"]["target"], summary["provenance"].get("weights", "")))
+    return [f"different models ran under the name {name}" for name, found in models.items() if len(found) > 1]
 
 
 def _accepted(summaries: list[Summary]) -> list[Summary]:

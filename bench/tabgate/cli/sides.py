@@ -18,10 +18,16 @@ from tabgate.store import Store, Summary
 class Side:
     store: Store
     summaries: list[Summary]
+    gaps: list[Summary]
+
+    @classmethod
+    def of(cls, store: Store, entries: Sequence[Summary]) -> "Side":
+        ordered = sorted(entries, key=reading_order)
+        return cls(store, *([entry for entry in ordered if ("reason" in entry) == gap] for gap in (False, True)))
 
     @property
     def models(self) -> list[str]:
-        cases = (summary["case"] for summary in self.summaries)
+        cases = (summary["case"] for summary in (*self.summaries, *self.gaps))
         return sorted({case["model"] + f"={case['target']}" * case["renamed"] for case in cases})
 
     def result(self, summary: Summary) -> Result:
@@ -32,24 +38,25 @@ def open_sides(texts: Sequence[str], folder: Path, stack: ExitStack) -> list[Sid
     """Folders of results, or else models in the store in `folder`."""
     stores = [stack.enter_context(closing(Store(Path(text)))) for text in texts]
     if all(store.exists for store in stores):
-        return [Side(store, _latest_models(_current(store))) for store in stores]
+        return [Side.of(store, _latest_models(_current(store))) for store in stores]
     if any(store.exists for store in stores):
         raise UsageError(f"{next(store.folder for store in stores if not store.exists)} holds no result store")
     store = stack.enter_context(closing(Store(folder)))
     if not (summaries := _current(store)):
         raise UsageError(f"{texts[0]} is no folder of results, and {store.folder} holds no model's")
-    return [Side(store, _of_model(summaries, text)) for text in texts]
+    return [Side.of(store, _of_model(summaries, text)) for text in texts]
 
 
 def _current(store: Store) -> list[Summary]:
-    return [summary for summary in store.summaries(by_age=True) if summary["verdict"] != "outdated"]
+    """Results and gaps, from the oldest on."""
+    results = [summary for summary in store.summaries() if summary["verdict"] != "outdated"]
+    return sorted([*results, *store.gaps()], key=lambda entry: entry["when"])
 
 
 def _latest_models(summaries: Sequence[Summary]) -> list[Summary]:
     """Of a name that has stood for several targets, the one that ran last."""
     latest = {summary["case"]["model"]: summary["case"]["target"] for summary in summaries}
-    kept = (summary for summary in summaries if latest[summary["case"]["model"]] == summary["case"]["target"])
-    return sorted(kept, key=reading_order)
+    return [summary for summary in summaries if latest[summary["case"]["model"]] == summary["case"]["target"]]
 
 
 def _of_model(summaries: Sequence[Summary], text: str) -> list[Summary]:
@@ -65,5 +72,4 @@ def _of_model(summaries: Sequence[Summary], text: str) -> list[Summary]:
         raise unknown("model or folder", text, {name for name, _ in known})
     if len(found) > 1:
         raise UsageError(f"{text} is ambiguous; write one of {', '.join(map('='.join, sorted(found)))}")
-    kept = (summary for summary in summaries if (summary["case"]["model"], summary["case"]["target"]) in found)
-    return sorted(kept, key=reading_order)
+    return [summary for summary in summaries if (summary["case"]["model"], summary["case"]["target"]) in found]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from filelock import FileLock
 
-from tabgate.data.table import Fold, RawTable
+from tabgate.data.raw import Fold, RawTable
 from tabgate.errors import DataUnavailable, StorageError, first_line
 from tabgate.storage import explained, pack_arrays, replacing, unpack_arrays, write_atomically
 

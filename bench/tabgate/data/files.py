@@ -2,62 +2,166 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterable
+import itertools
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import arff
+import charset_normalizer
+import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
+import python_calamine as calamine
 
 from tabgate.data.catalog import Dataset
-from tabgate.data.table import RawTable
+from tabgate.data.limits import LIMITS, check_limit, check_size
+from tabgate.data.names import named_columns
+from tabgate.data.raw import RawTable, few, folded
+from tabgate.data.sheets import TITLE_ROWS, below_header, find_header, frame_of, no_target
 from tabgate.errors import DataError, first_line
 
-
-def _read_csv(path: Path, dataset: Dataset) -> pd.DataFrame:
-    """Every cell as text. The header is the first line that names the target, and shows the separator."""
-    text = path.read_text("utf-8-sig")
-    targets = {name.casefold() for name in dataset.target}
-    for number, line in enumerate(text.split("\n", 100)[:100]):
-        for separator in ",;\t|":
-            names = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            if len(names) > 1 and targets & {name.strip().casefold() for name in names}:
-                return _below_header(text.split("\n", number)[-1], separator)
-    raise ValueError(f"no header names the target column {dataset.target[0]!r}")
+# Among all code pages, a few accented letters are too little to choose by. `encoding` names any other.
+ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1251"]
+SEPARATORS = ",;\t|"
+END = "\uffff"
 
 
-def _below_header(text: str, separator: str) -> pd.DataFrame:
-    cells = pd.read_csv(
-        io.StringIO(text), sep=separator, header=None, dtype="str", na_filter=False, skipinitialspace=True
-    )
-    cells = cells[cells.apply(lambda column: column.str.strip() != "").any(axis=1)]
-    # A column with no name is a saved index, or what a trailing separator leaves.
-    cells = cells.loc[:, cells.iloc[0].str.strip() != ""]
-    return pd.DataFrame(cells.iloc[1:].set_axis(cells.iloc[0].tolist(), axis=1))
+def _text(path: Path, dataset: Dataset) -> tuple[Callable[[], io.TextIOWrapper], dict[str, str]]:
+    """A way to read the file as text, as often as needed, and what to say of its encoding."""
+    data = path.read_bytes()
+    check_limit("rows", data.count(b"\n") - TITLE_ROWS)
+    choices = [dataset.encoding] if dataset.encoding else ENCODINGS
+    found = charset_normalizer.from_bytes(data, cp_isolation=choices, threshold=1 if dataset.encoding else 0.5).best()
+    if found is None:
+        raise DataError(f"it is not text in {' or '.join(choices)}; save it as UTF-8, or declare its `encoding`")
+    encoding, notes = found.encoding.replace("utf_8", "utf_8_sig"), {}
+    if encoding.startswith("cp") and not dataset.encoding:
+        notes["note encoding"] = f"{path.name} is read as {encoding}; if letters come out wrong, declare its `encoding`"
+    return lambda: io.TextIOWrapper(io.BytesIO(data), encoding, newline=""), notes
 
 
-def _read_arff(path: Path, dataset: Dataset) -> pd.DataFrame:
-    content = arff.loads(path.read_text("utf-8-sig"))
-    frame = pd.DataFrame(content["data"], columns=[name for name, _ in content["attributes"]])
-    return frame.astype({name: "category" for name, kind in content["attributes"] if isinstance(kind, list)})
+def _read_csv(path: Path, dataset: Dataset) -> RawTable:
+    """The separator is the one under which a line names the target."""
+    text, notes = _text(path, dataset)
+
+    def rows(separator: str) -> Iterator[list[str]]:
+        # The csv module's strict mode would also refuse a space after a closing quote.
+        for row in csv.reader(itertools.chain(text(), [END]), delimiter=separator, skipinitialspace=True):
+            if row == [END]:
+                return
+            if row and row[-1].endswith(END):
+                raise csv.Error(f"a quote is opened and never closed, at {row[-1][:30]!r}")
+            yield row
+
+    def start(separator: str) -> Iterator[list[str]]:
+        # Under the wrong separator, a whole line is one cell, and may be over the limit.
+        with suppress(csv.Error):
+            yield from rows(separator)
+
+    earlier = csv.field_size_limit(LIMITS["characters in a cell"])
+    try:
+        headers = {each: header for each in SEPARATORS if (header := find_header(start(each), dataset.target))}
+        if not headers:
+            next(rows(","), None)
+            raise DataError("it is empty")
+        separator = max(headers, key=lambda each: (*headers[each][:2], -headers[each].place))
+        if not (header := headers[separator]).names_target:
+            raise no_target(header, dataset.target)
+        return RawTable(below_header(rows(separator), header), path.name, separator=separator, notes=notes)
+    except csv.Error as error:
+        if "field limit" in str(error):
+            limit = LIMITS["characters in a cell"]
+            raise DataError(f"it is over the limit of {limit:,} characters in a cell; is a quote left open?") from None
+        raise
+    finally:
+        csv.field_size_limit(earlier)
 
 
-READERS: dict[str, Callable[[Path, Dataset], pd.DataFrame]] = {
-    "csv": _read_csv,
-    "arff": _read_arff,
-    "parquet": lambda path, _: pd.read_parquet(path),
+def _read_xlsx(path: Path, dataset: Dataset) -> RawTable:
+    with zipfile.ZipFile(path) as archive:
+        check_limit("bytes", sum(member.file_size for member in archive.infolist()))
+
+    def rows(sheet: Any) -> Iterator[list[str]]:
+        return ([_cell_text(cell) for cell in row] for row in sheet.iter_rows()) if sheet.height else iter(())
+
+    with calamine.CalamineWorkbook.from_path(path) as book:
+        names = [name for name in book.sheet_names if folded(dataset.sheet) in ("", folded(name))]
+        if not names:
+            raise DataError(f"it has no sheet {dataset.sheet!r}; its sheets are {few(book.sheet_names)}")
+        sheets = {name: book.get_sheet_by_name(name) for name in names}
+    headers = {name: header for name, sheet in sheets.items() if (header := find_header(rows(sheet), dataset.target))}
+    if not headers:
+        raise DataError("it is empty")
+    if not (fitting := [name for name, header in headers.items() if header.names_target]):
+        raise no_target(max(headers.values()), dataset.target)
+    if len(fitting) > 1:
+        raise DataError(f"the sheets {few(fitting)} all have the target column; declare one as its `sheet`")
+    return RawTable(below_header(rows(sheets[fitting[0]]), headers[fitting[0]]), path.name)
+
+
+def _cell_text(cell: object) -> str:
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+
+
+def _read_arff(path: Path, dataset: Dataset) -> RawTable:
+    text, notes = _text(path, dataset)
+    content = arff.load(text(), return_type=arff.DENSE_GEN)
+    rows = ([None if cell is None else _cell_text(cell) for cell in row] for row in content["data"])
+    nominal = tuple(name for name, kind in content["attributes"] if isinstance(kind, list))
+    frame = frame_of(rows, [name for name, _ in content["attributes"]])
+    return RawTable(frame, path.name, categorical=nominal, notes=notes)
+
+
+def _read_parquet(path: Path, dataset: Dataset) -> RawTable:
+    about = pq.read_metadata(path)
+    check_size(about.num_rows, about.num_columns)
+    if repeated := [name for name, same in itertools.groupby(sorted(pq.read_schema(path).names)) if len([*same]) > 1]:
+        raise DataError(f"the column {repeated[0]!r} appears twice")
+    frame = pd.read_parquet(path)
+    return RawTable(frame, path.name, categorical=tuple(frame.select_dtypes("category").columns))
+
+
+READERS: dict[str, Callable[[Path, Dataset], RawTable]] = {
+    ".csv": _read_csv,
+    ".tsv": _read_csv,
+    ".arff": _read_arff,
+    ".parquet": _read_parquet,
+    ".xlsx": _read_xlsx,
 }
+FAULTS = (OSError, ValueError, csv.Error, arff.ArffException, zipfile.BadZipFile, calamine.CalamineError)
 
 
 def find_file(dataset: Dataset, folders: Iterable[Path]) -> Path | None:
-    candidates = (folder / f"{dataset.name}.{suffix}" for folder in folders for suffix in READERS)
+    candidates = (folder / f"{dataset.name}{suffix}" for folder in folders for suffix in READERS)
     return next((path for path in candidates if path.is_file()), None)
 
 
 def read_file(path: Path, dataset: Dataset) -> RawTable:
     try:
-        frame = READERS[path.suffix[1:]](path, dataset)
-    except UnicodeDecodeError:
-        raise DataError(f"cannot read {path}: it is not UTF-8; save it again as UTF-8") from None
-    except (OSError, ValueError, csv.Error, arff.ArffException) as error:
-        raise DataError(f"cannot read {path}: {first_line(error)}") from None
-    return RawTable(frame, path.name, categorical=tuple(frame.select_dtypes(["category", "bool"]).columns))
+        check_limit("bytes", size := path.stat().st_size)
+        if not size:
+            raise DataError("it is empty")
+        return READERS.get(path.suffix.lower(), _read_csv)(path, dataset)
+    except (DataError, *FAULTS) as error:
+        raise DataError(f"cannot read {path}: {error if isinstance(error, DataError) else first_line(error)}") from None
+
+
+def with_test_file(train: RawTable, path: Path, dataset: Dataset) -> RawTable:
+    """The rows of both files, with those of the second as the one test fold."""
+    parts = []
+    for raw in (train, test := read_file(path, dataset)):
+        try:
+            parts.append(named_columns(dataset, raw)[0].astype("str"))
+        except DataError as error:
+            raise DataError(f"{dataset.name} from {raw.origin}: {error}") from None
+    spelling = {folded(name): name for name in parts[0]}
+    if strangers := sorted(set(spelling) ^ set(map(folded, parts[1]))):
+        raise DataError(f"{train.origin} and {test.origin} do not both have the columns {few(strangers)}")
+    frame = pd.concat([parts[0], parts[1].rename(columns=lambda name: spelling[folded(name)])], ignore_index=True)
+    fold = np.arange(len(parts[0])), np.arange(len(parts[0]), len(frame))
+    origin = f"{train.origin} and {test.origin}"
+    return replace(train, frame=frame, origin=origin, folds=(fold,), notes={**train.notes, **test.notes})

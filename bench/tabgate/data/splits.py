@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tabgate.data.table import Description, Fold, Table
+from tabgate.data.raw import Fold
+from tabgate.data.table import Description, Table
 from tabgate.errors import CannotRun
 
 FOLDS, REPEATS, SPLIT_SEED = 3, 10, 42
@@ -42,7 +43,7 @@ class Split:
 
 def split_method(table: Table) -> str:
     if table.folds:
-        return "the task's own folds"
+        return "the declared test file" if table.dataset.test_file else "the task's own folds"
     method = f"{'' if table.description.task == 'regression' else 'stratified '}{FOLDS}-fold, seed {SPLIT_SEED}"
     return f"{method}, in place of the task's own folds" if table.dataset.source.startswith("openml-task") else method
 

@@ -1,7 +1,9 @@
 """One canonical form for a table, whichever file, client or pandas dtype it came through."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -9,42 +11,36 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tabgate.data.catalog import Class, Dataset, Task
+from tabgate.data.audit import audit
+from tabgate.data.catalog import Class, Dataset, Task, Unit
+from tabgate.data.columns import ColumnReader
+from tabgate.data.names import named_columns
+from tabgate.data.narratives import NARRATIVE_COLUMN, without_answers
+from tabgate.data.raw import Fold, RawTable, folded
+from tabgate.data.targets import check_complete, describe_classes, is_regression, read_classes
 from tabgate.errors import DataError
-from tabgate.storage import digest, short_digest
-
-Fold = tuple[NDArray[np.int64], NDArray[np.int64]]
-
-MISSING_CATEGORIES = ("", "?")
-MISSING_NUMBERS = ("na", "n/a", "#n/a", "nan", "null", "none")
-NUMBER_LIKE = "[-+]?[0-9][0-9.,'\u00a0\u202f ]*"
-MAX_CLASSES = 100
-
-
-@dataclass(frozen=True, eq=False)
-class RawTable:
-    """Columns as a source gave them, with whatever else that source knows."""
-
-    frame: pd.DataFrame
-    origin: str
-    target: str | None = None
-    categorical: tuple[str, ...] = ()
-    folds: tuple[Fold, ...] = ()
+from tabgate.storage import short_digest
 
 
 @dataclass(frozen=True)
 class Description:
-    """What a model may be told about a table."""
+    """What a model may be told about a table. `rule` gives the label 1, where the labels were made by one."""
 
     task: Task
     text: str
     classes: tuple[str, ...]
     features: dict[str, str]
+    rule: str = ""
+    units: Mapping[str, Unit] = field(default_factory=dict)
+    numbers_in_words: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Features as float64 or str columns with NaN for missing, and class indices or values as the target."""
+    """Features as float64 or str columns with NaN for missing, and class indices or values as the target.
+
+    `notes` are what its user should be told, by kind. A kind that starts with `note` is no warning.
+    """
 
     dataset: Dataset
     description: Description
@@ -52,118 +48,70 @@ class Table:
     target: NDArray[Any]
     origin: str
     folds: tuple[Fold, ...] = ()
+    notes: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
     def fingerprint(self) -> str:
-        return short_digest([frame_digest(self.features), self.target.tolist()])
+        return short_digest([frame_digest(self.features.rename(columns=folded)), array_digest(self.target)])
+
+
+def array_digest(values: Any) -> str:
+    numbers = np.asarray(values, dtype="<f8")
+    return hashlib.sha256(np.where(np.isnan(numbers), np.inf, numbers).astype("<f8", copy=False).data).hexdigest()
 
 
 def frame_digest(frame: pd.DataFrame) -> str:
-    """A digest of names and values that does not depend on the pandas version."""
-    return digest([[name, column.tolist()] for name, column in frame.items()])
+    """A digest of names and values that depends neither on the machine nor on the pandas version."""
+    whole = hashlib.sha256()
+    for name, column in frame.items():
+        if pd.api.types.is_numeric_dtype(column):
+            content = [array_digest(column)]
+        else:
+            codes, levels = pd.factorize(column)
+            content = [array_digest(codes), *levels.tolist()]
+        whole.update(json.dumps([name, content], default=str).encode())
+    return whole.hexdigest()
 
 
 def build_table(dataset: Dataset, raw: RawTable) -> Table:
     """Apply a declaration to raw columns, and refuse columns that are not the declared table."""
     try:
-        frame, target_name = _named_columns(dataset, raw)
-        labels, classes = _target(dataset, raw, frame.pop(target_name))
-        features = pd.DataFrame({name: _feature(dataset, raw, column) for name, column in frame.items()})
+        features, labels, classes, target, notes = _read(dataset, raw)
         _check_shape(dataset, features, labels)
     except DataError as error:
         raise DataError(f"{dataset.name} from {raw.origin}: {error}") from None
+    if not dataset.suite:
+        notes |= {"note classes": describe_classes(target, labels, classes)} | audit(features, labels, dataset.leaks)
     description = Description(
         task="regression" if not classes else "binary" if len(classes) == 2 else "multiclass",
-        text=dataset.task or f"Each row is one record of a table. Predict its {target_name}.",
+        text=dataset.task or f"Each row is one record of a table. Predict its {folded(target)}.",
         classes=tuple(entry.meaning for entry in classes),
         features={dataset.rename.get(name, name): about for name, about in dataset.features.items() if about},
+        rule=raw.rule or dataset.rule,
+        units={dataset.rename.get(name, name): unit for name, unit in dataset.units.items()},
     )
-    return Table(dataset, description, features.rename(columns=dataset.rename), labels, raw.origin, raw.folds)
+    return Table(dataset, description, features.rename(columns=dataset.rename), labels, raw.origin, raw.folds, notes)
 
 
-def _named_columns(dataset: Dataset, raw: RawTable) -> tuple[pd.DataFrame, str]:
-    """The target and the features, under their declared spelling and in their declared order."""
-    targets = dataset.target or ((raw.target,) if raw.target else ())
-    if not targets:
-        raise DataError("it names no target column; declare one under [tool.tabgate.datasets]")
-    declared = {name.casefold(): name for name in (*targets, *dataset.features, *dataset.drop, *dataset.categorical)}
-    names = [declared.get(str(name).strip().casefold(), str(name).strip()) for name in raw.frame.columns]
-    if repeated := [name for name in names if names.count(name) > 1]:
-        raise DataError(f"the column {repeated[0]!r} appears twice")
-    target = next((name for name in targets if name in names), targets[0])
-    features = list(dataset.features) or [name for name in names if name not in (*targets, *dataset.drop)]
-    if absent := [name for name in (target, *features, *dataset.categorical) if name not in names]:
-        raise DataError(f"it has no column {absent[0]!r}; its columns are {_few(names)}")
-    if not features or raw.frame.empty:
-        raise DataError("it has no rows" if features else "it has no column beside the target")
-    return raw.frame.set_axis(names, axis=1)[[target, *features]].reset_index(drop=True), target
-
-
-def _texts(column: "pd.Series[Any]") -> "pd.Series[Any]":
-    text = column.astype("str").str.strip()
-    if pd.api.types.is_float_dtype(column):
-        text = text.str.removesuffix(".0")
-    return text.mask(text.isin(MISSING_CATEGORIES))
-
-
-def _numbers(column: "pd.Series[Any]") -> "pd.Series[Any]":
-    # Through text, so that a float32 0.1 stays 0.1.
-    text = _texts(column)
-    text = text.mask(text.str.lower().isin(MISSING_NUMBERS))
-    unreadable = text[text.notna() & ~np.isfinite(pd.to_numeric(text, errors="coerce"))]
-    if len(unreadable):
-        raise DataError(
-            f"{column.name} should hold numbers such as 1234.5, "
-            f"but data row {unreadable.index[0] + 1} has {unreadable.iloc[0]!r}"
-        )
-    return text.astype("float64") + 0.0  # -0.0 becomes 0.0
-
-
-def _feature(dataset: Dataset, raw: RawTable, column: "pd.Series[Any]") -> "pd.Series[Any]":
-    if column.name in dataset.categorical:
-        return _texts(column)
-    if dataset.features:
-        return _numbers(column)
-    if column.name in raw.categorical:
-        return _texts(column)
-    try:
-        return _numbers(column)
-    except DataError as error:
-        # A decimal comma or one stray word would otherwise turn numbers into categories, in silence.
-        if _texts(column).dropna().str.fullmatch(NUMBER_LIKE).mean() > 0.5:
-            raise DataError(f"{error}; if it holds categories, list it under `categorical`") from None
-        return _texts(column)
-
-
-def _target(dataset: Dataset, raw: RawTable, column: "pd.Series[Any]") -> tuple[NDArray[Any], tuple[Class, ...]]:
-    bare = not dataset.target and not dataset.classes
-    regression = dataset.regression or (bare and column.name not in raw.categorical and column.dtype.kind in "fiu")
-    values = _numbers(column) if regression else _texts(column)
-    if values.isna().any():
-        raise DataError(f"the target {column.name} is missing in data row {values.isna().argmax() + 1}")
+def _read(dataset: Dataset, raw: RawTable) -> tuple[pd.DataFrame, NDArray[Any], tuple[Class, ...], str, dict[str, str]]:
+    frame, target = named_columns(dataset, raw)
+    nominal = {name for name in frame.columns if folded(name) in set(map(folded, raw.categorical))}
+    classes: tuple[Class, ...] = ()
+    if not (regression := is_regression(dataset, frame[target], target in nominal)):
+        labels, classes = read_classes(dataset, frame.pop(target))
+    reader = ColumnReader(raw.separator, dataset.decimal, dict(raw.notes))
+    categorical = {*dataset.categorical, *(() if dataset.features else nominal - {target})}
+    features = reader.read(frame, {target, *dataset.features}, categorical)
     if regression:
-        return values.to_numpy(), ()
-    classes = dataset.classes or _observed_classes(values)
-    label_of = {value.casefold(): label for label, entry in enumerate(classes) for value in entry.values}
-    labels = values.str.casefold().map(label_of)
-    if labels.isna().any():
-        strangers = values[labels.isna()]
-        raise DataError(
-            f"the target {column.name} should be one of {_few(list(label_of))}, "
-            f"but data row {strangers.index[0] + 1} has {strangers.iloc[0]!r}"
-        )
-    if labels.nunique() < 2:
-        raise DataError(f"the target {column.name} has one class only")
-    return labels.to_numpy(dtype=np.int64), classes
-
-
-def _observed_classes(values: "pd.Series[Any]") -> tuple[Class, ...]:
-    names = sorted({name.casefold(): name for name in sorted(values.unique())}.values(), key=str.casefold)
-    if len(names) > MAX_CLASSES:
-        raise DataError(f"the target has {len(names):,} classes, over the limit of {MAX_CLASSES}; is it a regression?")
-    if all(name.isdecimal() for name in names):
-        names.sort(key=int)
-    return tuple(Class(values=(name,), meaning=f"{values.name} is {name}") for name in names)
+        check_complete(features[target])
+        labels = features.pop(target).to_numpy()
+    for name in features.select_dtypes(exclude="number").columns:
+        if folded(name) == NARRATIVE_COLUMN:
+            story = without_answers(features[name], target, (value for entry in classes for value in entry.values))
+            if not story.equals(features[name]):
+                reader.notes["note answers"] = f"{name} states its rows' answers, and those clauses are left out"
+            features = features.assign(**{name: story}).rename(columns={name: NARRATIVE_COLUMN})
+    return features, labels, classes, target, reader.notes
 
 
 def _check_shape(dataset: Dataset, features: pd.DataFrame, labels: NDArray[Any]) -> None:
@@ -175,7 +123,3 @@ def _check_shape(dataset: Dataset, features: pd.DataFrame, labels: NDArray[Any])
         found = int((labels == label).sum())
         if entry.rows is not None and found != entry.rows:
             raise DataError(f"expected {entry.rows:,} rows of class {entry.values[0]}, found {found:,}")
-
-
-def _few(names: Sequence[str]) -> str:
-    return ", ".join(repr(name[:40]) for name in names[:8]) + (", ..." if len(names) > 8 else "")

@@ -1,11 +1,13 @@
-"""Find each table once per run: in a data folder, in scikit-learn, or on OpenML."""
+"""Find each table once per run: in a file, in scikit-learn, from a generator, or on OpenML."""
 
 import uuid
 
 from tabgate.data.catalog import BUNDLED_SOURCE, Dataset, find_dataset
 from tabgate.data.downloads import Downloads
-from tabgate.data.files import find_file, read_file
-from tabgate.data.table import RawTable, Table, build_table
+from tabgate.data.files import find_file, read_file, with_test_file
+from tabgate.data.networks import network_table
+from tabgate.data.raw import RawTable
+from tabgate.data.table import Table, build_table
 from tabgate.errors import DataUnavailable, TabgateError
 from tabgate.settings import Settings
 
@@ -14,6 +16,7 @@ class Tables:
     """The tables of one run. What could not be loaded is remembered too, and not tried again."""
 
     def __init__(self, settings: Settings, run_id: str = "") -> None:
+        self._root = settings.root
         self._folders = settings.data_folders
         self._downloads = Downloads(settings.cache_dir, settings.offline, run_id or uuid.uuid4().hex)
         self._loaded: dict[str, Table | TabgateError] = {}
@@ -34,8 +37,17 @@ class Tables:
         # A bundled table is always at hand, so a stranger's iris.csv in a data folder never stands in for it.
         if bundled := BUNDLED_SOURCE.fullmatch(dataset.source):
             return _bundled(bundled[1])
-        if dataset.target and (path := find_file(dataset, self._folders)):
-            return read_file(path, dataset)
+        if dataset.network:
+            features, labels, rule = network_table(*dataset.network)
+            return RawTable(features.assign(label=labels), "a random network", rule=rule)
+        if dataset.recipe:
+            features, labels = dataset.recipe.sample()
+            return RawTable(features.assign(**{dataset.target[0]: labels}), "its recipe", rule=dataset.recipe.rule)
+        if dataset.target and (path := dataset.file or find_file(dataset, self._folders)):
+            raw = read_file(self._root / path.expanduser(), dataset)
+            return (
+                with_test_file(raw, self._root / dataset.test_file.expanduser(), dataset) if dataset.test_file else raw
+            )
         try:
             if not dataset.source:
                 raise DataUnavailable("it has no source to download from")

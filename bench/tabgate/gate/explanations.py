@@ -15,7 +15,7 @@ from tabgate.stats.sample import Floats, Sample
 
 MOST_CHANGES, MOST_ROWS = 3, 3
 # What is likeliest to be the cause comes first.
-CAUSES = ("data", "test_rows", "target", "weights", "prompts", "examples", "provider", "engine", "dtype")
+CAUSES = ("data", "test_rows", "target", "weights", "parameters", "prompts", "examples", "provider", "engine", "dtype")
 
 
 def figure(value: float) -> str:
@@ -45,7 +45,7 @@ def significance(comparison: Comparison, level: float, family: int) -> str:
 def reach(drop: Drop, level: float) -> str:
     if not drop.standard_error or drop.p_value < level:
         return "these rows are too few to show any drop"
-    return f"the smallest drop that these rows could show is {figure(drop.detectable(level))}"
+    return f"the smallest drop that these rows would show 4 times in 5 is {figure(drop.detectable(level))}"
 
 
 def changes(old: Golden, new: Golden) -> list[str]:

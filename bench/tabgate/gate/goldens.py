@@ -32,6 +32,8 @@ class Listing:
     model: str
     study: str
     key: str
+    target: str
+    test_file: str
     checks: int
     options: Mapping[str, Any]
 
@@ -66,10 +68,9 @@ class Goldens:
         for path in sorted(path for path in paths if path.suffix == ".json" and path.parents[1] == own):
             with suppress(StorageError), _damage_explained(path):
                 summary = self._summary(path)
-                found += [
-                    Listing(self._name(path), model, summary["study"], key, len(entry["checks"]), entry["options"])
-                    for key, entry in summary["cases"].items()
-                ]
+                for key, entry in summary["cases"].items():
+                    about = entry["provenance"]["target"], entry["test_file"], len(entry["checks"]), entry["options"]
+                    found.append(Listing(self._name(path), model, summary["study"], key, *about))
         return found
 
     def family(self, model: str) -> int:
@@ -130,6 +131,8 @@ class Goldens:
         self._latest, self._families = None, {}
         with explained("write", self.folder):
             self.folder.mkdir(parents=True, exist_ok=True)
+            if not (ignored := self.folder / ".gitignore").exists():
+                write_atomically(ignored, b".lock\n")
             with FileLock(self.folder / ".lock"):
                 yield
 

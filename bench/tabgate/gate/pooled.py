@@ -17,7 +17,7 @@ from tabgate.stats.sample import Floats
 FEWEST_CASES = 2
 
 
-def share_of(verdicts: Iterable[Verdict]) -> tuple[dict[str, float], dict[str, Floats]]:
+def share_of(verdicts: Iterable[Verdict]) -> tuple[dict[str, Any], dict[str, Floats]]:
     """What a result's summary and its arrays gain for the pooled test, from the first check that takes part."""
     for verdict in verdicts:
         if verdict.check and verdict.check.pooled and (found := verdict.comparison):
@@ -25,7 +25,9 @@ def share_of(verdicts: Iterable[Verdict]) -> tuple[dict[str, float], dict[str, F
             unit = 1.0 if verdict.check.metric.bounded else max(abs(found.before), abs(found.after)) or 1.0
             parts = np.zeros(len(found.paired))
             parts[found.paired] = found.parts / unit
-            return {"pooled_drop": found.drop.size / unit}, {"pooled_part": parts}
+            return {"pooled_drop": found.drop.size / unit, "pooled_as_share": not verdict.check.metric.bounded}, {
+                "pooled_part": parts
+            }
     return {}, {}
 
 
@@ -47,6 +49,7 @@ class Pooled:
     level: float
     floor: float
     worst: tuple[float, str]
+    shares: bool
 
     @property
     def fails(self) -> bool:
@@ -55,6 +58,7 @@ class Pooled:
     @property
     def line(self) -> str:
         scope = f"{self.cases:,} cases on {self.tables:,} table{'s' * (self.tables != 1)}"
+        scope += ", with each error as a share of its value" * self.shares
         change = f"a mean drop of {explanations.with_interval(self.drop)}"
         if self.drop.size < 0:
             change = f"a mean gain of {explanations.with_interval(Drop(-self.drop.size, self.drop.standard_error))}"
@@ -77,6 +81,7 @@ class Pooled:
 class _Totals:
     drops: list[tuple[float, str]] = field(default_factory=list)
     parts: dict[str, Floats] = field(default_factory=dict)
+    shares: bool = False
 
 
 class Pools:
@@ -93,7 +98,8 @@ class Pools:
             return
         case, provenance = summary["case"], summary["provenance"]
         totals = self._totals.setdefault((case["model"], case["target"], provenance.get("weights", "")), _Totals())
-        totals.drops.append((summary["pooled_drop"], case["case_id"]))
+        totals.drops.append((summary["pooled_drop"], f"{case['study']}[{case['case_id']}]"))
+        totals.shares |= summary["pooled_as_share"]
         # Cases on one table share its rows, so their parts add up before the variance is taken.
         earlier = totals.parts.get(provenance["data"], np.empty(0))
         summed = np.bincount(arrays["row"], weights=arrays["pooled_part"], minlength=len(earlier)).astype(np.float64)
@@ -111,7 +117,16 @@ class Pools:
             worse, verdict = sum(size > 0 for size, _ in totals.drops), _verdict(drop, limits.pooled_floor, level)
             found.append(
                 Pooled(
-                    label, verdict, count, len(totals.parts), worse, drop, level, limits.pooled_floor, max(totals.drops)
+                    label,
+                    verdict,
+                    count,
+                    len(totals.parts),
+                    worse,
+                    drop,
+                    level,
+                    limits.pooled_floor,
+                    max(totals.drops),
+                    totals.shares,
                 )
             )
         return found

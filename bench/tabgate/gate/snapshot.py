@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -29,9 +29,10 @@ class Golden:
     arrays: Arrays
     checks: tuple[str, ...] = ()
     options: Mapping[str, Any] = field(default_factory=dict)
+    test_file: str = ""
 
     @classmethod
-    def of(cls, result: Result, checks: Iterable[str] = (), options: Mapping[str, Any] | None = None) -> "Golden":
+    def of(cls, result: Result, checks: Iterable[str] = ()) -> "Golden":
         figures = {name: estimate.value for name, estimate in result.metrics.items()}
         figures |= {"invalid_rate": result.invalid_rate}
         if result.label_mass is not None:
@@ -44,22 +45,29 @@ class Golden:
             dict(sorted({"target": result.case.model.resolved, **result.provenance}.items())),
             {name: array.astype(kind) for name, array in result.predictions.arrays().items() if name in KEPT},
             tuple(dict.fromkeys(checks)),
-            dict(options or {}),
         )
 
     @classmethod
     def accepted(cls, summary: Mapping[str, Any], arrays: Arrays) -> tuple[Case, "Golden"]:
         """From a judged result as it is stored."""
         result = Result.restore(summary, arrays)
-        return result.case, cls.of(result, (check["check"] for check in summary["checks"]), summary["options"])
+        golden = cls.of(result, (check["check"] for check in summary["checks"]))
+        return result.case, replace(golden, options=summary["options"], test_file=summary["test_file"])
 
     @classmethod
     def from_entry(cls, entry: Mapping[str, Any], arrays: Arrays) -> "Golden":
         metrics, provenance, options = (dict(entry[name]) for name in ("metrics", "provenance", "options"))
-        return cls(metrics, entry["n_test"], provenance, arrays, tuple(entry["checks"]), options)
+        return cls(metrics, entry["n_test"], provenance, arrays, tuple(entry["checks"]), options, entry["test_file"])
 
     def entry(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("metrics", "n_test", "checks", "options", "provenance")}
+        names = ("metrics", "n_test", "checks", "test_file", "options", "provenance")
+        return {name: getattr(self, name) for name in names}
+
+    @property
+    def constant(self) -> bool:
+        values = self.arrays.get("score", self.arrays["prediction"])
+        values = values[np.isfinite(values).reshape(len(values), -1).all(axis=1)]
+        return bool((values == values[:1]).all())
 
     def sample(self, result: Result) -> Sample:
         """With the rows and labels of a result for the same test rows."""
@@ -78,7 +86,7 @@ class Golden:
 
     def _facts(self) -> list[object]:
         shapes = {name: array.shape for name, array in self.arrays.items()}
-        return [self.provenance, self.checks, self.options, set(self.metrics), shapes]
+        return [self.provenance, self.checks, self.options, self.test_file, set(self.metrics), shapes]
 
 
 def _readable(value: float) -> float | None:

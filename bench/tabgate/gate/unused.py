@@ -1,45 +1,58 @@
 """Goldens that no study would ask for again. The grids decide that, never what happened to run."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from tabgate.case import DEFAULTS, Case, expand, read_axis
 from tabgate.errors import UsageError
-from tabgate.gate.goldens import Goldens, Listing
+from tabgate.gate.goldens import Listing
 from tabgate.models.specs import ModelSpec
 
 Axes = Mapping[str, Any]
 
-
-def options_beyond(case: Case, given: Iterable[str], grid: Axes) -> dict[str, Any]:
-    """Of the axes given on the command line, those that put this case outside its study's grid."""
-    values = {axis: getattr(case, axis) for axis in given if getattr(case, axis) is not None or axis == "rows"}
-    return {
-        axis: value for axis, value in values.items() if value not in read_axis(axis, grid.get(axis, DEFAULTS[axis]))
-    }
+PROFILES = ("quick", "full")
 
 
-def find_unused(
-    goldens: Goldens, models: Iterable[ModelSpec], studies: Mapping[str, Sequence[Axes]], complete: bool
-) -> list[Listing]:
-    """`studies` holds the grid of each profile. Unless it is `complete`, another study may yet exist.
+class Studies:
+    """The studies that were collected. Each gives its axes for a profile and a model."""
 
-    A golden that was written under axis options is looked for in the grid that those options make.
-    """
+    def __init__(self) -> None:
+        self.grids: dict[str, Callable[[str, ModelSpec], Axes]] = {}
+        self._keys: dict[tuple[object, ...], set[str]] = {}
 
-    @cache
-    def keys(study: str, profile: int, model: ModelSpec, options: tuple[tuple[str, Any], ...]) -> set[str]:
-        return {case.key for case in expand(study, {**studies[study][profile], **dict(options)}, [model])}
+    def options_beyond(self, case: Case, given: Iterable[str], profile: str) -> dict[str, Any]:
+        """Of the axes given on the command line, those that put this case outside its study's grids."""
+        values = {axis: getattr(case, axis) for axis in given if getattr(case, axis) is not None or axis == "rows"}
+        if not values or self._holds(case.study, case.model, case.key, {}):
+            return {}
+        grid = self.grids[case.study](profile, case.model)
+        return {
+            axis: value
+            for axis, value in values.items()
+            if value not in read_axis(axis, grid.get(axis, DEFAULTS[axis]))
+        }
 
-    def used(listed: Listing, model: ModelSpec) -> bool:
-        if listed.study not in studies:
-            return not complete
-        options = tuple(listed.options.items())
-        try:
-            profiles = range(len(studies[listed.study]))
-            return any(listed.key in keys(listed.study, profile, model, options) for profile in profiles)
-        except UsageError:  # Such as a table that only some commands declare.
-            return True
+    def unused(self, listing: Iterable[Listing], gone: Callable[[str], bool]) -> list[Listing]:
+        """A study that was not collected counts only if it is `gone` from the file that it was in.
 
-    return [listed for model in models for listed in goldens.listing(model.name) if not used(listed, model)]
+        A golden is looked for in the grid of the target and of the options that it was written with.
+        """
+
+        def used(listed: Listing) -> bool:
+            if listed.study not in self.grids:
+                return not gone(listed.test_file)
+            try:
+                return self._holds(listed.study, ModelSpec.restore("", listed.target), listed.key, listed.options)
+            except UsageError:  # Such as a table that only some commands declare.
+                return True
+
+        return [listed for listed in listing if not used(listed)]
+
+    def _holds(self, study: str, model: ModelSpec, key: str, options: Axes) -> bool:
+        for profile in PROFILES:
+            if (known := (study, profile, model.resolved, *options.items())) not in self._keys:
+                cases = expand(study, {**self.grids[study](profile, model), **options}, [model])
+                self._keys[known] = {case.key for case in cases}
+            if key in self._keys[known]:
+                return True
+        return False

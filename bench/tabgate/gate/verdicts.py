@@ -1,7 +1,7 @@
 """Judge a result against its golden, row by row."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -37,7 +37,7 @@ class Rules:
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
-    """`notes` are what the summary says of a case that passes."""
+    """`notes` are what the summary says of a case that passes. An `uncounted` check is one that its golden lacks."""
 
     name: str
     check: Check | None = None
@@ -45,10 +45,12 @@ class Verdict:
     explanation: str = ""
     notes: tuple[str, ...] = ()
     comparison: Comparison | None = None
+    uncounted: bool = False
 
     def record(self) -> dict[str, Any]:
         """In values that JSON can hold."""
         record = {"check": self.check.name if self.check else "", "verdict": self.name, "fails": self.fails}
+        record["uncounted"] = self.uncounted
         if found := self.comparison:
             low, high = found.drop.interval
             record |= {"old": found.before, "new": found.after, "drop": found.drop.size, "low": low, "high": high}
@@ -67,21 +69,18 @@ def judge(result: Result, golden: Golden | None, check: Check, rules: Rules) -> 
 
     if fault := _fault(result, new, check):
         return refusal("invalid", fault)
-    if golden is None:
-        missing = refusal("new", "this case has no golden", explanations.accept(rules.accept, "To write one"))
-        return Verdict("updated", check) if rules.update else replace(missing, fails=rules.strict)
-    if reason := _incomparable(golden, fresh, result, check):
-        stale = refusal("stale", f"{reason}, so the two cannot be compared", explanations.accept(rules.accept))
-        return Verdict("updated", check) if rules.update else stale
-    old = golden.sample(result)
-    if _constant(new) and not _constant(old) and not rules.rivals:
+    if golden and fresh.constant and not golden.constant and not rules.rivals:
         reason = f"every row has the same {'prediction' if new.scores is None else 'score'}, and the golden's vary"
         return refusal("invalid", reason, "An update does not store this. If it is intended, delete that golden first.")
-    if not (comparison := compare(old, new, check)):
-        reason = f"{check.name} is not defined on the golden's predictions for these rows"
-        return (
-            Verdict("updated", check) if rules.update else refusal("stale", reason, explanations.accept(rules.accept))
-        )
+    reason = _incomparable(golden, fresh, result, check) if golden else ""
+    if not golden or reason or not (comparison := compare(golden.sample(result), new, check)):
+        if rules.update:
+            return Verdict("updated", check)
+        if not golden:
+            command = explanations.accept(rules.accept, "To write one")
+            return refusal("new", "this case has no golden", command, fails=rules.strict)
+        reason = reason or f"{check.name} is not defined on the golden's predictions"
+        return refusal("stale", f"{reason}, so the two cannot be compared", explanations.accept(rules.accept))
 
     level = case_level(check.limits.alpha, rules.family)
     name, reason = _weighed(comparison, check, level, rules)
@@ -92,13 +91,14 @@ def judge(result: Result, golden: Golden | None, check: Check, rules: Rules) -> 
         return Verdict(
             "updated", check, notes=(f"accepted as {headline}",) * bool(reason) + others, comparison=comparison
         )
+    uncounted = check.name not in golden.checks
     if not reason:
-        return Verdict(name, check, notes=others, comparison=comparison)
+        return Verdict(name, check, notes=others, comparison=comparison, uncounted=uncounted)
     lines = [headline, explanations.size(comparison), f"  {reason}", *explanations.changes(golden, fresh)]
     if fails:
         lines += [*explanations.moved_rows(check, comparison), explanations.accept(rules.accept)]
     notes = () if fails else (f"{headline}; {reason}", *others)
-    return Verdict(name, check, fails, "\n".join(filter(None, lines)), notes, comparison)
+    return Verdict(name, check, fails, "\n".join(filter(None, lines)), notes, comparison, uncounted)
 
 
 def _weighed(comparison: Comparison, check: Check, level: float, rules: Rules) -> tuple[str, str]:
@@ -133,7 +133,8 @@ def _fault(result: Result, new: Sample, check: Check) -> str:
         return f"label mass is {result.label_mass:.1%}, under {limits.min_label_mass:.1%}" + told.get("label mass", "")
     known = result.metrics.get(check.name)
     if not math.isfinite(known.value if known else check.metric.value(new.take(usable & check.members))):
-        return f"{check.name} is not defined on these predictions"
+        one_class = new.scores is not None and len(np.unique(new.labels[check.members])) < 2
+        return f"{check.name} is not defined on {'test rows of one class' if one_class else 'these predictions'}"
     return ""
 
 
@@ -149,11 +150,6 @@ def _incomparable(golden: Golden, fresh: Golden, result: Result, check: Check) -
     if not check.metric.suits(golden.sample(result)):
         return f"the golden has no {check.name}"
     return ""
-
-
-def _constant(sample: Sample) -> bool:
-    values = (sample.predictions if sample.scores is None else sample.scores)[sample.valid]
-    return bool((values == values[:1]).all())
 
 
 def _other_losses(fresh: Golden, golden: Golden, check: Check) -> tuple[str, ...]:

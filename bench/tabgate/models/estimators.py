@@ -1,6 +1,8 @@
 """Predictions from a scikit-learn estimator, cached like any other model call."""
 
+import hashlib
 import inspect
+import os
 import pickle
 import sys
 import sysconfig
@@ -17,9 +19,9 @@ import numpy as np
 from scipy.special import log_softmax, logit
 from threadpoolctl import threadpool_limits
 
-from tabgate.data.table import frame_digest
+from tabgate.data.table import array_digest, frame_digest
 from tabgate.engines.cache import CallCache
-from tabgate.errors import CannotRun, ModelError, first_line
+from tabgate.errors import CannotRun, ModelError, ModelUnavailable, first_line
 from tabgate.models.predictions import Floats, Predictions, Problem, log_odds
 from tabgate.models.specs import ModelSpec
 from tabgate.storage import digest, pack_arrays, short_digest, unpack_arrays
@@ -33,23 +35,29 @@ def predict_with_estimator(spec: ModelSpec, problem: Problem, calls: CallCache) 
         raise CannotRun("an estimator needs at least one example")
     estimator = spec.estimator(problem.description.task)
     parameters = estimator.get_params() if hasattr(estimator, "get_params") else {}
+    _fill(estimator, parameters, "search_steps", problem.search_steps)
     libraries, sources = _code_of([estimator, *parameters.values()])
+    files = [_file_digest(value) for value in spec.options.values() if isinstance(value, str) and os.path.isfile(value)]  # noqa: PTH113
     try:
-        identity = short_digest([joblib.hash(estimator), libraries, sources]) if all(sources) else ""
+        identity = short_digest([joblib.hash(estimator), libraries, sources, files]) if all(sources) else ""
     except (pickle.PicklingError, TypeError, AttributeError):
         identity = ""
-    unseeded = [key for key, value in parameters.items() if key.split("__")[-1] == "random_state" and value is None]
-    if unseeded:
-        estimator.set_params(**dict.fromkeys(unseeded, problem.seed))
+    plain = {
+        key: repr(value) for key, value in parameters.items() if isinstance(value, bool | int | float | str | None)
+    }
+    _fill(estimator, parameters, "random_state", problem.seed)
 
     # Before the fit, which a cached call skips.
     provenance = {"engine": "estimator", **libraries} | _kind_of_scores(estimator, problem)
+    provenance["parameters"] = short_digest([plain, problem.search_steps, files])
 
     def compute() -> bytes:
         started, threads = time.perf_counter(), calls.context.threads
         try:
             with threadpool_limits(threads) if threads else nullcontext():
                 arrays = _fit_and_predict(estimator, problem).arrays()
+        except ModelUnavailable:
+            raise
         except Exception as error:  # An estimator is a stranger's code.
             raise ModelError(f"{spec.name} failed: {first_line(error)}") from error
         return pack_arrays(arrays | {"seconds": time.perf_counter() - started})
@@ -66,6 +74,17 @@ def predict_with_estimator(spec: ModelSpec, problem: Problem, calls: CallCache) 
     )
 
 
+def _fill(estimator: Any, parameters: dict[str, Any], name: str, value: int) -> None:
+    if unset := [key for key, given in parameters.items() if key.split("__")[-1] == name and given is None]:
+        estimator.set_params(**dict.fromkeys(unset, value))
+
+
+def _file_digest(path: str) -> str:
+    """Of weights that an option names, which may be overwritten in place."""
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def _kind_of_scores(estimator: Any, problem: Problem) -> dict[str, str]:
     if not problem.description.classes:
         return {}
@@ -74,7 +93,7 @@ def _kind_of_scores(estimator: Any, problem: Problem) -> dict[str, str]:
 
 def _data_digest(problem: Problem) -> str:
     examples, classes = problem.examples, len(problem.description.classes)
-    return digest([frame_digest(examples.features), examples.target.tolist(), frame_digest(problem.test), classes])
+    return digest([frame_digest(examples.features), array_digest(examples.target), frame_digest(problem.test), classes])
 
 
 def _code_of(parts: list[Any]) -> tuple[dict[str, str], list[str]]:
@@ -86,8 +105,12 @@ def _code_of(parts: list[Any]) -> tuple[dict[str, str], list[str]]:
     foreign = sorted(name for name in modules if name.partition(".")[0] not in sys.stdlib_module_names)
     packages = {name.partition(".")[0] for name in foreign} - {"tabgate", "sklearn"}
     versions = {name: getattr(sys.modules.get(name), "__version__", None) for name in sorted(packages)}
-    libraries = {"scikit-learn": metadata.version("scikit-learn")} | {k: str(v) for k, v in versions.items() if v}
+    named = ["scikit-learn", *(name for part in parts for name in getattr(part, "LIBRARIES", ()))]
+    libraries = {name: _version(name) for name in named} | {k: str(v) for k, v in versions.items() if v}
     return libraries, [_source_digest(name) for name in foreign]
+
+
+_version = cache(metadata.version)
 
 
 @cache

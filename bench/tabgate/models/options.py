@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
+from tabgate.dates import LastDay
 from tabgate.errors import UsageError
 from tabgate.settings import Declaration, declare
 
@@ -44,6 +45,7 @@ class Regime(Declaration):
     max_tokens: int | None = Field(default=None, gt=0)
     logprobs: bool = True
     max_model_len: int | None = Field(default=None, gt=0)
+    cutoff: LastDay | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -68,8 +70,10 @@ class Regime(Declaration):
 
 
 class LocalOptions(Regime):
-    UNNAMED = frozenset({"engine", "device", "max_model_len", "prefix_tree"}) | VLLM_ARGUMENTS
-    TRANSPORT = frozenset({"device", "max_model_len", "gpu_memory_utilization", "distributed_executor_backend"})
+    UNNAMED = frozenset({"cutoff", "engine", "device", "max_model_len", "prefix_tree"}) | VLLM_ARGUMENTS
+    TRANSPORT = frozenset(
+        {"cutoff", "device", "max_model_len", "gpu_memory_utilization", "distributed_executor_backend"}
+    )
 
     engine: Literal["auto", "transformers", "vllm"] = "auto"
     revision: str | None = None
@@ -105,7 +109,7 @@ class LocalOptions(Regime):
 
 class ApiOptions(Regime):
     TRANSPORT = frozenset(
-        {"api_key_env", "concurrency", "max_model_len", "price_in", "price_out", "retries", "timeout"}
+        {"api_key_env", "concurrency", "cutoff", "max_model_len", "price_in", "price_out", "retries", "timeout"}
     )
     UNNAMED = TRANSPORT | {"base_url"}
 

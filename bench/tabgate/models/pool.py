@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from tabgate.context import RunContext
 from tabgate.engines.api.engine import ApiEngine, Transport
 from tabgate.engines.api.services import Endpoint
 from tabgate.engines.api.wallet import Wallet
@@ -15,6 +16,7 @@ from tabgate.engines.vllm_engine import VllmEngine, vllm_can_run
 from tabgate.errors import UsageError
 from tabgate.models.options import ApiOptions, LocalOptions, Regime
 from tabgate.models.specs import ModelSpec, resolve_model
+from tabgate.settings import Settings
 
 
 class Engines:
@@ -96,3 +98,20 @@ class ApiClients:
         concurrency = max(1, options.concurrency // self._calls.context.workers)
         transport = Transport(concurrency, options.retries, options.timeout, price, options.max_model_len)
         return ApiEngine(endpoint, transport, self.wallet, self._env_file)
+
+
+class Backends:
+    """All that answers for models: the call cache, and the engines behind it."""
+
+    def __init__(self, settings: Settings, context: RunContext) -> None:
+        self.calls = CallCache(settings.cache_dir, context)
+        self.engines = Engines(self.calls)
+        self.api_clients = ApiClients(self.calls, settings.root / ".env")
+
+    def engine_for(self, model: ModelSpec) -> CachedEngine:
+        return (self.engines if model.provider == "hf" else self.api_clients)[model]
+
+    def close(self) -> None:
+        self.engines.close()
+        self.api_clients.close()
+        self.calls.close()

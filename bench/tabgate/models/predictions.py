@@ -25,6 +25,7 @@ class Problem:
     seed: int = 0
     serializer: str | None = None
     task_text: str = "context"
+    search_steps: int = 0
 
 
 @dataclass(frozen=True, eq=False)

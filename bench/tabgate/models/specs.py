@@ -4,7 +4,8 @@ import importlib
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from importlib.util import find_spec
 from typing import Any
 
 from tabgate.errors import UsageError, first_line
@@ -19,9 +20,14 @@ PROVIDERS = ("hf", "openrouter", "openai", "sklearn")
 
 @dataclass(frozen=True)
 class Recipe:
-    """An estimator under a name: `build(task)` gives a new one, which takes a DataFrame."""
+    """An estimator under a name: `build(task, options)` gives a new one, which takes a DataFrame.
 
-    build: Callable[[str], Any]
+    `extra` names the extra, and the package, that it needs.
+    """
+
+    build: Callable[[str, Mapping[str, Any]], Any]
+    tuned: bool = False
+    extra: str = ""
 
 
 MODELS = Registry[str | Recipe](
@@ -36,24 +42,41 @@ def register_model(name: str, model: Any) -> None:
     """
     if not isinstance(model, str | Recipe) and not (hasattr(model, "fit") and hasattr(model, "predict")):
         raise UsageError(f"the model {name} is neither a spec nor an estimator with fit and predict")
-    MODELS.add(name, model if isinstance(model, str | Recipe) else Recipe(lambda task: model))
+    MODELS.add(name, model if isinstance(model, str | Recipe) else Recipe(partial(_copy, model)))
 
 
+def _copy(model: Any, task: str, options: Mapping[str, Any]) -> Any:
+    from sklearn.base import clone
+
+    estimator = clone(model, safe=False)
+    if options:
+        (estimator[-1] if hasattr(estimator, "steps") else estimator).set_params(**options)
+    return estimator
+
+
+def _pretrained(package: str, task: str, options: Mapping[str, Any]) -> Any:
+    from tabgate.models.pretrained import Pretrained
+
+    return Pretrained(package, task, dict(options))
+
+
+# A cutoff is the month of a model's release, where its makers state no earlier end of its training data.
 for _name, _model in {
-    "logreg": Recipe(baselines.logreg),
+    **{name: Recipe(getattr(baselines, name), tuned=True) for name in ("logreg", "knn", "rf", "gboost")},
     "logreg-plain": Recipe(baselines.logreg_plain),
     "naive_argmax": Recipe(baselines.naive_argmax),
-    "smollm2-135m": "hf:HuggingFaceTB/SmolLM2-135M-Instruct",
-    "smollm2-360m": "hf:HuggingFaceTB/SmolLM2-360M-Instruct",
-    "smollm2-1.7b": "hf:HuggingFaceTB/SmolLM2-1.7B-Instruct",
-    "qwen3-1.7b": "hf:Qwen/Qwen3-1.7B",
-    "qwen3-8b": "hf:Qwen/Qwen3-8B",
-    "qwen3-14b": "hf:Qwen/Qwen3-14B",
-    "gemma-7b-it": "hf:google/gemma-7b-it",
-    "deepseek-llm-7b-chat": "hf:deepseek-ai/deepseek-llm-7b-chat",
-    "gpt-4o-mini": "openrouter:openai/gpt-4o-mini,price_in=0.15,price_out=0.6",
-    "claude-opus-4-6": "openrouter:anthropic/claude-opus-4.6,price_in=5,price_out=25",
-    "qwen3-235b-a22b": "openrouter:qwen/qwen3-235b-a22b,thinking=False",
+    **{name: Recipe(partial(_pretrained, name), extra=name) for name in ("tabpfn", "tabicl")},
+    "smollm2-135m": "hf:HuggingFaceTB/SmolLM2-135M-Instruct,cutoff=2024-11",
+    "smollm2-360m": "hf:HuggingFaceTB/SmolLM2-360M-Instruct,cutoff=2024-11",
+    "smollm2-1.7b": "hf:HuggingFaceTB/SmolLM2-1.7B-Instruct,cutoff=2024-11",
+    "qwen3-1.7b": "hf:Qwen/Qwen3-1.7B,cutoff=2025-04",
+    "qwen3-8b": "hf:Qwen/Qwen3-8B,cutoff=2025-04",
+    "qwen3-14b": "hf:Qwen/Qwen3-14B,cutoff=2025-04",
+    "gemma-7b-it": "hf:google/gemma-7b-it,cutoff=2024-02",
+    "deepseek-llm-7b-chat": "hf:deepseek-ai/deepseek-llm-7b-chat,cutoff=2023-11",
+    "gpt-4o-mini": "openrouter:openai/gpt-4o-mini,price_in=0.15,price_out=0.6,cutoff=2023-10",
+    "claude-opus-4-6": "openrouter:anthropic/claude-opus-4.6,price_in=5,price_out=25,cutoff=2026-02",
+    "qwen3-235b-a22b": "openrouter:qwen/qwen3-235b-a22b,thinking=False,cutoff=2025-04",
 }.items():
     register_model(_name, _model)
 
@@ -93,16 +116,20 @@ class ModelSpec:
 
     def estimator(self, task: str) -> Any:
         """A new, unfitted estimator for a DataFrame."""
-        from sklearn.base import clone
-
         if self.provider == "sklearn":
             return baselines.with_preprocessing(_imported(self.location)(**self.options))
-        recipe = MODELS[self.location]
-        assert isinstance(recipe, Recipe)
-        estimator = clone(recipe.build(task), safe=False)
-        if self.options:
-            (estimator[-1] if hasattr(estimator, "steps") else estimator).set_params(**self.options)
-        return estimator
+        assert self._recipe
+        return self._recipe.build(task, self.options)
+
+    @cached_property
+    def tuned(self) -> bool:
+        """Whether the profile decides how far its settings are searched."""
+        return bool(self._recipe and self._recipe.tuned and "search_steps" not in self.options)
+
+    @property
+    def _recipe(self) -> Recipe | None:
+        entry = None if self.provider else MODELS[self.location]
+        return entry if isinstance(entry, Recipe) else None
 
     def __str__(self) -> str:
         return self.name
@@ -152,6 +179,8 @@ def _resolve_target(target: str, aliases: tuple[str, ...]) -> tuple[str, str, di
     name = MODELS.canonical(target)
     entry = MODELS[name]
     if isinstance(entry, Recipe):
+        if entry.extra and not find_spec(entry.extra):
+            raise UsageError(f"the model {name} needs an extra. In tabgate's folder: pip install '.[{entry.extra}]'")
         return "", name, {}
     if name in aliases:
         raise UsageError(f"the model alias {name} leads back to itself")

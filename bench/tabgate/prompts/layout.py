@@ -5,13 +5,15 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from tabgate.data.narratives import NARRATIVE_COLUMN
 from tabgate.data.splits import Rows
 from tabgate.data.table import Description
 from tabgate.engines.calls import Prompt
 from tabgate.errors import CannotRun
-from tabgate.prompts.serializers import NARRATIVE_COLUMN, SERIALIZERS, Cell, cell_text
+from tabgate.prompts.serializers import SERIALIZERS, Cell, cell_text
+from tabgate.prompts.words import in_words
 
-TASK_TEXTS = ("context", "plain")
+TASK_TEXTS = ("context", "plain", "rule")
 
 SYSTEM = "You label the rows of a table. Reply with the label and nothing else."
 SYSTEM_WITH_SCHEMA = "You label the rows of a table. Reply with nothing but JSON of this form: "
@@ -37,16 +39,16 @@ def row_prompts(
     style = SERIALIZERS[serializer]
     columns = [*test.columns, _label_column(list(test.columns))]
     parts = [_task(description, task_text)]
-    if style.glossary and task_text == "context" and (glossary := _glossary(description, columns[:-1])):
+    if style.glossary and task_text != "plain" and (glossary := _glossary(description, columns[:-1])):
         parts.append(glossary)
     if len(examples):
-        labelled = zip(_cells(examples.features[test.columns]), examples.target, strict=True)
+        labelled = zip(_cells(examples.features[test.columns], description), examples.target, strict=True)
         parts.append("Examples:\n" + style.render(columns, [[*cells, str(label)] for cells, label in labelled]))
     start = "\n\n".join([*parts, "Row to label:\n"])
 
     system = SYSTEM_WITH_SCHEMA + json_schema if json_schema else SYSTEM
     prompts = []
-    for cells in _cells(test):
+    for cells in _cells(test, description):
         query, slot, _ = style.render(columns, [[*cells, LABEL_SLOT]]).rpartition(LABEL_SLOT)
         if not slot:
             raise CannotRun(f"the serializer {serializer} does not write the label as it is given")
@@ -66,7 +68,10 @@ def _task(description: Description, task_text: str) -> str:
     if task_text == "plain":
         return f"{PLAIN_TASK}\n{instruction}"
     meanings = "; ".join(f"{label} means {meaning}" for label, meaning in zip(labels, description.classes, strict=True))
-    return f"{description.text}\nThe label {meanings}.\n{instruction}"
+    if task_text == "rule" and not description.rule:
+        raise CannotRun("task_text=rule needs a table whose labels follow a stated rule, in the units that are shown")
+    rule = f"The label is 1 exactly when: {description.rule}\n" * (task_text == "rule")
+    return f"{description.text}\nThe label {meanings}.\n{rule}{instruction}"
 
 
 def _glossary(description: Description, names: Sequence[str]) -> str:
@@ -81,11 +86,14 @@ def _label_column(features: Sequence[str]) -> str:
     return name
 
 
-def _cells(frame: pd.DataFrame) -> list[list[Cell]]:
-    return [[_cell(value) for value in row] for row in frame.to_numpy(dtype=object).tolist()]
+def _cells(frame: pd.DataFrame, description: Description) -> list[list[Cell]]:
+    spelt = description.numbers_in_words
+    return [[_cell(value, spelt) for value in row] for row in frame.to_numpy(dtype=object).tolist()]
 
 
-def _cell(value: Cell) -> Cell:
+def _cell(value: Cell, spelt: bool) -> Cell:
     if not isinstance(value, float):
         return value
-    return None if math.isnan(value) else int(value) if value.is_integer() and abs(value) < 1e16 else value
+    if math.isnan(value):
+        return None
+    return in_words(value) if spelt else int(value) if value.is_integer() and abs(value) < 1e16 else value

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+from tabgate.data.narratives import NARRATIVE_COLUMN
 from tabgate.errors import CannotRun
 from tabgate.registry import Registry
 
@@ -16,7 +17,6 @@ Render = Callable[[Sequence[str], Sequence[Row]], str]
 F = TypeVar("F", bound=Render)
 
 MISSING = "missing"
-NARRATIVE_COLUMN = "natural_language_data"
 LATEX_ESCAPES = str.maketrans(
     {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {character: "\\" + character for character in "&%$#_{}"}

@@ -16,7 +16,9 @@ def results_frame(summaries: Sequence[Summary]) -> pd.DataFrame:
     frame = pd.DataFrame([_row(summary) for summary in sorted(summaries, key=reading_order)])
     metrics = [name for name in frame.columns if f"{name}_low" in frame.columns]
     estimates = [f"{name}{end}" for name in metrics for end in ("", "_low", "_high")]
-    frame = frame[[*summaries[0]["case"], *FIGURES, *estimates, *USAGE, *PROVENANCE]]
+    frame = frame[
+        [*(name for name in summaries[0]["case"] if name != "renamed"), *FIGURES, *estimates, *USAGE, *PROVENANCE]
+    ]
     whole = dict.fromkeys(["seed", "rows", "prompt_tokens", "completion_tokens"], "Int64")
     return frame.astype(whole | dict.fromkeys([*estimates, "label_mass", "cost"], "float64"))
 

@@ -1,10 +1,11 @@
 """report.md."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tabgate.data.catalog import DATASETS
 from tabgate.gate.pooled import Pooled
+from tabgate.reports.families import LEGEND as FAMILY_LEGEND
 from tabgate.reports.frames import reading_order
 from tabgate.reports.markup import bullet_section, escaped, table
 from tabgate.reports.notes import caveat_lines, gap_lines, gate_lines, verdict_line
@@ -31,11 +32,22 @@ DETAILS = (
 )
 
 
-def markdown_report(summaries: Sequence[Summary], gaps: Sequence[Summary], pooled: Sequence[Pooled] = ()) -> str:
-    parts = ["# tabgate report", verdict_line(summaries), LEGEND]
+def markdown_report(
+    summaries: Sequence[Summary],
+    gaps: Sequence[Summary],
+    pooled: Sequence[Pooled],
+    families: Sequence[Line],
+    figures: Mapping[str, str],
+) -> str:
+    parts = ["# tabgate report", verdict_line(summaries)]
+    if families:
+        parts += ["## Families", table(families), f"Each cell is the {FAMILY_LEGEND}."]
+    parts += [f"![{title}]({path})" for title, path in figures.items()]
     parts += bullet_section("Pooled over each model's stored cases", [found.line for found in pooled])
     parts += bullet_section("Warnings", [*gate_lines(summaries), *caveat_lines(summaries)])
     parts += bullet_section("No result in their latest run", gap_lines(gaps))
+    parts += bullet_section("How the tables were read", caveat_lines(summaries, notes=True))
+    parts += ["## Scores", LEGEND]
     ordered = sorted(summaries, key=reading_order)
     for study, in_study in itertools.groupby(ordered, key=lambda summary: summary["case"]["study"]):
         parts.append(f"## {escaped(study)}")

@@ -31,15 +31,23 @@ def gate_lines(summaries: Sequence[Summary]) -> list[str]:
     return [f"{summary['case']['case_id']}: {note}" for summary in summaries for note in summary["notes"]]
 
 
-def caveat_lines(summaries: Sequence[Summary]) -> list[str]:
+def uncounted_lines(summaries: Sequence[Summary]) -> list[str]:
+    count = sum(check["uncounted"] for summary in summaries for check in summary["checks"])
+    advice = "false alarms are likelier than alpha until --bench-update records them"
+    return [f"the goldens do not know of {counted(count, 'check')}, so {advice}"] if count else []
+
+
+def caveat_lines(summaries: Sequence[Summary], notes: bool = False) -> list[str]:
+    """The warnings, or else the `notes` on how a table was read."""
     said: dict[tuple[str, str], list[str]] = defaultdict(list)
     for summary in summaries:
         for subject, kind, text in summary["caveats"]:
-            said[subject, kind].append(text)
+            if kind.startswith("note") == notes:
+                said[subject, kind].append(text)
     lines = []
     for (subject, _), texts in sorted(said.items()):
         scope = counted(len(texts), "case") + (", for example" if len(set(texts)) > 1 else "")
-        lines.append(f"{subject} ({scope}): {texts[0]}")
+        lines.append(f"{subject}: {texts[0]}" if notes else f"{subject} ({scope}): {texts[0]}")
     return lines
 
 

@@ -19,6 +19,7 @@ CASE_COLUMNS = {
     "rows": pa.int64(),
     **dict.fromkeys(["ratio", "order", "task_text"], pa.string()),
     "fold": pa.int64(),
+    "search": pa.string(),
 }
 ROW_COLUMNS = {
     "row": pa.int64(),

@@ -33,7 +33,12 @@ def gate_summary(
     parts += _section("No result", gap_lines(gaps))
     parts += _section(
         "Losses that pass",
-        [f"{summary['case']['case_id']}: {note}" for summary in notable for note in summary["notes"]],
+        [
+            f"{summary['case']['case_id']}: {note}"
+            for summary in notable
+            if not summary["failed"]
+            for note in summary["notes"]
+        ],
     )
     told = [(summary, check) for summary in notable for check in summary["checks"] if check["fails"]]
     for summary, check in told[:MOST_TOLD]:

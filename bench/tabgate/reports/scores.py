@@ -26,7 +26,7 @@ def score_lines(summaries: Sequence[Summary], all_intervals: bool = False) -> li
         case = summary["case"]
         # Results from other weights, data, wording or code are never averaged, whatever their names.
         hidden = (case["rows"], summary["provenance"]["data"], summary["variant"])
-        groups[*(case[axis] for axis in AXES), _variant(summary), hidden].append(summary)
+        groups[*(case[axis] for axis in AXES), model_of(summary), hidden].append(summary)
     names, lines = model_labels(summaries), []
     caps: dict[object, list[object]] = defaultdict(list)
     for key, group in groups.items():
@@ -42,7 +42,7 @@ def score_lines(summaries: Sequence[Summary], all_intervals: bool = False) -> li
 
 def model_labels(summaries: Sequence[Summary]) -> dict[tuple[str, ...], str]:
     """Each model's name, with its target if it was renamed, and with whatever else tells namesakes apart."""
-    variants = {_variant(summary): summary["case"]["renamed"] for summary in summaries}
+    variants = {model_of(summary): summary["case"]["renamed"] for summary in summaries}
     labels = {}
     for variant, renamed in variants.items():
         namesakes = [other for other in variants if other[0] == variant[0]]
@@ -53,7 +53,8 @@ def model_labels(summaries: Sequence[Summary]) -> dict[tuple[str, ...], str]:
     return labels
 
 
-def _variant(summary: Summary) -> tuple[str, ...]:
+def model_of(summary: Summary) -> tuple[str, ...]:
+    """All that tells one model from another."""
     provenance = (summary["provenance"].get(name, "") for name in ("weights", "engine", "dtype"))
     return summary["case"]["model"], summary["case"]["target"], *provenance
 
@@ -61,7 +62,7 @@ def _variant(summary: Summary) -> tuple[str, ...]:
 def _axes(group: Sequence[Summary], names: dict[tuple[str, ...], str]) -> Line:
     first = group[0]
     line = {axis: "" if first["case"][axis] is None else str(first["case"][axis]) for axis in AXES}
-    line["model"] = names[_variant(first)]
+    line["model"] = names[model_of(first)]
     if line["shots"] != str(first["n_examples"]):
         line["shots"] += f" ({first['n_examples']})"
     return line | {"seeds": "" if first["case"]["seed"] is None else str(len(group)), "rows": str(first["n_test"])}

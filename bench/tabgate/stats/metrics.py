@@ -175,7 +175,8 @@ BUILT_IN = {
     "rmse": (RMSE,),
     "brier": (_calibration(losses.brier_losses),),
     "log_loss": (replace(_calibration(losses.log_losses), bounded=False),),
-    "ece": (_calibration(losses.calibration_gaps),),
+    # The signs of its bins come from the same rows, which makes a t-test on them far too cautious.
+    "ece": (replace(_calibration(losses.calibration_gaps), test=None),),
     "delta": (_delta(ACCURACY), _delta(RMSE)),
     "delta_roc_auc": (_delta(ROC_AUC),),
     "degradation": (_delta(ACCURACY, -1), _delta(RMSE)),

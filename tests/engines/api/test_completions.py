@@ -125,7 +125,7 @@ def test_the_schema_hint_is_in_the_system_message(run, api):
 
 def test_labels_that_one_token_cannot_tell_apart_are_declined(evaluator, api):
     with pytest.raises(CannotRun, match="may not tell 1 from 10"):
-        evaluator.api_clients[api.spec()].score([Prompt("", "a")], ["1", "10"])
+        evaluator.backends.api_clients[api.spec()].score([Prompt("", "a")], ["1", "10"])
 
 
 def test_the_token_that_happens_to_be_sampled_changes_no_bound(run, api):

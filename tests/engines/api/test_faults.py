@@ -15,7 +15,9 @@ PROMPTS = [Prompt("", f"row {number}") for number in range(20)]
 
 @pytest.fixture
 def score(evaluator, api):
-    return lambda count=1, options="": evaluator.api_clients[api.spec(options)].score(PROMPTS[:count], ["0", "1"])
+    return lambda count=1, options="": evaluator.backends.api_clients[api.spec(options)].score(
+        PROMPTS[:count], ["0", "1"]
+    )
 
 
 @pytest.mark.parametrize(

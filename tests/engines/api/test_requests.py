@@ -27,7 +27,7 @@ def keys(monkeypatch):
 @pytest.fixture
 def send(evaluator, api):
     def send(spec, generation=None):
-        evaluator.api_clients[spec].answer(PROMPTS[:1], ["0", "1"], generation)
+        evaluator.backends.api_clients[spec].answer(PROMPTS[:1], ["0", "1"], generation)
         return api.requests[-1], api.headers[-1]
 
     return send
@@ -46,7 +46,7 @@ def test_each_row_gets_the_score_of_its_own_prompt(evaluator, api):
 
 def test_requests_run_side_by_side_up_to_the_limit(evaluator, api):
     api.latency = 0.1
-    evaluator.api_clients[api.spec("concurrency=4")].score(PROMPTS, ["0", "1"])
+    evaluator.backends.api_clients[api.spec("concurrency=4")].score(PROMPTS, ["0", "1"])
     assert api.most_in_flight == 4
 
 
@@ -141,7 +141,7 @@ def test_whatever_reaches_the_model_is_part_of_the_cache_key(evaluator, api, cha
 
 
 def test_seeds_share_replies_unless_they_are_sampled(evaluator, api):
-    engine = evaluator.api_clients[api.spec()]
+    engine = evaluator.backends.api_clients[api.spec()]
     for temperature, total in ((0, 1), (0.7, 3)):
         for seed in (1, 2):
             engine.generate(PROMPTS[:1], Generation(temperature=temperature, seed=seed))

@@ -1,0 +1,62 @@
+"""tabgate from a script or a notebook."""
+
+import atexit
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from tabgate.case import AXES, MAIN_STUDY, expand
+from tabgate.context import RunContext
+from tabgate.data.catalog import Dataset
+from tabgate.data.own import declare_paths
+from tabgate.errors import UsageError
+from tabgate.evaluation import Evaluator
+from tabgate.models.pool import Backends
+from tabgate.models.specs import resolve_model
+from tabgate.project import REPORTS_FOLDER, open_project
+from tabgate.registry import unknown
+from tabgate.reports.frames import results_frame
+from tabgate.result import Result
+from tabgate.settings import Settings, load_settings
+from tabgate.store import Store
+
+_BACKENDS: dict[tuple[Path, Path], Backends] = {}
+
+
+def shared_backends(settings: Settings) -> Backends:
+    """One for the process, so that weights stay loaded from one call to the next."""
+    if (key := (settings.root, settings.cache_dir)) not in _BACKENDS:
+        _BACKENDS[key] = Backends(settings, RunContext())
+        atexit.register(_BACKENDS[key].close)
+    return _BACKENDS[key]
+
+
+def evaluate(dataset: str | Path, model: str = "logreg", **settings: Any) -> Result:
+    """Run one case, through the call cache. Nothing is added to the result store.
+
+    `settings` are a grid's axes, with one value each. For a file, they may also be fields of its declaration.
+
+    >>> evaluate("breast_cancer", "rf", shots=16).roc_auc
+    >>> evaluate("churn.csv", "smollm2-135m", target="churned", shots=4, serializer="csv", rows=100).caveats
+    """
+    project = open_project()
+    if strangers := [name for name in settings if name not in (*AXES, *Dataset.model_fields)]:
+        raise unknown("argument", strangers[0], [*AXES, *Dataset.model_fields])
+    axes = {name: value for name, value in settings.items() if name in AXES}
+    names = declare_paths([str(dataset)], Path.cwd(), {name: settings[name] for name in settings if name not in AXES})
+    cases = expand(MAIN_STUDY, {"dataset": names, **axes}, [resolve_model(model)])
+    if not cases:
+        raise UsageError(f"{model} is an estimator: it needs shots, and takes no shift that only changes the text")
+    if len(cases) > 1:
+        raise UsageError(f"evaluate runs one case, and these arguments make {len(cases)}")
+    return Evaluator(project, backends=shared_backends(project)).evaluate(cases[0])
+
+
+def load_results(folder: str | Path | None = None) -> pd.DataFrame:
+    """The result store as `results.csv` would hold it, with a row for each case. The default folder is `reports`."""
+    with closing(Store(Path(folder) if folder else load_settings().root / REPORTS_FOLDER)) as store:
+        if store.is_empty():
+            raise UsageError(f"{store.folder} holds no results; run some cases first, as in: pytest cases/")
+        return results_frame(store.summaries())

@@ -1,0 +1,120 @@
+"""A language model as a scikit-learn classifier."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
+
+from tabgate.api import shared_backends
+from tabgate.case import read_axis
+from tabgate.data.shots import draw_shots
+from tabgate.data.splits import Rows
+from tabgate.data.table import Description
+from tabgate.engines.cached import no_progress
+from tabgate.errors import ModelError, UsageError
+from tabgate.models.language import predict_with_language_model
+from tabgate.models.predictions import Floats, Predictions, Problem
+from tabgate.models.specs import resolve_model
+from tabgate.project import open_project
+from tabgate.stats.losses import probabilities
+from tabgate.stats.sample import Sample
+
+
+class LLMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """`fit` keeps the examples, and each row to predict becomes one prompt. Replies go through the call cache.
+
+    `model` is a spec as for `--model`. `shots` is how many of the fitted rows are shown, drawn evenly from the classes.
+    `task` says what a row is, and `meanings` what each class stands for. A reply that cannot be read raises an error.
+
+    >>> classifier = LLMClassifier("smollm2-135m", task="Each row is a subscriber. Will they cancel?", shots=8)
+    >>> cross_val_score(classifier, features, cancelled, scoring="roc_auc")
+    """
+
+    def __init__(
+        self,
+        model: str = "smollm2-135m",
+        *,
+        task: str = "Each row is one record of a table. Predict its class.",
+        meanings: Mapping[Any, str] | None = None,
+        serializer: str = "feat_val",
+        shots: int | str = "all",
+        random_state: int = 864,
+    ) -> None:
+        self.model = model
+        self.task = task
+        self.meanings = meanings
+        self.serializer = serializer
+        self.shots = shots
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        self.settings_ = open_project()
+        self.spec_ = resolve_model(self.model)
+        if not self.spec_.is_language_model:
+            raise UsageError(f"{self.model} is no language model")
+        (self.serializer_,), (shots,), (self.seed_,) = (
+            read_axis(*pair)
+            for pair in (("serializer", self.serializer), ("shots", self.shots), ("seed", self.random_state))
+        )
+        check_consistent_length(X, y := column_or_1d(y, warn=True))
+        check_classification_targets(y)
+        self.classes_, labels = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise UsageError("y has one class only")
+        meanings = tuple((self.meanings or {}).get(value, str(value)) for value in self.classes_.tolist())
+        self.description_ = Description("binary" if len(meanings) == 2 else "multiclass", self.task, meanings, {})
+        self.examples_, _ = draw_shots(Rows(self._frame(X, reset=True), labels), self.description_, shots, self.seed_)
+        return self
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        answers = self._ask(X).values.astype(int)
+        chosen: NDArray[Any] = self.classes_[answers]
+        return chosen
+
+    def decision_function(self, X: Any) -> Floats:
+        """The log-odds of the second class, or of each class against the rest."""
+        scores = self._ask(X).scores
+        assert scores is not None
+        return scores
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Among the classes. With `logprobs=False`, the answer gets it all."""
+        asked = self._ask(X)
+        if asked.provenance["scores"] == "answers":
+            return np.eye(len(self.classes_)).take(asked.values.astype(int), axis=0)
+        rows = np.arange(len(asked.values))
+        return probabilities(Sample(rows, rows, asked.values, asked.scores))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = tags.input_tags.categorical = tags.input_tags.allow_nan = True
+        return tags
+
+    def _ask(self, X: Any) -> Predictions:
+        check_is_fitted(self)
+        test = self._frame(X, reset=False).set_axis(self.examples_.features.columns, axis=1)
+        problem = Problem(self.description_, self.examples_, test, self.seed_, self.serializer_)
+        engine = shared_backends(self.settings_).engine_for(self.spec_)
+        asked = predict_with_language_model(engine, problem, self.spec_.language, no_progress)  # type: ignore[arg-type]
+        if unreadable := int((~asked.valid).sum()):
+            raise ModelError(f"{unreadable} of {len(test)} replies hold no answer; {asked.warnings.get('invalid', '')}")
+        return asked
+
+    def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
+        """Numbers as float64 and anything else as text, as in every table."""
+        if np.ndim(X) != 2 or 0 in np.shape(X):
+            raise UsageError("X must be a table with rows and columns")
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        frame = pd.DataFrame(X).reset_index(drop=True).infer_objects()
+        columns = {
+            name if isinstance(name, str) else f"x{place}": (
+                column.astype("str").astype("float64") if column.dtype.kind in "fiu" else column.astype("str")
+            )
+            for place, (name, column) in enumerate(frame.items(), 1)
+        }
+        return pd.DataFrame(columns)

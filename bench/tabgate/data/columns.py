@@ -1,0 +1,145 @@
+"""From a source's columns to columns of numbers or of categories, whichever way they were spelt."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from tabgate.data.limits import check_limit
+from tabgate.data.numerals import PATTERNS, UNITS, Column, Readings, is_numeral, numerals, readings
+from tabgate.errors import DataError
+
+MISSING = ("", "?")
+# A float would lose its zeros or its last digits.
+CODE = r"0[0-9]+|[0-9]{16,}"
+FEW_VALUES, FEW_WORDS, GLANCE = 20, 3, 5000
+
+DAYS = ("%Y-%m-%d", "%d-%m-%Y", "%m-%d-%Y", "%d-%m-%y", "%m-%d-%y")
+NAMED_DAYS = ("%d-%b-%Y", "%d-%b-%y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y")
+TIMES = ("", "-%H:%M", "-%H:%M:%S", "-%I:%M-%p", "-%I:%M:%S-%p")
+DATE_LIKE = r"\w{1,9}[-/. ]+\w{1,9}[-/., ]+[0-9]{1,4}(?:[ T].{4,12})?"
+
+
+def texts(column: Column) -> Column:
+    text = column.astype("str").str.replace("\u00a0", " ").str.strip()
+    if pd.api.types.is_float_dtype(column):
+        text = text.str.removesuffix(".0")
+    check_limit("characters in a cell", int(text.str.len().fillna(0).max()))
+    return text.mask(text.isin(MISSING))
+
+
+@dataclass
+class ColumnReader:
+    """Reads the columns of one table. `mark` is a declared decimal mark, and `notes` are what it has to say."""
+
+    separator: str = ","
+    mark: str | None = None
+    notes: dict[str, str] = field(default_factory=dict)
+
+    def read(self, frame: pd.DataFrame, numeric: Collection[str], categorical: Collection[str]) -> pd.DataFrame:
+        """Any other column holds numbers if its cells look like them."""
+        found: dict[str, Column | Readings] = {}
+        for name in frame.columns:
+            column = frame[name]
+            if name in categorical:
+                found[name] = texts(column)
+            elif column.dtype == np.float64 and not np.isinf(column).any():
+                found[name] = column + 0.0
+            else:
+                # Through text, so that a float32 0.1 stays 0.1.
+                found[name] = self._column(name, texts(column), name in numeric)
+        # A column that fits one decimal mark alone shows how the file is written.
+        shown = {next(iter(each)) for each in found.values() if isinstance(each, dict) and len(each) == 1}
+        columns = {
+            name: self._chosen(frame[name], each, shown) if isinstance(each, dict) else each
+            for name, each in found.items()
+        }
+        return pd.DataFrame(columns, copy=False)
+
+    def _column(self, name: str, text: Column, numeric: bool) -> Column | Readings:
+        # A long column of plain text is spared the search for numbers.
+        if not numeric and len(text) > GLANCE and (glance := text.dropna()[:: len(text) // GLANCE]).size:
+            known = numerals(glance)
+            if is_numeral(known).sum() < 0.1 * known.count():
+                return self._categories(name, text)
+        cells = numerals(text)
+        if not numeric and (cells.isna().all() or text.str.fullmatch(CODE).any()):
+            return text if text.notna().any() else text.astype("float64")
+        fitting = {mark: values for mark, values in readings(cells).items() if self.mark in (None, mark)}
+        if fitting and not any(np.isinf(values).any() for values in fitting.values()):
+            if cells is not text and text.str.contains(UNITS).any():
+                self.notes[f"note unit {name}"] = f"{name} is read as numbers, without its currency or percent sign"
+            return fitting
+
+        numbers = is_numeral(cells.dropna())
+        words = text[numbers.index[~numbers]]
+        if not numeric and numbers.mean() <= 0.5:
+            return self._categories(name, text)
+        if words.empty:
+            fault = f"{name} does not keep to one decimal mark or overflows, as in {_odd_one(cells, self.mark)}"
+        else:
+            fault = f"{name} should hold numbers such as 1234.5, but {_at(words)}"
+        # One stray word would otherwise turn measurements into categories.
+        if numeric or words.empty or (words.nunique() <= FEW_WORDS and text.nunique() > FEW_VALUES):
+            raise DataError(fault + "; mend it, or list the column under `categorical`" * (not numeric))
+        self.notes[f"mixed {name}"] = f"{name} is read as categories, since beside its numbers {_at(words)}"
+        return text
+
+    def _chosen(self, column: Column, fitting: Readings, shown: set[str]) -> Column:
+        first, *others = fitting.values()
+        if not others or first.equals(others[0]):
+            return first
+        if len(shown) == 1:
+            return fitting[min(shown)]
+        example = _at(texts(column)[first.notna() & (first != others[0])])
+        if "," in example or self.separator == ";":
+            raise DataError(
+                f"in {column.name}, {example}, which may have a decimal mark or grouped thousands; "
+                "write it without grouping, or declare the table's `decimal` mark"
+            )
+        if self.separator != ",":
+            self.notes[f"note mark {column.name}"] = f"in {column.name}, {example}, which is read with a decimal point"
+        return first
+
+    def _categories(self, name: str, text: Column) -> Column:
+        spellings = text.value_counts().sort_index().sort_values(ascending=False, kind="stable").index.to_series()
+        if spellings.str.fullmatch(DATE_LIKE).all() and (dates := self._dates(name, text)) is not None:
+            return dates
+        if spellings.str.lower().isin(["true", "false"]).all():
+            return text.str.lower()
+        same = spellings.str.normalize("NFC")
+        # Short codes, such as the genotypes Aa and AA, mean something by their case.
+        words = same.str.fullmatch(r"(?i)no|[^0-9]{3,}")
+        commonest = same.groupby(same.mask(words, same.str.lower()).to_numpy()).transform("first")
+        if len(merged := commonest[commonest != same]):
+            self.notes[f"note case {name}"] = f"in {name}, {merged.index[0]!r} is read as {merged.iloc[0]!r}"
+        return text if commonest.equals(spellings) else text.map(commonest).astype("str")
+
+    def _dates(self, name: str, text: Column) -> Column | None:
+        written = pd.Series(text.dropna().unique())
+        dashed = written.str.replace(r"([0-9])T([0-9])", r"\1 \2", regex=True).str.replace(r"[-/., ]+", "-", regex=True)
+        formats = (day + time for day in (*DAYS, *NAMED_DAYS) for time in TIMES)
+        likely = [each for each in formats if pd.to_datetime(dashed[:20], format=each, errors="coerce").notna().all()]
+        tried = (pd.to_datetime(dashed, format=each, errors="coerce") for each in likely)
+        if not (fitting := [dates for dates in tried if dates.notna().all()]):
+            return None
+        if any(not dates.equals(fitting[0]) for dates in fitting):
+            doubt = f"in {name}, {_at(text.dropna())}, where day and month may be either way round"
+            self.notes[f"dates {name}"] = f"{doubt}, so the dates are left as they are written"
+            return text
+        timed = (fitting[0] != fitting[0].dt.normalize()).any()
+        spelt = fitting[0].dt.strftime("%Y-%m-%d %H:%M:%S" if timed else "%Y-%m-%d")
+        return text.map(spelt.set_axis(pd.Index(written))).astype("str")
+
+
+def _at(cells: Column) -> str:
+    return f"data row {cells.index[0] + 1} has {cells.iloc[0][:40]!r}"
+
+
+def _odd_one(cells: Column, mark: str | None) -> str:
+    present = cells.dropna()
+    marks = (mark,) if mark else ".,"
+    return " and ".join(
+        repr(cell) for each in marks for cell in present[~present.str.fullmatch(PATTERNS[each])][:1]
+    ) or repr(max(present, key=len)[:40])

@@ -1,0 +1,71 @@
+"""Tables that are named by their path, as in `--bench-dataset=churn.csv`."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from tabgate.data.catalog import DATASETS, OPENML_SOURCE, Dataset, register_dataset
+from tabgate.errors import UsageError
+from tabgate.settings import load_settings
+
+SUFFIXES = (".csv", ".tsv", ".parquet", ".arff", ".xlsx")
+# Their declarations came from a path, so that a later path of the same name may take their place.
+_BY_PATH: dict[str, Dataset] = {}
+
+
+def declare_paths(texts: Iterable[str], here: Path, fields: Mapping[str, Any]) -> list[str]:
+    """The datasets' names, after each file among `texts` is declared with `fields`. A folder stands for its files."""
+    entries = list(dict.fromkeys(entry for text in texts for entry in _entries(text, here)))
+    paths = [entry for entry in entries if isinstance(entry, Path)]
+    if fields and not paths:
+        raise UsageError(f"--bench-{next(iter(fields))} is for a file or a folder given to --bench-dataset")
+    stems = Counter(_name(path.stem).casefold() for path in paths)
+    names: dict[Path, str] = {}
+    for path in paths:
+        declared = _declared(stem := _name(path.stem))
+        # A file of a shipped table's name is not that table, and must not meet its goldens.
+        elsewhere = declared and declared.file and (load_settings(here).root / declared.file).resolve() != path
+        other = declared and (declared.source or declared.recipe or elsewhere)
+        name = _name(path.name) if other or stems[stem.casefold()] > 1 else declared.name if declared else stem
+        if name.casefold() in map(str.casefold, names.values()):
+            raise UsageError(f"two files are both called {path.name}; rename one, or declare each in pyproject.toml")
+        base = declared.model_dump(exclude_unset=True, exclude={"name"}) if declared and not other else {}
+        register_dataset(name, **(base | {"file": path} | dict(fields)))
+        if not base:
+            _BY_PATH[name] = DATASETS[name]
+        names[path] = name
+    return [names[entry] if isinstance(entry, Path) else entry for entry in entries]
+
+
+def _declared(name: str) -> Dataset | None:
+    if name not in DATASETS or _BY_PATH.get(DATASETS[name].name) is DATASETS[name]:
+        return None
+    return DATASETS[name]
+
+
+def _name(text: str) -> str:
+    return re.sub(r"[^\w.-]+", "_", text).lstrip(".-") or "table"
+
+
+def _entries(text: str, here: Path) -> list[str | Path]:
+    if OPENML_SOURCE.fullmatch(text.lower()) or (_declared(text) and not text.lower().endswith(SUFFIXES)):
+        return [text]
+    path = (here / Path(text).expanduser()).resolve()
+    # Unlike those of Path, these two take a list of names that is too long for a path.
+    if os.path.isdir(path):  # noqa: PTH112
+        inside = (each for each in path.iterdir() if each.suffix.lower() in SUFFIXES and each.name[0] not in ".~")
+        if not (files := sorted(each for each in inside if each.is_file())):
+            raise UsageError(f"the folder {text} holds no {', '.join(SUFFIXES)} file")
+        return [*files]
+    if os.path.isfile(path):  # noqa: PTH113
+        if path.suffix.lower() not in (*SUFFIXES, ".txt"):
+            raise UsageError(f"{text} is none of {', '.join(SUFFIXES)}; save it as one of them")
+        return [path]
+    if "," in text:
+        return [entry for part in text.split(",") if part.strip() for entry in _entries(part.strip(), here)]
+    if text not in DATASETS and (text.lower().endswith(SUFFIXES) or "/" in text):
+        raise UsageError(f"there is no file or folder {text}")
+    return [text]

@@ -1,0 +1,37 @@
+"""Columns as a source gave them, and how their names are matched and shown."""
+
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+Fold = tuple[NDArray[np.int64], NDArray[np.int64]]
+
+
+@dataclass(frozen=True, eq=False)
+class RawTable:
+    """`separator` is a text file's. `notes` are what a reader should be told, by kind."""
+
+    frame: pd.DataFrame
+    origin: str
+    target: str | None = None
+    categorical: tuple[str, ...] = ()
+    folds: tuple[Fold, ...] = ()
+    separator: str = ","
+    rule: str = ""
+    notes: Mapping[str, str] = field(default_factory=dict)
+
+
+def tidy(name: object) -> str:
+    return unicodedata.normalize("NFC", " ".join(str(name).replace("\ufeff", "").replace("\u200b", "").split()))
+
+
+def folded(name: object) -> str:
+    return tidy(name).casefold()
+
+
+def few(names: Sequence[str]) -> str:
+    return ", ".join(repr(name[:40]) for name in names[:8]) + (", ..." if len(names) > 8 else "")

@@ -1,0 +1,86 @@
+"""From rows of text, as a CSV file or a worksheet holds them, to the table among them."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import pandas as pd
+import pyarrow as pa
+
+from tabgate.data.limits import check_limit, check_size
+from tabgate.data.raw import few, folded
+from tabgate.errors import DataError
+
+Row = Sequence[str]
+
+TITLE_ROWS, CELLS_AT_ONCE = 100, 200_000
+
+
+class Header(NamedTuple):
+    """A line that names the target is a better header than one that does not, and a wider one than a title."""
+
+    names_target: bool
+    width: int
+    place: int
+    names: Row
+
+
+def find_header(rows: Iterable[Row], targets: Sequence[str]) -> Header | None:
+    wanted = set(map(folded, targets))
+    found = [
+        Header(len(names) > 1 and not wanted.isdisjoint(map(folded, names)), len(names), place, row)
+        for place, row in enumerate(itertools.islice(rows, TITLE_ROWS))
+        if (names := [cell for cell in row if cell.strip()])
+    ]
+    if not found:
+        return None
+    # The header may lack the name of an index, and a line of data may hold the target's name as a value.
+    named, width = max(header[:2] for header in found)
+    return next(header for header in found if header.names_target == named and header.width >= width - (width > 2))
+
+
+def no_target(header: Header, targets: Sequence[str]) -> DataError:
+    names = few([name.strip() for name in header.names if name.strip()])
+    if header.width == 1:
+        return DataError(f"it has one column only, {names}; separate columns by commas, semicolons, tabs or |")
+    wanted = " or ".join(map(repr, targets))
+    return DataError(f"it has no column {wanted}; its columns are {names}. Name the target with --bench-target")
+
+
+def below_header(rows: Iterable[Row], header: Header) -> pd.DataFrame:
+    """Every cell as text. Empty rows, and repeats of the header, are passed over."""
+    names = list(header.names)
+    check_limit("columns", len(names))
+    body = (row for row in itertools.islice(rows, header.place + 1, None) if any(map(str.strip, row)) and row != names)
+    first = list(itertools.islice(body, TITLE_ROWS))
+    # R's write.table gives the column of row names no cell in the header.
+    if first and all(len(row) == len(names) + 1 for row in first) and all(row[0].strip().isdecimal() for row in first):
+        names = ["", *names] if any(row[-1].strip() for row in first) else names
+    return frame_of(_fitted(itertools.chain(first, body), names), names)
+
+
+def _fitted(rows: Iterable[Row], names: Row) -> Iterator[Row]:
+    width, named = len(names), max(place for place, name in enumerate(names, 1) if name.strip())
+    for number, row in enumerate(rows, 1):
+        if len(row) == width:
+            yield row
+        elif len(row) >= named and not any(map(str.strip, row[width:])):
+            yield [*row, *[""] * width][:width]
+        else:
+            cause = (
+                "is a separator or a decimal comma left unquoted?" if len(row) > width else "is it a note, or cut off?"
+            )
+            cells = f"{len(row)} cell{'s' * (len(row) > 1)}"
+            raise DataError(f"data row {number} has {cells} and the header has {named}; {cause} {few(row)}")
+
+
+def frame_of(rows: Iterator[Sequence[str | None]], names: Row) -> pd.DataFrame:
+    """A batch at a time into Arrow, where a short cell takes a fifth of the memory of a Python string."""
+    chunks: list[list[pa.Array]] = [[] for _ in names]
+    count = 0
+    while batch := list(itertools.islice(rows, CELLS_AT_ONCE // len(names) or 1)):
+        check_size(count := count + len(batch), len(names))
+        for parts, cells in zip(chunks, zip(*batch, strict=True), strict=True):
+            parts.append(pa.array(cells, pa.large_string()))
+    columns = (pd.Series(pa.chunked_array(parts, pa.large_string()), dtype="str") for parts in chunks)
+    return pd.DataFrame(dict(enumerate(columns)), copy=False).set_axis(list(names), axis=1)

@@ -1,0 +1,1 @@
+"""LLMTabBench's configuration, and its tree of result files."""

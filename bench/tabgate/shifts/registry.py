@@ -1,0 +1,91 @@
+"""The shifts by name, and chains of them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from tabgate.data.splits import Split
+from tabgate.errors import UsageError
+from tabgate.registry import Registry
+
+NONE = "none"
+
+Transform = Callable[..., Split | Sequence[Split]]
+F = TypeVar("F", bound=Transform)
+
+
+@dataclass(frozen=True)
+class Shift:
+    transform: Transform
+    argument: Callable[[str], object] | None = None
+    seeded: bool = False
+    text_only: bool = False
+
+
+@dataclass(frozen=True)
+class Step:
+    """One link of a chain such as `scaling+random:40`."""
+
+    name: str
+    shift: Shift
+    arguments: tuple[object, ...]
+
+
+SHIFTS = Registry[Shift]("shift")
+
+
+def register_shift(
+    name: str, *, argument: Callable[[str], object] | None = None, seeded: bool = False, text_only: bool = False
+) -> Callable[[F], F]:
+    """Add a shift, called as `transform(split)`.
+
+    With `argument`, which reads the text after the colon, its value is passed second. A `seeded` shift also gets the
+    case's `seed` by keyword. A `text_only` shift changes nothing that an estimator would see, so estimators skip it.
+    """
+
+    def register(transform: F) -> F:
+        SHIFTS.add(name, Shift(transform, argument, seeded, text_only))
+        return transform
+
+    return register
+
+
+@register_shift(NONE)
+def _none(split: Split) -> Split:
+    """Leave the rows as they are."""
+    return split
+
+
+def parse_shift(text: str) -> list[Step]:
+    """The steps of a chain, without its `none`s."""
+    steps = [_parse_step(link.strip()) for link in text.split("+")]
+    return [step for step in steps if step.name != NONE]
+
+
+def shift_name(steps: Sequence[Step]) -> str:
+    return "+".join(":".join([step.name, *map(str, step.arguments)]) for step in steps) or NONE
+
+
+def apply_shift(text: str, split: Split, seed: int) -> list[Split]:
+    splits = [split]
+    for step in parse_shift(text):
+        keywords = {"seed": seed} if step.shift.seeded else {}
+        outcomes = [step.shift.transform(each, *step.arguments, **keywords) for each in splits]
+        splits = [each for outcome in outcomes for each in ([outcome] if isinstance(outcome, Split) else outcome)]
+    return splits
+
+
+def _parse_step(text: str) -> Step:
+    written, colon, value = text.partition(":")
+    name = SHIFTS.canonical(written)
+    shift = SHIFTS[name]
+    if shift.argument is None:
+        if colon:
+            raise UsageError(f"the shift {name} takes no argument, but got {value!r}")
+        return Step(name, shift, ())
+    if not value:
+        raise UsageError(f"the shift {name} needs an argument, as in {name}:VALUE")
+    try:
+        return Step(name, shift, (shift.argument(value),))
+    except ValueError as error:
+        raise UsageError(f"the shift {text!r} has a bad argument: {error}") from None

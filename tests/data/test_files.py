@@ -1,0 +1,234 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tabgate import register_dataset
+from tabgate.data import limits
+from tabgate.data.splits import split_table
+from tabgate.data.tables import Tables
+from tabgate.errors import DataError
+from tabgate.settings import Settings
+
+CLEAN = """age,pay,city,branch,since,left
+31,1200.5,São Paulo,007,2020-01-31,yes
+45.5,-80,None,130,2021-02-03,no
+,1234567,NA,012,2019-12-25,no
+"""
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def load(folder, content, name="churn.csv", **fields):
+    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    register_dataset("churn", **{"file": name, "target": "left"} | fields)
+    return Tables(Settings(root=folder)).load("churn")
+
+
+def saved(write):
+    frame = pd.read_csv(
+        io.StringIO(CLEAN), dtype={"branch": str}, keep_default_na=False, na_values="", parse_dates=["since"]
+    )
+    write(frame, buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def test_a_file_is_read_into_numbers_text_and_class_indices(tmp_path):
+    table = load(tmp_path, CLEAN)
+    np.testing.assert_array_equal(table.features[["age", "pay"]].T, [[31, 45.5, np.nan], [1200.5, -80, 1234567]])
+    assert table.features.city.tolist() == ["São Paulo", "None", "NA"]
+    assert table.features.branch.tolist() == ["007", "130", "012"]
+    assert table.target.tolist() == [1, 0, 0]
+    assert table.notes == {"note classes": "the positive class is left = yes, in 1 of 3 rows"}
+
+
+SAME = {
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": GERMAN,
+    "grouped thousands": GERMAN.replace("1200", "1.200").replace("1234567", "1.234.567"),
+    "grouped by spaces": GERMAN.replace("1200", "1\u00a0200").replace("-80", "\u221280"),
+    "quoted numbers": CLEAN.replace("1200.5", '"$1,200.50"').replace("-80", "($80)"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "spaces": CLEAN.replace(",", " , "),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "bom": "\ufeff" + CLEAN,
+    "cp1252": CLEAN.encode("cp1252"),
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "title": "Who left, spring\nleft,right\n\n" + CLEAN,
+    "separator hint": "sep=;\n" + GERMAN,
+    "empty rows": CLEAN.replace("\n", "\n\n") + ",,,,,\n",
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "letter case": CLEAN.replace("left", "LEFT").replace("age", "Age").replace("yes", "Yes").replace("no", "NO", 1),
+    "digits": CLEAN.replace("yes", "1.0").replace("no", "0"),
+    "booleans": CLEAN.replace("yes", "TRUE").replace("no", "FALSE"),
+    "missing word": CLEAN.replace("\n,", "\nN/A,"),
+    "dates": CLEAN.replace("2020-01-31", "31.01.2020")
+    .replace("2021-02-03", "3.2.2021")
+    .replace("2019-12-25", "25.12.2019"),
+    "saved index": saved(lambda frame, file: frame.to_csv(file)),
+    "index twice": saved(lambda frame, file: frame.reset_index(names="Unnamed: 0").to_csv(file)),
+    "named index": saved(lambda frame, file: frame.reset_index().to_csv(file, index=False)),
+    "row names of R": saved(lambda frame, file: frame.to_csv(file, index_label=False)),
+}
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_a_file_as_people_save_it_gives_the_same_table(tmp_path, form):
+    table, clean = load(tmp_path, SAME[form]), load(tmp_path, CLEAN)
+    assert (table.fingerprint, table.description) == (clean.fingerprint, clean.description)
+
+
+def test_every_format_gives_the_same_table(tmp_path):
+    header = "@relation r\n@attribute age numeric\n@attribute pay numeric\n@attribute city string\n"
+    header += "@attribute branch {007,012,130}\n@attribute since string\n@attribute left {yes,no}\n@data\n"
+    files = {
+        "a.tsv": CLEAN.replace(",", "\t"),
+        "a.parquet": saved(lambda frame, file: frame.set_axis([7, 5, 9]).to_parquet(file)),
+        "a.XLSX": saved(lambda frame, file: frame.to_excel(file, startrow=2, startcol=1)),
+        "a.arff": header + CLEAN.partition("\n")[2].replace("São Paulo", "'São Paulo'").replace("\n,", "\n?,"),
+    }
+    assert {load(tmp_path, content, name).fingerprint for name, content in files.items()} == {
+        load(tmp_path, CLEAN).fingerprint
+    }
+
+
+@given(st.lists(st.floats(-1e12, 1e12), min_size=1, max_size=8), st.sampled_from([",.", ".,", " ,", "'."]))
+def test_numbers_read_back_however_they_are_grouped(tmp_path, numbers, marks):
+    written = [f"{number:,.2f}".translate(str.maketrans(",.", marks)) for number in [*numbers, 0]]
+    table = load(tmp_path, "x;left\n" + "".join(f"{cell};{row % 2}\n" for row, cell in enumerate(written)))
+    assert table.features.x.tolist() == [float(f"{number:.2f}") for number in [*numbers, 0]]
+
+
+def column(*cells, separator=";"):
+    return f"x{separator}left\n" + "".join(f"{cell}{separator}{row % 2}\n" for row, cell in enumerate(cells))
+
+
+@pytest.mark.parametrize(
+    ("content", "fields", "message"),
+    [
+        ("", {}, "it is empty"),
+        ("\n \n", {}, "it is empty"),
+        ("age,left\n", {}, "it has no rows"),
+        (GERMAN, {"target": "gone"}, "no column 'gone'; its columns are 'age', 'pay'"),
+        (CLEAN, {"shape": [4, 5]}, "expected 4 rows of 5 features, found 3 of 5"),
+        (CLEAN, {"drop": "cty"}, "no column 'cty'"),
+        (CLEAN.replace("yes", ""), {}, "the target left is missing in data row 1"),
+        (CLEAN.replace("no", "NA", 1), {}, "the target left is missing in data row 2"),
+        (CLEAN.replace("city", "AGE"), {}, "'age' appears twice"),
+        (CLEAN.replace("city", ""), {}, "column 3 has values and no name"),
+        (CLEAN.replace("yes", "no"), {}, "one class only"),
+        (CLEAN, {"positive": "gone"}, "no class 'gone'"),
+        (CLEAN.replace("45.5", "45,5"), {}, "data row 2 has 7 cells and the header has 6"),
+        (CLEAN + "Total\n", {}, "data row 4 has 1 cell"),
+        ('left,note\n1,a\n0,"b\n1,c\n', {}, "a quote is opened and never closed"),
+        (column("1,234", "12"), {}, "'1,234', which may have a decimal mark or grouped thousands"),
+        (column("1.234", "12"), {}, "'1.234', which may have a decimal mark or grouped thousands"),
+        (column("1.5", "2,5"), {}, "x does not keep to one decimal mark"),
+        (column(*range(30), "twelve"), {}, "data row 31 has 'twelve'"),
+        (column("x" * 100_001, "y"), {}, "over the limit of 100,000 characters in a cell"),
+        ("left," + ",".join(f"x{place}" for place in range(5001)) + "\n", {}, "over the limit of 5,000 columns"),
+        ("label,target\n1,0\n", {"target": ["label", "target"]}, "both 'label' and 'target' could be the target"),
+        (bytes(range(256)) * 9, {}, "it is not text"),
+    ],
+    ids=lambda value: str(value)[-24:].encode("ascii", "ignore").decode().replace("\0", ""),
+)
+def test_a_wrong_file_is_refused_in_one_line_that_names_the_cause(tmp_path, content, fields, message):
+    with pytest.raises(DataError, match=message) as caught:
+        load(tmp_path, content, **fields)
+    assert "\n" not in str(caught.value)
+
+
+@pytest.mark.parametrize("name", ["a.xlsx", "a.parquet", "a.arff"])
+def test_a_file_that_is_not_what_its_name_says_is_refused(tmp_path, name):
+    with pytest.raises(DataError, match=f"cannot read .*{name}"):
+        load(tmp_path, CLEAN, name)
+
+
+def test_too_many_rows_are_refused_before_they_are_parsed(tmp_path, monkeypatch):
+    monkeypatch.delattr("tabgate.data.files.below_header")
+    with pytest.raises(DataError, match="over the limit of 5,000,000 rows"):
+        load(tmp_path, "x,left\n" + "1,0\n" * (limits.LIMITS["rows"] + 200))
+
+
+def test_a_declaration_settles_what_the_file_leaves_open(tmp_path):
+    assert [load(tmp_path, column("1.234", "12"), decimal=mark).features.x[0] for mark in ".,"] == [1.234, 1234]
+    assert load(tmp_path, column("1.234", "12", separator=",")).features.x[0] == 1.234
+    assert load(tmp_path, column("Łódź", "Gdańsk").encode("cp1250"), encoding="cp1250").features.x[0] == "Łódź"
+
+    def twice(frame, file):
+        with pd.ExcelWriter(file) as book:
+            frame.to_excel(book, sheet_name="old")
+            frame[:2].to_excel(book, sheet_name="new")
+
+    with pytest.raises(DataError, match="the sheets 'old', 'new' all have the target"):
+        load(tmp_path, saved(twice), "a.xlsx")
+    assert len(load(tmp_path, saved(twice), "a.xlsx", sheet="New").target) == 2
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected", "told"),
+    [
+        (["0", "1", "2", "3+"], None, "x is read as categories, since beside its numbers data row 4 has '3+'"),
+        (["01/02/2024", "03/04/2024"], None, "day and month may be either way round"),
+        (["Oslo", "OSLO", "Oslo"], ["Oslo"] * 3, "'OSLO' is read as 'Oslo'"),
+        (["12%", "3,5 %"], [12, 3.5], "without its currency or percent sign"),
+        (["AA", "Aa", "aa"], None, ""),
+        (["None", "NA"], None, ""),
+        (["$5", "€5"], None, ""),
+        (["12345678901234567", "12345678901234568"], None, ""),
+    ],
+)
+def test_doubtful_cells_are_kept_or_read_with_a_word(tmp_path, cells, expected, told):
+    table = load(tmp_path, column(*cells))
+    assert table.features.x.tolist() == (expected or cells)
+    assert told in " ".join(table.notes.values())
+
+
+@pytest.mark.parametrize(
+    ("values", "fields", "labels", "told"),
+    [
+        ("stay go stay", {}, [1, 0, 1], "the positive class is left = stay"),
+        ("stay go stay", {"positive": "GO"}, [0, 1, 0], "the positive class is left = go"),
+        ("1 0 1", {"positive": False}, [0, 1, 0], "the positive class is left = 0"),
+        ("-1 1 Y", {}, [0, 1, 1], "the positive class is left = 1 or y"),
+        ("10 9 None", {}, [0, 1, 2], "left has 3 classes"),
+        ("-1 0 1", {}, [0, 1, 2], "left has 3 classes"),
+        ("a b c", {"positive": "b"}, [0, 1, 0], "the positive class is left = b"),
+        ("1,5 2 7", {}, [1.5, 2, 7], "left is predicted as a number"),
+        ("1 2 7", {"regression": True}, [1, 2, 7], "left is predicted as a number"),
+    ],
+)
+def test_the_run_states_how_the_target_is_read(tmp_path, values, fields, labels, told):
+    table = load(
+        tmp_path, "x;left\n" + "".join(f"{row};{value}\n" for row, value in enumerate(values.split())), **fields
+    )
+    assert table.target.tolist() == labels
+    assert table.notes["note classes"].startswith(told)
+
+
+def test_a_test_file_holds_the_test_rows_in_any_order_of_its_columns(tmp_path):
+    (tmp_path / "test.csv").write_text("LEFT;id;X\nyes;1;7,5\nno;2;8\n")
+    table = load(tmp_path, "id;x;left\n7;1;0\n8;2;1\n9;3;0\n", test_file="test.csv", drop="id")
+    train, test = split_table(table)
+    assert (train.features.x.tolist(), test.features.x.tolist(), test.target.tolist()) == ([1, 2, 3], [7.5, 8], [1, 0])
+    with pytest.raises(DataError, match="do not both have the columns 'id', 'y'"):
+        load(tmp_path, "x,y,left\n1,1,0\n", test_file="test.csv")
+
+
+def test_ids_leaks_and_repeated_rows_are_warned_of(tmp_path):
+    random = np.random.RandomState(0)
+    left = np.sort(random.randint(2, size=200))
+    honest = pd.DataFrame(
+        {"pay": random.randint(10**5, size=200) + 30_000 * left, "kind": random.choice([*"ab"], 200), "left": left}
+    )
+    assert set(load(tmp_path, honest.to_csv(index=False)).notes) == {"note classes"}
+
+    frame = honest.assign(ref=[f"R{row}" for row in range(200)], CustomerId=random.permutation(10**6)[:200])
+    frame = frame.assign(reason=np.where(left, "moved", ""), days=random.rand(200) + left)
+    notes = load(tmp_path, pd.concat([frame, frame[:3]]).to_csv(index=False)).notes
+    assert notes["id"].startswith("'ref', 'CustomerId' looks like")
+    assert notes["leak"].startswith("'reason', 'days' alone")
+    assert notes["repeats"].startswith("3 of 203 rows")
