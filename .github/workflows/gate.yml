@@ -25,6 +25,7 @@ jobs:
           path: |
             ~/.cache/huggingface
             ~/.cache/tabgate/openml-v1
+            ~/.cache/tabgate/files-v1
           key: downloads-${{ hashFiles('cases/**') }}
           restore-keys: downloads-
       - run: make setup

@@ -1,4 +1,4 @@
-"""A case is one point of a grid. It holds no data, and making one touches no file."""
+"""A case is one point of a grid. It holds no data."""
 
 import itertools
 import re
@@ -15,6 +15,8 @@ from tabgate.prompts.layout import TASK_TEXTS
 from tabgate.prompts.serializers import SERIALIZERS
 from tabgate.registry import unknown
 from tabgate.shifts import NONE, parse_shift, shift_name
+from tabgate.shifts.columns import check_columns, shifts_for
+from tabgate.shifts.registry import SINGLE
 
 MAIN_STUDY = "few_shot"
 SETTINGS = ("rows", "ratio", "order", "task_text", "fold", "search")
@@ -138,6 +140,9 @@ def expand(study: str, axes: Mapping[str, Any], models: Sequence[ModelSpec]) -> 
     if len(points) * len(models) > MAX_CASES:
         raise UsageError(f"the grid has over {MAX_CASES:,} cases")
     cases = (Case(study, model, **dict(zip(names, point, strict=True))) for model in models for point in points)
+    if any(SINGLE in shift for shift in values.get("shift", ())):
+        check_columns(values["dataset"], values["shift"])
+        cases = (replace(case, shift=shift) for case in cases for shift in shifts_for(case.dataset, case.shift))
     return list(dict.fromkeys(filter(None, map(_collapsed, cases))))
 
 

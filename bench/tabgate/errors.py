@@ -9,6 +9,10 @@ class UsageError(TabgateError, ValueError):
     """A name, option or setting is wrong."""
 
 
+class UnknownColumn(UsageError):
+    """A shift names a column that none of a grid's tables has."""
+
+
 class CannotRun(TabgateError):
     """This case has no result, though nothing is broken: it is skipped, or fails under `--bench-strict`."""
 

@@ -1,5 +1,7 @@
 """The one path of every case: load, split, draw shots, shift, predict, measure."""
 
+import itertools
+import statistics
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -11,14 +13,13 @@ from numpy.typing import NDArray
 
 from tabgate.case import Case
 from tabgate.context import RunContext
-from tabgate.data.catalog import Dataset
 from tabgate.data.shots import draw_shots
 from tabgate.data.splits import Split, split_method, split_table
 from tabgate.data.table import Table, array_digest, frame_digest
 from tabgate.data.tables import Tables
 from tabgate.engines.cached import Progress, no_progress
 from tabgate.errors import AlreadyFailed, BudgetSpent, CannotRun, DataError, ModelUnavailable
-from tabgate.models.estimators import predict_with_estimator
+from tabgate.models.estimators import Fits, predict_with_estimator
 from tabgate.models.language import predict_with_language_model
 from tabgate.models.pool import Backends
 from tabgate.models.predictions import Predictions, Problem, concatenate
@@ -49,6 +50,7 @@ class Evaluator:
         self.backends = backends or Backends(settings, context or RunContext())
         self.calls, self.context = self.backends.calls, self.backends.calls.context
         self.tables = Tables(settings, self.context.run_id)
+        self.fits: Fits = {}
         self._search_steps = settings.search_steps
         self._failures: dict[str, str] = {}
 
@@ -61,13 +63,18 @@ class Evaluator:
 
         steps = getattr(self._search_steps, case.search) if case.search else 0
 
-        def problem(split: Split) -> Problem:
-            test = split.test.features
-            return Problem(split.description, split.examples, test, seed, case.serializer, case.task_text, steps)
+        def problem(*alike: Split) -> Problem:
+            first, test = alike[0], pd.concat([split.test.features for split in alike])
+            return Problem(first.description, first.examples, test, seed, case.serializer, case.task_text, steps)
 
+        # Splits that differ only in their test rows are asked together.
+        groups = itertools.groupby(
+            splits, lambda split: (id(split.description), split.examples, [*split.test.features])
+        )
+        problems = [problem(*alike) for _, alike in groups]
         paired = case.shift != NONE and all(_same_questions(split, intact) for split in splits)
         caveats = _data_caveats(table, shortfall)
-        return Setup(table, splits, list(map(problem, splits)), problem(intact) if paired else None, caveats)
+        return Setup(table, splits, problems, problem(intact) if paired else None, caveats)
 
     def evaluate(self, case: Case, progress: Progress = no_progress) -> Result:
         with self.failing_once(case):
@@ -113,7 +120,7 @@ class Evaluator:
             **predictions.provenance,
         }
         caveats = [*setup.caveats, *(Caveat(case.model.name, *warning) for warning in predictions.warnings.items())]
-        examples, about = len(setup.splits[0].examples), (setup.table.features, _background(case, setup.table.dataset))
+        examples, about = len(setup.splits[0].examples), (setup.table.features, _background(case, setup))
         return Result(case, task, examples, rows, labels, predictions, metrics, provenance, tuple(caveats), *about)
 
     def _with_intact(
@@ -131,7 +138,7 @@ class Evaluator:
 
     def _predict(self, case: Case, problem: Problem, progress: Progress) -> Predictions:
         if not (regime := case.model.language):
-            return predict_with_estimator(case.model, problem, self.calls)
+            return predict_with_estimator(case.model, problem, self.calls, self.fits)
         return predict_with_language_model(self.backends.engine_for(case.model), problem, regime, progress)
 
 
@@ -141,10 +148,12 @@ def _shifted_values(case: Case, setup: Setup) -> list[str]:
     return [frame_digest(frame.astype(dict.fromkeys(frame.select_dtypes("number"), "float32"))) for frame in frames]
 
 
-def _background(case: Case, dataset: Dataset) -> Background:
+def _background(case: Case, setup: Setup) -> Background:
+    dataset, removed = setup.table.dataset, [split.removed for split in setup.splits]
     family, regime = "mlp" if dataset.network else "llm" if dataset.recipe else "real", case.model.language
     level = dataset.network[0] if dataset.network else None
-    return Background(family, level, dataset.published, regime.cutoff if regime else None)
+    importance = statistics.fmean(sum(each.values()) for each in removed) if any(removed) else None
+    return Background(family, level, dataset.published, regime.cutoff if regime else None, importance)
 
 
 def _same_questions(shifted: Split, intact: Split) -> bool:

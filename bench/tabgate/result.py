@@ -38,12 +38,16 @@ class Caveat(NamedTuple):
 
 
 class Background(NamedTuple):
-    """What places a table in its family. `cutoff` is the model's, and `level` an MLP-synthetic table's."""
+    """What places a table in its family. `cutoff` is the model's, and `level` an MLP-synthetic table's.
+
+    `importance` is the sum over the features that a shift removed, as the mean over its subsets.
+    """
 
     family: str = "real"
     level: int | None = None
     published: str | None = None
     cutoff: str | None = None
+    importance: float | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -119,10 +123,20 @@ class Result:
                 name: [number if math.isfinite(number) else None for number in estimate]
                 for name, estimate in self.metrics.items()
             },
+            "intact": self._intact_values(),
+            "spread": float(self.labels.std()) if self.task == "regression" else None,
             "provenance": dict(self.provenance),
             "caveats": self.caveats,
             "background": self.background._asdict(),
         }
+
+    def _intact_values(self) -> dict[str, float | None]:
+        """What Δ is taken against, on the rows that could be read both ways."""
+        if not (intact := (sample := self.sample).intact):
+            return {}
+        rules = {name: metric_for(name, self.task) for name in ("accuracy", "roc_auc", "rmse")}
+        values = {name: rule.value(intact.take(sample.valid & intact.valid)) for name, rule in rules.items() if rule}
+        return {name: value if math.isfinite(value) else None for name, value in values.items()}
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         return {"row": self.rows, "label": self.labels, **self.predictions.arrays()}

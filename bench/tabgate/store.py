@@ -44,13 +44,13 @@ class Store:
         self._database = Database(folder / "results.sqlite", SCHEMA, FORMAT)
 
     def put(self, summary: Summary, arrays: bytes) -> None:
-        self.written.add(key := _key(summary["case"]))
+        self.written.add(key := case_key(summary["case"]))
         with self._database.transaction() as connection:
             connection.execute("INSERT OR REPLACE INTO results VALUES (?, ?, ?)", (key, json.dumps(summary), arrays))
             connection.execute("DELETE FROM gaps WHERE key = ?", (key,))
 
     def put_gap(self, gap: Summary) -> None:
-        self.written.add(key := _key(gap["case"]))
+        self.written.add(key := case_key(gap["case"]))
         with self._database.transaction() as connection:
             connection.execute("INSERT OR REPLACE INTO gaps VALUES (?, ?)", (key, json.dumps(gap)))
             outdate = "UPDATE results SET summary = json_set(summary, '$.verdict', 'outdated') WHERE key = ?"
@@ -78,7 +78,7 @@ class Store:
                     if not same:
                         self.put(summaries[key], arrays)
             for gap in other.gaps():
-                if (key := _key(gap["case"])) in latest or not shards:
+                if (key := case_key(gap["case"])) in latest or not shards:
                     gaps[key] = gap
                     self.put_gap(gap)
         return list(summaries.values()), list(gaps.values())
@@ -99,7 +99,7 @@ class Store:
     def entries(self, among: Iterable[Summary]) -> Iterator[tuple[Summary, dict[str, NDArray[Any]]]]:
         """These summaries, each with its arrays."""
         for summary in among:
-            ((arrays,),) = self._select("SELECT arrays FROM results WHERE key = ?", _key(summary["case"]))
+            ((arrays,),) = self._select("SELECT arrays FROM results WHERE key = ?", case_key(summary["case"]))
             yield summary, unpack_arrays(arrays)
 
     def results(self) -> Iterator[Result]:
@@ -115,6 +115,7 @@ class Store:
                 yield from connection.execute(query, values)
 
 
-def _key(case: Mapping[str, Any]) -> str:
+def case_key(case: Mapping[str, Any]) -> str:
+    # An id loses letters outside ASCII, so names come whole too.
     # With the target, so that a run of `prod=hf:./candidate` does not replace the results of another `prod`.
-    return json.dumps([case["study"], case["case_id"], case["model"], case["target"]])
+    return json.dumps([case[name] for name in ("study", "case_id", "dataset", "shift", "model", "target")])

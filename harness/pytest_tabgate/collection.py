@@ -3,14 +3,16 @@
 import pytest
 
 from pytest_tabgate.grids import MARKER, Grid
-from pytest_tabgate.options import options_of, selects_nothing
-from tabgate.case import AXES, MAIN_STUDY, Case, expand
-from tabgate.errors import UsageError
+from pytest_tabgate.options import is_worker, options_of, selects_nothing
+from tabgate.case import AXES, MAIN_STUDY, Case, expand, read_axis
+from tabgate.errors import UnknownColumn, UsageError
 from tabgate.gate.unused import Studies
 from tabgate.registry import unknown
+from tabgate.shifts.columns import check_columns
 
 STUDIES = pytest.StashKey[dict[str, str]]()
 GRIDS = pytest.StashKey[Studies]()
+COLUMN_FAULTS = pytest.StashKey[dict[str, str]]()
 BAD_GRID = pytest.StashKey[bool]()
 EMPTY_STUDIES = pytest.StashKey[list[str]]()
 
@@ -45,19 +47,35 @@ def _cases(metafunc: pytest.Metafunc, grid: Grid) -> list[Case]:
     metafunc.config.stash.setdefault(GRIDS, Studies()).grids[study] = grid.axes
     if grid.fixed & set(options.axes):
         return []
-    cases = [
-        case
-        for model in options.models
-        for case in expand(study, {**grid.axes(options.profile, model), **options.axes}, [model])
-    ]
+    cases = []
+    for model in options.models:
+        axes = {**grid.axes(options.profile, model), **options.axes}
+        if "shift" in options.axes and "dataset" in axes:
+            # A column on the command line is meant for the studies whose tables have it.
+            tables = read_axis("dataset", axes["dataset"])
+            axes["shift"] = [shift for shift in axes["shift"] if _applies(metafunc.config, tables, shift)]
+        cases += expand(study, axes, [model])
     if not cases:
         metafunc.config.stash.setdefault(EMPTY_STUDIES, []).append(study)
     return cases
 
 
+def _applies(config: pytest.Config, tables: list[str], shift: str) -> bool:
+    faults = config.stash.setdefault(COLUMN_FAULTS, {})
+    try:
+        check_columns(tables, [shift])
+    except UnknownColumn as error:
+        faults.setdefault(shift, str(error))
+        return False
+    faults[shift] = ""
+    return True
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     options, studies = options_of(config), config.stash.get(STUDIES, {})
+    if (faults := list(filter(None, config.stash.get(COLUMN_FAULTS, {}).values()))) and not is_worker(config):
+        raise pytest.UsageError(faults[0])
     file_named = any((config.invocation_params.dir / arg.partition("::")[0]).is_file() for arg in config.args)
     only_main = ("dataset" in options.axes and not file_named) or (options.report and selects_nothing(config))
 

@@ -11,12 +11,14 @@ import pytest
 
 from pytest_tabgate.grids import MARKER
 from tabgate.case import read_axis
+from tabgate.data.catalog import DATASETS
 from tabgate.data.own import declare_paths
 from tabgate.errors import TabgateError, UsageError
 from tabgate.migration.config import Config, read_config
 from tabgate.models.specs import DEFAULT_MODELS, ModelSpec, resolve_model, resolve_models
 from tabgate.project import GOLDEN_FOLDER, REPORTS_FOLDER, open_project
 from tabgate.settings import Settings
+from tabgate.shifts.columns import check_columns
 
 AXIS_OPTIONS = {
     "dataset": ("--bench-dataset", "catalog names, files, folders, openml:ID or openml-task:ID"),
@@ -114,6 +116,18 @@ def _read(config: pytest.Config) -> Options:
         if migrated.gpus:
             os.environ.setdefault("CUDA_VISIBLE_DEVICES", migrated.gpus)
     axes = (migrated.axes if migrated else {}) | _axes(config)
+    # Here as well as study by study, since the controller of xdist's workers collects nothing.
+    check_columns(
+        axes.get(
+            "dataset",
+            [
+                name
+                for name in DATASETS
+                if not DATASETS[name].suite or DATASETS[name].features or DATASETS[name].network
+            ],
+        ),
+        axes.get("shift", ()),
+    )
     models = given.bench_models or (migrated.models if migrated else DEFAULT_MODELS)
 
     def folder(written: str | None, default: str) -> Path:

@@ -19,7 +19,7 @@ from tabgate.reports import pooled_over, write_reports
 from tabgate.reports.notes import counted
 from tabgate.reports.pull_request import gate_summary, publish
 from tabgate.storage import unpack_arrays
-from tabgate.store import Store, Summary
+from tabgate.store import Store, Summary, case_key
 
 STORE = pytest.StashKey[Store]()
 RUN = pytest.StashKey[Run]()
@@ -60,7 +60,7 @@ class Recorder:
         self._only_report = only_report
         self._accepted: list[tuple[Case, Golden]] = []
         self._pools = Pools()
-        self._places: dict[tuple[str, ...], int] = {}
+        self._places: dict[str, int] = {}
         self._run = session.config.stash[RUN] = Run(warnings=options.migrated.warnings if options.migrated else [])
 
     @pytest.hookimpl(wrapper=True, trylast=True)
@@ -94,8 +94,8 @@ class Recorder:
 
     def _is_news(self, summary: Summary) -> bool:
         """A parametrized test meets one case several times. That is one result, which fails if any of them does."""
-        summaries, case = self._run.summaries, summary["case"]
-        place = self._places.setdefault((case["study"], case["case_id"], case["model"]), len(summaries))
+        summaries = self._run.summaries
+        place = self._places.setdefault(case_key(summary["case"]), len(summaries))
         if place < len(summaries) and (summaries[place]["failed"] or not summary["failed"]):
             return False
         summaries[place : place + 1] = [summary]

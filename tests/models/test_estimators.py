@@ -69,12 +69,14 @@ def test_a_regression_runs_through_the_same_path(evaluator):
     assert result.rmse < evaluator.evaluate(make_case("naive_argmax", dataset="diabetes_progression", shots="all")).rmse
     with pytest.raises(AttributeError, match="no roc_auc, since its task is regression"):
         _ = result.roc_auc
-    with pytest.raises(CannotRun, match="logreg predicts classes"):
-        evaluator.evaluate(make_case(dataset="diabetes_progression"))
+    linear = evaluator.evaluate(make_case(dataset="diabetes_progression", shots="all"))
+    assert linear.rmse == pytest.approx(result.rmse)
+    with pytest.raises(CannotRun, match="does not suit a regression"):
+        evaluator.evaluate(make_case("logreg,C=2", dataset="diabetes_progression"))
 
 
 def test_an_estimator_is_seeded_by_the_case(evaluator, monkeypatch):
-    monkeypatch.setattr(evaluator.calls, "get", lambda keys: {})
+    monkeypatch.setattr(evaluator.calls, "get", lambda keys: evaluator.fits.clear() or {})
     forest = "sklearn:sklearn.ensemble.RandomForestClassifier,n_estimators=3"
     one, again, other = (evaluator.evaluate(make_case(forest, shots="all", seed=seed)).roc_auc for seed in (1, 1, 2))
     assert one == again != other

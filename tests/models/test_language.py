@@ -9,7 +9,6 @@ from tabgate import register_shift
 from tabgate.data.splits import Rows
 from tabgate.engines.cached import CachedEngine, no_progress
 from tabgate.engines.calls import Reply
-from tabgate.errors import CannotRun
 from tabgate.models.language import predict_with_language_model
 from tabgate.models.options import LocalOptions
 from tabgate.models.predictions import log_odds
@@ -70,6 +69,7 @@ def test_a_language_model_and_an_estimator_see_the_same_rows(evaluator, tiny_lla
     assert language.roc_auc == pytest.approx(roc_auc_score(np.eye(3)[language.labels], language.predictions.scores))
 
 
-def test_a_regression_is_declined(evaluator, tiny_llama):
-    with pytest.raises(CannotRun, match="this target is a number"):
-        evaluator.evaluate(make_case(f"hf:{tiny_llama}", dataset="diabetes_progression"))
+def test_a_regression_is_generated_and_gibberish_is_no_number(evaluator, tiny_llama):
+    result = evaluator.evaluate(make_case(f"hf:{tiny_llama}", dataset="diabetes_progression", shots=2, rows=4))
+    assert (result.invalid_rate, result.predictions.scores, result.label_mass) == (1, None, None)
+    assert all(result.predictions.extras["reply"])

@@ -54,7 +54,7 @@ def test_uneven_classes_and_categories_are_fitted(searching, model, axes):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", TUNED[1:])
+@pytest.mark.parametrize("model", TUNED)
 def test_a_regression_is_tuned_too(searching, model):
     def run(model, shots):
         return searching.evaluate(make_case(model, dataset="diabetes_progression", shots=shots))
@@ -68,7 +68,7 @@ def test_the_search_is_seeded_cached_and_longer_in_the_full_profile(searching, s
     searching.evaluate(make_case("logreg", shots=16))
     searching.evaluate(make_case("logreg", shots=16, search="full"))
     assert [(len(search.cv_results_["params"]), len(search.cv)) for search, *_ in searches] == [(2, 4), (3, 4)]
-    monkeypatch.setattr(searching.calls, "get", lambda keys: {})
+    monkeypatch.setattr(searching.calls, "get", lambda keys: searching.fits.clear() or {})
     np.testing.assert_array_equal(
         searching.evaluate(make_case("logreg", shots=16)).predictions.scores, first.predictions.scores
     )

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tabgate.prompts.answers import read_answer
+from tabgate.prompts.answers import read_answer, read_number
 
 LABELS = [str(label) for label in range(12)]
 
@@ -78,3 +78,26 @@ def test_anything_else_has_no_answer(text):
 def test_no_thought_changes_the_answer_after_it(thought, label):
     text = f"<think>{thought}</think>{label}"
     assert read_answer(text, LABELS) == (int(label), len(text) - len(label))
+
+
+@pytest.mark.parametrize(
+    ("text", "number"),
+    [
+        ("35.08", 35.08),
+        (" -4.", -4),
+        ("**1,250.5**", 1250.5),
+        ("The answer is $1,250.50.", 1250.5),
+        ("12.5 MPa", 12.5),
+        ("2e-3", 0.002),
+        ('<think>9?</think>{"value": 7}', 7),
+        ("42\nSince the mix is young.", 42),
+        *((text, None) for text in ["", "high", "10-12", "1,5", "3 million", "1.2k", "7 or 8", "7\n8", "1e999", "nan"]),
+        *((text, None) for text in ["It has 4 doors and costs a lot.", "<think>12", "I doubt the answer is 5."]),
+    ],
+)
+def test_a_number_is_read_only_where_the_reply_gives_one(text, number):
+    assert read_number(text) == number
+
+
+def test_a_number_that_was_cut_off_is_none():
+    assert [read_number(text, truncated=True) for text in ("12", "12.", "12\nSince")] == [None, None, 12]

@@ -116,3 +116,19 @@ def test_the_paired_interval_of_delta_covers_the_true_value(name):
     truth = metric.compute(shifted(0, 600_000))
     estimates = [metric.estimate(shifted(seed, 300)) for seed in range(1, 601)]
     assert 0.92 <= np.mean([low <= truth <= high for _, low, high in estimates]) <= 0.98
+
+
+@pytest.mark.parametrize(("task", "name"), [("multiclass", "f1"), ("regression", "rmse")])
+def test_the_intervals_of_macro_f1_and_rmse_cover_the_true_value(task, name):
+    def drawn(seed, count):
+        random, rows = np.random.RandomState(seed), np.arange(count)
+        if task == "regression":
+            return Sample(rows, np.zeros(count), random.normal(size=count))
+        labels = random.choice(3, count, p=[0.5, 0.3, 0.2])
+        scores = 1.5 * np.eye(3)[labels] + random.normal(size=(count, 3))
+        return Sample(rows, labels, scores.argmax(1).astype(float), scores)
+
+    metric = metric_for(name, task)
+    truth = metric.compute(drawn(0, 400_000))
+    estimates = [metric.estimate(drawn(seed, 150)) for seed in range(1, 601)]
+    assert 0.92 <= np.mean([low <= truth <= high for _, low, high in estimates]) <= 0.98

@@ -86,7 +86,7 @@ def test_the_permutation_test_reaches_below_its_number_of_draws():
 
 
 @pytest.mark.parametrize("most", [2000, 100])
-@pytest.mark.parametrize("name", ["roc_auc", "accuracy", "brier", "delta"])
+@pytest.mark.parametrize("name", ["roc_auc", "f1", "accuracy", "brier", "delta"])
 def test_the_jackknife_agrees_with_the_known_parts(name, most, monkeypatch):
     monkeypatch.setattr(module, "MOST_LEFT_OUT", most)
     sample, metric = replace(binary(0, 400), intact=binary(0, 400, skill=2)), metric_for(name, "binary")

@@ -50,10 +50,12 @@ class Dataset(Declaration):
 
     name: str
     source: str = ""
+    sha256: str = Field(default="", pattern="^([0-9a-f]{64})?$")
     file: Path | None = None
     test_file: Path | None = None
     recipe: Recipe | None = None
     suite: str = ""
+    split: Literal["kfold", "holdout"] = "kfold"
     target: Spellings = ()
     classes: tuple[Class, ...] = ()
     positive: str = ""
@@ -64,6 +66,7 @@ class Dataset(Declaration):
     categorical: Spellings = ()
     rename: dict[str, str] = Field(default_factory=dict)
     drop: Spellings = ()
+    missing: Spellings = ()
     leaks: Spellings = ()
     units: dict[str, Unit] = Field(default_factory=dict)
     shape: tuple[int, int] | None = None
@@ -76,7 +79,9 @@ class Dataset(Declaration):
     @model_validator(mode="before")
     @classmethod
     def _implied(cls, given: dict[str, Any]) -> dict[str, Any]:
-        implied: dict[str, Any] = {} if given.get("source") else {"target": DEFAULT_TARGETS}
+        implied: dict[str, Any] = (
+            {} if OPENML_SOURCE.fullmatch(str(given.get("source"))) else {"target": DEFAULT_TARGETS}
+        )
         if isinstance(given.get("positive"), bool):
             given = given | {"positive": str(given["positive"])}
         if isinstance(recipe := given.get("recipe"), dict) and isinstance(recipe.get("columns"), dict):
@@ -96,10 +101,11 @@ class Dataset(Declaration):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.source and not any(
-            kind.fullmatch(self.source) for kind in (OPENML_SOURCE, BUNDLED_SOURCE, NETWORK_SOURCE)
-        ):
-            raise ValueError(f"source {self.source!r} is not openml:ID or openml-task:ID; a path goes under `file`")
+        if self.source.startswith(("https://", "http://")) != bool(self.sha256):
+            raise ValueError("an address as the source and a sha256 go together")
+        kinds = (OPENML_SOURCE, BUNDLED_SOURCE, NETWORK_SOURCE)
+        if self.source and not self.sha256 and not any(kind.fullmatch(self.source) for kind in kinds):
+            raise ValueError(f"source {self.source!r} is no address, openml:ID or openml-task:ID; is it a `file`?")
         if sum(map(bool, (self.source, self.file, self.recipe))) > 1:
             raise ValueError("give only one of source, file and recipe")
         if self.test_file and (self.source or self.recipe):

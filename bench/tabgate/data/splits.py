@@ -2,7 +2,8 @@
 
 import itertools
 import warnings
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
@@ -15,6 +16,7 @@ from tabgate.data.table import Description, Table
 from tabgate.errors import CannotRun
 
 FOLDS, REPEATS, SPLIT_SEED = 3, 10, 42
+HELD_OUT = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,17 +35,23 @@ class Rows:
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """The rows of one case. `examples` are the training rows that the model is shown."""
+    """The rows of one case. `examples` are the training rows that the model is shown.
+
+    `removed` names the features that a shift took from the test rows, each with its importance.
+    """
 
     description: Description
     train: Rows
     examples: Rows
     test: Rows
+    removed: Mapping[str, float] = field(default_factory=dict)
 
 
 def split_method(table: Table) -> str:
     if table.folds:
         return "the declared test file" if table.dataset.test_file else "the task's own folds"
+    if table.dataset.split == "holdout":
+        return f"{HELD_OUT:.0%} held out, seed {SPLIT_SEED}"
     method = f"{'' if table.description.task == 'regression' else 'stratified '}{FOLDS}-fold, seed {SPLIT_SEED}"
     return f"{method}, in place of the task's own folds" if table.dataset.source.startswith("openml-task") else method
 
@@ -60,13 +68,16 @@ def split_table(table: Table, fold: int = 0, rows: int | None = None) -> tuple[R
 
 
 def _fold(table: Table, fold: int) -> Fold:
-    from sklearn.model_selection import RepeatedKFold, RepeatedStratifiedKFold
+    from sklearn.model_selection import RepeatedKFold, RepeatedStratifiedKFold, train_test_split
 
     count = len(table.folds) or FOLDS * REPEATS
     if fold >= count:
         raise CannotRun(f"{table.dataset.name} has folds 0 to {count - 1}, and no fold {fold}")
     if table.folds:
         return table.folds[fold]
+    if table.dataset.split == "holdout" and len(table.target) > 1:
+        train, test = train_test_split(np.arange(len(table.target)), test_size=HELD_OUT, random_state=SPLIT_SEED + fold)
+        return train, test
     splitter = RepeatedKFold if table.description.task == "regression" else RepeatedStratifiedKFold
     folds = splitter(n_splits=FOLDS, n_repeats=REPEATS, random_state=SPLIT_SEED).split(table.target, table.target)
     try:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from tabgate.data.audit import audit
 from tabgate.data.catalog import Class, Dataset, Task, Unit
-from tabgate.data.columns import ColumnReader
+from tabgate.data.columns import ColumnReader, texts
 from tabgate.data.names import named_columns
 from tabgate.data.narratives import NARRATIVE_COLUMN, without_answers
 from tabgate.data.raw import Fold, RawTable, folded
@@ -95,6 +95,8 @@ def build_table(dataset: Dataset, raw: RawTable) -> Table:
 
 def _read(dataset: Dataset, raw: RawTable) -> tuple[pd.DataFrame, NDArray[Any], tuple[Class, ...], str, dict[str, str]]:
     frame, target = named_columns(dataset, raw)
+    if dataset.missing:
+        frame = frame.apply(lambda column: column.mask(texts(column).isin(dataset.missing)))
     nominal = {name for name in frame.columns if folded(name) in set(map(folded, raw.categorical))}
     classes: tuple[Class, ...] = ()
     if not (regression := is_regression(dataset, frame[target], target in nominal)):

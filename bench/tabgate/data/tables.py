@@ -1,24 +1,26 @@
 """Find each table once per run: in a file, in scikit-learn, from a generator, or on OpenML."""
 
 import uuid
+from functools import lru_cache
 
 from tabgate.data.catalog import BUNDLED_SOURCE, Dataset, find_dataset
 from tabgate.data.downloads import Downloads
 from tabgate.data.files import find_file, read_file, with_test_file
 from tabgate.data.networks import network_table
+from tabgate.data.pinned import fetch_pinned
 from tabgate.data.raw import RawTable
 from tabgate.data.table import Table, build_table
 from tabgate.errors import DataUnavailable, TabgateError
-from tabgate.settings import Settings
+from tabgate.settings import Settings, load_settings
 
 
 class Tables:
     """The tables of one run. What could not be loaded is remembered too, and not tried again."""
 
-    def __init__(self, settings: Settings, run_id: str = "") -> None:
+    def __init__(self, settings: Settings, run_id: str = "", offline: bool = False) -> None:
         self._root = settings.root
         self._folders = settings.data_folders
-        self._downloads = Downloads(settings.cache_dir, settings.offline, run_id or uuid.uuid4().hex)
+        self._downloads = Downloads(settings.cache_dir, offline or settings.offline, run_id or uuid.uuid4().hex)
         self._loaded: dict[str, Table | TabgateError] = {}
 
     def load(self, name: str) -> Table:
@@ -51,6 +53,9 @@ class Tables:
         try:
             if not dataset.source:
                 raise DataUnavailable("it has no source to download from")
+            if dataset.sha256:
+                kept = fetch_pinned(dataset.source, dataset.sha256, self._downloads.cache_dir, self._downloads.offline)
+                return read_file(kept, dataset)
             return self._downloads.get(dataset.source)
         except DataUnavailable as error:
             raise DataUnavailable(f"no data for {dataset.name}: {error}{self._where_to_put(dataset)}") from None
@@ -62,6 +67,22 @@ class Tables:
         return (
             f"; put {dataset.name}.csv, .arff or .parquet in {''.join(folders[:1])}a folder named by TABGATE_DATA_DIR"
         )
+
+
+def feature_names(name: str) -> list[str] | None:
+    """As declared, or else from a copy of the table on this machine. Nothing is downloaded."""
+    dataset = find_dataset(name)
+    if dataset.features:
+        return [dataset.rename.get(column, column) for column in dataset.features]
+    return _read_names(name, dataset.model_dump_json())
+
+
+@lru_cache(maxsize=256)
+def _read_names(name: str, declaration: str) -> list[str] | None:
+    try:
+        return list(Tables(load_settings(), offline=True).load(name).features.columns)
+    except TabgateError:
+        return None
 
 
 def _bundled(name: str) -> RawTable:

@@ -3,23 +3,29 @@
 A builder takes the task and the options of a model's spec.
 """
 
+import importlib
 from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
-from tabgate.errors import CannotRun
-
 Options = Mapping[str, Any]
 
 # The rarer categories of a column share one indicator, or an id would need one for each row.
 MOST_CATEGORIES = 64
+TREE_LIBRARIES: dict[str, tuple[str, dict[str, Any]]] = {
+    "xgboost": ("XGB", {}),
+    "lightgbm": ("LGBM", {"verbose": -1}),
+    "catboost": ("CatBoost", {"verbose": False, "allow_writing_files": False}),
+}
 
 
 def logreg(task: str, options: Options) -> Any:
-    from sklearn.linear_model import LogisticRegression
+    """For a regression, its counterpart with the same penalty."""
+    from sklearn.linear_model import LogisticRegression, Ridge
 
-    _needs_classes("logreg", task)
+    if task == "regression":
+        return _tuned("ridge", Ridge(), options)
     return _tuned("logreg", LogisticRegression(max_iter=1000), options, sparse=True)
 
 
@@ -42,15 +48,34 @@ def gboost(task: str, options: Options) -> Any:
     return _tuned("gboost", kind(), options)
 
 
+def trees(library: str, task: str, options: Options) -> Any:
+    """With the library's own defaults, as in TabFSBench."""
+    stem, quiet = TREE_LIBRARIES[library]
+    kind = getattr(importlib.import_module(library), stem + ("Regressor" if task == "regression" else "Classifier"))
+    return _tuned(library, kind(**quiet), {"search_steps": 0, **options})
+
+
+def mlp(task: str, options: Options) -> Any:
+    from sklearn.compose import TransformedTargetRegressor
+    from sklearn.neural_network import MLPClassifier, MLPRegressor
+    from sklearn.preprocessing import StandardScaler
+
+    network = (MLPRegressor if task == "regression" else MLPClassifier)(hidden_layer_sizes=(128, 128))
+    pipeline = _tuned("mlp", network, {"search_steps": 0, **options})
+    if task == "regression":
+        pipeline.steps[-1] = ("scaled", TransformedTargetRegressor(pipeline[-1], transformer=StandardScaler()))
+    return pipeline
+
+
 def logreg_plain(task: str, options: Options) -> Any:
     """LLMTabBench's baseline: scikit-learn's defaults on unscaled numbers and integer category codes."""
-    from sklearn.linear_model import LogisticRegression
+    from sklearn.linear_model import LinearRegression, LogisticRegression
     from sklearn.pipeline import make_pipeline
 
     from tabgate.models.plain_encoder import PlainEncoder
 
-    _needs_classes("logreg-plain", task)
-    return make_pipeline(PlainEncoder(), LogisticRegression().set_params(**options))
+    model = LinearRegression() if task == "regression" else LogisticRegression()
+    return make_pipeline(PlainEncoder(), model.set_params(**options))
 
 
 def naive_argmax(task: str, options: Options) -> Any:
@@ -91,8 +116,3 @@ def _numeric(frame: pd.DataFrame) -> list[str]:
 
 def _categorical(frame: pd.DataFrame) -> list[str]:
     return list(frame.select_dtypes(exclude="number").columns)
-
-
-def _needs_classes(name: str, task: str) -> None:
-    if task == "regression":
-        raise CannotRun(f"{name} predicts classes, and this target is a number")

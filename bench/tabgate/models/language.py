@@ -15,7 +15,7 @@ from tabgate.errors import PromptTooLong
 from tabgate.models.options import Regime
 from tabgate.models.predictions import Predictions, Problem, log_odds
 from tabgate.models.reply_warnings import reply_warnings
-from tabgate.prompts.answers import read_answer
+from tabgate.prompts.answers import read_answer, read_number
 from tabgate.prompts.layout import class_labels, row_prompts, wording
 from tabgate.storage import short_digest
 
@@ -33,9 +33,9 @@ class Questions:
 
 def questions_for(problem: Problem, regime: Regime) -> Questions:
     assert problem.serializer is not None
-    labels, schema = class_labels(problem.description), regime.json_schema
+    regime, labels, schema = _for_task(regime, problem), class_labels(problem.description), regime.json_schema
     if schema is True:
-        schema = {"class": " or ".join(labels)}
+        schema = {"class": " or ".join(labels)} if labels else {"value": "a number"}
     hint = json.dumps(schema) if isinstance(schema, dict) else schema or ""
     prompts = row_prompts(
         problem.description, problem.examples, problem.test, problem.serializer, problem.task_text, hint
@@ -44,17 +44,28 @@ def questions_for(problem: Problem, regime: Regime) -> Questions:
     return Questions(prompts, labels if regime.logprobs else (), generation if regime.regime == "gen" else None)
 
 
+def _for_task(regime: Regime, problem: Problem) -> Regime:
+    """A number has no labels to score, so it is generated in any regime."""
+    if problem.description.classes:
+        return regime
+    temperature = regime.temperature if regime.regime == "gen" else 0.0
+    return regime.model_copy(update={"regime": "gen", "logprobs": False, "temperature": temperature})
+
+
 def predict_with_language_model(
     engine: CachedEngine, problem: Problem, regime: Regime, progress: Progress
 ) -> Predictions:
-    asked, labels = questions_for(problem, regime), class_labels(problem.description)
+    regime, labels = _for_task(regime, problem), class_labels(problem.description)
+    asked = questions_for(problem, regime)
     replies = engine.answer(asked.prompts, asked.labels, asked.generation, progress)
     # Replies from the cache have not passed the engine's own check.
     for_reply = asked.generation.max_tokens if asked.generation else 0
     needed = max(reply.prompt_tokens for reply in replies) + (for_reply or 1)
     if not engine.remote and regime.max_model_len and needed > regime.max_model_len:
         raise PromptTooLong(needed, regime.max_model_len, for_reply)
-    if asked.generation:
+    if not labels:
+        answers: list[Any] = [_number(reply, regime) for reply in replies]
+    elif asked.generation:
         answers, replies = map(list, zip(*(_at_answer(reply, labels, regime) for reply in replies), strict=True))
     else:
         answers = [np.argmax(reply.logprobs) if reply.logprobs else np.nan for reply in replies]
@@ -75,7 +86,7 @@ def predict_with_language_model(
         extras["provider"] = np.array([reply.provider for reply in replies])
     predictions = Predictions(
         values=values,
-        scores=log_odds(logprobs),
+        scores=log_odds(logprobs) if labels else None,
         extras=extras,
         seconds=sum(reply.seconds for reply in distinct),
         usage=_usage(distinct),
@@ -83,6 +94,12 @@ def predict_with_language_model(
         provenance=engine.engine.identity | _provenance(asked, regime, distinct),
     )
     return replace(predictions, warnings=reply_warnings(predictions, replies, len(distinct), regime))
+
+
+def _number(reply: Reply, regime: Regime) -> float:
+    unfinished = reply.truncated and regime.thinking and "</think>" not in reply.text
+    number = None if unfinished else read_number(reply.text, reply.truncated)
+    return np.nan if number is None else number
 
 
 def _at_answer(reply: Reply, labels: Sequence[str], regime: Regime) -> tuple[float, Reply]:

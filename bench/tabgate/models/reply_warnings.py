@@ -19,11 +19,12 @@ def reply_warnings(predictions: Predictions, replies: Sequence[Reply], prompts: 
     rows, provenance = len(replies), predictions.provenance
     unread = [reply for reply, valid in zip(replies, predictions.valid, strict=True) if not valid]
     warnings = _of_scores(predictions, replies, prompts) if regime.logprobs else {}
-    if not regime.logprobs:
+    if not regime.logprobs and predictions.scores is not None:
         warnings["answers"] = "it is judged by its answers alone, so ROC-AUC is that of a single threshold"
     if unread:
         sample = unread[0].text or unread[0].top_token
-        warnings["invalid"] = f"{len(unread)} of {rows} replies give no label, such as {sample[-QUOTED:]!r}"
+        wanted = "number" if predictions.scores is None else "label"
+        warnings["invalid"] = f"{len(unread)} of {rows} replies give no {wanted}, such as {sample[-QUOTED:]!r}"
     if cut := sum(reply.truncated for reply in unread):
         remedy = f"at max_tokens={regime.reply_tokens}; raise that"
         if regime.regime == "nogen":

@@ -22,7 +22,7 @@ PROVIDERS = ("hf", "openrouter", "openai", "sklearn")
 class Recipe:
     """An estimator under a name: `build(task, options)` gives a new one, which takes a DataFrame.
 
-    `extra` names the extra, and the package, that it needs.
+    `extra` names the extra that brings the package of the same name as the model.
     """
 
     build: Callable[[str, Mapping[str, Any]], Any]
@@ -65,6 +65,8 @@ for _name, _model in {
     **{name: Recipe(getattr(baselines, name), tuned=True) for name in ("logreg", "knn", "rf", "gboost")},
     "logreg-plain": Recipe(baselines.logreg_plain),
     "naive_argmax": Recipe(baselines.naive_argmax),
+    "mlp": Recipe(baselines.mlp),
+    **{name: Recipe(partial(baselines.trees, name), extra="trees") for name in ("xgboost", "lightgbm", "catboost")},
     **{name: Recipe(partial(_pretrained, name), extra=name) for name in ("tabpfn", "tabicl")},
     "smollm2-135m": "hf:HuggingFaceTB/SmolLM2-135M-Instruct,cutoff=2024-11",
     "smollm2-360m": "hf:HuggingFaceTB/SmolLM2-360M-Instruct,cutoff=2024-11",
@@ -118,16 +120,16 @@ class ModelSpec:
         """A new, unfitted estimator for a DataFrame."""
         if self.provider == "sklearn":
             return baselines.with_preprocessing(_imported(self.location)(**self.options))
-        assert self._recipe
-        return self._recipe.build(task, self.options)
+        assert self.recipe
+        return self.recipe.build(task, self.options)
 
     @cached_property
     def tuned(self) -> bool:
         """Whether the profile decides how far its settings are searched."""
-        return bool(self._recipe and self._recipe.tuned and "search_steps" not in self.options)
+        return bool(self.recipe and self.recipe.tuned and "search_steps" not in self.options)
 
     @property
-    def _recipe(self) -> Recipe | None:
+    def recipe(self) -> Recipe | None:
         entry = None if self.provider else MODELS[self.location]
         return entry if isinstance(entry, Recipe) else None
 
@@ -179,7 +181,7 @@ def _resolve_target(target: str, aliases: tuple[str, ...]) -> tuple[str, str, di
     name = MODELS.canonical(target)
     entry = MODELS[name]
     if isinstance(entry, Recipe):
-        if entry.extra and not find_spec(entry.extra):
+        if entry.extra and not find_spec(name):
             raise UsageError(f"the model {name} needs an extra. In tabgate's folder: pip install '.[{entry.extra}]'")
         return "", name, {}
     if name in aliases:

@@ -22,6 +22,7 @@ class Sizes(NamedTuple):
     examples: int
     fitted: int
     rarest: int
+    seed: int | None
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class Tuned(BaseEstimator):  # type: ignore[misc]
         fits = [target[searched[train]] for train, _ in folds] or [target]
         classes = is_classifier(self.model)
         counts = [np.bincount(each, minlength=target.max() + 1).min() if classes else len(each) for each in fits]
-        space = self.space(Sizes(len(target), min(map(len, fits)), int(min(counts))))
+        space = self.space(Sizes(len(target), min(map(len, fits)), int(min(counts)), self.random_state))
 
         model = clone(self.model).set_params(**self._free(space.start))
         ranges = {name: span for name, span in self._free(space.ranges).items() if span[0] != span[1]}

@@ -1,30 +1,45 @@
-"""Find the label in a generated reply. A reply that names none, or two, has no answer: nothing is guessed."""
+"""Find the label or the number in a generated reply. One that gives none, or two, has no answer."""
 
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 # The quantifiers are possessive, since backtracking over a long stretch of spaces takes cubic time.
-NUMBER = r"(?P<label>\d++)(?:\.0++)?"
+LABEL = r"(?P<label>\d++)(?:\.0++)?"
+# A unit may follow a quantity, but no word that would change its size.
+SCALE = r"(?:[kmb]|bn|mn|hundreds?|thousands?|millions?|billions?|dozens?|or|to|and)\b"
+DIGITS = r"(?:[1-9]\d{0,2}(?:,\d{3})++(?!\d)|\d++)(?:\.\d++)?|\.\d++"
+QUANTITY = (
+    rf"[$\u20ac\u00a3]? ?(?P<label>[-+\u2212]?(?:{DIGITS})(?:e[-+]?\d{{1,3}})?)(?: ?(?!{SCALE})[a-z\u20ac%]{{1,12}}+)?"
+)
 QUOTE = r"""["']?"""
 OPENING, CLOSING = r"""[ \t*_`"'$\[{(]*+""", r"""[ \t*_`"'$\]})]*+"""
 WORD = r"(?:answer|label|class|prediction|y)"
 MEANING = r"(?:\([^\d()\n]++\)|[-:] [a-z -]{1,40}+)"
 
-IN_JSON = [
-    rf"""["']{WORD}["']\s*+:\s*+{QUOTE}{NUMBER}{QUOTE}\s*+[,}}]""",
-    rf"""\{{\s*+["'](?!conf|prob|score)[^"'\n]*+["']\s*+:\s*+{QUOTE}{NUMBER}{QUOTE}\s*+\}}""",
-]
-IN_TEXT = [
-    # A line of its own, perhaps with the label's meaning after it.
-    rf"^{OPENING}(?:{WORD} )?{NUMBER}{CLOSING}{MEANING}?\.?{CLOSING}\r?$",
-    # "The answer is 1", where the statement ends there or goes on to its reason.
-    rf"\b(?:{WORD}{CLOSING}(?:\bis\b|[:=])|I predict)[:\s]*+{OPENING}\s*+{NUMBER}{CLOSING}"
-    rf"(?=\r?$|[.!;](?!\d)|\(\D|,? ?\b(?:because|since|as|which)\b)",
-    rf"\\boxed\{{{NUMBER}\}}",
-]
+
+def _patterns(number: str, word: str) -> tuple[list[str], list[str]]:
+    """Those for JSON, and those for plain text."""
+    in_json = [
+        rf"""["']{word}["']\s*+:\s*+{QUOTE}{number}{QUOTE}\s*+[,}}]""",
+        rf"""\{{\s*+["'](?!conf|prob|score)[^"'\n]*+["']\s*+:\s*+{QUOTE}{number}{QUOTE}\s*+\}}""",
+    ]
+    in_text = [
+        # A line of its own, perhaps with the label's meaning after it.
+        rf"^{OPENING}(?:{word} )?{number}{CLOSING}{MEANING}?\.?{CLOSING}\r?$",
+        # "The answer is 1", where the statement ends there or goes on to its reason.
+        rf"\b(?:{word}{CLOSING}(?:\bis\b|[:=])|I predict)[:\s]*+{OPENING}\s*+{number}{CLOSING}"
+        rf"(?=\r?$|[.!;](?!\d)|\(\D|,? ?\b(?:because|since|as|which)\b)",
+        rf"\\boxed\{{{number}\}}",
+    ]
+    return in_json, in_text
+
+
+OF_A_LABEL, OF_A_QUANTITY = _patterns(LABEL, WORD), _patterns(QUANTITY, rf"(?:{WORD}|value|estimate)")
 DOUBT = re.compile(r"n't|\b(?:not|never|if|unless|whether|unlikely|doubt|chance|probability)\b", re.IGNORECASE)
 LONGEST_CLAUSE = 200
+# Its square, and the square of that, still fit a float.
+LARGEST = 1e70
 
 
 class Answer(NamedTuple):
@@ -39,21 +54,37 @@ def read_answer(text: str, labels: Sequence[str]) -> Answer | None:
     >>> read_answer('<think>0?</think> {"class": "1"}', ["0", "1"])
     Answer(label=1, offset=29)
     """
-    thought, close, rest = text.rpartition("</think>")
-    if "<think>" in rest:
+    found = _mentions(text, OF_A_LABEL)
+    said = {label for _, label in found}
+    if len(said) != 1 or not said <= set(labels):
         return None
-    for patterns in (IN_JSON, IN_TEXT):
+    # The first mention is where the model decides. Any later one only repeats it.
+    return Answer(labels.index(said.pop()), min(offset for offset, _ in found))
+
+
+def read_number(text: str, truncated: bool = False) -> float | None:
+    """Of a `truncated` reply, a number at the very end may have lost digits.
+
+    >>> read_number("The answer is $1,250.50.")
+    1250.5
+    """
+    found = _mentions(text, OF_A_QUANTITY)
+    if truncated and any(not text[offset + len(number) :].strip(".,") for offset, number in found):
+        return None
+    said = {float(number.replace(",", "").replace("\u2212", "-")) for _, number in found}
+    return said.pop() if len(said) == 1 and abs(next(iter(said))) < LARGEST else None
+
+
+def _mentions(text: str, kinds: tuple[list[str], list[str]]) -> list[tuple[int, str]]:
+    """Where an answer is given after any thinking, and how it is written."""
+    thought, close, rest = text.rpartition("</think>")
+    for patterns in kinds if "<think>" not in rest else ():
         found = [match for pattern in patterns for match in re.finditer(pattern, rest, re.IGNORECASE | re.MULTILINE)]
-        if any(_in_doubt(rest, match.start()) for match in found if patterns is IN_TEXT):
-            return None
+        if patterns is kinds[1] and any(_in_doubt(rest, match.start()) for match in found):
+            return []
         if found:
-            said = {match["label"] for match in found}
-            if len(said) > 1 or not said <= set(labels):
-                return None
-            # The first mention is where the model decides. Any later one only repeats it.
-            first = min(match.start("label") for match in found)
-            return Answer(labels.index(said.pop()), len(thought + close) + first)
-    return None
+            return [(len(thought + close) + match.start("label"), match["label"]) for match in found]
+    return []
 
 
 def _in_doubt(text: str, start: int) -> bool:

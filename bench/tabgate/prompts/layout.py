@@ -25,6 +25,11 @@ def class_labels(description: Description) -> tuple[str, ...]:
     return tuple(str(label) for label in range(len(description.classes)))
 
 
+def label_text(label: float) -> str:
+    """A class's index, or a regression's value."""
+    return str(_cell(label, spelt=False))
+
+
 def row_prompts(
     description: Description,
     examples: Rows,
@@ -34,16 +39,18 @@ def row_prompts(
     json_schema: str = "",
 ) -> list[Prompt]:
     """One prompt for each test row. They differ only at the end, which is what lets an engine share their start."""
-    if description.task == "regression":
-        raise CannotRun("a language model scores class labels, and this target is a number")
-    style = SERIALIZERS[serializer]
-    columns = [*test.columns, _label_column(list(test.columns))]
+    style, shown = SERIALIZERS[serializer], list(examples.features.columns)
+    label = label_column(shown)
+    if style.positional and list(test.columns) != shown:
+        raise CannotRun(f"the serializer {serializer} names no feature, so none can be left out of a row")
     parts = [_task(description, task_text)]
-    if style.glossary and task_text != "plain" and (glossary := _glossary(description, columns[:-1])):
+    if style.glossary and task_text != "plain" and (glossary := _glossary(description, shown)):
         parts.append(glossary)
     if len(examples):
-        labelled = zip(_cells(examples.features[test.columns], description), examples.target, strict=True)
-        parts.append("Examples:\n" + style.render(columns, [[*cells, str(label)] for cells, label in labelled]))
+        labelled = zip(_cells(examples.features, description), examples.target.tolist(), strict=True)
+        rows = [[*cells, label_text(value)] for cells, value in labelled]
+        parts.append("Examples:\n" + style.render([*shown, label], rows))
+    columns = [*test.columns, label]
     start = "\n\n".join([*parts, "Row to label:\n"])
 
     system = SYSTEM_WITH_SCHEMA + json_schema if json_schema else SYSTEM
@@ -63,13 +70,16 @@ def wording(description: Description, serializer: str, task_text: str) -> list[o
 
 
 def _task(description: Description, task_text: str) -> str:
+    if task_text == "rule" and not (description.rule and description.task == "binary"):
+        raise CannotRun("task_text=rule needs a table whose labels follow a stated rule, in the units that are shown")
+    if description.task == "regression":
+        task = PLAIN_TASK if task_text == "plain" else description.text
+        return f"{task}\nThe label is that value. Answer with one number."
     *others, last = labels = class_labels(description)
     instruction = f"Answer with one {'digit' if len(last) == 1 else 'number'}: {', '.join(others)} or {last}."
     if task_text == "plain":
         return f"{PLAIN_TASK}\n{instruction}"
     meanings = "; ".join(f"{label} means {meaning}" for label, meaning in zip(labels, description.classes, strict=True))
-    if task_text == "rule" and not description.rule:
-        raise CannotRun("task_text=rule needs a table whose labels follow a stated rule, in the units that are shown")
     rule = f"The label is 1 exactly when: {description.rule}\n" * (task_text == "rule")
     return f"{description.text}\nThe label {meanings}.\n{rule}{instruction}"
 
@@ -79,7 +89,7 @@ def _glossary(description: Description, names: Sequence[str]) -> str:
     return "\n".join(["The features:", *lines]) if lines else ""
 
 
-def _label_column(features: Sequence[str]) -> str:
+def label_column(features: Sequence[str]) -> str:
     name = "label"
     while name in features:
         name += "_"

@@ -27,16 +27,20 @@ LATEX_ESCAPES = str.maketrans(
 class Serializer:
     render: Render
     glossary: bool = False
+    positional: bool = False
 
 
 SERIALIZERS = Registry[Serializer]("serializer")
 
 
-def register_serializer(name: str, *, aliases: Iterable[str] = (), glossary: bool = False) -> Callable[[F], F]:
+def register_serializer(
+    name: str, *, aliases: Iterable[str] = (), glossary: bool = False, positional: bool = False
+) -> Callable[[F], F]:
     """Add a serializer, called as `render(columns, rows)`.
 
     The last column is the label, as text, and is the last thing to write: a query is one row, cut just before it.
     A cell is text, a number, or None where it is missing. With `glossary`, the prompt first explains each feature.
+    A `positional` one tells features apart only by their place.
 
     >>> @register_serializer("tsv")
     ... def tsv(columns, rows):
@@ -44,7 +48,7 @@ def register_serializer(name: str, *, aliases: Iterable[str] = (), glossary: boo
     """
 
     def register(render: F) -> F:
-        SERIALIZERS.add(name, Serializer(render, glossary), aliases)
+        SERIALIZERS.add(name, Serializer(render, glossary, positional), aliases)
         return render
 
     return register
@@ -83,7 +87,7 @@ def _feat_val(columns: Sequence[str], rows: Sequence[Row]) -> str:
     return _sentences(columns, rows, "{} = {}", "Answer is", r"[,.=]( |$)")
 
 
-@register_serializer("feat_val_masked")
+@register_serializer("feat_val_masked", positional=True)
 def _feat_val_masked(columns: Sequence[str], rows: Sequence[Row]) -> str:
     return _sentences(_masked(columns, "x"), rows, "{} = {}", "Answer is: y =", r"[,.=]( |$)")
 
@@ -109,7 +113,7 @@ def _markdown(columns: Sequence[str], rows: Sequence[Row]) -> str:
     return "\n".join(_piped(line, "") for line in (columns, ["---"] * len(columns), *rows))
 
 
-@register_serializer("markdown_masked")
+@register_serializer("markdown_masked", positional=True)
 def _markdown_masked(columns: Sequence[str], rows: Sequence[Row]) -> str:
     return _markdown(_masked(columns, "feature"), rows)
 
@@ -138,7 +142,7 @@ def _csv(columns: Sequence[str], rows: Sequence[Row]) -> str:
     return "\n".join(", ".join(field(cell_text(cell)) for cell in line) for line in (columns, *rows))
 
 
-@register_serializer("table")
+@register_serializer("table", positional=True)
 def _table(columns: Sequence[str], rows: Sequence[Row]) -> str:
     return "\n".join(_piped(row, " ") for row in rows)
 

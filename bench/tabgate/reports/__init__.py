@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tabgate.gate.pooled import Pooled, Pools, takes_part
-from tabgate.reports.families import family_lines, table_scores
-from tabgate.reports.figures import as_png, complexity_figure
+from tabgate.reports.figures import as_png
 from tabgate.reports.frames import results_frame
-from tabgate.reports.markdown import markdown_report
+from tabgate.reports.markdown import figure_path, markdown_report
 from tabgate.reports.predictions import write_predictions
+from tabgate.reports.sections import sections
 from tabgate.settings import Thresholds
 from tabgate.storage import replacing, write_atomically
 from tabgate.store import Store, Summary
@@ -27,12 +27,10 @@ def write_reports(store: Store, limits: Thresholds) -> list[Path]:
     write_atomically(results, results_frame(summaries).to_csv(index=False).encode())
     with replacing(predictions) as scratch:
         write_predictions(scratch, store.results())
-    scores, figures = table_scores(summaries), {}
-    if figure := complexity_figure(scores):
-        figures["ROC-AUC against complexity"] = name = "figures/complexity.png"
-        write_atomically(store.folder / name, as_png(figure))
-    text = markdown_report(
-        summaries, store.gaps(), pooled_over(store, summaries, limits), family_lines(scores), figures
-    )
-    write_atomically(report, text.encode())
-    return [report, results, predictions, *(store.folder / name for name in figures.values())]
+    parts = sections(summaries)
+    figures = {store.folder / figure_path(part): part.figure for part in parts if part.figure}
+    for path, figure in figures.items():
+        write_atomically(path, as_png(figure))
+    pooled = pooled_over(store, summaries, limits)
+    write_atomically(report, markdown_report(summaries, store.gaps(), pooled, parts).encode())
+    return [report, results, predictions, *[store.folder / "figures"] * bool(figures)]

@@ -1,15 +1,15 @@
 """report.md."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from tabgate.data.catalog import DATASETS
 from tabgate.gate.pooled import Pooled
-from tabgate.reports.families import LEGEND as FAMILY_LEGEND
 from tabgate.reports.frames import reading_order
 from tabgate.reports.markup import bullet_section, escaped, table
 from tabgate.reports.notes import caveat_lines, gap_lines, gate_lines, verdict_line
 from tabgate.reports.scores import Line, score_lines
+from tabgate.reports.sections import Section
 from tabgate.store import Summary
 
 LEGEND = (
@@ -32,17 +32,19 @@ DETAILS = (
 )
 
 
+def figure_path(section: Section) -> str:
+    return f"figures/{section.name}.png"
+
+
 def markdown_report(
-    summaries: Sequence[Summary],
-    gaps: Sequence[Summary],
-    pooled: Sequence[Pooled],
-    families: Sequence[Line],
-    figures: Mapping[str, str],
+    summaries: Sequence[Summary], gaps: Sequence[Summary], pooled: Sequence[Pooled], sections: Sequence[Section]
 ) -> str:
     parts = ["# tabgate report", verdict_line(summaries)]
-    if families:
-        parts += ["## Families", table(families), f"Each cell is the {FAMILY_LEGEND}."]
-    parts += [f"![{title}]({path})" for title, path in figures.items()]
+    for section in sections:
+        figure = f"![{section.title}]({figure_path(section)})" if section.figure else ""
+        parts += filter(
+            None, [f"## {section.title}", section.about, table(section.lines) if section.lines else "", figure]
+        )
     parts += bullet_section("Pooled over each model's stored cases", [found.line for found in pooled])
     parts += bullet_section("Warnings", [*gate_lines(summaries), *caveat_lines(summaries)])
     parts += bullet_section("No result in their latest run", gap_lines(gaps))

@@ -16,7 +16,7 @@ Line = dict[str, str]
 AXES = ("study", "dataset", "shift", "model", "serializer", "shots", *(name for name in SETTINGS if name != "rows"))
 TITLES = {"roc_auc": "ROC-AUC", "f1": "F1", "rmse": "RMSE", "delta": "Δ"}
 # In results.csv, and too many for a table that people read.
-LEFT_OUT = ("brier", "log_loss", "ece", "delta_roc_auc", "degradation")
+LEFT_OUT = ("brier", "log_loss", "ece", "delta_roc_auc", "degradation", "degradation_roc_auc")
 
 
 def score_lines(summaries: Sequence[Summary], all_intervals: bool = False) -> list[Line]:

@@ -8,7 +8,9 @@ from tabgate.data.splits import Split
 from tabgate.errors import UsageError
 from tabgate.registry import Registry
 
-NONE = "none"
+NONE, SINGLE = "none", "single"
+# As the argument of `single`, every column in turn.
+EACH = "*"
 
 Transform = Callable[..., Split | Sequence[Split]]
 F = TypeVar("F", bound=Transform)
@@ -58,7 +60,14 @@ def _none(split: Split) -> Split:
 
 def parse_shift(text: str) -> list[Step]:
     """The steps of a chain, without its `none`s."""
-    steps = [_parse_step(link.strip()) for link in text.split("+")]
+    links: list[str] = []
+    for part in text.split("+"):
+        # A column's name may hold a plus.
+        if links and links[-1].lower().startswith(f"{SINGLE}:") and part.partition(":")[0].strip() not in SHIFTS:
+            links[-1] += f"+{part}"
+        else:
+            links.append(part)
+    steps = [_parse_step(link.strip()) for link in links]
     return [step for step in steps if step.name != NONE]
 
 
@@ -83,7 +92,7 @@ def _parse_step(text: str) -> Step:
         if colon:
             raise UsageError(f"the shift {name} takes no argument, but got {value!r}")
         return Step(name, shift, ())
-    if not value:
+    if not (value := value or EACH * (name == SINGLE)):
         raise UsageError(f"the shift {name} needs an argument, as in {name}:VALUE")
     try:
         return Step(name, shift, (shift.argument(value),))

@@ -16,8 +16,10 @@ DECIMALS = 6
 
 def rewritten(split: Split, change: Callable[[pd.DataFrame], pd.DataFrame], **description: object) -> Split:
     """With the training rows, the examples and the test rows all changed alike."""
-    rows = (replace(part, features=change(part.features)) for part in (split.train, split.examples, split.test))
-    return Split(replace(split.description, **description), *rows)  # type: ignore[arg-type]
+    train, examples, test = (
+        replace(part, features=change(part.features)) for part in (split.train, split.examples, split.test)
+    )
+    return Split(replace(split.description, **description), train, examples, test, split.removed)  # type: ignore[arg-type]
 
 
 @register_shift("scaling")
@@ -29,7 +31,11 @@ def _scaling(split: Split) -> Split:
 
     def scale(frame: pd.DataFrame) -> pd.DataFrame:
         return frame.assign(
-            **{name: ((frame[name] - low[name]) / span[name]).round(DECIMALS) for name in numbers.columns}
+            **{
+                name: ((frame[name] - low[name]) / span[name]).round(DECIMALS)
+                for name in numbers.columns
+                if name in frame
+            }
         )
 
     glossary = {
@@ -50,7 +56,7 @@ def _shuffling(split: Split, seed: int) -> Split:
     random, names = np.random.RandomState(seed), split.train.features.columns
     while (order := names[random.permutation(len(names))]).equals(names) and len(names) > 1:
         pass
-    return rewritten(split, lambda frame: frame[order])
+    return rewritten(split, lambda frame: frame[[name for name in order if name in frame]])
 
 
 @register_shift("change_units")
@@ -64,7 +70,9 @@ def _change_units(split: Split) -> Split:
             raise CannotRun(f"the units of {name} need a column of numbers, and a name that no other column has")
 
     def convert(frame: pd.DataFrame) -> pd.DataFrame:
-        values = {name: (frame[name] * unit.times / unit.per).round(DECIMALS) for name, unit in units.items()}
+        values = {
+            name: (frame[name] * unit.times / unit.per).round(DECIMALS) for name, unit in units.items() if name in frame
+        }
         return frame.assign(**values).rename(columns={name: unit.name for name, unit in units.items()})
 
     glossary = {name: text for name, text in split.description.features.items() if name not in units}

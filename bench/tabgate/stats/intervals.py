@@ -7,15 +7,15 @@ from statistics import NormalDist
 import numpy as np
 from scipy.special import expit, logit
 
-from tabgate.stats import auc
-from tabgate.stats.sample import Floats, Sample, resamples, standard_error
+from tabgate.stats import auc, losses
+from tabgate.stats.sample import Floats, Sample, parts_of_mean, resamples, standard_error
 
 Interval = tuple[float, float]
 
 Z = NormalDist().inv_cdf(0.975)
 
 
-def wilson(share: float, count: int) -> Interval:
+def wilson(share: float, count: float) -> Interval:
     centre = share + Z**2 / (2 * count)
     reach = Z * math.sqrt(share * (1 - share) / count + Z**2 / (4 * count**2))
     return max((centre - reach) / (1 + Z**2 / count), 0.0), min((centre + reach) / (1 + Z**2 / count), 1.0)
@@ -45,14 +45,27 @@ def auc_interval(sample: Sample, value: float) -> Interval:
     return float(expit(logit(value) - reach)), float(expit(logit(value) + reach))
 
 
-def accuracy_interval(sample: Sample, value: float) -> Interval | None:
-    return wilson(value, len(sample)) if sample.independent else None
+def share_interval(sample: Sample, value: float, parts: Floats) -> Interval:
+    """Wilson's, for as many independent rows as would give this error. A row's repeats never count as more."""
+    error = standard_error(sample.rows, parts)
+    return wilson(value, value * (1 - value) / error**2 if error > 1e-12 and 0 < value < 1 else sample.n_rows)
 
 
-def f1_interval(sample: Sample, value: float) -> Interval | None:
-    """F1 is 2J / (1 + J), where J is the share of hits among the rows that are, or are called, class 1."""
-    involved = int(((sample.labels == 1) | (sample.predictions == 1)).sum())
-    if not (sample.binary and sample.independent and involved):
-        return None
-    low, high = wilson(value / (2 - value), involved)
+def accuracy_interval(sample: Sample, value: float) -> Interval:
+    if sample.independent:
+        return wilson(value, len(sample))
+    return share_interval(sample, value, parts_of_mean(losses.hits(sample)))
+
+
+def f1_interval(sample: Sample, value: float) -> Interval:
+    """Of class 1, F1 is 2J / (1 + J), where J is the share of hits among the rows that are, or are called, class 1."""
+    if not (sample.binary and sample.independent):
+        return share_interval(sample, value, losses.f1_parts(sample))
+    low, high = wilson(value / (2 - value), int(((sample.labels == 1) | (sample.predictions == 1)).sum()))
     return 2 * low / (1 + low), 2 * high / (1 + high)
+
+
+def rmse_interval(sample: Sample, value: float) -> Interval:
+    """On the log scale, since squared errors are skewed."""
+    factor = math.exp(Z * standard_error(sample.rows, losses.rmse_parts(sample)) / (value or 1))
+    return value / factor, value * factor

@@ -1,6 +1,9 @@
-"""What each prediction costs, for the metrics that are means over the rows, and calibration."""
+"""The metrics other than ROC-AUC, from what each prediction adds to them."""
+
+import math
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import expit
 
 from tabgate.stats.sample import Floats, Sample, parts_of_mean
@@ -61,3 +64,25 @@ def rmse(sample: Sample) -> float:
 
 def rmse_parts(sample: Sample) -> Floats:
     return parts_of_mean(squared_errors(sample)) / (2 * rmse(sample) or 1)
+
+
+def _f1_counts(sample: Sample) -> tuple[NDArray[np.int64], Floats, Floats]:
+    """The predictions, and for each class its F1 and its weight: class 1 alone, or all that occur or are predicted."""
+    predictions = sample.predictions.astype(np.int64)
+    classes = max(sample.labels.max(), predictions.max(), 1) + 1
+    right = np.bincount(sample.labels[sample.labels == predictions], minlength=classes)
+    involved = np.bincount(sample.labels, minlength=classes) + np.bincount(predictions, minlength=classes)
+    counted = (involved > 0) & (np.arange(classes) == 1 if sample.binary else True)
+    return predictions, 2 * right / np.maximum(involved, 1), counted / np.maximum(involved, 1) / max(counted.sum(), 1)
+
+
+def f1(sample: Sample) -> float:
+    _, scores, weights = _f1_counts(sample)
+    return float(scores[weights > 0].mean()) if weights.any() else math.nan
+
+
+def f1_parts(sample: Sample) -> Floats:
+    predictions, scores, weights = _f1_counts(sample)
+    costs = scores * weights
+    parts: Floats = 2 * hits(sample) * weights[sample.labels] - costs[sample.labels] - costs[predictions]
+    return parts

@@ -32,7 +32,7 @@ class Estimate(NamedTuple):
 @dataclass(frozen=True)
 class Metric:
     """Only `compute` is needed. The jackknife stands in for `parts`, a permutation for `test`, and the bootstrap
-    for an `interval` that is missing or returns None.
+    for `interval`.
 
     A metric that is not `bounded` is in units of its own, so the gate takes a loss as a share of the old value.
     """
@@ -40,7 +40,7 @@ class Metric:
     compute: Compute
     tasks: tuple[str, ...] = CLASSIFICATION
     higher_is_better: bool = True
-    interval: Callable[[Sample, float], intervals.Interval | None] | None = None
+    interval: Callable[[Sample, float], intervals.Interval] | None = None
     parts: Callable[[Sample], Floats] | None = None
     test: paired.Test | None = None
     needs: Literal["probabilities", "a shift", None] = None
@@ -64,8 +64,8 @@ class Metric:
         sample = sample.take(self.usable(sample))
         if not math.isfinite(value := self.value(sample)):
             return Estimate(value, math.nan, math.nan)
-        exact = self.interval(sample, value) if self.interval else None
-        return Estimate(value, *(exact or intervals.bootstrap(self.compute, sample)))
+        ends = self.interval(sample, value) if self.interval else intervals.bootstrap(self.compute, sample)
+        return Estimate(value, *ends)
 
     def drop_parts(self, old: Sample, new: Sample) -> Floats:
         """Each entry's part in the error of the drop from old to new."""
@@ -115,17 +115,6 @@ def measure(task: str, sample: Sample) -> dict[str, Estimate]:
     return {name: metric.estimate(sample) for name, metric in found.items() if metric and metric.suits(sample)}
 
 
-def _f1(sample: Sample) -> float:
-    """Of class 1, or the mean over the classes that occur or are predicted."""
-    predictions = sample.predictions.astype(np.int64)
-    classes = max(sample.labels.max(), predictions.max(), 1) + 1
-    hits = np.bincount(sample.labels[sample.labels == predictions], minlength=classes)
-    involved = np.bincount(sample.labels, minlength=classes) + np.bincount(predictions, minlength=classes)
-    if sample.binary:
-        return float(2 * hits[1] / involved[1]) if involved[1] else math.nan
-    return float((2 * hits[involved > 0] / involved[involved > 0]).mean())
-
-
 def _mean_of(values: Callable[[Sample], Floats]) -> Metric:
     return Metric(lambda sample: float(values(sample).mean()), parts=lambda sample: parts_of_mean(values(sample)))
 
@@ -163,6 +152,7 @@ RMSE = Metric(
     losses.rmse,
     REGRESSION,
     higher_is_better=False,
+    interval=intervals.rmse_interval,
     parts=losses.rmse_parts,
     test=paired.differences(losses.squared_errors),
     bounded=False,
@@ -170,7 +160,7 @@ RMSE = Metric(
 
 BUILT_IN = {
     "roc_auc": (ROC_AUC,),
-    "f1": (Metric(_f1, interval=intervals.f1_interval),),
+    "f1": (Metric(losses.f1, interval=intervals.f1_interval, parts=losses.f1_parts),),
     "accuracy": (ACCURACY,),
     "rmse": (RMSE,),
     "brier": (_calibration(losses.brier_losses),),
@@ -180,6 +170,7 @@ BUILT_IN = {
     "delta": (_delta(ACCURACY), _delta(RMSE)),
     "delta_roc_auc": (_delta(ROC_AUC),),
     "degradation": (_delta(ACCURACY, -1), _delta(RMSE)),
+    "degradation_roc_auc": (_delta(ROC_AUC, -1),),
 }
 for _name, _forms in BUILT_IN.items():
     METRICS.add(_name, _forms)

@@ -1,0 +1,69 @@
+"""One case from the command line: a dataset, a file or a case's id, and options for its axes."""
+
+import argparse
+import re
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from tabgate.case import AXES, DEFAULTS, MAIN_STUDY, SETTINGS, Case, expand
+from tabgate.data.catalog import DATASETS, OPENML_SOURCE
+from tabgate.data.own import declare_paths
+from tabgate.errors import UsageError
+from tabgate.models.specs import resolve_model
+from tabgate.prompts.serializers import SERIALIZERS
+from tabgate.result import Caveat
+from tabgate.shifts import SHIFTS
+
+# Every language model is sent the same messages.
+ANY_MODEL = "smollm2-135m"
+FILE_FIELDS = ("target", "task", "positive")
+
+
+def declare_case(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("case", nargs="?", help="a dataset, a file, or a case's id as pytest prints it")
+    for axis in (axis for axis in AXES if axis != "search"):
+        default = "" if axis == "dataset" else f"default: {'all' if DEFAULTS[axis] is None else DEFAULTS[axis]}"
+        parser.add_argument(f"--{axis.replace('_', '-')}", help=default)
+    for name in FILE_FIELDS:
+        parser.add_argument(f"--{name}", help="of a file")
+
+
+def read_case(options: argparse.Namespace, model: str | None = None) -> Case:
+    axes = _from_id(options.case) if options.case else {}
+    axes |= {axis: value for axis in AXES if (value := getattr(options, axis, None)) is not None}
+    if "dataset" not in axes:
+        raise UsageError(f"name a dataset or a case, as in: tabgate {options.command} iris --shots 4")
+    fields = {name: value for name in FILE_FIELDS if (value := getattr(options, name))}
+    axes["dataset"] = declare_paths([axes["dataset"]], Path.cwd(), fields)
+    spec = resolve_model(model or ANY_MODEL)
+    if not spec.language:
+        raise UsageError(f"{spec.name} is an estimator, and gets no prompt")
+    first, *others = expand(MAIN_STUDY, axes, [spec])
+    if others:
+        raise UsageError(f"this names {1 + len(others)} cases; choose one, such as {first.id}")
+    return first
+
+
+def tell(caveats: Iterable[Caveat]) -> None:
+    for subject, kind, text in caveats:
+        print(f"{'note' if kind.startswith('note') else 'warning'}: {subject}: {text}", file=sys.stderr)
+
+
+def _from_id(text: str) -> dict[str, Any]:
+    """The axes in a case's id, bare or inside a pytest node id. Anything else is taken for a dataset."""
+    text = re.sub(r".*\[(.*)\]$", r"\1", text.strip())
+    if text in DATASETS or OPENML_SOURCE.fullmatch(text) or "-shots" not in text:
+        return {"dataset": text}
+    shift = rf"(?:{'|'.join(map(re.escape, SHIFTS))})(?::[^+]+?)?"
+    settings = "".join(rf"(?:-{name}:?(?P<{name}>[\w.:]+))?" for name in SETTINGS)
+    match = re.fullmatch(
+        rf"(?P<dataset>.+?)(?:-(?P<serializer>{'|'.join(map(re.escape, SERIALIZERS))}))?"
+        rf"-shots(?P<shots>\w+)(?:-seed(?P<seed>\d+))?-.+?-(?P<shift>{shift}(?:\+{shift})*){settings}",
+        text,
+    )
+    if not match:
+        raise UsageError(f"{text!r} is not the id of a case")
+    axes = {axis: value for axis, value in match.groupdict().items() if value}
+    return axes | ({"ratio": axes["ratio"].replace("_", "/")} if "ratio" in axes else {})

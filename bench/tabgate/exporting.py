@@ -1,0 +1,68 @@
+"""A case's rows for tools outside tabgate: as tables, or as chats to fine-tune on."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tabgate.case import Case
+from tabgate.data.splits import Rows, Split
+from tabgate.evaluation import Setup
+from tabgate.prompts.layout import label_column, label_text, row_prompts
+from tabgate.storage import replacing, write_atomically
+
+FORMAT = 1
+ROWS_AT_ONCE = 2000
+
+
+def export_tables(case: Case, setup: Setup, folder: Path) -> list[Path]:
+    """The first column is each row's position in the table, and the last its label."""
+    first = setup.splits[0]
+    label = label_column(list(first.train.features.columns))
+    names = (
+        ["test.csv"] if len(setup.splits) == 1 else [f"test_{number}.csv" for number in range(1, len(setup.splits) + 1)]
+    )
+    parts = {"train.csv": first.train} | ({} if case.shots in (0, "all") else {"examples.csv": first.examples})
+    parts |= {name: split.test for name, split in zip(names, setup.splits, strict=True)}
+    for name, rows in parts.items():
+        with replacing(folder / name) as scratch:
+            rows.features.assign(**{label: rows.target}).to_csv(scratch)
+    about = {
+        "format": FORMAT,
+        "case": case.key,
+        "task": first.description.task,
+        "target": label,
+        "classes": first.description.classes,
+        "removed": {name: dict(split.removed) for name, split in zip(names, setup.splits, strict=True)},
+    }
+    write_atomically(folder / "case.json", (json.dumps(about, indent=1, ensure_ascii=False) + "\n").encode())
+    return [folder / name for name in (*parts, "case.json")]
+
+
+def export_prompts(case: Case, setup: Setup, folder: Path) -> list[Path]:
+    """A training row that is among the examples is left out, since its prompt would show its answer."""
+    first = setup.splits[0]
+    others = first.train.take(np.flatnonzero(~first.train.features.index.isin(first.examples.features.index)))
+    files: dict[str, Iterator[dict[str, Any]]] = {
+        "train.jsonl": ({"messages": messages} for _, messages in _chats(case, first, others)),
+        "test.jsonl": (
+            {"messages": messages, "row": row, "removed": list(split.removed)}
+            for split in setup.splits
+            for row, messages in _chats(case, split, split.test)
+        ),
+    }
+    for name, records in files.items():
+        with replacing(folder / name) as scratch, scratch.open("w", encoding="utf-8") as file:
+            file.writelines(json.dumps(record) + "\n" for record in records)
+    return [folder / name for name in files]
+
+
+def _chats(case: Case, split: Split, rows: Rows) -> Iterator[tuple[int, list[dict[str, str]]]]:
+    for start in range(0, len(rows), ROWS_AT_ONCE):
+        batch = rows.take(np.arange(start, min(start + ROWS_AT_ONCE, len(rows))))
+        prompts = row_prompts(split.description, split.examples, batch.features, str(case.serializer), case.task_text)
+        for row, prompt, label in zip(batch.features.index.tolist(), prompts, batch.target.tolist(), strict=True):
+            turns = {"system": prompt.system, "user": prompt.user, "assistant": label_text(label)}
+            yield row, [{"role": role, "content": content} for role, content in turns.items()]

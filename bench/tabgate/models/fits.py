@@ -1,0 +1,87 @@
+"""Fitting an estimator, and turning what it predicts into log-odds."""
+
+import time
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import log_softmax, logit
+
+from tabgate.data.splits import Rows
+from tabgate.errors import ModelError
+from tabgate.models.predictions import Floats, Predictions, log_odds
+
+# The log-odds that stand for a probability of zero: lower than those of any float64, yet finite.
+IMPOSSIBLE = -750.0
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """`seen` are those of the table's `classes` that have an example. With only one, nothing is fitted."""
+
+    estimator: Any
+    classes: int
+    seen: NDArray[Any]
+    seconds: float
+
+    @classmethod
+    def of(cls, estimator: Any, examples: Rows, classes: int) -> "Fit":
+        from sklearn.exceptions import ConvergenceWarning
+
+        seen, started = np.unique(examples.target), time.perf_counter()
+        if not classes or len(seen) > 1:
+            with warnings.catch_warnings():
+                # Both come with fitting a handful of rows, and would be repeated for every case.
+                warnings.simplefilter("ignore", ConvergenceWarning)
+                warnings.filterwarnings("ignore", "The number of unique classes is greater")
+                # Some libraries insist on labels without gaps.
+                estimator.fit(examples.features, np.searchsorted(seen, examples.target) if classes else examples.target)
+        return cls(estimator, classes, seen, time.perf_counter() - started)
+
+    def predict(self, test: pd.DataFrame) -> dict[str, NDArray[Any]]:
+        """Equal rows are predicted once, or the rounding of a matrix product could rank one above the other."""
+        hashes = pd.util.hash_pandas_object(test, index=False).to_numpy()
+        first, copy_of = np.flatnonzero(~pd.Series(hashes).duplicated()), pd.factorize(hashes)[0]
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "X does not have valid feature names")
+            return {name: array[copy_of] for name, array in self._predict(test.iloc[first]).arrays().items()}
+
+    def _predict(self, test: pd.DataFrame) -> Predictions:
+        if self.classes and len(self.seen) == 1:
+            certain = np.full((len(test), 1), -IMPOSSIBLE)
+            return Predictions(np.full(len(test), float(self.seen[0])), self._for_all_classes(certain))
+        values = np.asarray(self.estimator.predict(test), dtype=np.float64).reshape(len(test))
+        if not self.classes:
+            return Predictions(values)
+        if not np.isin(values, np.arange(len(self.seen))).all():
+            raise ModelError("it predicts numbers, and this target has classes")
+        scores = self._for_all_classes(_class_scores(self.estimator, test, values, len(self.seen)))
+        return Predictions(self.seen[values.astype(int)].astype(np.float64), scores)
+
+    def _for_all_classes(self, scores: Floats) -> Floats:
+        """A class with no example is impossible in every row alike."""
+        widened = np.full((len(scores), self.classes), IMPOSSIBLE)
+        widened[:, self.seen] = scores
+        return widened[:, 1] if self.classes == 2 else widened
+
+
+def _class_scores(estimator: Any, test: pd.DataFrame, values: Floats, classes: int) -> Floats:
+    """Each class's log-odds against the rest. Where an estimator has no probabilities, its margins stand for logits."""
+    probabilities = margins = None
+    if hasattr(estimator, "predict_proba"):
+        probabilities = np.asarray(estimator.predict_proba(test), dtype=np.float64)
+    if hasattr(estimator, "decision_function"):
+        margins = np.asarray(estimator.decision_function(test), dtype=np.float64)
+        margins = np.column_stack([np.zeros_like(margins), margins]) if margins.ndim == 1 else margins
+    # Where the margins are the logits, they still rank the rows whose probabilities have rounded to 0 or 1.
+    if margins is not None and margins.shape[1] == classes:  # noqa: SIM102
+        if probabilities is None or np.allclose(np.exp(log_softmax(margins, axis=1)), probabilities, atol=1e-6):
+            odds = log_odds(margins)
+            return np.column_stack([-odds, odds]) if classes == 2 else odds
+    if probabilities is None:
+        probabilities = np.eye(classes)[values.astype(int)]
+    scores: Floats = np.clip(logit(np.clip(probabilities, 0, 1)), IMPOSSIBLE, -IMPOSSIBLE)
+    return scores

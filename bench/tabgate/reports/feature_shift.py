@@ -1,0 +1,141 @@
+"""TabFSBench's tables: Δ, ranks and correlations under feature removal. No figure is a mean over degrees."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from tabgate.reports.runs import shots_text, table_means
+from tabgate.reports.scores import Line
+from tabgate.store import Summary
+
+REMOVAL = re.compile(r"(?:(?P<scenario>most|least|random):(?P<degree>\d+)|single:[^+]+)(?P<omit>\+omit)?")
+FIGURES = ("delta", "degradation", "importance", "intact", "shifted")
+FEWEST_POINTS = 3
+
+
+def removal_points(summaries: Sequence[Summary]) -> pd.DataFrame:
+    """A row for each model, table and shift. `intact` and `shifted` are accuracy, or RMSE over the target's spread."""
+    points = table_means(summaries, _describe, FIGURES)
+    if points.empty:
+        return points
+    several = points["shots"].nunique() > 1
+    names = (
+        model + f", {shots_text(shots)} shots" * several + ", omitted" * omit
+        for model, shots, omit in zip(points["model"], points["shots"], points["omit"], strict=True)
+    )
+    return points.assign(model=list(names))
+
+
+def _describe(summary: Summary) -> dict[str, Any] | None:
+    if not (match := REMOVAL.fullmatch(summary["case"]["shift"])) or "delta" not in summary["metrics"]:
+        return None
+    metric = "rmse" if summary["task"] == "regression" else "accuracy"
+    unit = summary["spread"] or 1
+    values = {"intact": summary["intact"][metric], "shifted": summary["metrics"][metric][0]}
+    return {
+        "task": summary["task"],
+        "scenario": match["scenario"] or "single",
+        "degree": float(match["degree"] or math.nan),
+        "omit": bool(match["omit"]),
+        "importance": summary["background"]["importance"],
+        **{name: summary["metrics"][name][0] for name in ("delta", "degradation")},
+        **{name: None if value is None else value / unit for name, value in values.items()},
+    }
+
+
+def shared_points(points: pd.DataFrame) -> pd.DataFrame:
+    """For each task, scenario and degree, the points of those tables that all its models have on the same rows."""
+    graded, cell = points.dropna(subset="degree"), ["task", "scenario", "degree"]
+    graded = graded.assign(rows=[run[0] for run in graded["run"]])
+    present = graded.groupby([*cell, "dataset", "data", "rows"])["model"].transform("nunique")
+    return graded[present == graded.groupby(cell)["model"].transform("nunique")]
+
+
+def delta_lines(points: pd.DataFrame) -> list[Line]:
+    shared, lines = shared_points(points), []
+    for keys, own in shared.groupby(["task", "scenario", "model"]):
+        cells = {degree: _percent(each["delta"]) for degree, each in own.groupby("degree")}
+        line = dict(zip(("task", "scenario", "model"), map(str, keys), strict=True)) | _by_degree(cells, shared)
+        lines.append(line | {"r with the degree": _correlation_text(own["degree"], own["degradation"])})
+    return lines
+
+
+def rank_lines(points: pd.DataFrame) -> list[Line]:
+    shared, lines = shared_points(points), []
+    errors = shared["shifted"].where(shared["task"] == "regression", -shared["shifted"]).round(10)
+    ranked = shared.assign(rank=errors.groupby([shared[name] for name in ("scenario", "degree", "dataset")]).rank())
+    for keys, own in ranked.groupby(["task", "scenario", "model"]):
+        cells = {degree: f"{each['rank'].mean():.2f} ({len(each)})" for degree, each in own.groupby("degree")}
+        lines.append(dict(zip(("task", "scenario", "model"), map(str, keys), strict=True)) | _by_degree(cells, shared))
+    return lines
+
+
+def single_lines(points: pd.DataFrame) -> list[Line]:
+    singles = points[points["scenario"] == "single"].sort_values(["dataset", "importance"], ascending=[True, False])
+    lines = []
+    for (dataset, feature), own in singles.groupby(["dataset", singles["shift"].str.removesuffix("+omit")], sort=False):
+        cells = {model: _percent(each["delta"], counted=False) for model, each in own.groupby("model")}
+        line = {"table": str(dataset), "feature": str(feature).partition(":")[2]}
+        line["importance"] = f"{own['importance'].iloc[0]:.3f}"
+        lines.append(line | {model: cells.get(model, "-") for model in sorted(singles["model"].unique())})
+    return lines
+
+
+def importance_lines(points: pd.DataFrame) -> list[Line]:
+    groups = [("all", points), *points.groupby("task")]
+    return [
+        {
+            "task": str(task),
+            "points": str(own["degradation"].count()),
+            "Pearson": _correlation_text(own["importance"], own["degradation"]),
+            "Spearman": _correlation_text(own["importance"].rank(), own["degradation"].rank()),
+            "median Pearson within a table": _text(
+                pd.Series([correlation(each["importance"], each["degradation"]) for _, each in own.groupby("dataset")])
+                .dropna()
+                .median()
+            ),
+        }
+        for task, own in groups
+    ]
+
+
+def intact_lines(points: pd.DataFrame) -> list[Line]:
+    graded, lines = points.dropna(subset="degree"), []
+    for (measure, scenario), own in graded.groupby([measures(graded), "scenario"]):
+        cells = {
+            degree: f"{_correlation_text(each['intact'], each['shifted'])} ({len(each)})"
+            for degree, each in own.groupby("degree")
+        }
+        lines.append({"measure": str(measure), "scenario": str(scenario)} | _by_degree(cells, graded))
+    return lines
+
+
+def measures(points: pd.DataFrame) -> "pd.Series[str]":
+    return points["task"].map(lambda task: "RMSE / std" if task == "regression" else "accuracy")
+
+
+def correlation(one: "pd.Series[Any]", other: "pd.Series[Any]") -> float:
+    pairs = pd.concat([one, other], axis=1).dropna().round(10)
+    if len(pairs) < FEWEST_POINTS or (pairs.nunique() < 2).any():
+        return math.nan
+    return float(pairs.iloc[:, 0].corr(pairs.iloc[:, 1]))
+
+
+def _correlation_text(one: "pd.Series[Any]", other: "pd.Series[Any]") -> str:
+    return _text(correlation(one, other))
+
+
+def _text(value: float) -> str:
+    return "n/a" if pd.isna(value) else f"{value:.2f}"
+
+
+def _percent(deltas: "pd.Series[Any]", counted: bool = True) -> str:
+    mean = deltas.mean(skipna=False)
+    return ("n/a" if pd.isna(mean) else f"{mean:+.1%}") + f" ({len(deltas)})" * counted
+
+
+def _by_degree(cells: dict[Any, str], points: pd.DataFrame) -> Line:
+    return {f"{degree:.0f}%": cells.get(degree, "-") for degree in sorted(points["degree"].unique())}

@@ -1,0 +1,70 @@
+"""What the studies add to a report beyond their scores: titled tables and figures."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from tabgate.reports import families, feature_shift, shift_figures
+from tabgate.reports.figures import complexity_figure
+from tabgate.reports.scores import Line
+from tabgate.store import Summary
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+SHARED = "A cell is a mean over the tables that all its models share, with their number."
+
+
+@dataclass(frozen=True)
+class Section:
+    """The figure is written as `figures/<name>.png`."""
+
+    name: str
+    title: str
+    about: str
+    lines: Sequence[Line] = field(default_factory=list)
+    figure: "Figure | None" = None
+
+
+def sections(summaries: Sequence[Summary]) -> list[Section]:
+    scores, points = families.table_scores(summaries), feature_shift.removal_points(summaries)
+    found = [
+        Section("families", "Families", f"Each cell is the {families.LEGEND}.", families.family_lines(scores)),
+        Section(
+            "complexity", "ROC-AUC against complexity", "On the MLP-synthetic tables.", [], complexity_figure(scores)
+        ),
+    ]
+    if not points.empty:
+        found += [
+            Section(
+                "shift_curves",
+                "Feature shift: Δ by model and degree",
+                "Δ = (shifted - intact) / intact, of accuracy or of RMSE, so a loss is negative for classes and "
+                "positive for a regression. *Degradation* is Δ signed so that a loss is positive, and r is its "
+                f"correlation. {SHARED}",
+                feature_shift.delta_lines(points),
+                shift_figures.curves_figure(points),
+            ),
+            Section(
+                "shift_ranks",
+                "Feature shift: average rank",
+                f"By shifted accuracy or RMSE, with 1 for the best. {SHARED}",
+                feature_shift.rank_lines(points),
+            ),
+            Section("shift_single", "Feature shift: Δ for each feature alone", "", feature_shift.single_lines(points)),
+            Section(
+                "shift_importance",
+                "Feature shift: degradation against importance",
+                "A point is one model, table and shift. Points of one table are not independent.",
+                feature_shift.importance_lines(points),
+                shift_figures.importance_figure(points),
+            ),
+            Section(
+                "shift_intact",
+                "Feature shift: intact against shifted performance",
+                "Pearson's r over models and tables, with the number of points. The figure joins the scenarios.",
+                feature_shift.intact_lines(points),
+                shift_figures.intact_figure(points),
+            ),
+        ]
+    return [section for section in found if section.lines or section.figure]

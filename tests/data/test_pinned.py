@@ -1,0 +1,69 @@
+import hashlib
+
+import numpy as np
+import pytest
+from sklearn.model_selection import train_test_split
+
+from support.servers import QuietHandler, serving
+from tabgate import register_dataset, suite
+from tabgate.data.catalog import DATASETS
+from tabgate.data.splits import split_table
+from tabgate.data.tables import Tables
+from tabgate.errors import DataError, DataUnavailable
+from tabgate.settings import Settings
+
+PINNED = [name for name in suite("tabfsbench") if DATASETS[name].sha256]
+CONTENT = b"x,label\n1,0\n2,1\n"
+
+
+def test_the_suite_has_twelve_tables_of_three_tasks():
+    assert (len(suite("tabfsbench")), len(PINNED)) == (12, 10)
+
+
+@pytest.mark.parametrize("name", PINNED)
+def test_each_offline_copy_has_its_pinned_checksum_and_tabfsbenchs_split(tables, shared, name):
+    assert hashlib.sha256((shared / f"data/{name}.csv").read_bytes()).hexdigest() == DATASETS[name].sha256
+    table = tables.load(name)
+    assert set(table.description.features) == set(table.features)
+    assert (table.description.task == "regression") == (name in ("abalone", "bike", "concrete", "laptop"))
+    for rows, expected in zip(
+        split_table(table), train_test_split(table.features, test_size=0.2, random_state=42), strict=True
+    ):
+        np.testing.assert_array_equal(rows.features.index, expected.index)
+
+
+@pytest.fixture
+def host(monkeypatch):
+    class Host(QuietHandler):
+        def do_GET(self):
+            self.server.requests += 1
+            self.send(*self.server.answer)
+
+    monkeypatch.delenv("TABGATE_OFFLINE")
+    with serving(Host) as server:
+        server.requests, server.answer = 0, (200, CONTENT)
+        register_dataset("far", source=f"{server.url}/far.csv", sha256=hashlib.sha256(CONTENT).hexdigest())
+        yield server
+
+
+def load():
+    return Tables(Settings()).load("far")
+
+
+def test_a_file_is_downloaded_once_and_then_serves_offline(host, monkeypatch):
+    assert load().features.x.tolist() == [1, 2]
+    monkeypatch.setenv("TABGATE_OFFLINE", "1")
+    assert (load().target.tolist(), host.requests) == ([0, 1], 1)
+
+
+def test_other_bytes_and_an_outage_are_told_apart_and_nothing_is_kept(host, monkeypatch):
+    host.answer = 200, CONTENT + b"3,1\n"
+    with pytest.raises(DataError, match="does not have the declared SHA-256"):
+        load()
+    host.answer = 503, b""
+    with pytest.raises(DataUnavailable, match="its download failed"):
+        load()
+    monkeypatch.setenv("TABGATE_OFFLINE", "1")
+    with pytest.raises(DataUnavailable, match="TABGATE_OFFLINE"):
+        load()
+    assert host.requests == 2

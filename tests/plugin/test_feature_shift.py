@@ -1,0 +1,146 @@
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+from support.api import completion
+from tabgate.cli import main
+
+SHIFTS = '["none", "most:20", "most:60", "least:60", "random:40"]'
+GRID = f'dataset=["wine", "diabetes_progression"], shots="all", shift={SHIFTS}'
+COLUMNS = ["case_id", "delta", "delta_low", "delta_high", "delta_roc_auc", "degradation", "importance"]
+
+
+def test_delta_is_the_published_gap_however_a_case_is_run(project):
+    project.study(axes=GRID)
+    project.run("--model", "logreg", "--bench-report").assert_outcomes(passed=10)
+    whole = project.results()
+    for dataset, metric, sign in (("wine", "accuracy", -1), ("diabetes_progression", "rmse", 1)):
+        own = whole[whole.dataset == dataset].set_index("shift")
+        gaps = (own[metric] / own[metric]["none"] - 1).drop("none")
+        np.testing.assert_allclose(own.delta.drop("none"), gaps, atol=1e-12)
+        np.testing.assert_allclose(own.degradation.drop("none"), sign * gaps, atol=1e-12)
+        assert own.delta_low["most:60"] < own.delta["most:60"] < own.delta_high["most:60"]
+        assert own.degradation["most:60"] > max(own.degradation["least:60"], 0)
+
+    project.run("--model", "logreg", "-k", "random", "--bench-fresh", "--bench-dir=alone", "--bench-report")
+    for number in (1, 2):
+        project.run("--model", "logreg", "--bench-fresh", f"--bench-shard={number}/2", f"--bench-dir=part{number}")
+    assert main(["merge", "part1", "part2", "--dir=merged"]) == 0
+    pd.testing.assert_frame_equal(project.results("merged")[COLUMNS], whole[COLUMNS])
+    alone = whole[whole["shift"] == "random:40"].reset_index(drop=True)
+    pd.testing.assert_frame_equal(project.results("alone")[COLUMNS], alone[COLUMNS])
+
+
+@pytest.mark.slow
+def test_workers_give_the_same_delta(project):
+    project.study(axes=GRID)
+    project.run("--model", "logreg", "--bench-report", "--bench-dir=serial")
+    project.run("--model", "logreg", "--bench-report", "--bench-fresh", "-n", "2", subprocess=True)
+    pd.testing.assert_frame_equal(project.results()[COLUMNS], project.results("serial")[COLUMNS])
+    assert project.run("--bench-shift=single:nothing", "-n", "2", subprocess=True).ret == 4
+
+
+def test_a_model_is_fitted_once_for_all_degrees(project, monkeypatch):
+    fits, fit = [], LogisticRegression.fit
+    monkeypatch.setattr(LogisticRegression, "fit", lambda *arguments: fits.append(1) or fit(*arguments))
+    project.study(axes=f'dataset="wine", shots="all", shift=[*{SHIFTS}, "single"]')
+    project.run("--model", "logreg").assert_outcomes(passed=18)
+    assert fits == [1]
+
+
+def test_a_column_is_looked_for_in_the_studies_that_run_and_in_a_users_file(project):
+    project.study("other", 'dataset="wine", shots=3')
+    assert project.collect("--model", "knn", "--bench-shift=single:alcohol") == [
+        "test_other[wine-shots3-seed864-knn-single:alcohol]"
+    ]
+    for options in (["--bench-shift=single:alcohl"], ["--bench-shift=single:alcohol", "cases/test_few_shot.py"]):
+        outcome = project.run(*options)
+        assert (outcome.ret, "unknown column" in outcome.text) == (4, True)
+
+    project.write(
+        "mine.csv", "рост,вес,C++,label\n" + "".join(f"{row % 7},{row % 5},{row % 2},{row % 2}\n" for row in range(30))
+    )
+    options = ["--bench-dataset=mine.csv", "--bench-seeds=1", "--model", "logreg", "--bench-report"]
+    project.run(*options, "--bench-shift=single").assert_outcomes(passed=3)
+    assert set(project.results()["shift"]) == {"single:рост", "single:вес", "single:C++"}
+    assert project.run(*options, "--bench-shift=single:age").ret == 4
+
+
+def test_a_language_model_generates_a_number_and_an_unreadable_one_is_invalid(project, api):
+    def answer(request):
+        bmi = float(re.search(r"- bmi : (\S+)", request["messages"][-1]["content"].partition("Row to label")[2])[1])
+        return completion(f"{bmi * 10 - 110:.4f}" if bmi < limit else "It depends.")
+
+    api.answer, limit = answer, 99
+    project.study(
+        axes='dataset="diabetes_progression", serializer="list", shots=2, rows=20, shift=["none", "single:bmi"]'
+    )
+    project.run("--model", api.spec(), "--bench-report", "--bench-update").assert_outcomes(passed=2)
+    assert not any(request.get("logprobs") for request in api.requests)
+    rows = pd.read_parquet(project.path / "reports/predictions.parquet")
+    intact, shifted = (rows[rows["shift"] == shift] for shift in ("none", "single:bmi"))
+    assert (intact.prediction.nunique() > 10, shifted.prediction.nunique()) == (True, 1)
+    errors = [np.sqrt(np.mean((each.prediction - each.label) ** 2)) for each in (intact, shifted)]
+    assert project.results().delta[1] == pytest.approx(errors[1] / errors[0] - 1)
+
+    limit = 30
+    outcome = project.run("--model", api.spec(), "--bench-fresh", "-k", "none")
+    outcome.stdout.fnmatch_lines(
+        ["invalid: * of the replies cannot be read*", "*replies give no number, such as 'It depends.'"]
+    )
+
+
+def test_the_report_has_tabfsbenchs_tables_and_figures(project):
+    project.study(axes=GRID.replace('"wine"', '"wine", "iris"'))
+    project.run("--model", "logreg", "--model", "knn", "--bench-report")
+    results, report = project.results().dropna(subset="delta"), (project.path / "reports/report.md").read_text()
+    cells = [[cell.strip() for cell in line.split("|")[1:-1]] for line in report.splitlines() if line.startswith("|")]
+
+    own = results.query("task == 'multiclass' and model == 'knn'").groupby("shift").delta.mean()
+    assert ["multiclass", "most", "knn", f"{own['most:20']:+.1%} (2)", "-", f"{own['most:60']:+.1%} (2)"] in [
+        line[:6] for line in cells
+    ]
+    ranks = results.query("task == 'regression' and shift == 'least:60'").set_index("model").rmse.rank()
+    assert ["regression", "least", "knn", "-", "-", f"{ranks['knn']:.2f} (1)"] in cells
+    assert ["all", "24", f"{np.corrcoef(results.importance, results.degradation)[0, 1]:.2f}"] in [
+        line[:3] for line in cells
+    ]
+    pairs = results.query("task == 'multiclass' and shift == 'random:40'")
+    assert ["accuracy", "random", "-", f"{pairs.intact_accuracy.corr(pairs.accuracy):.2f} (4)", "-"] in cells
+    for name in ("shift_curves", "shift_importance", "shift_intact"):
+        assert f"(figures/{name}.png)" in report
+        assert (project.path / f"reports/figures/{name}.png").stat().st_size > 10_000
+
+
+def test_exported_tables_give_the_cases_result_outside_tabgate(project):
+    project.study(axes='dataset="iris", shots="all", shift="random:20"')
+    project.run("--model", "logreg-plain", "--bench-report")
+    (case,) = project.results().itertuples()
+    assert main(["export", case.case_id, "--out=out"]) == 0
+    about = json.loads((project.path / "out/case.json").read_text())
+    train, *tests = (pd.read_csv(project.path / "out" / name, index_col=0) for name in ["train.csv", *about["removed"]])
+    test, model = pd.concat(tests), LogisticRegression().fit(train.drop(columns="label"), train.label)
+    assert model.score(test.drop(columns="label"), test.label) == pytest.approx(case.accuracy)
+    assert [list(each.columns[each.nunique() == 1]) for each in tests] == [
+        list(names) for names in about["removed"].values()
+    ]
+
+
+def test_exported_prompts_are_those_that_a_model_is_sent(project, capsys):
+    case = ["iris", "--serializer=list", "--shots=3", "--shift=most:40+omit"]
+    assert main(["export", *case, "--layout=prompts", "--out=out"]) == 0
+    train, test = (
+        [json.loads(line) for line in (project.path / f"out/{name}.jsonl").read_text().splitlines()]
+        for name in ("train", "test")
+    )
+    assert (len(train), len(test), set(train[0])) == (97, 50, {"messages"})
+    system, user, answer = (turn["content"] for turn in test[-1]["messages"])
+    capsys.readouterr()
+    main(["show", *case, "--row=49"])
+    assert capsys.readouterr().out == f"[system]\n{system}\n\n[user]\n{user}\n"
+    assert (answer, len(test[-1]["removed"])) == ("2", 2)
+    assert "petal" in train[0]["messages"][1]["content"].partition("Row to label")[2]
