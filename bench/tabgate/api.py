@@ -37,6 +37,7 @@ def evaluate(dataset: str | Path, model: str = "logreg", **settings: Any) -> Res
     """Run one case, through the call cache. Nothing is added to the result store.
 
     `settings` are a grid's axes, with one value each. For a file, they may also be fields of its declaration.
+    Without `shots`, a language model gets no example, and an estimator all the training rows.
 
     >>> evaluate("breast_cancer", "rf", shots=16).roc_auc
     >>> evaluate("churn.csv", "smollm2-135m", target="churned", shots=4, serializer="csv", rows=100).caveats
@@ -44,9 +45,13 @@ def evaluate(dataset: str | Path, model: str = "logreg", **settings: Any) -> Res
     project = open_project()
     if strangers := [name for name in settings if name not in (*AXES, *Dataset.model_fields)]:
         raise unknown("argument", strangers[0], [*AXES, *Dataset.model_fields])
-    axes = {name: value for name, value in settings.items() if name in AXES}
+    if not isinstance(dataset, str | Path):
+        raise UsageError("a dataset is a name or a path; save a DataFrame first, as with to_parquet")
+    spec = resolve_model(model)
+    axes = {} if spec.language else {"shots": "all"}
+    axes |= {name: value for name, value in settings.items() if name in AXES}
     names = declare_paths([str(dataset)], Path.cwd(), {name: settings[name] for name in settings if name not in AXES})
-    cases = expand(MAIN_STUDY, {"dataset": names, **axes}, [resolve_model(model)])
+    cases = expand(MAIN_STUDY, {"dataset": names, **axes}, [spec])
     if not cases:
         raise UsageError(f"{model} is an estimator: it needs shots, and takes no shift that only changes the text")
     if len(cases) > 1:

@@ -17,7 +17,7 @@ def accept_command(item: pytest.Item, case: Case) -> str:
     words += [f"{option}={text}" for axis, (option, _) in AXIS_OPTIONS.items() for text in _given(config, axis)]
     words += [
         f"--bench-{name}={text}"
-        for name in (*FILE_OPTIONS, "config", "profile", "rows", "golden", "dir", "budget")
+        for name in (*FILE_OPTIONS, "declare", "config", "profile", "rows", "golden", "dir", "budget")
         for text in _given(config, name)
     ]
     test = f"{os.path.relpath(item.path, config.invocation_params.dir)}::{item.nodeid.partition('::')[2]}"

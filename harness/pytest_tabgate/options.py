@@ -75,6 +75,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         add(option, action="append", dest=f"bench_{axis}", metavar="A,B", help=f"Replace that axis with these {what}.")
     for name, (metavar, about) in FILE_OPTIONS.items():
         add(f"--bench-{name}", metavar=metavar, help=about)
+    add("--bench-declare", action="append", metavar="FIELD=VALUE", help="Any other field of your file's declaration.")
     add("--bench-config", metavar="FILE", help="Run an LLMTabBench config.yaml. Other options replace its parts.")
     add("--bench-rows", metavar="N|all", help="Cap the test rows at a fixed stratified subset.")
     add("--bench-golden", metavar="DIR", help=f"The folder of goldens. Default: {GOLDEN_FOLDER}.")
@@ -158,8 +159,11 @@ def _read(config: pytest.Config) -> Options:
 def _axes(config: pytest.Config) -> dict[str, list[Any]]:
     given, axes = config.option, {}
     fields: dict[str, Any] = {name: text for name in FILE_OPTIONS if (text := getattr(given, f"bench_{name}"))}
-    if "drop" in fields:
-        fields["drop"] = _listed([fields["drop"]])
+    for name, equals, text in (pair.partition("=") for pair in given.bench_declare or ()):
+        if not equals:
+            raise UsageError(f"--bench-declare takes FIELD=VALUE, such as sheet=2026, not {name!r}")
+        fields[name.strip()] = text
+    fields |= {name: _listed([fields[name]]) for name in ("drop", "categorical", "missing", "leaks") if name in fields}
     datasets = declare_paths(filter(str.strip, given.bench_dataset or ()), config.invocation_params.dir, fields)
     for axis, (option, _) in AXIS_OPTIONS.items():
         if (lists := getattr(given, f"bench_{axis}")) is not None:

@@ -14,7 +14,7 @@ from tabgate.errors import StorageError
 from tabgate.gate.goldens import Goldens
 from tabgate.gate.pooled import Pools, takes_part
 from tabgate.gate.snapshot import Golden
-from tabgate.migration.tree import exportable, write_tree
+from tabgate.migration.tree import exportable, with_siblings, write_tree
 from tabgate.reports import pooled_over, write_reports
 from tabgate.reports.notes import counted
 from tabgate.reports.pull_request import gate_summary, publish
@@ -106,9 +106,8 @@ class Recorder:
         try:
             if self._accepted:
                 run.goldens = Goldens(self._options.golden_dir).update(self._accepted)
-            if (migrated := self._options.migrated) and write_tree(
-                self._store, exportable(run.summaries), migrated.layout
-            ):
+            if (migrated := self._options.migrated) and (ran := exportable(run.summaries)):
+                write_tree(self._store, with_siblings(self._store, ran, migrated.layout), migrated.layout)
                 run.exports = [migrated.layout.results, migrated.layout.probabilities]
             if self._only_report:
                 run.summaries, run.gaps = self._store.summaries(), self._store.gaps()

@@ -71,7 +71,7 @@ SAME = {
     "saved index": saved(lambda frame, file: frame.to_csv(file)),
     "index twice": saved(lambda frame, file: frame.reset_index(names="Unnamed: 0").to_csv(file)),
     "named index": saved(lambda frame, file: frame.reset_index().to_csv(file, index=False)),
-    "row names of R": saved(lambda frame, file: frame.to_csv(file, index_label=False)),
+    "row names of R": saved(lambda frame, file: frame.set_axis([1, 2, 3]).to_csv(file, index_label=False)),
 }
 
 
@@ -123,7 +123,11 @@ def column(*cells, separator=";"):
         (CLEAN, {"positive": "gone"}, "no class 'gone'"),
         (CLEAN.replace("45.5", "45,5"), {}, "data row 2 has 7 cells and the header has 6"),
         (CLEAN + "Total\n", {}, "data row 4 has 1 cell"),
-        ('left,note\n1,a\n0,"b\n1,c\n', {}, "a quote is opened and never closed"),
+        ('left,note\n1,a\n0,"b\n1,c\n', {}, "a quote in line 3 is not closed"),
+        ('note,left\n"a,1\nb,0\n"c,1\nd,0\n', {}, "a quote in line 2 is not closed"),
+        ("x,left\n70,5,0\n82,3,1\n", {}, "decimal comma left unquoted"),
+        ('x,y,left\n"1,2","40,500",0\n"3,4",7,1\n', {}, "'40,500', which may have"),
+        (column("937", "1.074", separator="\t"), {}, "'1.074', which may have"),
         (column("1,234", "12"), {}, "'1,234', which may have a decimal mark or grouped thousands"),
         (column("1.234", "12"), {}, "'1.234', which may have a decimal mark or grouped thousands"),
         (column("1.5", "2,5"), {}, "x does not keep to one decimal mark"),
@@ -131,7 +135,7 @@ def column(*cells, separator=";"):
         (column("x" * 100_001, "y"), {}, "over the limit of 100,000 characters in a cell"),
         ("left," + ",".join(f"x{place}" for place in range(5001)) + "\n", {}, "over the limit of 5,000 columns"),
         ("label,target\n1,0\n", {"target": ["label", "target"]}, "both 'label' and 'target' could be the target"),
-        (bytes(range(256)) * 9, {}, "it is not text"),
+        (bytes(range(256)) * 9, {}, "cannot read"),
     ],
     ids=lambda value: str(value)[-24:].encode("ascii", "ignore").decode().replace("\0", ""),
 )
@@ -175,6 +179,9 @@ def test_a_declaration_settles_what_the_file_leaves_open(tmp_path):
         (["01/02/2024", "03/04/2024"], None, "day and month may be either way round"),
         (["Oslo", "OSLO", "Oslo"], ["Oslo"] * 3, "'OSLO' is read as 'Oslo'"),
         (["12%", "3,5 %"], [12, 3.5], "without its currency or percent sign"),
+        (["None", "1", "2"], None, "data row 1 has 'None'"),
+        (["$ -", "$5.50"], [0, 5.5], ""),
+        (['"two\nlines" ', "b"], ["two\nlines", "b"], ""),
         (["AA", "Aa", "aa"], None, ""),
         (["None", "NA"], None, ""),
         (["$5", "€5"], None, ""),
@@ -193,6 +200,10 @@ def test_doubtful_cells_are_kept_or_read_with_a_word(tmp_path, cells, expected, 
         ("stay go stay", {}, [1, 0, 1], "the positive class is left = stay"),
         ("stay go stay", {"positive": "GO"}, [0, 1, 0], "the positive class is left = go"),
         ("1 0 1", {"positive": False}, [0, 1, 0], "the positive class is left = 0"),
+        ("churn no_churn", {}, [1, 0], "the positive class is left = churn"),
+        ("Ja nein", {}, [1, 0], "the positive class is left = ja"),
+        ("T N F", {}, [2, 1, 0], "left has 3 classes"),
+        ("1.0 0.0", {"positive": "0.0"}, [0, 1], "the positive class is left = 0"),
         ("-1 1 Y", {}, [0, 1, 1], "the positive class is left = 1 or y"),
         ("10 9 None", {}, [0, 1, 2], "left has 3 classes"),
         ("-1 0 1", {}, [0, 1, 2], "left has 3 classes"),
@@ -232,3 +243,23 @@ def test_ids_leaks_and_repeated_rows_are_warned_of(tmp_path):
     assert notes["id"].startswith("'ref', 'CustomerId' looks like")
     assert notes["leak"].startswith("'reason', 'days' alone")
     assert notes["repeats"].startswith("3 of 203 rows")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_a_few_signs_do_not_change_the_alphabet(tmp_path, encoding):
+    table = load(tmp_path, column(*(f"{row},50 €" for row in range(200))).replace("x", "âge").encode(encoding))
+    assert table.features["âge"][7] == 7.5
+    assert ("note encoding" in table.notes) == (encoding != "utf-8")
+
+
+def test_thousands_between_commas_are_read_with_a_word_and_so_is_a_row_of_totals(tmp_path):
+    table = load(tmp_path, column(*['"$40,000"', "$900"] * 10, separator=",") + "1,10\n")
+    assert table.features.x[0] == 40_000
+    assert "which is read as 40000" in table.notes["mark x"]
+    assert table.notes["lone class"].startswith("only data row 21 has the class '10'")
+
+
+def test_a_test_file_with_other_labels_is_refused(tmp_path):
+    (tmp_path / "test.csv").write_text("x,left\n1,a.\n2,b.\n")
+    with pytest.raises(DataError, match=r"the classes 'a', 'b', and the test rows 'a\.', 'b\.'"):
+        load(tmp_path, "x,left\n1,a\n2,b\n", test_file="test.csv")

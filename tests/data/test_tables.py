@@ -59,7 +59,7 @@ def test_pandas_dtypes_change_neither_fingerprint_nor_prompts():
 def test_a_missing_table_says_where_to_put_the_file(tmp_path):
     with pytest.raises(DataUnavailable) as caught:
         Tables(Settings(data_dirs=(tmp_path,))).load("compas")
-    assert f"put compas.csv, .arff or .parquet in {tmp_path}" in str(caught.value)
+    assert f"put compas.csv, or another table file of that name, in {tmp_path}" in str(caught.value)
     assert "\n" not in str(caught.value)
 
 

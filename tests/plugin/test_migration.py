@@ -110,9 +110,9 @@ def test_a_local_model_runs_from_a_config_and_options_replace_its_parts(custom, 
     custom.run("--bench-config=old/config.yaml", "--bench-shots=0", "--bench-rows=4").assert_outcomes(passed=5)
     folder = custom.path / "old/out/my_data/0_shots/llama/rs_local_nogen"
     assert [path.name.partition("my_data_")[2] for path in sorted(folder.iterdir())] == [
-        "1_v7.csv",
-        "2_v7.csv",
-        "v7_agr.csv",
+        "1_v7-rows.4.csv",
+        "2_v7-rows.4.csv",
+        "v7-rows.4_agr.csv",
     ]
     summed = pd.read_csv(next(folder.glob("*agr.csv")), index_col=0)
     assert set(summed.index) == {"feat_val", "feat_val_masked", "html", "markdown", "markdown_masked"}
@@ -146,3 +146,14 @@ def test_a_wrong_config_is_a_usage_error(project, text, message):
     project.write("config.yaml", text)
     outcome = project.run("--bench-config=config.yaml")
     assert (outcome.ret, message in outcome.text) == (4, True)
+
+
+def test_a_partial_rerun_of_a_config_spoils_none_of_its_files(custom):
+    def tables():
+        return {path.name: path.read_bytes() for path in (custom.path / "old/out").rglob("*.csv")}
+
+    custom.run("--bench-config=old/config.yaml")
+    whole = tables()
+    custom.run("--bench-config=old/config.yaml", "--bench-seeds=2")
+    custom.run("--bench-config=old/config.yaml", "--bench-rows=10")
+    assert whole.items() < tables().items()

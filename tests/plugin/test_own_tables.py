@@ -21,6 +21,7 @@ def churn(rows=90, target="churned"):
 def test_a_csv_gets_an_answer_in_one_command(project, tiny_llama, capsys):
     churn().to_csv(project.path / "my churn, 2024.csv", sep=";", decimal=",")
     file = ["--bench-dataset=my churn, 2024.csv", "--bench-target", "Churned", "--bench-task", "Will they leave?"]
+    file += ["--bench-declare", "decimal=,"]
     outcome = project.run("cases", *file, "--model", f"tiny=hf:{tiny_llama}", "--bench-shots=8", *ONE)
     outcome.assert_outcomes(passed=3)
     outcome.stdout.fnmatch_lines(["note: my_churn_2024: the positive class is Churned = yes, in * of 90 rows"])
@@ -64,7 +65,7 @@ def test_a_declaration_serves_its_name_and_its_path_from_any_folder(project, mon
         (["--bench-dataset=absent.csv"], "there is no file or folder absent.csv"),
         (["--bench-dataset=conftest.py"], "is none of .csv"),
         (["--bench-dataset=cases"], "holds no .csv"),
-        (["--bench-dataset=iris", "--bench-target=x"], "--bench-target is for a file"),
+        (["--bench-dataset=iris", "--bench-target=x"], "target can be given only for a dataset that is a file"),
     ],
 )
 def test_a_wrong_path_is_a_usage_error(project, options, message):

@@ -72,7 +72,11 @@ def test_units_change_as_the_catalog_declares(evaluator, shared):
 def test_a_narrative_never_shows_the_querys_label(evaluator, tmp_path):
     rows = [
         (f"Aged {age}. {ending}", age % 2)
-        for age, ending in zip(range(20, 38), ["Answer is {}.", "The label: {}", ""] * 6, strict=True)
+        for age, ending in zip(
+            range(20, 38),
+            ["Answer is {}.0.", "The label: {}", "", "Class: {}", "Output - {}.", "The answer is yes."] * 3,
+            strict=True,
+        )
     ]
     pd.DataFrame(
         [(text.format(label), label) for text, label in rows], columns=["Natural_Language_Data", "label"]

@@ -57,7 +57,9 @@ def _gives_away(column: Column, target: NDArray[Any]) -> bool:
         return bool(varied and abs(column.corr(pd.Series(target), method="spearman")) > 0.999)
     allowed = ERRORS_LEFT * (len(target) - np.bincount(target).max())
     if column.name == NARRATIVE_COLUMN:
-        column = column.str.split().str[-1]
+        sentences = column.str.strip(". ").str.split(r"[.;]\s+", regex=True)
+        ends = (sentences.str[0], sentences.str[-1], column.str.split().str[-1])
+        return any(_gives_away(end.rename(None), target) for end in ends)
     if column.nunique() <= len(column) / 10:
         counts = pd.crosstab(pd.factorize(column)[0], target)
         return bool(len(target) - counts.max(axis=1).sum() <= allowed)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from tabgate.data.limits import check_limit
 from tabgate.data.numerals import PATTERNS, UNITS, Column, Readings, is_numeral, numerals, readings
+from tabgate.data.raw import declare
 from tabgate.errors import DataError
 
 MISSING = ("", "?")
@@ -66,6 +67,8 @@ class ColumnReader:
         cells = numerals(text)
         if not numeric and (cells.isna().all() or text.str.fullmatch(CODE).any()):
             return text if text.notna().any() else text.astype("float64")
+        if not numeric and cells is not text and text.nunique() <= FEW_VALUES and (text.str.lower() == "none").any():
+            cells = text
         fitting = {mark: values for mark, values in readings(cells).items() if self.mark in (None, mark)}
         if fitting and not any(np.isinf(values).any() for values in fitting.values()):
             if cells is not text and text.str.contains(UNITS).any():
@@ -74,7 +77,7 @@ class ColumnReader:
 
         numbers = is_numeral(cells.dropna())
         words = text[numbers.index[~numbers]]
-        if not numeric and numbers.mean() <= 0.5:
+        if not numeric and numbers.mean() <= 0.5 and text[numbers.index[numbers]].nunique() <= FEW_VALUES:
             return self._categories(name, text)
         if words.empty:
             fault = f"{name} does not keep to one decimal mark or overflows, as in {_odd_one(cells, self.mark)}"
@@ -82,7 +85,8 @@ class ColumnReader:
             fault = f"{name} should hold numbers such as 1234.5, but {_at(words)}"
         # One stray word would otherwise turn measurements into categories.
         if numeric or words.empty or (words.nunique() <= FEW_WORDS and text.nunique() > FEW_VALUES):
-            raise DataError(fault + "; mend it, or list the column under `categorical`" * (not numeric))
+            advice = f"; mend it, or {declare('missing=WORD')} or categorical=COLUMN"
+            raise DataError(fault + advice * (not numeric))
         self.notes[f"mixed {name}"] = f"{name} is read as categories, since beside its numbers {_at(words)}"
         return text
 
@@ -90,16 +94,19 @@ class ColumnReader:
         first, *others = fitting.values()
         if not others or first.equals(others[0]):
             return first
-        if len(shown) == 1:
+        # Between commas, a quoted 1,2 may as well be a list, so it decides nothing for other columns.
+        if len(shown) == 1 and min(shown) != self.separator:
             return fitting[min(shown)]
-        example = _at(texts(column)[first.notna() & (first != others[0])])
-        if "," in example or self.separator == ";":
-            raise DataError(
-                f"in {column.name}, {example}, which may have a decimal mark or grouped thousands; "
-                "write it without grouping, or declare the table's `decimal` mark"
+        differs = first.notna() & (first != others[0])
+        example, commas = _at(texts(column)[differs]), bool(texts(column)[differs].str.contains(",").any())
+        usual = self.separator == "," or (self.separator != ";" and not commas and differs.sum() == first.count())
+        if "," in shown or not usual:
+            doubt = f"in {column.name}, {example}, which may have a decimal mark or grouped thousands"
+            raise DataError(f"{doubt}; {declare('decimal=.')} or decimal=,")
+        if commas or self.separator != ",":
+            self.notes[f"mark {column.name}"] = (
+                f"in {column.name}, {example}, which is read as {first[differs].iloc[0]:g}"
             )
-        if self.separator != ",":
-            self.notes[f"note mark {column.name}"] = f"in {column.name}, {example}, which is read with a decimal point"
         return first
 
     def _categories(self, name: str, text: Column) -> Column:

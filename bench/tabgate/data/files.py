@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -11,67 +12,75 @@ from pathlib import Path
 from typing import Any
 
 import arff
-import charset_normalizer
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 import python_calamine as calamine
+from bs4 import UnicodeDammit
 
 from tabgate.data.catalog import Dataset
 from tabgate.data.limits import LIMITS, check_limit, check_size
-from tabgate.data.names import named_columns
-from tabgate.data.raw import RawTable, few, folded
-from tabgate.data.sheets import TITLE_ROWS, below_header, find_header, frame_of, no_target
+from tabgate.data.names import named_columns, no_target
+from tabgate.data.raw import RawTable, declare, few, folded
+from tabgate.data.sheets import TITLE_ROWS, below_header, find_header, frame_of
 from tabgate.errors import DataError, first_line
 
-# Among all code pages, a few accented letters are too little to choose by. `encoding` names any other.
-ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1251"]
+# In this order. Statistical detectors take a few euro signs, even in valid UTF-8, for another alphabet.
+ENCODINGS = ["utf-8", "windows-1252"]
 SEPARATORS = ",;\t|"
-END = "\uffff"
 
 
 def _text(path: Path, dataset: Dataset) -> tuple[Callable[[], io.TextIOWrapper], dict[str, str]]:
     """A way to read the file as text, as often as needed, and what to say of its encoding."""
     data = path.read_bytes()
     check_limit("rows", data.count(b"\n") - TITLE_ROWS)
-    choices = [dataset.encoding] if dataset.encoding else ENCODINGS
-    found = charset_normalizer.from_bytes(data, cp_isolation=choices, threshold=1 if dataset.encoding else 0.5).best()
-    if found is None:
-        raise DataError(f"it is not text in {' or '.join(choices)}; save it as UTF-8, or declare its `encoding`")
-    encoding, notes = found.encoding.replace("utf_8", "utf_8_sig"), {}
-    if encoding.startswith("cp") and not dataset.encoding:
-        notes["note encoding"] = f"{path.name} is read as {encoding}; if letters come out wrong, declare its `encoding`"
+    encoding, notes = dataset.encoding, {}
+    if not encoding:
+        found = UnicodeDammit(data, user_encodings=ENCODINGS)
+        data, encoding = found.markup, found.original_encoding or ENCODINGS[0]
+        if not encoding.startswith("utf"):
+            notes["note encoding"] = (
+                f"{path.name} is read as {encoding}; if letters look wrong, {declare('encoding=NAME')}"
+            )
     return lambda: io.TextIOWrapper(io.BytesIO(data), encoding, newline=""), notes
+
+
+def _records(text: Iterable[str], separator: str) -> Iterator[list[str]]:
+    """Spaces around a quoted cell do no harm. A stray quote that swallows the lines after it does."""
+    lines: list[str] = []
+    reader = csv.reader((lines.append(line) or line for line in text), delimiter=separator, skipinitialspace=True)  # type: ignore[func-returns-value]
+    for row in reader:
+        if len(lines) > 1:
+            try:
+                tidied = (re.sub(f'" +(?=[{separator}\r\n])', '"', line) for line in lines)
+                list(csv.reader(tidied, delimiter=separator, skipinitialspace=True, strict=True))
+            except csv.Error:
+                raise csv.Error(
+                    f"a quote in line {reader.line_num - len(lines) + 1} is not closed with its cell"
+                ) from None
+        lines.clear()
+        yield row
 
 
 def _read_csv(path: Path, dataset: Dataset) -> RawTable:
     """The separator is the one under which a line names the target."""
     text, notes = _text(path, dataset)
 
-    def rows(separator: str) -> Iterator[list[str]]:
-        # The csv module's strict mode would also refuse a space after a closing quote.
-        for row in csv.reader(itertools.chain(text(), [END]), delimiter=separator, skipinitialspace=True):
-            if row == [END]:
-                return
-            if row and row[-1].endswith(END):
-                raise csv.Error(f"a quote is opened and never closed, at {row[-1][:30]!r}")
-            yield row
-
     def start(separator: str) -> Iterator[list[str]]:
         # Under the wrong separator, a whole line is one cell, and may be over the limit.
         with suppress(csv.Error):
-            yield from rows(separator)
+            yield from _records(text(), separator)
 
     earlier = csv.field_size_limit(LIMITS["characters in a cell"])
     try:
         headers = {each: header for each in SEPARATORS if (header := find_header(start(each), dataset.target))}
         if not headers:
-            next(rows(","), None)
+            next(_records(text(), ","), None)
             raise DataError("it is empty")
         separator = max(headers, key=lambda each: (*headers[each][:2], -headers[each].place))
         if not (header := headers[separator]).names_target:
-            raise no_target(header, dataset.target)
-        return RawTable(below_header(rows(separator), header), path.name, separator=separator, notes=notes)
+            raise no_target(header.names, dataset.target)
+        return RawTable(below_header(_records(text(), separator), header), path.name, separator=separator, notes=notes)
     except csv.Error as error:
         if "field limit" in str(error):
             limit = LIMITS["characters in a cell"]
@@ -97,9 +106,9 @@ def _read_xlsx(path: Path, dataset: Dataset) -> RawTable:
     if not headers:
         raise DataError("it is empty")
     if not (fitting := [name for name, header in headers.items() if header.names_target]):
-        raise no_target(max(headers.values()), dataset.target)
+        raise no_target(max(headers.values()).names, dataset.target)
     if len(fitting) > 1:
-        raise DataError(f"the sheets {few(fitting)} all have the target column; declare one as its `sheet`")
+        raise DataError(f"the sheets {few(fitting)} all have the target column; {declare('sheet=NAME')}")
     return RawTable(below_header(rows(sheets[fitting[0]]), headers[fitting[0]]), path.name)
 
 
@@ -163,5 +172,5 @@ def with_test_file(train: RawTable, path: Path, dataset: Dataset) -> RawTable:
         raise DataError(f"{train.origin} and {test.origin} do not both have the columns {few(strangers)}")
     frame = pd.concat([parts[0], parts[1].rename(columns=lambda name: spelling[folded(name)])], ignore_index=True)
     fold = np.arange(len(parts[0])), np.arange(len(parts[0]), len(frame))
-    origin = f"{train.origin} and {test.origin}"
+    origin = f"{train.origin} and, from data row {len(parts[0]) + 1:,} on, {test.origin}"
     return replace(train, frame=frame, origin=origin, folds=(fold,), notes={**train.notes, **test.notes})

@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from tabgate.data.catalog import Dataset
+from tabgate.data.catalog import DEFAULT_TARGETS, Dataset
 from tabgate.data.limits import check_size
 from tabgate.data.raw import RawTable, few, folded, tidy
 from tabgate.errors import DataError
@@ -33,8 +34,7 @@ def named_columns(dataset: Dataset, raw: RawTable) -> tuple[pd.DataFrame, str]:
     if len(present) > 1:
         raise DataError(f"both {present[0]!r} and {present[1]!r} could be the target; name one with --bench-target")
     if not present:
-        wanted = " or ".join(map(repr, targets))
-        raise DataError(f"it has no column {wanted}; its columns are {few(names)}. Name the target with --bench-target")
+        raise no_target(names, targets)
     features = list(dataset.features) or [name for name in names if name not in (*targets, *dataset.drop)]
     # With `features` declared, a column to drop does no harm by its absence. Otherwise, it is likely misspelt.
     needed = (*features, *dataset.categorical, *(() if dataset.features or raw.folds else dataset.drop))
@@ -43,6 +43,14 @@ def named_columns(dataset: Dataset, raw: RawTable) -> tuple[pd.DataFrame, str]:
     if not features or frame.empty:
         raise DataError("it has no rows" if features else "it has no column beside the target")
     return frame.set_axis(names, axis=1)[[present[0], *features]].reset_index(drop=True), present[0]
+
+
+def no_target(header: Sequence[str], targets: Sequence[str]) -> DataError:
+    if len(names := [name.strip() for name in header if name.strip()]) == 1:
+        return DataError(f"it has one column only, {few(names)}; separate columns by commas, semicolons, tabs or |")
+    wanted = " or ".join(map(repr, targets))
+    advice = ". Name the target with --bench-target" * (tuple(targets) == DEFAULT_TARGETS)
+    return DataError(f"it has no column {wanted}; its columns are {few(names)}{advice}")
 
 
 def _without_index(frame: pd.DataFrame, declared: set[str]) -> pd.DataFrame:

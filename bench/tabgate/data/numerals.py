@@ -29,7 +29,9 @@ def numerals(text: Column) -> Column:
     text = text.mask(text.str.lower().isin(MISSING))
     # Two different units in one column are no single quantity.
     if len(set(text.str.replace(f"[^{UNITS[1:]}", "", regex=True).dropna().unique()) - {""}) == 1:
-        text = text.str.replace(f"^([-+(]?) ?{UNITS} ?|[ \u00a0\u202f]?{UNITS}$", r"\1", regex=True)
+        # In a spreadsheet's accounting format, a dash after the currency is zero.
+        text = text.str.replace(f"^({UNITS}) *-$", r"\g<1>0", regex=True)
+        text = text.str.replace(f"^([-+(]?) ?{UNITS} *|[ \u00a0\u202f]?{UNITS}$", r"\1", regex=True)
     for old, new in (
         ("[\u00a0\u202f\u2009]", " "),
         ("\u2019", "'"),

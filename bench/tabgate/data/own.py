@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from tabgate.data.catalog import DATASETS, OPENML_SOURCE, Dataset, register_dataset
+from tabgate.data.files import READERS
 from tabgate.errors import UsageError
 from tabgate.settings import load_settings
 
-SUFFIXES = (".csv", ".tsv", ".parquet", ".arff", ".xlsx")
+SUFFIXES = tuple(READERS)
 # Their declarations came from a path, so that a later path of the same name may take their place.
 _BY_PATH: dict[str, Dataset] = {}
 
@@ -21,7 +22,7 @@ def declare_paths(texts: Iterable[str], here: Path, fields: Mapping[str, Any]) -
     entries = list(dict.fromkeys(entry for text in texts for entry in _entries(text, here)))
     paths = [entry for entry in entries if isinstance(entry, Path)]
     if fields and not paths:
-        raise UsageError(f"--bench-{next(iter(fields))} is for a file or a folder given to --bench-dataset")
+        raise UsageError(f"{next(iter(fields))} can be given only for a dataset that is a file or a folder")
     stems = Counter(_name(path.stem).casefold() for path in paths)
     names: dict[Path, str] = {}
     for path in paths:

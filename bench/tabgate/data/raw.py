@@ -35,3 +35,8 @@ def folded(name: object) -> str:
 
 def few(names: Sequence[str]) -> str:
     return ", ".join(repr(name[:40]) for name in names[:8]) + (", ..." if len(names) > 8 else "")
+
+
+def declare(setting: str) -> str:
+    """The advice to settle something that a file leaves open."""
+    return f"declare it, as with --bench-declare {setting}"

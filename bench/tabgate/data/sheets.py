@@ -39,14 +39,6 @@ def find_header(rows: Iterable[Row], targets: Sequence[str]) -> Header | None:
     return next(header for header in found if header.names_target == named and header.width >= width - (width > 2))
 
 
-def no_target(header: Header, targets: Sequence[str]) -> DataError:
-    names = few([name.strip() for name in header.names if name.strip()])
-    if header.width == 1:
-        return DataError(f"it has one column only, {names}; separate columns by commas, semicolons, tabs or |")
-    wanted = " or ".join(map(repr, targets))
-    return DataError(f"it has no column {wanted}; its columns are {names}. Name the target with --bench-target")
-
-
 def below_header(rows: Iterable[Row], header: Header) -> pd.DataFrame:
     """Every cell as text. Empty rows, and repeats of the header, are passed over."""
     names = list(header.names)
@@ -54,7 +46,7 @@ def below_header(rows: Iterable[Row], header: Header) -> pd.DataFrame:
     body = (row for row in itertools.islice(rows, header.place + 1, None) if any(map(str.strip, row)) and row != names)
     first = list(itertools.islice(body, TITLE_ROWS))
     # R's write.table gives the column of row names no cell in the header.
-    if first and all(len(row) == len(names) + 1 for row in first) and all(row[0].strip().isdecimal() for row in first):
+    if first and all(len(row) == len(names) + 1 and row[0] == str(number) for number, row in enumerate(first, 1)):
         names = ["", *names] if any(row[-1].strip() for row in first) else names
     return frame_of(_fitted(itertools.chain(first, body), names), names)
 

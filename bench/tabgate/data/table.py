@@ -16,8 +16,16 @@ from tabgate.data.catalog import Class, Dataset, Task, Unit
 from tabgate.data.columns import ColumnReader, texts
 from tabgate.data.names import named_columns
 from tabgate.data.narratives import NARRATIVE_COLUMN, without_answers
-from tabgate.data.raw import Fold, RawTable, folded
-from tabgate.data.targets import check_complete, describe_classes, is_regression, read_classes
+from tabgate.data.raw import Fold, RawTable, few, folded
+from tabgate.data.targets import (
+    NO,
+    YES,
+    check_complete,
+    describe_classes,
+    doubts_of_classes,
+    is_regression,
+    read_classes,
+)
 from tabgate.errors import DataError
 from tabgate.storage import short_digest
 
@@ -78,9 +86,12 @@ def build_table(dataset: Dataset, raw: RawTable) -> Table:
     try:
         features, labels, classes, target, notes = _read(dataset, raw)
         _check_shape(dataset, features, labels)
+        if dataset.test_file and classes:
+            _check_test_classes(labels[raw.folds[0][0]], labels[raw.folds[0][1]], classes)
     except DataError as error:
         raise DataError(f"{dataset.name} from {raw.origin}: {error}") from None
     if not dataset.suite:
+        notes |= doubts_of_classes(labels, classes)
         notes |= {"note classes": describe_classes(target, labels, classes)} | audit(features, labels, dataset.leaks)
     description = Description(
         task="regression" if not classes else "binary" if len(classes) == 2 else "multiclass",
@@ -109,7 +120,9 @@ def _read(dataset: Dataset, raw: RawTable) -> tuple[pd.DataFrame, NDArray[Any], 
         labels = features.pop(target).to_numpy()
     for name in features.select_dtypes(exclude="number").columns:
         if folded(name) == NARRATIVE_COLUMN:
-            story = without_answers(features[name], target, (value for entry in classes for value in entry.values))
+            story = without_answers(
+                features[name], target, [*YES, *NO, *(value for entry in classes for value in entry.values)]
+            )
             if not story.equals(features[name]):
                 reader.notes["note answers"] = f"{name} states its rows' answers, and those clauses are left out"
             features = features.assign(**{name: story}).rename(columns={name: NARRATIVE_COLUMN})
@@ -125,3 +138,9 @@ def _check_shape(dataset: Dataset, features: pd.DataFrame, labels: NDArray[Any])
         found = int((labels == label).sum())
         if entry.rows is not None and found != entry.rows:
             raise DataError(f"expected {entry.rows:,} rows of class {entry.values[0]}, found {found:,}")
+
+
+def _check_test_classes(train: NDArray[Any], test: NDArray[Any], classes: tuple[Class, ...]) -> None:
+    if np.isin(test, train).mean() < 0.5 or len(set(test)) < 2:
+        first, second = (few([classes[label].values[0] for label in np.unique(part)]) for part in (train, test))
+        raise DataError(f"the training rows have the classes {first}, and the test rows {second}")

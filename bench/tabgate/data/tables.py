@@ -63,10 +63,9 @@ class Tables:
     def _where_to_put(self, dataset: Dataset) -> str:
         if not dataset.target:
             return ""
-        folders = [f"{folder} or " for folder in self._folders if folder.is_dir()]
-        return (
-            f"; put {dataset.name}.csv, .arff or .parquet in {''.join(folders[:1])}a folder named by TABGATE_DATA_DIR"
-        )
+        first = next((f"{folder} or " for folder in self._folders if folder.is_dir()), "")
+        where = f"{first}a folder named by TABGATE_DATA_DIR"
+        return f"; put {dataset.name}.csv, or another table file of that name, in {where}"
 
 
 def feature_names(name: str) -> list[str] | None:

@@ -115,7 +115,10 @@ def read_config(path: Path, with_datasets: bool = True) -> Config:
         raise UsageError(f"{path.name}: {error}") from None
     data, experiment = sections.data, sections.experiment
     results, probabilities = path.parent / data.RESULT_PATH, path.parent / data.PROBS_PATH
-    layout = Layout(results, probabilities, experiment.CONFIG_CODE, experiment.regime, tuple(map(int, axes["seed"])))
+    settings = {name: axes[name][0] for name in ("shift", "rows", "search")}
+    layout = Layout(
+        results, probabilities, experiment.CONFIG_CODE, experiment.regime, tuple(map(int, axes["seed"])), settings
+    )
     gpus = "" if experiment.baseline else sections.local_model.gpu_device
     return Config(models, axes, gpus, layout, [f"{path.name}: {warning}" for warning in warnings])
 

@@ -4,8 +4,8 @@ import datetime
 import pickle
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from tabgate.case import DEFAULTS, SETTINGS, Case
+from tabgate.case import DEFAULTS, MAIN_STUDY, SETTINGS, Case
 from tabgate.data.catalog import DATASETS, OPENML_SOURCE
 from tabgate.models.specs import ModelSpec
 from tabgate.result import RANKS_ONLY
@@ -22,16 +22,22 @@ from tabgate.store import Store, Summary
 
 METRICS = ("roc_auc", "f1", "time", "roc_auc_flipped")
 
+Pairs = tuple[tuple[str, Any], ...]
+
 
 @dataclass(frozen=True)
 class Layout:
-    """A baseline's files are named for `regime`. A case that has no seed is written once for each of `seeds`."""
+    """A baseline's files are named for `regime`. A case that has no seed is written once for each of `seeds`.
+
+    `settings` are those that `code` stands for.
+    """
 
     results: Path
     probabilities: Path
     code: str = "configuration_code"
     regime: str = "local_gen"
     seeds: tuple[int, ...] = ()
+    settings: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, order=True)
@@ -81,21 +87,33 @@ def write_tree(store: Store, summaries: Sequence[Summary], layout: Layout) -> in
     return count
 
 
+def with_siblings(store: Store, ran: Sequence[Summary], layout: Layout) -> list[Summary]:
+    """With the stored results that share their files, so that a partial run takes nothing out of those."""
+    files, seeds = {_files_of(summary, layout) for summary in ran}, {each["case"]["seed"] for each in ran}
+    stored = (each for each in exportable(store.summaries()) if each["case"]["seed"] in (*seeds, *layout.seeds))
+    return [summary for summary in stored if _files_of(summary, layout) in files]
+
+
+def _files_of(summary: Summary, layout: Layout) -> tuple[Place, Pairs]:
+    case, provenance = summary["case"], summary["provenance"]
+    version = short_digest([case["model"], case["target"], provenance["data"], provenance.get("weights")])[:6]
+    return _place(case, layout), (*((name, case[name]) for name in ("study", "shift", *SETTINGS)), ("version", version))
+
+
 def _groups(summaries: Sequence[Summary], layout: Layout) -> Iterator[tuple[Place, str, list[Summary]]]:
     """LLMTabBench's names leave the settings out. Where results differ in them, the code gains what differs."""
-    places: dict[Place, dict[tuple[tuple[str, Any], ...], list[Summary]]] = defaultdict(lambda: defaultdict(list))
+    places: dict[Place, dict[Pairs, list[Summary]]] = defaultdict(lambda: defaultdict(list))
     for summary in summaries:
-        case, provenance = summary["case"], summary["provenance"]
-        settings = {name: case[name] for name in ("study", "shift", *SETTINGS)}
-        settings["version"] = short_digest(
-            [case["model"], case["target"], provenance["data"], provenance.get("weights")]
-        )[:6]
-        places[_place(case, layout)][tuple(settings.items())].append(summary)
+        place, pairs = _files_of(summary, layout)
+        places[place][pairs].append(summary)
+    usual = {**DEFAULTS, "study": MAIN_STUDY}
     for place, groups in sorted(places.items()):
         for pairs, group in groups.items():
-            differing = [pair for spot, pair in enumerate(pairs) if len({other[spot] for other in groups}) > 1]
             marks = [
-                f"{name}.{value}" for name, value in differing if value != DEFAULTS.get(name) and value != "few_shot"
+                f"{name}.{value}"
+                for spot, (name, value) in enumerate(pairs)
+                if value not in (None, layout.settings.get(name, value))
+                or (len({other[spot] for other in groups}) > 1 and value != usual.get(name))
             ]
             yield place, _safe("-".join([layout.code, *marks])), group
 
