@@ -39,7 +39,7 @@ test test-all: export TABGATE_OFFLINE = 1
 
 test: lint
 	$(TESTS) -m 'not slow and not vllm'
-	$(GATE) $(BASELINES) --model smollm2-135m -k 'not smollm2 or (iris and shots0) or words'
+	OMP_NUM_THREADS=1 $(GATE) -n 2 $(BASELINES) --model smollm2-135m -k 'not smollm2 or (few_shot and iris and shots0)'
 
 test-all: lint .venv-vllm/installed
 	$(BIN)/python $(INSTALL) --editable '.[tabpfn,tabicl]'

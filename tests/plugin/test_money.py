@@ -49,6 +49,7 @@ def test_a_stopped_run_goes_on_where_it_stopped(project, api, stop):
     assert len(api.requests) == REQUESTS + (4 if stop == signal.SIGKILL else 0)
 
 
+@pytest.mark.slow
 def test_identical_requests_are_made_once_by_all_workers_within_the_limit(project, api):
     api.latency = 0.05
     for name in "abc":

@@ -27,10 +27,11 @@ def test_shards_split_what_is_selected_evenly_and_keep_its_order(project):
     assert all(part == [name for name in whole if name in part] for part in parts)
 
 
-def test_merged_shards_equal_one_run(project, merge):
+@pytest.mark.parametrize("workers", [[], pytest.param(["-n", "2"], marks=pytest.mark.slow)])
+def test_merged_shards_equal_one_run(project, merge, workers):
     project.run("--bench-update", "--bench-report", "--bench-dir=whole")
     goldens = project.goldens()
-    shard(project, 1, 2, "--bench-update", "-n", "2", subprocess=True)
+    shard(project, 1, 2, "--bench-update", *workers, subprocess=bool(workers))
     shard(project, 2, 2, "--bench-update")
     shutil.rmtree(project.path / "golden")
     status, output = merge("--update", "part1", "part2")

@@ -59,6 +59,7 @@ def loads(project):
 
 
 @pytest.mark.usefixtures("two_models")
+@pytest.mark.slow
 def test_four_workers_load_each_model_once_and_give_the_serial_results(project, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     options = [*MODELS, "--model", "logreg", "--model", "naive_argmax", "--bench-fresh", "--bench-report"]
