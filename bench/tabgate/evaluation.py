@@ -19,7 +19,7 @@ from tabgate.data.table import Table, array_digest, frame_digest
 from tabgate.data.tables import Tables
 from tabgate.engines.cached import Progress, no_progress
 from tabgate.errors import AlreadyFailed, BudgetSpent, CannotRun, DataError, ModelUnavailable
-from tabgate.models.estimators import Fits, predict_with_estimator
+from tabgate.models.estimators import predict_with_estimator
 from tabgate.models.language import predict_with_language_model
 from tabgate.models.pool import Backends
 from tabgate.models.predictions import Predictions, Problem, concatenate
@@ -50,7 +50,10 @@ class Evaluator:
         self.backends = backends or Backends(settings, context or RunContext())
         self.calls, self.context = self.backends.calls, self.backends.calls.context
         self.tables = Tables(settings, self.context.run_id)
-        self.fits: Fits = {}
+        self.fits = self.backends.fits
+        # A fit that has no digest for its key holds a user's own code, which may have changed since.
+        for key in [key for key in self.fits if not isinstance(key[0], str)]:
+            del self.fits[key]
         self._search_steps = settings.search_steps
         self._failures: dict[str, str] = {}
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from tabgate.case import Case
 from tabgate.data.splits import Rows, Split
+from tabgate.errors import UsageError
 from tabgate.evaluation import Setup
 from tabgate.prompts.layout import label_column, label_text, row_prompts
 from tabgate.storage import replacing, write_atomically
@@ -26,6 +27,8 @@ def export_tables(case: Case, setup: Setup, folder: Path) -> list[Path]:
     )
     parts = {"train.csv": first.train} | ({} if case.shots in (0, "all") else {"examples.csv": first.examples})
     parts |= {name: split.test for name, split in zip(names, setup.splits, strict=True)}
+    if strays := {path.name for pattern in ("test*.csv", "examples.csv") for path in folder.glob(pattern)} - set(parts):
+        raise UsageError(f"{folder} holds {min(strays)} of another case; empty it, or choose another --out")
     for name, rows in parts.items():
         with replacing(folder / name) as scratch:
             rows.features.assign(**{label: rows.target}).to_csv(scratch)

@@ -67,6 +67,7 @@ def test_a_column_is_looked_for_in_the_studies_that_run_and_in_a_users_file(proj
     options = ["--bench-dataset=mine.csv", "--bench-seeds=1", "--model", "logreg", "--bench-report"]
     project.run(*options, "--bench-shift=single").assert_outcomes(passed=3)
     assert set(project.results()["shift"]) == {"single:рост", "single:вес", "single:C++"}
+    assert "| C++ " in (project.path / "reports/report.md").read_text()
     assert project.run(*options, "--bench-shift=single:age").ret == 4
 
 
@@ -106,9 +107,7 @@ def test_the_report_has_tabfsbenchs_tables_and_figures(project):
     ]
     ranks = results.query("task == 'regression' and shift == 'least:60'").set_index("model").rmse.rank()
     assert ["regression", "least", "knn", "-", "-", f"{ranks['knn']:.2f} (1)"] in cells
-    assert ["all", "24", f"{np.corrcoef(results.importance, results.degradation)[0, 1]:.2f}"] in [
-        line[:3] for line in cells
-    ]
+    assert ["all", "24", f"{results.importance.corr(results.degradation):.2f}"] in [line[:3] for line in cells]
     pairs = results.query("task == 'multiclass' and shift == 'random:40'")
     assert ["accuracy", "random", "-", f"{pairs.intact_accuracy.corr(pairs.accuracy):.2f} (4)", "-"] in cells
     for name in ("shift_curves", "shift_importance", "shift_intact"):
@@ -144,3 +143,15 @@ def test_exported_prompts_are_those_that_a_model_is_sent(project, capsys):
     assert capsys.readouterr().out == f"[system]\n{system}\n\n[user]\n{user}\n"
     assert (answer, len(test[-1]["removed"])) == ("2", 2)
     assert "petal" in train[0]["messages"][1]["content"].partition("Row to label")[2]
+
+
+def test_a_line_of_the_report_keeps_to_the_same_tables_and_other_rows_get_their_own(project):
+    project.study(axes='dataset="iris", shots="all", shift=["most:40", "most:100", "least:100"]')
+    project.run("--model", "logreg")
+    project.run("--model", "logreg", "--bench-dataset=wine", "--bench-shift=most:100")
+    project.run("--model", "knn", "--bench-rows=20", "--bench-report")
+    report = (project.path / "reports/report.md").read_text()
+    assert re.search(r"multiclass +\| most +\| logreg +\| \S+ \(1\) +\| \S+ \(1\)", report)
+    assert re.search(r"multiclass, at most 20 rows +\| most +\| knn", report)
+    assert "That leaves out 1 result" in report
+    assert re.search(r"\| all +\| 5 ", report)

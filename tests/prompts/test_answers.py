@@ -91,7 +91,23 @@ def test_no_thought_changes_the_answer_after_it(thought, label):
         ("2e-3", 0.002),
         ('<think>9?</think>{"value": 7}', 7),
         ("42\nSince the mix is young.", 42),
-        *((text, None) for text in ["", "high", "10-12", "1,5", "3 million", "1.2k", "7 or 8", "7\n8", "1e999", "nan"]),
+        *(
+            (text, None)
+            for text in [
+                "",
+                "high",
+                "10-12",
+                "1,5",
+                "3 million",
+                "12 mil",
+                "2 lakh",
+                "1.2k",
+                "7 or 8",
+                "7\n8",
+                "1e999",
+                "nan",
+            ]
+        ),
         *((text, None) for text in ["It has 4 doors and costs a lot.", "<think>12", "I doubt the answer is 5."]),
     ],
 )

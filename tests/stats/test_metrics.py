@@ -108,6 +108,8 @@ def test_delta_is_the_relative_gap_and_degradation_is_positive_for_a_loss():
     assert found["delta"].value == found["degradation"].value == pytest.approx(2)
     perfect = Sample(rows, np.zeros(50), errors, intact=Sample(rows, np.zeros(50), np.zeros(50)))
     assert np.isnan(measure("regression", perfect)["delta"]).all()
+    nearly = Sample(rows, np.ones(50), errors, intact=Sample(rows, np.ones(50), 1 + 1e-15 * errors))
+    assert np.isnan(measure("regression", nearly)["delta"]).all()
 
 
 @pytest.mark.parametrize("name", ["delta", "delta_roc_auc"])

@@ -14,6 +14,7 @@ from tabgate.engines.local import LocalModel
 from tabgate.engines.transformers_engine import TransformersEngine
 from tabgate.engines.vllm_engine import VllmEngine, vllm_can_run
 from tabgate.errors import UsageError
+from tabgate.models.estimators import Fits
 from tabgate.models.options import ApiOptions, LocalOptions, Regime
 from tabgate.models.specs import ModelSpec, resolve_model
 from tabgate.settings import Settings
@@ -101,12 +102,13 @@ class ApiClients:
 
 
 class Backends:
-    """All that answers for models: the call cache, and the engines behind it."""
+    """All that answers for models: the call cache, and the engines and fitted estimators behind it."""
 
     def __init__(self, settings: Settings, context: RunContext) -> None:
         self.calls = CallCache(settings.cache_dir, context)
         self.engines = Engines(self.calls)
         self.api_clients = ApiClients(self.calls, settings.root / ".env")
+        self.fits: Fits = {}
 
     def engine_for(self, model: ModelSpec) -> CachedEngine:
         return (self.engines if model.provider == "hf" else self.api_clients)[model]

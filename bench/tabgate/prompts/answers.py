@@ -7,7 +7,7 @@ from typing import NamedTuple
 # The quantifiers are possessive, since backtracking over a long stretch of spaces takes cubic time.
 LABEL = r"(?P<label>\d++)(?:\.0++)?"
 # A unit may follow a quantity, but no word that would change its size.
-SCALE = r"(?:[kmb]|bn|mn|hundreds?|thousands?|millions?|billions?|dozens?|or|to|and)\b"
+SCALE = r"(?:[kmb]|[bmt]n|mi[lo]l?|mln|[a-z]*illions?|(?:hundred|thousand|dozen|lakh|crore)s?|grand|or|to|and)\b"
 DIGITS = r"(?:[1-9]\d{0,2}(?:,\d{3})++(?!\d)|\d++)(?:\.\d++)?|\.\d++"
 QUANTITY = (
     rf"[$\u20ac\u00a3]? ?(?P<label>[-+\u2212]?(?:{DIGITS})(?:e[-+]?\d{{1,3}})?)(?: ?(?!{SCALE})[a-z\u20ac%]{{1,12}}+)?"

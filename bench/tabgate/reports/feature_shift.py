@@ -1,7 +1,7 @@
 """TabFSBench's tables: Δ, ranks and correlations under feature removal. No figure is a mean over degrees."""
 
 import math
-import re
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,9 +9,10 @@ import pandas as pd
 
 from tabgate.reports.runs import shots_text, table_means
 from tabgate.reports.scores import Line
+from tabgate.shifts import parse_shift
 from tabgate.store import Summary
 
-REMOVAL = re.compile(r"(?:(?P<scenario>most|least|random):(?P<degree>\d+)|single:[^+]+)(?P<omit>\+omit)?")
+SCENARIOS = ("most", "least", "random", "single")
 FIGURES = ("delta", "degradation", "importance", "intact", "shifted")
 FEWEST_POINTS = 3
 
@@ -30,33 +31,57 @@ def removal_points(summaries: Sequence[Summary]) -> pd.DataFrame:
 
 
 def _describe(summary: Summary) -> dict[str, Any] | None:
-    if not (match := REMOVAL.fullmatch(summary["case"]["shift"])) or "delta" not in summary["metrics"]:
+    try:
+        first, *rest = parse_shift(summary["case"]["shift"])
+    except ValueError:  # No shift, or one that only another project knows.
+        return None
+    if (
+        first.name not in SCENARIOS
+        or [step.name for step in rest] not in ([], ["omit"])
+        or "delta" not in summary["metrics"]
+    ):
         return None
     metric = "rmse" if summary["task"] == "regression" else "accuracy"
     unit = summary["spread"] or 1
     values = {"intact": summary["intact"][metric], "shifted": summary["metrics"][metric][0]}
     return {
         "task": summary["task"],
-        "scenario": match["scenario"] or "single",
-        "degree": float(match["degree"] or math.nan),
-        "omit": bool(match["omit"]),
-        "importance": summary["background"]["importance"],
+        "cap": summary["case"]["rows"] or 0,
+        "scenario": first.name,
+        "degree": math.nan if first.name == "single" else first.arguments[0],
+        "omit": bool(rest),
+        "importance": summary["background"]["importance"] or 0.0,
         **{name: summary["metrics"][name][0] for name in ("delta", "degradation")},
         **{name: None if value is None else value / unit for name, value in values.items()},
     }
 
 
 def shared_points(points: pd.DataFrame) -> pd.DataFrame:
-    """For each task, scenario and degree, the points of those tables that all its models have on the same rows."""
-    graded, cell = points.dropna(subset="degree"), ["task", "scenario", "degree"]
-    graded = graded.assign(rows=[run[0] for run in graded["run"]])
-    present = graded.groupby([*cell, "dataset", "data", "rows"])["model"].transform("nunique")
-    return graded[present == graded.groupby(cell)["model"].transform("nunique")]
+    """For each task, row cap and scenario, the tables that have the most models and degrees, and the same ones.
+
+    So a mean is over the same tables along a line and down a column. `block` names the task, and the cap if it varies.
+    """
+    graded = points.dropna(subset="degree")
+    caps = (f", at most {cap} rows" * bool(cap and graded["cap"].nunique() > 1) for cap in graded["cap"])
+    graded = graded.assign(block=[task + cap for task, cap in zip(graded["task"], caps, strict=True)])
+    kept = []
+    for _, own in graded.groupby(["block", "scenario"]):
+        alike = defaultdict(list)
+        for _, table in own.groupby(["dataset", "data"]):
+            alike[frozenset(zip(table["model"], table["degree"], strict=True))].append(table)
+        kept += max(alike.items(), key=lambda entry: (len(entry[0]), len(entry[1])))[1]
+    return pd.concat(kept) if kept else graded
+
+
+def distinct_points(points: pd.DataFrame) -> pd.DataFrame:
+    """Shifts that remove the same features, as all do at 100%, are one experiment."""
+    figures = points[["model", "dataset", "importance", "degradation"]].round(9)
+    return points[~figures.duplicated()].dropna(subset="degradation")
 
 
 def delta_lines(points: pd.DataFrame) -> list[Line]:
     shared, lines = shared_points(points), []
-    for keys, own in shared.groupby(["task", "scenario", "model"]):
+    for keys, own in shared.groupby(["block", "scenario", "model"]):
         cells = {degree: _percent(each["delta"]) for degree, each in own.groupby("degree")}
         line = dict(zip(("task", "scenario", "model"), map(str, keys), strict=True)) | _by_degree(cells, shared)
         lines.append(line | {"r with the degree": _correlation_text(own["degree"], own["degradation"])})
@@ -66,8 +91,10 @@ def delta_lines(points: pd.DataFrame) -> list[Line]:
 def rank_lines(points: pd.DataFrame) -> list[Line]:
     shared, lines = shared_points(points), []
     errors = shared["shifted"].where(shared["task"] == "regression", -shared["shifted"]).round(10)
-    ranked = shared.assign(rank=errors.groupby([shared[name] for name in ("scenario", "degree", "dataset")]).rank())
-    for keys, own in ranked.groupby(["task", "scenario", "model"]):
+    ranked = shared.assign(
+        rank=errors.groupby([shared[name] for name in ("block", "scenario", "degree", "dataset")]).rank()
+    )
+    for keys, own in ranked.groupby(["block", "scenario", "model"]):
         cells = {degree: f"{each['rank'].mean():.2f} ({len(each)})" for degree, each in own.groupby("degree")}
         lines.append(dict(zip(("task", "scenario", "model"), map(str, keys), strict=True)) | _by_degree(cells, shared))
     return lines
@@ -85,6 +112,7 @@ def single_lines(points: pd.DataFrame) -> list[Line]:
 
 
 def importance_lines(points: pd.DataFrame) -> list[Line]:
+    points = distinct_points(points)
     groups = [("all", points), *points.groupby("task")]
     return [
         {

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from tabgate.reports.feature_shift import correlation, measures, shared_points
+from tabgate.reports.feature_shift import correlation, distinct_points, measures, shared_points
 from tabgate.reports.figures import add_legend, new_figure, style_of
 
 if TYPE_CHECKING:
@@ -14,20 +14,22 @@ if TYPE_CHECKING:
 def curves_figure(points: pd.DataFrame) -> "Figure | None":
     if (shared := shared_points(points)).empty:
         return None
-    tasks, scenarios, models = (sorted(shared[name].unique()) for name in ("task", "scenario", "model"))
+    tasks, scenarios, models = (sorted(shared[name].unique()) for name in ("block", "scenario", "model"))
     (figure, panels), handles = new_figure(len(tasks), len(scenarios), sharex=True, sharey="row"), {}
-    for (task, scenario, model), own in shared.groupby(["task", "scenario", "model"]):
+    for (task, scenario, model), own in shared.groupby(["block", "scenario", "model"]):
         panel, means = panels[tasks.index(task), scenarios.index(scenario)], own.groupby("degree")["degradation"]
         curve = pd.concat([pd.Series({0.0: 0.0}), means.mean(skipna=False) * 100])
         (handles[str(model)],) = panel.plot(curve.index, curve, **style_of(models.index(model)))
-        panel.set_title(f"{task}, {scenario}")
+        panel.set_title(f"{task}, {scenario}", fontsize=10)
     figure.supxlabel("features removed (%)", fontsize=10)
     figure.supylabel("degradation (%), mean over tables", fontsize=10)
     add_legend(figure, handles)
     return figure
 
 
-def importance_figure(points: pd.DataFrame) -> "Figure":
+def importance_figure(points: pd.DataFrame) -> "Figure | None":
+    if (points := distinct_points(points)).empty:
+        return None
     tasks, models = (sorted(points[name].unique()) for name in ("task", "model"))
     (figure, panels), handles = new_figure(1, len(tasks)), {}
     for panel, (task, own) in zip(panels[0], points.groupby("task"), strict=True):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from tabgate.data.raw import folded
+from tabgate.data.raw import few, folded
 from tabgate.data.tables import feature_names
 from tabgate.errors import UnknownColumn, UsageError
 from tabgate.registry import unknown
@@ -43,5 +43,12 @@ def check_columns(datasets: Sequence[str], shifts: Iterable[str]) -> None:
 def _matching(wanted: str, names: Sequence[str]) -> list[str]:
     if wanted == EACH or wanted in names:
         return list(names) if wanted == EACH else [wanted]
-    # A case's id has `_` for a space.
-    return [name for name in names if folded(wanted) in (folded(name), re.sub(r"[^\w.:+-]", "_", folded(name)))][:1]
+    # A case's id has `_` for a space, a sign or an accented letter.
+    found = [
+        name
+        for name in names
+        if folded(wanted) in (folded(name), folded(re.sub(r"[^\w.:+-]", "_", name, flags=re.ASCII)))
+    ]
+    if len(found) > 1:
+        raise UsageError(f"the column {wanted} may be any of {few(found)}; write its whole name")
+    return found

@@ -68,6 +68,8 @@ def parse_shift(text: str) -> list[Step]:
         else:
             links.append(part)
     steps = [_parse_step(link.strip()) for link in links]
+    if steps[0].name == "omit":
+        raise UsageError("omit follows a shift that removes features, as in most:40+omit")
     return [step for step in steps if step.name != NONE]
 
 

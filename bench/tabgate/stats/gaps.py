@@ -7,17 +7,25 @@ import numpy as np
 
 from tabgate.stats.sample import Floats, Sample
 
+# Of the labels' size. The error of an exact fit is rounding, and a ratio to it means nothing.
+AS_GOOD_AS_ZERO = 1e-10
+
+
+def _intact(compute: Callable[[Sample], float], sample: Sample) -> float:
+    assert sample.intact is not None
+    value = compute(sample.intact)
+    return 0.0 if abs(value) <= AS_GOOD_AS_ZERO * np.abs(sample.labels).max() else value
+
 
 def relative_gap(compute: Callable[[Sample], float], sample: Sample) -> float:
     """Undefined at an intact value of zero."""
-    assert sample.intact is not None
-    intact = compute(sample.intact)
+    intact = _intact(compute, sample)
     return (compute(sample) - intact) / intact if intact else math.nan
 
 
 def relative_gap_parts(compute: Callable[[Sample], float], parts: Callable[[Sample], Floats], sample: Sample) -> Floats:
     """Both values come from the same rows, so the errors that they share cancel."""
     assert sample.intact is not None
-    if not (intact := compute(sample.intact)):
+    if not (intact := _intact(compute, sample)):
         return np.zeros(len(sample))
     return (parts(sample) - compute(sample) / intact * parts(sample.intact)) / intact
