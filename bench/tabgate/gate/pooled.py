@@ -112,7 +112,7 @@ class Pools:
             if (count := len(totals.drops)) < FEWEST_CASES:
                 continue
             error = np.sqrt(sum(np.square(parts).sum() for parts in totals.parts.values())) / count
-            drop = Drop(round(sum(size for size, _ in sorted(totals.drops)) / count, 12), float(error))
+            drop = Drop(round(sum(size for size, _ in sorted(totals.drops)) / count, 12), round(float(error), 12))
             label = f"{name} ({target})" if names.count(name) > 1 else name
             worse, verdict = sum(size > 0 for size, _ in totals.drops), _verdict(drop, limits.pooled_floor, level)
             found.append(
