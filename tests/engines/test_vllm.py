@@ -90,7 +90,7 @@ def test_generated_texts_and_their_scores_agree(compare, regime):
 
 
 def test_temperature_changes_no_score_and_a_seed_repeats_a_sample(evaluators):
-    engine, labels = evaluators[0].engines[VLLM], ["0", "1", "2"]
+    engine, labels = evaluators[0].backends.engines[VLLM], ["0", "1", "2"]
     prompts = prompts_of(evaluators[0], make_case(VLLM, **IRIS, shots=0))
     sampled, again = (dict(engine.engine.generate(prompts, labels, Generation(1, 0.5, seed=1))) for _ in range(2))
     assert [sampled[row].text for row in sorted(sampled)] == [again[row].text for row in sorted(again)]
@@ -102,7 +102,7 @@ def test_temperature_changes_no_score_and_a_seed_repeats_a_sample(evaluators):
 
 
 def test_a_case_is_one_batch_of_one_kind_that_reuses_its_prefix(evaluators, monkeypatch):
-    engine = evaluators[0].engines[VLLM].engine
+    engine = evaluators[0].backends.engines[VLLM].engine
     list(engine.score([Prompt("", "Load.")], "01"))
     core, events, outputs = engine._llm.llm_engine, [], []
     add, step = core.add_request, core.step
@@ -120,17 +120,17 @@ def test_a_case_is_one_batch_of_one_kind_that_reuses_its_prefix(evaluators, monk
 def test_the_next_model_ends_the_process_of_the_last_and_has_a_float32_head(evaluators, compare):
     import psutil
 
-    list(evaluators[0].engines[VLLM].engine.score([Prompt("", "Load.")], "01"))
+    list(evaluators[0].backends.engines[VLLM].engine.score([Prompt("", "Load.")], "01"))
     first = max(psutil.Process().children(recursive=True), key=lambda process: process.memory_info().rss)
     found, _ = compare(VLLM.replace("float32", "bfloat16"), "", BFLOAT16_TOLERANCE, **IRIS, shots=3)
     assert not first.is_running()
     assert len(np.unique(found.predictions.scores[:, 0])) > 20
-    evaluators[0].engines.close()
+    evaluators[0].backends.engines.close()
 
 
 @pytest.fixture(scope="module")
 def server(evaluators, tmp_path_factory):
-    evaluators[0].engines.close()
+    evaluators[0].backends.engines.close()
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", "vllm.entrypoints.openai.api_server", "--model", SMOL, "--host", "127.0.0.1"]
