@@ -19,7 +19,7 @@ from tabgate.engines.calls import Prompt
 from tabgate.engines.transformers_engine import TransformersEngine
 from tabgate.errors import TabgateError
 from tabgate.evaluation import Evaluator
-from tabgate.models.language import questions_for
+from tabgate.models.language import row_questions
 from tabgate.models.specs import resolve_model
 from tabgate.project import open_project
 
@@ -37,7 +37,7 @@ class Timing:
 def prepare(case: Case) -> tuple[TransformersEngine, list[Prompt]]:
     """The engine with no cache before it, and the distinct prompts, since both scorers run a repeated one once."""
     evaluator = Evaluator(open_project())
-    prompts = list(dict.fromkeys(questions_for(evaluator.set_up(case).problems[0], case.model.language).prompts))
+    prompts = list(dict.fromkeys(row_questions(evaluator.set_up(case).problems[0], case.model.language).prompts))
     engine = evaluator.backends.engines[case.model].engine
     assert isinstance(engine, TransformersEngine)
     return engine, prompts

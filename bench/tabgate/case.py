@@ -9,6 +9,7 @@ from typing import Any
 
 from tabgate.data.catalog import find_dataset
 from tabgate.data.shots import BALANCED, Shots, canonical_order, canonical_ratio
+from tabgate.data.splits import GRID, OWN, SPLITS
 from tabgate.errors import UsageError
 from tabgate.models.specs import ModelSpec
 from tabgate.prompts.layout import TASK_TEXTS
@@ -16,11 +17,26 @@ from tabgate.prompts.serializers import SERIALIZERS
 from tabgate.registry import unknown
 from tabgate.shifts import NONE, parse_shift, shift_name
 from tabgate.shifts.columns import check_columns, shifts_for
-from tabgate.shifts.registry import SINGLE
+from tabgate.shifts.registry import EACH, SINGLE, UNSEEN_CLASS
 
 MAIN_STUDY = "few_shot"
-SETTINGS = ("rows", "ratio", "order", "task_text", "fold", "search")
-SEARCHES = ("quick", "full")
+SETTINGS = (
+    "rows",
+    "ratio",
+    "order",
+    "task_text",
+    "fold",
+    "search",
+    "split",
+    "protocol",
+    "prompts",
+    "orders",
+    "effort",
+    "probe",
+)
+EFFORTS = ("quick", "full")
+PROTOCOLS = ("row", "table")
+PROBES = ("none", "library", "rule")
 MAX_CASES = 1_000_000
 
 
@@ -44,6 +60,16 @@ class Case:
     task_text: str = "context"
     fold: int = 0
     search: str | None = "quick"
+    split: str = OWN
+    protocol: str = "row"
+    prompts: int = 1
+    orders: int = 1
+    effort: str = "full"
+    probe: str = "none"
+
+    @property
+    def holds_class_out(self) -> bool:
+        return self.shift.partition("+")[0] == UNSEEN_CLASS
 
     @cached_property
     def id(self) -> str:
@@ -72,7 +98,7 @@ class Case:
         parts = [self.dataset, self.serializer, f"shots{self.shots}", seed, model, self.shift]
         for name in SETTINGS:
             if (value := getattr(self, name)) not in (DEFAULTS[name], None):
-                parts.append(f"{name}{':' if name in ('order', 'task_text', 'search') else ''}{value}")
+                parts.append(f"{name}{':' * (isinstance(value, str) and name != 'ratio')}{value}")
         return "-".join(filter(None, parts))
 
 
@@ -116,7 +142,13 @@ AXES: dict[str, Callable[[Any], Any]] = {
     "order": lambda text: canonical_order(str(text)),
     "task_text": _one_of("task text", TASK_TEXTS),
     "fold": _whole_number("a fold", 0),
-    "search": _one_of("search", SEARCHES),
+    "search": _one_of("search", EFFORTS),
+    "split": _one_of("split", SPLITS),
+    "protocol": _one_of("protocol", PROTOCOLS),
+    "prompts": _whole_number("prompts", 1),
+    "orders": _whole_number("orders", 1),
+    "effort": _one_of("effort", EFFORTS),
+    "probe": _one_of("probe", PROBES),
 }
 
 
@@ -140,7 +172,7 @@ def expand(study: str, axes: Mapping[str, Any], models: Sequence[ModelSpec]) -> 
     if len(points) * len(models) > MAX_CASES:
         raise UsageError(f"the grid has over {MAX_CASES:,} cases")
     cases = (Case(study, model, **dict(zip(names, point, strict=True))) for model in models for point in points)
-    if any(SINGLE in shift for shift in values.get("shift", ())):
+    if any(SINGLE in shift or EACH in shift for shift in values.get("shift", ())):
         check_columns(values["dataset"], values["shift"])
         cases = (replace(case, shift=shift) for case in cases for shift in shifts_for(case.dataset, case.shift))
     return list(dict.fromkeys(filter(None, map(_collapsed, cases))))
@@ -152,9 +184,18 @@ def _collapsed(case: Case) -> Case | None:
         case = replace(case, search=None)
     if case.shots in (0, "all"):
         case = replace(case, ratio=BALANCED, order="default")
+    if case.split == GRID:
+        case = replace(case, rows=None)
+    if case.protocol == "row" or not case.model.is_language_model:
+        case = replace(case, protocol="row", prompts=1, orders=1)
+    else:
+        case = replace(case, serializer="csv")
+    writes = case.model.is_language_model and (case.protocol == "table" or case.probe == "rule")
+    if not (writes and case.model.provider == "hf"):
+        case = replace(case, effort="full")
     if not (regime := case.model.language):
         if case.shots == 0 or any(shift.text_only for shift in shifts):
             return None
         return replace(case, serializer=None, task_text="context")
-    random = case.shots != 0 or regime.temperature or any(shift.seeded for shift in shifts)
+    random = case.shots != 0 or writes or regime.temperature or any(shift.seeded for shift in shifts)
     return case if random else replace(case, seed=None)

@@ -10,8 +10,8 @@ import numpy as np
 from tabgate.case import Case
 from tabgate.data.splits import Rows, Split
 from tabgate.errors import UsageError
-from tabgate.evaluation import Setup
 from tabgate.prompts.layout import label_column, label_text, row_prompts
+from tabgate.setups import Setup
 from tabgate.storage import replacing, write_atomically
 
 FORMAT = 1

@@ -16,6 +16,10 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], int]] = {
     **{name: (getattr(np, name), 1) for name in ("abs", "sqrt", "exp", "log", "sin", "cos", "tanh", "sign", "floor")},
     **dict.fromkeys(["minimum", "min"], (np.minimum, 2)),
     **dict.fromkeys(["maximum", "max"], (np.maximum, 2)),
+    **{name: (getattr(np, name), 1) for name in ("ceil", "round", "square", "tan", "arctan", "logical_not")},
+    **{name: (getattr(np, name), 2) for name in ("arctan2", "hypot", "power", "mod")},
+    **{f"logical_{name}": (getattr(np, f"logical_{name}"), 2) for name in ("and", "or", "xor")},
+    "clip": (np.clip, 3),
     "where": (np.where, 3),
 }
 ARITHMETIC: dict[type, Callable[..., Any]] = {
@@ -32,8 +36,10 @@ ARITHMETIC: dict[type, Callable[..., Any]] = {
 LOGIC: dict[type, Callable[..., Any]] = {
     **dict.fromkeys([ast.And, ast.BitAnd], np.logical_and),
     **dict.fromkeys([ast.Or, ast.BitOr], np.logical_or),
+    ast.BitXor: np.logical_xor,
     **dict.fromkeys([ast.Not, ast.Invert], np.logical_not),
 }
+CASTS: dict[str, Callable[..., Any]] = {"int": np.trunc, "float": np.positive, "bool": lambda values: values != 0}
 COMPARISONS: dict[type, Callable[..., Any]] = {
     ast.Lt: operator.lt,
     ast.LtE: operator.le,
@@ -73,6 +79,10 @@ def _value(node: ast.expr, columns: Mapping[str, Any]) -> Any:
             return np.str_(text)
         case ast.Constant(value=int(number) | float(number)):
             return np.float64(number)
+        case ast.Attribute(ast.Name(id="np"), "pi"):
+            return np.float64(np.pi)
+        case ast.Call(func=ast.Attribute(value, "astype"), args=[ast.Name(id=kind)], keywords=[]) if kind in CASTS:
+            return CASTS[kind](np.asarray(_value(value, columns), dtype=np.float64))
         case ast.Name(id=name):
             if name not in columns:
                 raise ValueError(f"{name} is none of {', '.join(columns) or 'the earlier columns'}")
@@ -93,5 +103,6 @@ def _value(node: ast.expr, columns: Mapping[str, Any]) -> Any:
             return np.where(*of(test, body, otherwise))
         case ast.Call(func=ast.Name(id=name) | ast.Attribute(ast.Name(id="np"), name), args=arguments, keywords=[]):
             if name in FUNCTIONS and len(arguments) == FUNCTIONS[name][1]:
-                return FUNCTIONS[name][0](*of(*arguments))
+                given = (np.asarray(value) for value in of(*arguments))
+                return FUNCTIONS[name][0](*(value * 1.0 if value.dtype == bool else value for value in given))
     raise ValueError(f"{ast.unparse(node)[:40]} is not allowed")

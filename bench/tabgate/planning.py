@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from tabgate.case import Case
-from tabgate.engines.calls import Engine, Prompt
+from tabgate.engines.calls import Engine, Prompt, check_fits
 from tabgate.errors import PromptTooLong, TabgateError
 from tabgate.evaluation import Evaluator
 from tabgate.models.language import questions_for
@@ -48,22 +48,20 @@ def _add(entry: ModelPlan, evaluator: Evaluator, case: Case, seen: set[str]) -> 
         return
     cached, entry.requests = evaluator.backends.engine_for(case.model), entry.requests or 0
     engine, entry.remote = cached.engine, cached.remote
-    for problem in filter(None, [*setup.problems, setup.intact]):
-        asked = questions_for(problem, regime)
+    for problem, asked in ((each, asked) for each in setup.all_problems for asked in questions_for(each, regime)):
         keys = cached.keys(asked.prompts, asked.labels, asked.generation)
         new = {key: prompt for key, prompt in zip(keys, asked.prompts, strict=True) if key not in seen}
         stored = cached.cache.get(new, cached.remote)
         missing = [prompt for key, prompt in new.items() if key not in stored]
         reply_tokens = asked.generation.max_tokens if asked.generation else 1
         tokens, longest = _tokens(engine, missing, bool(regime.thinking)) if missing else (0.0, 0)
-        if missing and engine.context_limit and longest + reply_tokens > engine.context_limit:
-            overflow = PromptTooLong(
-                longest + reply_tokens, engine.context_limit, reply_tokens * bool(asked.generation)
-            )
+        try:
+            check_fits(longest, asked.generation, engine.context_limit if missing else None)
+        except PromptTooLong as overflow:
             if not cached.remote and problem is setup.intact:
                 continue
             if not cached.remote:
-                raise overflow
+                raise
             # Only the service knows for sure, so a run would still send these.
             entry.overflows.append((case, f"by a rough count, {overflow}"))
         seen.update(new)

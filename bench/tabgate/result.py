@@ -1,5 +1,6 @@
 """What came of one case. The gate and the reports read nothing else."""
 
+import json
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,12 +11,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tabgate.case import Case
+from tabgate.data.splits import OWN
 from tabgate.models.predictions import Predictions
+from tabgate.shifts.registry import UNSEEN_CLASS
 from tabgate.stats.metrics import METRICS, Estimate, metric_for
 from tabgate.stats.sample import Sample, count_rows
 
 # Kinds of scores that rank the rows and are no log-odds.
 RANKS_ONLY = ("answers", "margins")
+EXHIBIT = "exhibit:"
+LONGEST_TEXT = 4000
 
 
 def sample_of(
@@ -55,7 +60,7 @@ class Result:
     """Each metric is also an attribute, as in `result.roc_auc`. `rows` are positions in the table.
 
     Metrics are over the valid predictions; `invalid_rate` is the share that they leave out. `features` is the
-    whole table before any shift, and is not stored.
+    whole table before any shift, and is not stored. `findings` and `exhibits` are those of `tabgate.findings`.
     """
 
     case: Case
@@ -69,6 +74,17 @@ class Result:
     caveats: tuple[Caveat, ...] = ()
     features: pd.DataFrame | None = None
     background: Background = field(default_factory=Background)
+    findings: Mapping[str, Any] = field(default_factory=dict)
+    exhibits: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def main_metric(self) -> str:
+        return main_metric_of(self.case.columns(), self.task)
+
+    @property
+    def unanswered(self) -> bool:
+        """Whether the model, asked about the whole table, gave no reply that could be read."""
+        return self.case.protocol == "table" and not self.predictions.valid.any()
 
     @property
     def sample(self) -> Sample:
@@ -128,6 +144,8 @@ class Result:
             "provenance": dict(self.provenance),
             "caveats": self.caveats,
             "background": self.background._asdict(),
+            "unanswered": self.unanswered,
+            "findings": dict(self.findings),
         }
 
     def _intact_values(self) -> dict[str, float | None]:
@@ -141,9 +159,18 @@ class Result:
     def arrays(self) -> dict[str, NDArray[Any]]:
         return {"row": self.rows, "label": self.labels, **self.predictions.arrays()}
 
+    def stored_arrays(self) -> dict[str, NDArray[Any]]:
+        """With the exhibits. Those that are no arrays, and the model's texts, are one array of JSON."""
+        arrays = {f"{EXHIBIT}{name}": value for name, value in self.exhibits.items() if isinstance(value, np.ndarray)}
+        rest = {name: value for name, value in self.exhibits.items() if not isinstance(value, np.ndarray)}
+        rest |= {name: _abridged(text) for name, text in self.predictions.texts.items()}
+        return self.arrays() | arrays | {EXHIBIT: np.array(json.dumps(rest).encode())}
+
     @classmethod
     def restore(cls, summary: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> "Result":
         predicted = {name: array for name, array in arrays.items() if name not in ("row", "label")}
+        shown = {name: predicted.pop(name) for name in arrays if name.startswith(EXHIBIT)}
+        exhibits = json.loads(shown.pop(EXHIBIT).item()) if shown else {}
         return cls(
             case=Case.from_columns(summary["case"]),
             task=summary["task"],
@@ -160,4 +187,24 @@ class Result:
             provenance=summary["provenance"],
             caveats=tuple(Caveat(*caveat) for caveat in summary["caveats"]),
             background=Background(**summary["background"]),
+            findings=summary["findings"],
+            exhibits=exhibits | {name.removeprefix(EXHIBIT): array for name, array in shown.items()},
         )
+
+
+def main_metric_of(case: Mapping[str, Any], task: str) -> str:
+    """What a case is judged by, unless its test names a metric."""
+    if task == "regression":
+        return "rmse"
+    if case["shift"].partition("+")[0] == UNSEEN_CLASS:
+        return "unseen_recall"
+    return "roc_auc" if case["split"] == OWN and case["protocol"] == "row" else "accuracy"
+
+
+def _abridged(text: str) -> str:
+    half = LONGEST_TEXT // 2
+    return (
+        text
+        if len(text) <= LONGEST_TEXT
+        else f"{text[:half]}\n[{len(text) - 2 * half:,} characters left out]\n{text[-half:]}"
+    )

@@ -36,7 +36,7 @@ class GoldenCheck:
         floor: float | None = None,
         tolerance: float | None = None,
     ) -> Verdict:
-        """Fail if `result` is worse than its golden. The default metric is ROC-AUC, or RMSE for a regression.
+        """Fail if `result` is worse than its golden. The default metric is `result.main_metric`.
 
         `where` keeps to a subgroup of the test rows. `floor` replaces the project's, and with a `tolerance` any larger
         drop fails, with no test of significance.

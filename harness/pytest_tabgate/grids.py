@@ -20,7 +20,7 @@ class Grid:
     for_estimators: Mapping[str, Any]
 
     def axes(self, profile: str, model: ModelSpec) -> Mapping[str, Any]:
-        axes = {"search": "full", **self.full} if profile == "full" else dict(self.quick)
+        axes = {"search": "full", **self.full} if profile == "full" else {"effort": "quick", **self.quick}
         for axis, more in ({} if model.is_language_model else self.for_estimators).items():
             axes[axis] = [*read_axis(axis, axes.get(axis, DEFAULTS[axis])), *read_axis(axis, more)]
         return axes
@@ -36,8 +36,9 @@ def grid(
     """Run a test for every combination of the axes, and for every `--model`.
 
     The axes are `dataset`, `serializer`, `shots`, `seed` and `shift`, and the settings `rows`, `ratio`, `order`,
-    `task_text`, `fold` and `search`. Each takes one value or a list. `full` holds the axes that `--bench-profile full`
-    replaces, and `for_estimators` further values that language models do not get.
+    `task_text`, `fold`, `search`, `split`, `protocol`, `prompts`, `orders`, `effort` and `probe`. Each takes one value
+    or a list. `full` holds the axes that `--bench-profile full` replaces, and
+    `for_estimators` further values that language models do not get.
     An option that would replace an axis named in `fixed` leaves the study out.
 
     >>> @grid(dataset=["compas", "vote"], shots=[0, 4], rows=256, full={"shots": [0, 4, 16, 64], "rows": "all"})

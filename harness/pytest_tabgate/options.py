@@ -15,17 +15,19 @@ from tabgate.data.catalog import DATASETS
 from tabgate.data.own import declare_paths
 from tabgate.errors import TabgateError, UsageError
 from tabgate.migration.config import Config, read_config
-from tabgate.models.specs import DEFAULT_MODELS, ModelSpec, resolve_model, resolve_models
+from tabgate.models.specs import DEFAULT_MODELS, ModelSpec, resolve_model, resolve_models, ungrouped
 from tabgate.project import GOLDEN_FOLDER, REPORTS_FOLDER, open_project
 from tabgate.settings import Settings
 from tabgate.shifts.columns import check_columns
 
 AXIS_OPTIONS = {
-    "dataset": ("--bench-dataset", "catalog names, files, folders, openml:ID or openml-task:ID"),
+    "dataset": ("--bench-dataset", "catalog names, files, folders, openml:ID, openml-task:ID or uci:ID"),
     "serializer": ("--bench-serializer", "serializers"),
     "shots": ("--bench-shots", "numbers of examples"),
     "seed": ("--bench-seeds", "seeds"),
     "shift": ("--bench-shift", "shifts"),
+    "fold": ("--bench-folds", "folds, from 0"),
+    "protocol": ("--bench-protocol", "protocols: row for one row in a prompt, table for all of them"),
 }
 FILE_OPTIONS = {
     "target": ("COLUMN", "The column to predict in your file. Default: label or target."),
@@ -129,7 +131,8 @@ def _read(config: pytest.Config) -> Options:
         ),
         axes.get("shift", ()),
     )
-    models = given.bench_models or (migrated.models if migrated else DEFAULT_MODELS)
+    written = ungrouped(given.bench_models or ())
+    models = written or (migrated.models if migrated else DEFAULT_MODELS)
 
     def folder(written: str | None, default: str) -> Path:
         path = here / Path(written).expanduser() if written else settings.root / default
@@ -140,7 +143,7 @@ def _read(config: pytest.Config) -> Options:
     return Options(
         settings=settings,
         models=resolve_models(models),
-        written={resolve_model(text).name: text for text in given.bench_models or ()},
+        written={resolve_model(text).name: text for text in written},
         axes=axes,
         profile=given.bench_profile or "quick",
         golden_dir=folder(given.bench_golden, GOLDEN_FOLDER),
@@ -163,7 +166,11 @@ def _axes(config: pytest.Config) -> dict[str, list[Any]]:
         if not equals:
             raise UsageError(f"--bench-declare takes FIELD=VALUE, such as sheet=2026, not {name!r}")
         fields[name.strip()] = text
-    fields |= {name: _listed([fields[name]]) for name in ("drop", "categorical", "missing", "leaks") if name in fields}
+    fields |= {
+        name: _listed([fields[name]])
+        for name in ("drop", "categorical", "missing", "leaks", "subgroups")
+        if name in fields
+    }
     datasets = declare_paths(filter(str.strip, given.bench_dataset or ()), config.invocation_params.dir, fields)
     for axis, (option, _) in AXIS_OPTIONS.items():
         if (lists := getattr(given, f"bench_{axis}")) is not None:

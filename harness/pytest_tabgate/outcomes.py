@@ -49,7 +49,7 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
     if outcome.result:
         pooled, parts = share_of(outcome.verdicts)
         summary = outcome.result.summary() | _judged(item, case, outcome.verdicts, report) | pooled
-        arrays = base64.b64encode(pack_arrays(outcome.result.arrays() | parts)).decode()
+        arrays = base64.b64encode(pack_arrays(outcome.result.stored_arrays() | parts)).decode()
     elif outcome.gap:
         summary, arrays = {"case": case.columns(), "reason": outcome.gap, "failed": report.failed}, None
     else:

@@ -119,7 +119,7 @@ class Recorder:
             run.errors.append(str(error))
         if run.summaries and not self._options.update and not self._options.golden_dir.is_dir():
             run.missing_folder = self._options.golden_dir if session.config.option.bench_golden else None
-        if run.gaps and not run.summaries:
+        if (run.gaps or run.summaries) and all(each["unanswered"] for each in run.summaries) and not self._only_report:
             run.errors.append("no case could be evaluated")
         if (run.summaries or run.gaps) and not self._only_report:
             self._publish(session)

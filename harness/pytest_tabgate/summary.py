@@ -26,7 +26,9 @@ from tabgate.store import Summary
 
 MOST_LINES, MOST_NOTES = 40, 10
 HEADING = {"study": "{}", "dataset": "{}", "shift": "shift {}", "rows": "{} test rows", "seeds": "{} seed(s)"}
-COLOURS = dict.fromkeys(["regressed", "invalid", "stale", "error", "failed"], "red") | {"inconclusive": "yellow"}
+COLOURS = dict.fromkeys(["regressed", "invalid", "stale", "error", "failed"], "red") | dict.fromkeys(
+    ["inconclusive", "unanswered"], "yellow"
+)
 
 
 @dataclass

@@ -56,7 +56,7 @@ def test_a_declaration_serves_its_name_and_its_path_from_any_folder(project, mon
     assert "1 case: 1 ok" in outcome.text
     assert "the positive class is churned = no" in outcome.text
     assert "looks like" not in outcome.text
-    assert project.results()[["n_test", "split"]].values.tolist() == [[20, "the declared test file"]]
+    assert project.results()[["n_test", "split_method"]].values.tolist() == [[20, "the declared test file"]]
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from tabgate.case import expand
-from tabgate.models.language import questions_for
+from tabgate.models.language import row_questions
 from tabgate.models.specs import resolve_model
 
 ROOT = Path(__file__).parents[2]
@@ -14,4 +14,4 @@ def make_case(model="logreg", study="few_shot", **axes):
 
 
 def prompts_of(evaluator, case):
-    return questions_for(evaluator.set_up(case).problems[0], case.model.language).prompts
+    return row_questions(evaluator.set_up(case).problems[0], case.model.language).prompts

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tabgate.case import AXES, DEFAULTS, MAIN_STUDY, SETTINGS, Case, expand
-from tabgate.data.catalog import DATASETS, OPENML_SOURCE
+from tabgate.data.catalog import DATASETS, REMOTE_SOURCE
 from tabgate.data.own import declare_paths
 from tabgate.errors import UsageError
 from tabgate.models.specs import resolve_model
@@ -23,7 +23,7 @@ FILE_FIELDS = ("target", "task", "positive")
 
 def declare_case(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("case", nargs="?", help="a dataset, a file, or a case's id as pytest prints it")
-    for axis in (axis for axis in AXES if axis != "search"):
+    for axis in (axis for axis in AXES if axis not in ("search", "effort")):
         default = "" if axis == "dataset" else f"default: {'all' if DEFAULTS[axis] is None else DEFAULTS[axis]}"
         parser.add_argument(f"--{axis.replace('_', '-')}", help=default)
     for name in FILE_FIELDS:
@@ -54,10 +54,10 @@ def tell(caveats: Iterable[Caveat]) -> None:
 def _from_id(text: str) -> dict[str, Any]:
     """The axes in a case's id, bare or inside a pytest node id. Anything else is taken for a dataset."""
     text = re.sub(r".*\[(.*)\]$", r"\1", text.strip())
-    if text in DATASETS or OPENML_SOURCE.fullmatch(text) or "-shots" not in text:
+    if text in DATASETS or REMOTE_SOURCE.fullmatch(text) or "-shots" not in text:
         return {"dataset": text}
     shift = rf"(?:{'|'.join(map(re.escape, SHIFTS))})(?::[^+]+?)?"
-    settings = "".join(rf"(?:-{name}:?(?P<{name}>[\w.:]+))?" for name in SETTINGS)
+    settings = "".join(rf"(?:-{name}(?::|(?=[0-9]))(?P<{name}>[\w.:]+))?" for name in SETTINGS)
     match = re.fullmatch(
         rf"(?P<dataset>.+?)(?:-(?P<serializer>{'|'.join(map(re.escape, SERIALIZERS))}))?"
         rf"-shots(?P<shots>\w+)(?:-seed(?P<seed>\d+))?-.+?-(?P<shift>{shift}(?:\+{shift})*){settings}",

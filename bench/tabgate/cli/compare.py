@@ -28,7 +28,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("a", metavar="A", help="the reference: a model in the store, or a --bench-dir")
     parser.add_argument("b", metavar="B", help="the candidate, likewise")
     parser.add_argument("--dir", "--bench-dir", type=Path, help=f"the store of two models (default: {REPORTS_FOLDER})")
-    parser.add_argument("--metric", help="default: roc_auc, or rmse for a regression")
+    parser.add_argument("--metric", help="default: each case's main one")
     parser.add_argument(
         "--strict", action="store_true", help="also fail on an unmatched case, or a drop over the ceiling"
     )

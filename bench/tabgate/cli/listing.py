@@ -6,7 +6,7 @@ import inspect
 from tabulate import tabulate
 
 from tabgate.data.catalog import DATASETS
-from tabgate.models.specs import MODELS
+from tabgate.models.specs import GROUPS, MODELS
 from tabgate.prompts.serializers import SERIALIZERS
 from tabgate.settings import Settings
 from tabgate.shifts import SHIFTS
@@ -31,7 +31,7 @@ def _datasets() -> list[list[str]]:
 
 def _models() -> list[list[str]]:
     lines = [[name, entry if isinstance(entry, str) else "an estimator"] for name, entry in MODELS.entries.items()]
-    return [["model", "stands for"], *lines]
+    return [["model", "stands for"], *lines, *([name, ", ".join(members)] for name, members in GROUPS.items())]
 
 
 def _serializers() -> list[list[str]]:

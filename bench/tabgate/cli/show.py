@@ -13,7 +13,7 @@ from tabgate.settings import Settings
 def declare(parser: argparse.ArgumentParser) -> None:
     declare_case(parser)
     parser.add_argument("--model", help="show the prompt inside this model's chat template")
-    parser.add_argument("--row", type=int, default=0, help="which test row, from 0")
+    parser.add_argument("--row", type=int, default=0, help="which test row, or which prompt of a whole table, from 0")
 
 
 def run(options: argparse.Namespace, settings: Settings) -> None:
@@ -22,7 +22,9 @@ def run(options: argparse.Namespace, settings: Settings) -> None:
     assert regime
     with closing(Evaluator(settings)) as evaluator:
         setup = evaluator.set_up(case)
-        prompts = [prompt for problem in setup.problems for prompt in questions_for(problem, regime).prompts]
+        prompts = [
+            prompt for problem in setup.problems for asked in questions_for(problem, regime) for prompt in asked.prompts
+        ]
         if not 0 <= options.row < len(prompts):
             raise UsageError(f"--row must be from 0 to {len(prompts) - 1}")
         tell(setup.caveats)

@@ -8,8 +8,10 @@ from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
+from tabgate.data.generators import PLANES, POINTS, WIDE, WIDE_SHAPE
 from tabgate.data.networks import COPIES, LEVELS, ROWS
 from tabgate.data.recipes import Recipe
 from tabgate.dates import FirstDay
@@ -21,11 +23,23 @@ Spellings = Annotated[
     tuple[str, ...], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 ]
 
-OPENML_SOURCE = re.compile(r"(openml|openml-task):([1-9]\d*)")
+Subgroups = Annotated[
+    dict[str, dict[str, str]],
+    BeforeValidator(
+        lambda value: value if isinstance(value, dict) else {name: {} for name in np.atleast_1d(value).tolist()}
+    ),
+]
+
+REMOTE_SOURCE = re.compile(r"(openml|openml-task|uci):([1-9]\d*)")
+GENERATED_SOURCE = re.compile(f"generated:({'|'.join([*WIDE, *PLANES])})")
 BUNDLED_SOURCE = re.compile(r"sklearn:(breast_cancer|diabetes|digits|iris|wine)")
 NETWORK_SOURCE = re.compile(r"mlp:([1-7]):([1-9]\d{0,5})")
 DEFAULT_TARGETS = ("label", "target")
 RECIPES = "recipes"
+# Suites that cut across the declarations: the paper's 11 retained tables, and all of its 19.
+RETAINED = [*"ionosphere australian sonar parkinsons vertebral glass ecoli dermatology balance_scale".split(), *WIDE]  # noqa: SIM905
+DISCARDED = ["breast_cancer", "iris", "wine", "banknote", "heart_disease", "haberman", "blood", "tic_tac_toe"]
+MIXED_SUITES = {"retained": RETAINED, "why_llms_fail": RETAINED + DISCARDED}
 
 
 class Class(Declaration):
@@ -68,6 +82,7 @@ class Dataset(Declaration):
     drop: Spellings = ()
     missing: Spellings = ()
     leaks: Spellings = ()
+    subgroups: Subgroups = Field(default_factory=dict)
     units: dict[str, Unit] = Field(default_factory=dict)
     shape: tuple[int, int] | None = None
     published: FirstDay | None = None
@@ -80,7 +95,7 @@ class Dataset(Declaration):
     @classmethod
     def _implied(cls, given: dict[str, Any]) -> dict[str, Any]:
         implied: dict[str, Any] = (
-            {} if OPENML_SOURCE.fullmatch(str(given.get("source"))) else {"target": DEFAULT_TARGETS}
+            {} if REMOTE_SOURCE.fullmatch(str(given.get("source"))) else {"target": DEFAULT_TARGETS}
         )
         if isinstance(given.get("positive"), bool):
             given = given | {"positive": str(given["positive"])}
@@ -103,9 +118,11 @@ class Dataset(Declaration):
     def _consistent(self) -> Self:
         if self.source.startswith(("https://", "http://")) != bool(self.sha256):
             raise ValueError("an address as the source and a sha256 go together")
-        kinds = (OPENML_SOURCE, BUNDLED_SOURCE, NETWORK_SOURCE)
+        kinds = (REMOTE_SOURCE, BUNDLED_SOURCE, NETWORK_SOURCE, GENERATED_SOURCE)
         if self.source and not self.sha256 and not any(kind.fullmatch(self.source) for kind in kinds):
-            raise ValueError(f"source {self.source!r} is no address, openml:ID or openml-task:ID; is it a `file`?")
+            raise ValueError(
+                f"source {self.source!r} is no address, openml:ID, openml-task:ID or uci:ID; is it a `file`?"
+            )
         if sum(map(bool, (self.source, self.file, self.recipe))) > 1:
             raise ValueError("give only one of source, file and recipe")
         if self.test_file and (self.source or self.recipe):
@@ -124,7 +141,8 @@ class Dataset(Declaration):
         if leaked := set(self.target) & set(self.features):
             raise ValueError(f"the target {leaked.pop()!r} cannot be a feature")
         if self.features and (
-            strangers := {*self.categorical, *self.rename, *self.leaks, *self.units} - set(self.features)
+            strangers := {*self.categorical, *self.rename, *self.leaks, *self.units, *self.subgroups}
+            - set(self.features)
         ):
             raise ValueError(f"{sorted(strangers)[0]!r} is not among the features")
         return self
@@ -142,15 +160,15 @@ def register_dataset(name: str, /, **fields: Any) -> None:
 
 
 def find_dataset(name: str) -> Dataset:
-    """The catalog entry of that name, or a bare one for `openml:ID` and `openml-task:ID`."""
-    if OPENML_SOURCE.fullmatch(name.lower()):
+    """The catalog entry of that name, or a bare one for `openml:ID`, `openml-task:ID` and `uci:ID`."""
+    if REMOTE_SOURCE.fullmatch(name.lower()):
         return Dataset(name=name.lower(), source=name.lower())
     return DATASETS[name]
 
 
 def suite(name: str) -> list[str]:
     """The names of the datasets in a suite, such as `llmtabbench`."""
-    return [dataset for dataset in DATASETS if DATASETS[dataset].suite == name]
+    return list(MIXED_SUITES.get(name) or (dataset for dataset in DATASETS if DATASETS[dataset].suite == name))
 
 
 def _register_shipped() -> None:
@@ -166,6 +184,17 @@ def _register_shipped() -> None:
             classes=[{"values": label, "meaning": f"a {size} output"} for label, size in enumerate(["low", "high"])],
             shape=(ROWS, LEVELS[level - 1][1]),
             task="Each row holds the inputs of an unknown function. Predict whether its output is above the median.",
+        )
+    for name, count in (dict.fromkeys(WIDE, 2) | {name: count for name, (_, count) in PLANES.items()}).items():
+        register_dataset(
+            name,
+            source=f"generated:{name}",
+            suite="wide" if name in WIDE else "planes",
+            target="label",
+            classes=[{"values": label, "meaning": f"class {label}"} for label in range(count)],
+            shape=WIDE_SHAPE if name in WIDE else (POINTS, 2),
+            task="Each row holds the coordinates of a point. Predict its class.",
+            credit="after Marta Garnelo and Wojciech M. Czarnecki (2026)",
         )
 
 

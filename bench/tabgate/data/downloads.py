@@ -1,4 +1,4 @@
-"""Tables from OpenML, fetched through its own client and kept for later runs."""
+"""Tables from OpenML and UCI, fetched through their own clients and kept for later runs."""
 
 import json
 import logging
@@ -19,12 +19,12 @@ ATTEMPTS = 2
 
 @dataclass
 class Downloads:
-    """OpenML tables by source. A failed download is tried once by all the processes that share `run_id`."""
+    """Tables by source. A failed download is tried once by all the processes that share `run_id`."""
 
     cache_dir: Path
     offline: bool
     run_id: str
-    _no_connection: str = field(default="", init=False)
+    _unreachable: set[str] = field(default_factory=set, init=False)
 
     def get(self, source: str) -> RawTable:
         stem = self.cache_dir / FOLDER / source.replace(":", "-")
@@ -41,21 +41,31 @@ class Downloads:
     def _download_once(self, source: str, failure: Path) -> RawTable:
         if failure.exists() and (last := json.loads(failure.read_bytes()))["run"] == self.run_id:
             raise DataUnavailable(last["reason"])
-        if self._no_connection:
-            raise DataUnavailable(self._no_connection)
+        service, download = ("UCI", _from_uci) if source.startswith("uci:") else ("OpenML", _from_openml)
+        reason = f"{service} cannot be reached"
+        if service in self._unreachable:
+            raise DataUnavailable(reason)
         import requests
 
         try:
-            return _download(source)
-        except requests.ConnectionError:
-            reason = self._no_connection = "OpenML cannot be reached"
-        except Exception as error:  # The client lets its parsers' and transports' own errors through.
-            reason = f"OpenML did not deliver {source} ({first_line(error)})"
+            return download(source)
+        except (requests.ConnectionError, ConnectionError):
+            self._unreachable.add(service)
+        except Exception as error:  # The clients let their parsers' and transports' own errors through.
+            reason = f"{service} did not deliver {source} ({first_line(error)})"
         write_atomically(failure, json.dumps({"run": self.run_id, "reason": reason}).encode())
         raise DataUnavailable(reason)
 
 
-def _download(source: str) -> RawTable:
+def _from_uci(source: str) -> RawTable:
+    from ucimlrepo import fetch_ucirepo
+
+    data = fetch_ucirepo(id=int(source.removeprefix("uci:"))).data
+    # Not `features`, which repeats one column in place of another where two share a name.
+    return RawTable(data.original, source, None if data.targets is None else data.targets.columns[0])
+
+
+def _from_openml(source: str) -> RawTable:
     import openml
 
     logging.getLogger("openml").setLevel(logging.ERROR)

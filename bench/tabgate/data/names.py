@@ -22,7 +22,7 @@ def named_columns(dataset: Dataset, raw: RawTable) -> tuple[pd.DataFrame, str]:
     targets = dataset.target or ((raw.target,) if raw.target else ())
     if not targets:
         raise DataError("it names no target column; declare one under [tool.tabgate.datasets]")
-    mentioned = (*dataset.features, *dataset.drop, *dataset.categorical, *dataset.rename)
+    mentioned = (*dataset.features, *dataset.drop, *dataset.categorical, *dataset.rename, *dataset.subgroups)
     declared = {folded(name): name for name in (*targets, *mentioned)}
     frame = _without_index(raw.frame, set(declared))
     names = [declared.get(folded(name), tidy(name)) for name in frame.columns]

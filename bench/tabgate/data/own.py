@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from tabgate.data.catalog import DATASETS, OPENML_SOURCE, Dataset, register_dataset
+from tabgate.data.catalog import DATASETS, REMOTE_SOURCE, Dataset, register_dataset
 from tabgate.data.files import READERS
 from tabgate.errors import UsageError
 from tabgate.settings import load_settings
@@ -52,7 +52,7 @@ def _name(text: str) -> str:
 
 
 def _entries(text: str, here: Path) -> list[str | Path]:
-    if OPENML_SOURCE.fullmatch(text.lower()) or (_declared(text) and not text.lower().endswith(SUFFIXES)):
+    if REMOTE_SOURCE.fullmatch(text.lower()) or (_declared(text) and not text.lower().endswith(SUFFIXES)):
         return [text]
     path = (here / Path(text).expanduser()).resolve()
     # Unlike those of Path, these two take a list of names that is too long for a path.

@@ -36,9 +36,18 @@ def canonical_order(order: str) -> str:
 
 
 def draw_shots(
-    train: Rows, description: Description, shots: Shots, seed: int, ratio: str = BALANCED, order: str = "default"
+    train: Rows,
+    description: Description,
+    shots: Shots,
+    seed: int,
+    ratio: str = BALANCED,
+    order: str = "default",
+    unseen: int | None = None,
 ) -> tuple[Rows, str]:
-    """The examples, and why there are fewer than `shots` of them (empty when there are not)."""
+    """The examples, and why there are fewer than `shots` of them (empty when there are not).
+
+    An `unseen` class leaves its share to the others.
+    """
     if ratio != BALANCED and description.task != "binary":
         raise CannotRun(f"the class ratio {ratio} needs a binary target, and this one is {description.task}")
     if shots == "all":
@@ -47,7 +56,9 @@ def draw_shots(
         pools, quotas = [np.arange(len(train))], [shots]
     else:
         pools = [np.flatnonzero(train.target == label) for label in range(len(description.classes))]
-        quotas = _quotas(shots, len(pools), ratio)
+        quotas = _quotas(shots, len(pools) - (unseen is not None), ratio)
+        if unseen is not None:
+            quotas.insert(unseen, 0)
     drawn = [_shuffled(pool, seed)[:quota] for pool, quota in zip(pools, quotas, strict=True)]
     examples = train.take(_arranged(drawn, order, seed))
 
@@ -58,8 +69,8 @@ def draw_shots(
     ]
     if sum(quotas) < shots:
         reasons.append(f"the class ratio {ratio} rounds down")
-    if shots and (unseen := quotas.count(0)) and ratio == BALANCED:
-        reasons.append(f"{unseen} of the {len(quotas)} classes have none")
+    if shots and (left_out := quotas.count(0) - (unseen is not None)) and ratio == BALANCED:
+        reasons.append(f"{left_out} of the {len(quotas)} classes have none")
     return examples, f"{shots} shots give {len(examples)} examples: {'; '.join(reasons)}" if reasons else ""
 
 

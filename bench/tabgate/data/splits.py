@@ -17,6 +17,9 @@ from tabgate.errors import CannotRun
 
 FOLDS, REPEATS, SPLIT_SEED = 3, 10, 42
 HELD_OUT = 0.2
+CV_FOLDS, CV_REPEATS = 5, 5
+# The table's own split, five folds by five repeats, or the grid of data/grids.py.
+OWN, CV, GRID = SPLITS = ("own", "cv", "grid")
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +50,9 @@ class Split:
     removed: Mapping[str, float] = field(default_factory=dict)
 
 
-def split_method(table: Table) -> str:
+def split_method(table: Table, split: str = OWN) -> str:
+    if split != OWN:
+        return f"{CV_FOLDS} folds by {CV_REPEATS} repeats" if split == CV else "60 examples, and a grid of 20 by 20"
     if table.folds:
         return "the declared test file" if table.dataset.test_file else "the task's own folds"
     if table.dataset.split == "holdout":
@@ -57,9 +62,17 @@ def split_method(table: Table) -> str:
 
 
 @lru_cache(maxsize=32)
-def split_table(table: Table, fold: int = 0, rows: int | None = None) -> tuple[Rows, Rows]:
+def split_table(table: Table, fold: int = 0, rows: int | None = None, split: str = OWN) -> tuple[Rows, Rows]:
     """The training rows and at most `rows` test rows. No seed of a run changes them."""
-    train, test = _fold(table, fold)
+    return _taken(table, *(_cv_fold if split == CV else _fold)(table, fold), rows)
+
+
+def hold_class_out(table: Table, label: int, rows: int | None) -> tuple[Rows, Rows]:
+    """The rows of every other class, and at most `rows` of this one."""
+    return _taken(table, np.flatnonzero(table.target != label), np.flatnonzero(table.target == label), rows)
+
+
+def _taken(table: Table, train: NDArray[np.int64], test: NDArray[np.int64], rows: int | None) -> tuple[Rows, Rows]:
     if rows is not None and rows < len(test):
         strata = np.zeros(len(test)) if table.description.task == "regression" else table.target[test]
         test = test[_stratified_subset(strata, rows)]
@@ -67,26 +80,40 @@ def split_table(table: Table, fold: int = 0, rows: int | None = None) -> tuple[R
     return whole.take(train), whole.take(test)
 
 
+def _cv_fold(table: Table, fold: int) -> Fold:
+    from sklearn.model_selection import KFold, StratifiedKFold
+
+    _check_fold(table, fold, CV_FOLDS * CV_REPEATS)
+    splitter = KFold if table.description.task == "regression" else StratifiedKFold
+    return _nth(splitter(CV_FOLDS, shuffle=True, random_state=fold // CV_FOLDS), table, fold % CV_FOLDS, CV_FOLDS)
+
+
 def _fold(table: Table, fold: int) -> Fold:
     from sklearn.model_selection import RepeatedKFold, RepeatedStratifiedKFold, train_test_split
 
-    count = len(table.folds) or FOLDS * REPEATS
-    if fold >= count:
-        raise CannotRun(f"{table.dataset.name} has folds 0 to {count - 1}, and no fold {fold}")
+    _check_fold(table, fold, len(table.folds) or FOLDS * REPEATS)
     if table.folds:
         return table.folds[fold]
     if table.dataset.split == "holdout" and len(table.target) > 1:
         train, test = train_test_split(np.arange(len(table.target)), test_size=HELD_OUT, random_state=SPLIT_SEED + fold)
         return train, test
     splitter = RepeatedKFold if table.description.task == "regression" else RepeatedStratifiedKFold
-    folds = splitter(n_splits=FOLDS, n_repeats=REPEATS, random_state=SPLIT_SEED).split(table.target, table.target)
+    return _nth(splitter(n_splits=FOLDS, n_repeats=REPEATS, random_state=SPLIT_SEED), table, fold, FOLDS)
+
+
+def _check_fold(table: Table, fold: int, count: int) -> None:
+    if fold >= count:
+        raise CannotRun(f"{table.dataset.name} has folds 0 to {count - 1}, and no fold {fold}")
+
+
+def _nth(splitter: Any, table: Table, fold: int, parts: int) -> Fold:
     try:
         with warnings.catch_warnings():
             # A class too rare for its share of the examples is reported where the shots are drawn.
             warnings.filterwarnings("ignore", "The least populated class")
-            train, test = next(itertools.islice(folds, fold, None))
+            train, test = next(itertools.islice(splitter.split(table.target, table.target), fold, None))
     except ValueError:
-        raise CannotRun(f"{table.dataset.name} has too few rows to split in {FOLDS}") from None
+        raise CannotRun(f"{table.dataset.name} has too few rows to split in {parts}") from None
     return train, test
 
 

@@ -29,6 +29,8 @@ from tabgate.data.targets import (
 from tabgate.errors import DataError
 from tabgate.storage import short_digest
 
+MOST_GROUPS = 20
+
 
 @dataclass(frozen=True)
 class Description:
@@ -57,6 +59,7 @@ class Table:
     origin: str
     folds: tuple[Fold, ...] = ()
     notes: Mapping[str, str] = field(default_factory=dict)
+    subgroups: Mapping[str, NDArray[np.str_]] = field(default_factory=dict)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -86,6 +89,7 @@ def build_table(dataset: Dataset, raw: RawTable) -> Table:
     try:
         features, labels, classes, target, notes = _read(dataset, raw)
         _check_shape(dataset, features, labels)
+        groups = {dataset.rename.get(name, name): _groups(features, name, of) for name, of in dataset.subgroups.items()}
         if dataset.test_file and classes:
             _check_test_classes(labels[raw.folds[0][0]], labels[raw.folds[0][1]], classes)
     except DataError as error:
@@ -101,7 +105,9 @@ def build_table(dataset: Dataset, raw: RawTable) -> Table:
         rule=raw.rule or dataset.rule,
         units={dataset.rename.get(name, name): unit for name, unit in dataset.units.items()},
     )
-    return Table(dataset, description, features.rename(columns=dataset.rename), labels, raw.origin, raw.folds, notes)
+    return Table(
+        dataset, description, features.rename(columns=dataset.rename), labels, raw.origin, raw.folds, notes, groups
+    )
 
 
 def _read(dataset: Dataset, raw: RawTable) -> tuple[pd.DataFrame, NDArray[Any], tuple[Class, ...], str, dict[str, str]]:
@@ -127,6 +133,15 @@ def _read(dataset: Dataset, raw: RawTable) -> tuple[pd.DataFrame, NDArray[Any], 
                 reader.notes["note answers"] = f"{name} states its rows' answers, and those clauses are left out"
             features = features.assign(**{name: story}).rename(columns={name: NARRATIVE_COLUMN})
     return features, labels, classes, target, reader.notes
+
+
+def _groups(features: pd.DataFrame, name: str, meanings: Mapping[str, str]) -> NDArray[np.str_]:
+    if name not in features:
+        raise DataError(f"subgroups names {name!r}, and the features are {few(list(features.columns))}")
+    values = texts(features[name]).fillna("missing")
+    if (count := values.nunique()) > MOST_GROUPS:
+        raise DataError(f"{name} has {count:,} values, and subgroups take a column with at most {MOST_GROUPS}")
+    return values.replace(dict(meanings)).str.slice(0, 60).to_numpy(dtype=str)
 
 
 def _check_shape(dataset: Dataset, features: pd.DataFrame, labels: NDArray[Any]) -> None:

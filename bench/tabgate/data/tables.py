@@ -1,11 +1,12 @@
-"""Find each table once per run: in a file, in scikit-learn, from a generator, or on OpenML."""
+"""Find each table once per run: in a file, in scikit-learn, from a generator, on OpenML or at UCI."""
 
 import uuid
 from functools import lru_cache
 
-from tabgate.data.catalog import BUNDLED_SOURCE, Dataset, find_dataset
+from tabgate.data.catalog import BUNDLED_SOURCE, GENERATED_SOURCE, Dataset, find_dataset
 from tabgate.data.downloads import Downloads
 from tabgate.data.files import find_file, read_file, with_test_file
+from tabgate.data.generators import generated_table
 from tabgate.data.networks import network_table
 from tabgate.data.pinned import fetch_pinned
 from tabgate.data.raw import RawTable
@@ -39,6 +40,8 @@ class Tables:
         # A bundled table is always at hand, so a stranger's iris.csv in a data folder never stands in for it.
         if bundled := BUNDLED_SOURCE.fullmatch(dataset.source):
             return _bundled(bundled[1])
+        if generated := GENERATED_SOURCE.fullmatch(dataset.source):
+            return RawTable(generated_table(generated[1]), "its generator")
         if dataset.network:
             features, labels, rule = network_table(*dataset.network)
             return RawTable(features.assign(label=labels), "a random network", rule=rule)

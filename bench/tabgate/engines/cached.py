@@ -10,7 +10,7 @@ from typing import Any
 from pydantic_core import from_json, to_json
 
 from tabgate.engines.cache import CallCache
-from tabgate.engines.calls import Engine, Generation, Prompt, Reply, Spot
+from tabgate.engines.calls import Engine, Generation, Prompt, Reply, Spot, check_fits
 from tabgate.storage import digest
 
 Progress = Callable[[int, int], None]
@@ -25,9 +25,12 @@ def no_progress(done: int, total: int) -> None:
 
 @dataclass(frozen=True)
 class CachedEngine:
+    """`max_model_len` holds for replies from the cache too, which have not passed the engine's own check."""
+
     engine: Engine
     cache: CallCache
     remote: bool = False
+    max_model_len: int | None = None
 
     def score(self, prompts: Sequence[Prompt], labels: Sequence[str], progress: Progress = no_progress) -> list[Reply]:
         """The log-probability of each label as the start of the reply to each prompt."""
@@ -43,7 +46,7 @@ class CachedEngine:
         if generation and not generation.temperature:
             generation = replace(generation, seed=0, temperature=0.0)
         common = digest([self.engine.identity, list(labels), generation and vars(generation)])
-        return [digest(f"{common}{len(prompt.system)}:{prompt.system}{prompt.user}".encode()) for prompt in prompts]
+        return [common[:32] + prompt.digest[:16].hex() for prompt in prompts]
 
     def stored(self, keys: Sequence[str]) -> dict[str, Reply]:
         return {key: _decode(reply) for key, reply in self.cache.get(keys, self.remote).items()}
@@ -71,6 +74,8 @@ class CachedEngine:
                         file=sys.stderr,
                     )
                 time.sleep(SECONDS_BETWEEN_LOOKS)
+        if self.max_model_len and replies:
+            check_fits(max(reply.prompt_tokens for reply in replies.values()), generation, self.max_model_len)
         return [replies[key] for key in keys]
 
     def _ask(

@@ -1,9 +1,12 @@
 """What is asked of an engine, and what it answers."""
 
+import hashlib
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
+from tabgate.errors import PromptTooLong
 from tabgate.storage import digest
 
 
@@ -11,6 +14,10 @@ from tabgate.storage import digest
 class Prompt:
     system: str
     user: str
+
+    @cached_property
+    def digest(self) -> bytes:
+        return hashlib.sha256(f"{len(self.system)}:{self.system}{self.user}".encode()).digest()
 
     @property
     def messages(self) -> list[dict[str, str]]:
@@ -23,16 +30,32 @@ class Prompt:
 
 @dataclass(frozen=True)
 class Generation:
-    """How a reply is written. The seed matters only above temperature 0."""
+    """How a reply is written. The seed matters only above temperature 0.
+
+    With `least_tokens`, local weights get as much of `max_tokens` as their context leaves, if that is no less.
+    """
 
     max_tokens: int = 32
     temperature: float = 0.0
     thinking: bool = False
     seed: int = 0
+    least_tokens: int = 0
+
+    @property
+    def needed(self) -> int:
+        """The tokens that have to fit beside the prompt."""
+        return min(self.least_tokens or self.max_tokens, self.max_tokens)
 
     def seed_for(self, prompt: Prompt) -> int:
         """One of its own for each prompt, so that a reply does not depend on the others in its batch."""
         return int(digest([self.seed, prompt.system, prompt.user])[:7], 16)
+
+
+def check_fits(prompt_tokens: int, generation: Generation | None, limit: int | None) -> None:
+    """A score needs room for one token."""
+    for_reply = generation.needed if generation else 0
+    if limit and (needed := prompt_tokens + (for_reply or 1)) > limit:
+        raise PromptTooLong(needed, limit, for_reply)
 
 
 class Spot(NamedTuple):

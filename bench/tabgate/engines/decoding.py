@@ -32,7 +32,7 @@ def write(network: Network, drafts: Sequence[Draft], generation: Generation) -> 
         return
     shared = min(common_length(drafts[0].ids, draft.ids) for draft in drafts)
     most_rows, most_slots = CPU_BATCH if network.device.type == "cpu" else ACCELERATOR_BATCH
-    longest = max(len(draft.ids) for draft in drafts) - shared + generation.max_tokens
+    longest = max(len(draft.ids) + draft.max_tokens for draft in drafts) - shared
     size = min(len(drafts), most_rows, max(1, most_slots // longest))
     batch = Batch(network, shared, size * longest)
     for pack, slots, logits in network.prefill([draft.ids for draft in drafts]):

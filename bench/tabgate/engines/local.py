@@ -1,17 +1,18 @@
 """What every engine for local weights needs before it loads them: the files, the tokenizer and the context limit."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
 from tabgate.engines.cache import CallCache
-from tabgate.engines.calls import Generation, Price, Prompt
+from tabgate.engines.calls import Generation, Price, Prompt, check_fits
 from tabgate.engines.chat import ChatEncoder
 from tabgate.engines.checkpoints import Checkpoint, installed_version, open_checkpoint
 from tabgate.engines.drafts import Draft, Vocabulary, label_spellings
 from tabgate.engines.labels import Join, join_labels
-from tabgate.errors import ModelUnavailable, PromptTooLong, first_line
+from tabgate.errors import ModelUnavailable, first_line
 
 # Part of each cache key. Raise it with any change to how prompts are encoded or labels are scored.
 METHOD = "1"
@@ -70,19 +71,20 @@ class LocalModel:
 
     def join(self, prompts: Sequence[Prompt], labels: Sequence[str]) -> list[Join]:
         joins = join_labels(self.encoder(), prompts, labels)
-        self._check_fits(max(join.length for join in joins))
+        check_fits(max(join.length for join in joins) - 1, None, self.context_limit)
         return joins
 
     def drafts(self, prompts: Sequence[Prompt], labels: Sequence[str], generation: Generation) -> list[Draft]:
         encoder, names = self.encoder(generation.thinking), tuple(labels)
         encoded = encoder.encode(prompts)
-        self._check_fits(max(map(len, encoded)) + generation.max_tokens, generation.max_tokens)
+        check_fits(max(map(len, encoded)), generation, self.context_limit)
         if names not in self._spellings:
             self._spellings[names] = label_spellings(self.tokenizer, labels)
         vocabulary = Vocabulary(self.tokenizer, self.stop_tokens, self._spellings[names])
         opening = "<think>" if encoder.text(prompts[0]).rstrip().endswith("<think>") else ""
+        limit = self.context_limit or sys.maxsize
         return [
-            Draft(vocabulary, ids, generation.seed_for(prompt), generation.max_tokens, opening)
+            Draft(vocabulary, ids, generation.seed_for(prompt), min(generation.max_tokens, limit - len(ids)), opening)
             for prompt, ids in zip(prompts, encoded, strict=True)
         ]
 
@@ -106,10 +108,6 @@ class LocalModel:
                 transformers.logging.set_tqdm_hook(hook)
         except Exception as error:  # Each file format and backend raises errors of its own.
             raise ModelUnavailable(f"cannot load {self.source}: {first_line(error)}") from None
-
-    def _check_fits(self, tokens: int, for_reply: int = 0) -> None:
-        if self.context_limit and tokens > self.context_limit:
-            raise PromptTooLong(tokens, self.context_limit, for_reply)
 
 
 class LocalEngine:

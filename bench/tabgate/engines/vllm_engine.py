@@ -70,12 +70,15 @@ class VllmEngine(LocalEngine):
     def generate(self, prompts: Sequence[Prompt], labels: Sequence[str], generation: Generation) -> Replies:
         drafts = self.model.drafts(prompts, labels, generation)
         vocabulary = drafts[0].vocabulary
-        settings: dict[str, Any] = {"max_tokens": generation.max_tokens, "temperature": generation.temperature}
+        settings: dict[str, Any] = {"temperature": generation.temperature}
         settings |= {"stop_token_ids": sorted(vocabulary.stops), **_watching(vocabulary.watched)}
         self._load()
 
         def replies() -> Replies:
-            for number, output in self._run([(draft.ids, settings | {"seed": draft.seed}) for draft in drafts]):
+            requests = [
+                (draft.ids, settings | {"seed": draft.seed, "max_tokens": draft.max_tokens}) for draft in drafts
+            ]
+            for number, output in self._run(requests):
                 for step, token in enumerate(output.token_ids):
                     drafts[number].add(
                         token, {each: output.logprobs[step][each].logprob for each in vocabulary.watched}

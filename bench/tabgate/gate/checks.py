@@ -12,7 +12,7 @@ from tabgate.errors import UsageError, first_line
 from tabgate.registry import unknown
 from tabgate.result import Result
 from tabgate.settings import Thresholds, declare
-from tabgate.stats.metrics import METRICS, Metric, main_metric, metric_for
+from tabgate.stats.metrics import METRICS, Metric, metric_for
 
 Where = Mapping[str, Any] | str
 
@@ -34,7 +34,7 @@ def make_check(
     """`own` holds the thresholds that replace the project's, where they are not None."""
     if not isinstance(result, Result) or not isinstance(metric, str | None):
         raise UsageError('golden.check takes the result and one metric, as in golden.check(result, "roc_auc")')
-    name, floor = METRICS.canonical(metric or main_metric(result.task)), limits.floor
+    name, floor = METRICS.canonical(metric or result.main_metric), limits.floor
     pooled = not where and limits.tolerance is None
     if not (rule := metric_for(name, result.task)) or name not in result.metrics:
         raise UsageError(result.lacks(name))

@@ -9,12 +9,12 @@ from tabgate.case import AXES
 Summary = Mapping[str, Any]
 
 # An estimator has no text, so its one case stands beside each of a language model's. Likewise for the search.
-TEXT_AXES = ("serializer", "task_text")
+TEXT_AXES = ("serializer", "task_text", "protocol", "prompts", "orders")
 
 
 def match(old: Sequence[Summary], new: Sequence[Summary], by_name: bool) -> list[tuple[Any, Any]]:
     """Pairs of cases with the same study and axes, and with `by_name` the same name of their model."""
-    names = ["study", *(axis for axis in AXES if axis not in (*TEXT_AXES, "search")), *["model"] * by_name]
+    names = ["study", *(axis for axis in AXES if axis not in (*TEXT_AXES, "search", "effort")), *["model"] * by_name]
     alike: dict[tuple[Any, ...], list[Summary]] = defaultdict(list)
     for summary in old:
         alike[tuple(summary["case"][name] for name in names)].append(summary)

@@ -64,6 +64,10 @@ class Golden:
         return {name: getattr(self, name) for name in names}
 
     @property
+    def unanswered(self) -> bool:
+        return bool(np.isnan(self.arrays["prediction"]).all())
+
+    @property
     def constant(self) -> bool:
         values = self.arrays.get("score", self.arrays["prediction"])
         values = values[np.isfinite(values).reshape(len(values), -1).all(axis=1)]

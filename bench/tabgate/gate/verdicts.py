@@ -16,9 +16,10 @@ from tabgate.stats.sample import Sample
 
 # From the gravest down. The gate gives all but `error`, `failed`, `outdated` and `unchecked`.
 VERDICTS = (
-    *("regressed", "invalid", "stale", "error", "failed", "outdated", "inconclusive"),
+    *("regressed", "invalid", "stale", "error", "failed", "outdated", "inconclusive", "unanswered"),
     *("new", "updated", "improved", "ok", "unchecked"),
 )
+NOT_STORED = "An update does not store this. If it is intended, delete that golden first."
 
 
 @dataclass(frozen=True)
@@ -67,11 +68,20 @@ def judge(result: Result, golden: Golden | None, check: Check, rules: Rules) -> 
         changes = explanations.changes(golden, fresh) if golden else []
         return Verdict(name, check, fails, "\n".join([f"{name}: {reason}", *changes, *filter(None, more)]))
 
-    if fault := _fault(result, new, check):
+    comparable = golden is not None and not _incomparable(golden, fresh, result, check)
+    if result.unanswered:
+        # A model that never could answer has not got worse. One that could, has.
+        if golden and comparable and not golden.unanswered:
+            return refusal("invalid", "no attempt gave a label for each row, and the golden has them", NOT_STORED)
+        if comparable and not rules.update:
+            return Verdict("unanswered", check)
+    elif fault := _fault(result, new, check):
         return refusal("invalid", fault)
-    if golden and fresh.constant and not golden.constant and not rules.rivals:
+    elif golden and comparable and golden.unanswered and not rules.update:
+        return Verdict("improved", check, notes=("its golden is a failed split, which guards nothing; update it",))
+    elif golden and fresh.constant and not golden.constant and not rules.rivals and not result.case.holds_class_out:
         reason = f"every row has the same {'prediction' if new.scores is None else 'score'}, and the golden's vary"
-        return refusal("invalid", reason, "An update does not store this. If it is intended, delete that golden first.")
+        return refusal("invalid", reason, NOT_STORED)
     reason = _incomparable(golden, fresh, result, check) if golden else ""
     if not golden or reason or not (comparison := compare(golden.sample(result), new, check)):
         if rules.update:
@@ -158,6 +168,7 @@ def _other_losses(fresh: Golden, golden: Golden, check: Check) -> tuple[str, ...
         f"{name} fell from {old:.3f} to {new:.3f}, and is not gated"
         for name in ("roc_auc", "f1", "accuracy", "label_mass")
         if name not in (check.name, *golden.checks)
+        and "unseen_recall" not in fresh.metrics
         and (old := golden.metrics.get(name))
         and (new := fresh.metrics.get(name)) is not None
         and old - new > check.limits.ceiling

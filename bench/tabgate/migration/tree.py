@@ -14,7 +14,7 @@ import pandas as pd
 from scipy.special import expit
 
 from tabgate.case import DEFAULTS, MAIN_STUDY, SETTINGS, Case
-from tabgate.data.catalog import DATASETS, OPENML_SOURCE
+from tabgate.data.catalog import DATASETS
 from tabgate.models.specs import ModelSpec
 from tabgate.result import RANKS_ONLY
 from tabgate.storage import short_digest, write_atomically
@@ -129,7 +129,9 @@ def _place(case: Summary, layout: Layout) -> Place:
 
 def _kind(dataset: str) -> str:
     return (
-        "openml" if OPENML_SOURCE.fullmatch(DATASETS[dataset].source if dataset in DATASETS else dataset) else "custom"
+        "openml"
+        if (DATASETS[dataset].source if dataset in DATASETS else dataset).startswith(("openml:", "openml-task:"))
+        else "custom"
     )
 
 

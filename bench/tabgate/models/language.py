@@ -1,20 +1,21 @@
-"""Predictions from a language model that is asked about one row at a time."""
+"""Predictions from a language model. This module asks about one row at a time."""
 
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tabgate.engines.cached import CachedEngine, Progress
-from tabgate.engines.calls import Generation, Prompt, Reply
-from tabgate.errors import PromptTooLong
+from tabgate.engines.calls import Generation, Reply
 from tabgate.models.options import Regime
 from tabgate.models.predictions import Predictions, Problem, log_odds
+from tabgate.models.questions import Questions, reply_provenance, reply_usage
 from tabgate.models.reply_warnings import reply_warnings
+from tabgate.models.whole_table import predict_whole_table, table_questions, with_rule
 from tabgate.prompts.answers import read_answer, read_number
 from tabgate.prompts.layout import class_labels, row_prompts, wording
 from tabgate.storage import short_digest
@@ -22,16 +23,13 @@ from tabgate.storage import short_digest
 KEPT_OF_A_REPLY = 200
 
 
-@dataclass(frozen=True)
-class Questions:
-    """What an engine is asked for one problem. With no `labels`, it is asked for no log-probabilities."""
-
-    prompts: list[Prompt]
-    labels: tuple[str, ...]
-    generation: Generation | None
+def questions_for(problem: Problem, regime: Regime) -> list[Questions]:
+    """All that a problem asks, if the first attempts can be read."""
+    rows = [row_questions(problem, regime)] if problem.asking.protocol == "row" else []
+    return [*rows, table_questions(problem, regime)] if not rows or problem.asking.for_rule else rows
 
 
-def questions_for(problem: Problem, regime: Regime) -> Questions:
+def row_questions(problem: Problem, regime: Regime) -> Questions:
     assert problem.serializer is not None
     regime, labels, schema = _for_task(regime, problem), class_labels(problem.description), regime.json_schema
     if schema is True:
@@ -55,14 +53,16 @@ def _for_task(regime: Regime, problem: Problem) -> Regime:
 def predict_with_language_model(
     engine: CachedEngine, problem: Problem, regime: Regime, progress: Progress
 ) -> Predictions:
+    if problem.asking.protocol == "table":
+        return predict_whole_table(engine, problem, regime, progress)
+    predictions = _predict_rows(engine, problem, regime, progress)
+    return with_rule(predictions, engine, problem, regime, progress) if problem.asking.for_rule else predictions
+
+
+def _predict_rows(engine: CachedEngine, problem: Problem, regime: Regime, progress: Progress) -> Predictions:
     regime, labels = _for_task(regime, problem), class_labels(problem.description)
-    asked = questions_for(problem, regime)
+    asked = row_questions(problem, regime)
     replies = engine.answer(asked.prompts, asked.labels, asked.generation, progress)
-    # Replies from the cache have not passed the engine's own check.
-    for_reply = asked.generation.max_tokens if asked.generation else 0
-    needed = max(reply.prompt_tokens for reply in replies) + (for_reply or 1)
-    if not engine.remote and regime.max_model_len and needed > regime.max_model_len:
-        raise PromptTooLong(needed, regime.max_model_len, for_reply)
     if not labels:
         answers: list[Any] = [_number(reply, regime) for reply in replies]
     elif asked.generation:
@@ -76,22 +76,27 @@ def predict_with_language_model(
     distinct = list(dict(zip(asked.prompts, replies, strict=True)).values())
     extras: dict[str, NDArray[Any]] = {}
     if regime.logprobs:
-        measured = [np.delete(row, reply.censored) for row, reply in zip(logprobs, replies, strict=True)]
-        extras["label_mass"] = np.array([np.exp(row).sum() for row in measured])
+        measured = np.exp(logprobs)
+        for row, reply in enumerate(replies):
+            if reply.censored:
+                measured[row, list(reply.censored)] = 0
+        extras["label_mass"] = measured.sum(axis=1)
     if asked.generation:
         extras["reply"] = np.array([reply.text[-KEPT_OF_A_REPLY:] for reply in replies])
         extras["truncated"] = np.array([reply.truncated for reply in replies])
     if engine.remote:
         extras["censored"] = np.array([bool(reply.censored) for reply in replies])
         extras["provider"] = np.array([reply.provider for reply in replies])
+    scores = "answers" if not regime.logprobs else "answer token" if asked.generation else "first token"
     predictions = Predictions(
         values=values,
         scores=log_odds(logprobs) if labels else None,
         extras=extras,
         seconds=sum(reply.seconds for reply in distinct),
-        usage=_usage(distinct),
+        usage=reply_usage(distinct),
         variant=short_digest(wording(problem.description, str(problem.serializer), problem.task_text)),
-        provenance=engine.engine.identity | _provenance(asked, regime, distinct),
+        provenance=engine.engine.identity | reply_provenance(asked, distinct) | {"scores": scores},
+        texts={"prompt": str(asked.prompts[0])},
     )
     return replace(predictions, warnings=reply_warnings(predictions, replies, len(distinct), regime))
 
@@ -118,21 +123,3 @@ def _at_answer(reply: Reply, labels: Sequence[str], regime: Regime) -> tuple[flo
             scored = replace(reply, logprobs=spot.logprobs, censored=spot.censored, top_token=labels[answer.label])
             return answer.label, scored
     return np.nan, reply
-
-
-def _usage(replies: Sequence[Reply]) -> dict[str, float]:
-    usage: dict[str, float] = {
-        "prompt_tokens": sum(reply.prompt_tokens for reply in replies),
-        "completion_tokens": sum(reply.completion_tokens for reply in replies),
-    }
-    costs = [reply.cost for reply in replies if reply.cost is not None]
-    return usage | ({"cost": sum(costs)} if costs else {})
-
-
-def _provenance(asked: Questions, regime: Regime, replies: Sequence[Reply]) -> dict[str, str]:
-    provenance = {"prompts": short_digest([vars(prompt) for prompt in asked.prompts])}
-    provenance["scores"] = "answers" if not regime.logprobs else "answer token" if asked.generation else "first token"
-    for name in ("provider", "fingerprint", "adapted"):
-        if seen := sorted({getattr(reply, name) for reply in replies} - {""}):
-            provenance[name] = "; ".join(seen)
-    return provenance

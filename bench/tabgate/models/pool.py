@@ -40,7 +40,9 @@ class Engines:
             if other != key:
                 cached.engine.close()
         if key not in self._engines:
-            self._engines[key] = CachedEngine(self._open(spec.location, options), self._calls)
+            self._engines[key] = CachedEngine(
+                self._open(spec.location, options), self._calls, False, options.max_model_len
+            )
         return self._engines[key]
 
     def close(self) -> None:

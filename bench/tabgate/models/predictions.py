@@ -15,6 +15,18 @@ from tabgate.data.table import Description
 Floats = NDArray[np.float64]
 
 
+@dataclass(frozen=True)
+class Asking:
+    """How a language model is asked. docs/diagnostics.md describes each field."""
+
+    protocol: str = "row"
+    prompts: int = 1
+    orders: int = 1
+    effort: str = "full"
+    by_index: bool = False
+    for_rule: bool = False
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     """Everything that a model may see. The test labels are not part of it."""
@@ -26,6 +38,7 @@ class Problem:
     serializer: str | None = None
     task_text: str = "context"
     search_steps: int = 0
+    asking: Asking = field(default_factory=Asking)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +48,7 @@ class Predictions:
     `scores` are log-odds: of class 1 for two classes, and one column of each class against the rest for more.
     `extras` holds further values for each row, such as `label_mass`, and `usage` counts tokens and dollars.
     `variant` stands for the prompt's wording or the estimator's code: results that differ in it are not averaged.
+    `texts` are for a reader: a `prompt`, and perhaps a `reply`, an `explanation` and a `rule`.
     """
 
     values: Floats
@@ -45,6 +59,7 @@ class Predictions:
     variant: str = ""
     provenance: Mapping[str, str] = field(default_factory=dict)
     warnings: Mapping[str, str] = field(default_factory=dict)
+    texts: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def valid(self) -> NDArray[np.bool_]:
@@ -84,5 +99,6 @@ def concatenate(parts: list[Predictions]) -> Predictions:
         usage={name: sum(part.usage.get(name, 0) for part in parts) for name in parts[0].usage},
         variant=parts[0].variant,
         provenance=parts[0].provenance,
+        texts=parts[0].texts,
         warnings={kind: text for part in parts for kind, text in part.warnings.items()},
     )

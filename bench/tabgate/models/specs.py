@@ -10,11 +10,13 @@ from typing import Any
 
 from tabgate.errors import UsageError, first_line
 from tabgate.models import baselines
+from tabgate.models.classical import EIGHT, one_of_eight
 from tabgate.models.options import Regime, options_class, read_options
 from tabgate.models.spec_syntax import parse_spec, write_spec
 from tabgate.registry import Registry, unknown
 
 DEFAULT_MODELS = ("logreg", "logreg-plain", "naive_argmax")
+GROUPS = {"eight-baselines": tuple(EIGHT)}
 PROVIDERS = ("hf", "openrouter", "openai", "sklearn")
 
 
@@ -66,6 +68,7 @@ for _name, _model in {
     "logreg-plain": Recipe(baselines.logreg_plain),
     "naive_argmax": Recipe(baselines.naive_argmax),
     "mlp": Recipe(baselines.mlp),
+    **{name: Recipe(partial(one_of_eight, name)) for name in EIGHT},
     **{name: Recipe(partial(baselines.trees, name), extra="trees") for name in ("xgboost", "lightgbm", "catboost")},
     **{name: Recipe(partial(_pretrained, name), extra=name) for name in ("tabpfn", "tabicl")},
     "smollm2-135m": "hf:HuggingFaceTB/SmolLM2-135M-Instruct,cutoff=2024-11",
@@ -158,6 +161,10 @@ def resolve_model(text: str) -> ModelSpec:
         except (TypeError, ValueError, AttributeError) as error:
             raise UsageError(f"the model {written.target}: {first_line(error)}") from None
     return spec
+
+
+def ungrouped(texts: Iterable[str]) -> list[str]:
+    return [member for text in texts for member in GROUPS.get(text.strip().lower(), [text])]
 
 
 def resolve_models(texts: Iterable[str]) -> list[ModelSpec]:

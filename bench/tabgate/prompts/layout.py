@@ -47,7 +47,7 @@ def row_prompts(
     if style.glossary and task_text != "plain" and (glossary := _glossary(description, shown)):
         parts.append(glossary)
     if len(examples):
-        labelled = zip(_cells(examples.features, description), examples.target.tolist(), strict=True)
+        labelled = zip(table_cells(examples.features, description), examples.target.tolist(), strict=True)
         rows = [[*cells, label_text(value)] for cells, value in labelled]
         parts.append("Examples:\n" + style.render([*shown, label], rows))
     columns = [*test.columns, label]
@@ -55,7 +55,7 @@ def row_prompts(
 
     system = SYSTEM_WITH_SCHEMA + json_schema if json_schema else SYSTEM
     prompts = []
-    for cells in _cells(test, description):
+    for cells in table_cells(test, description):
         query, slot, _ = style.render(columns, [[*cells, LABEL_SLOT]]).rpartition(LABEL_SLOT)
         if not slot:
             raise CannotRun(f"the serializer {serializer} does not write the label as it is given")
@@ -69,19 +69,23 @@ def wording(description: Description, serializer: str, task_text: str) -> list[o
     return [SYSTEM, _task(description, task_text), rendered]
 
 
-def _task(description: Description, task_text: str) -> str:
+def label_meanings(description: Description, task_text: str) -> str:
+    """The task and what each label stands for, and with `task_text=rule` the rule."""
     if task_text == "rule" and not (description.rule and description.task == "binary"):
         raise CannotRun("task_text=rule needs a table whose labels follow a stated rule, in the units that are shown")
     if description.task == "regression":
-        task = PLAIN_TASK if task_text == "plain" else description.text
+        return description.text
+    meanings = "; ".join(f"{label} means {meaning}" for label, meaning in enumerate(description.classes))
+    rule = f"\nThe label is 1 exactly when: {description.rule}" * (task_text == "rule")
+    return f"{description.text}\nThe label {meanings}.{rule}"
+
+
+def _task(description: Description, task_text: str) -> str:
+    task = PLAIN_TASK if task_text == "plain" else label_meanings(description, task_text)
+    if description.task == "regression":
         return f"{task}\nThe label is that value. Answer with one number."
-    *others, last = labels = class_labels(description)
-    instruction = f"Answer with one {'digit' if len(last) == 1 else 'number'}: {', '.join(others)} or {last}."
-    if task_text == "plain":
-        return f"{PLAIN_TASK}\n{instruction}"
-    meanings = "; ".join(f"{label} means {meaning}" for label, meaning in zip(labels, description.classes, strict=True))
-    rule = f"The label is 1 exactly when: {description.rule}\n" * (task_text == "rule")
-    return f"{description.text}\nThe label {meanings}.\n{rule}{instruction}"
+    *others, last = class_labels(description)
+    return f"{task}\nAnswer with one {'digit' if len(last) == 1 else 'number'}: {', '.join(others)} or {last}."
 
 
 def _glossary(description: Description, names: Sequence[str]) -> str:
@@ -96,7 +100,7 @@ def label_column(features: Sequence[str]) -> str:
     return name
 
 
-def _cells(frame: pd.DataFrame, description: Description) -> list[list[Cell]]:
+def table_cells(frame: pd.DataFrame, description: Description) -> list[list[Cell]]:
     spelt = description.numbers_in_words
     return [[_cell(value, spelt) for value in row] for row in frame.to_numpy(dtype=object).tolist()]
 

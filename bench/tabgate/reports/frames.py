@@ -12,8 +12,8 @@ from tabgate.store import Summary
 
 FIGURES = ("task", "n_examples", "n_test", "invalid_rate", "label_mass", "seconds", "verdict")
 OF_A_SHIFT = ("intact_accuracy", "intact_roc_auc", "intact_rmse", "importance")
-USAGE = ("prompt_tokens", "completion_tokens", "cost")
-PROVENANCE = ("data", "split", "weights", "engine", "dtype", "scores", "provider", "fingerprint", "adapted")
+USAGE = ("prompt_tokens", "completion_tokens", "cost", "requests", "unreadable")
+PROVENANCE = ("data", "weights", "engine", "dtype", "scores", "provider", "fingerprint", "adapted")
 
 
 def results_frame(summaries: Sequence[Summary]) -> pd.DataFrame:
@@ -21,8 +21,8 @@ def results_frame(summaries: Sequence[Summary]) -> pd.DataFrame:
     metrics = dict.fromkeys([*BUILT_IN, *(name for summary in summaries for name in summary["metrics"])])
     numbers = [*(f"{name}{end}" for name in metrics for end in ("", "_low", "_high")), *OF_A_SHIFT]
     axes = [name for name in summaries[0]["case"] if name != "renamed"]
-    frame = frame.reindex(columns=[*axes, *FIGURES, *numbers, *USAGE, *PROVENANCE])
-    whole = dict.fromkeys(["seed", "rows", "prompt_tokens", "completion_tokens"], "Int64")
+    frame = frame.reindex(columns=[*axes, *FIGURES, *numbers, *USAGE, "split_method", *PROVENANCE])
+    whole = dict.fromkeys(["seed", "rows", "prompt_tokens", "completion_tokens", "requests", "unreadable"], "Int64")
     return frame.astype(whole | dict.fromkeys([*numbers, "label_mass", "cost"], "float64"))
 
 
@@ -40,6 +40,7 @@ def _row(summary: Summary) -> dict[str, Any]:
     for name, (value, low, high) in summary["metrics"].items():
         row |= {name: value, f"{name}_low": low, f"{name}_high": high}
     row |= {f"intact_{name}": value for name, value in summary["intact"].items()}
+    row["split_method"] = summary["provenance"]["split"]
     row["importance"] = summary["background"]["importance"]
     row |= {name: summary["usage"].get(name) for name in USAGE}
     return dict(row | {name: summary["provenance"].get(name) for name in PROVENANCE})

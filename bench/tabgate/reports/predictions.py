@@ -19,7 +19,9 @@ CASE_COLUMNS = {
     "rows": pa.int64(),
     **dict.fromkeys(["ratio", "order", "task_text"], pa.string()),
     "fold": pa.int64(),
-    "search": pa.string(),
+    **dict.fromkeys(["search", "split", "protocol"], pa.string()),
+    **dict.fromkeys(["prompts", "orders"], pa.int64()),
+    **dict.fromkeys(["effort", "probe"], pa.string()),
 }
 ROW_COLUMNS = {
     "row": pa.int64(),

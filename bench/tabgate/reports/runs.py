@@ -9,7 +9,7 @@ from tabgate.case import DEFAULTS
 from tabgate.reports.scores import model_labels, model_of
 from tabgate.store import Summary
 
-PLAIN = ("ratio", "order", "task_text", "fold")
+PLAIN = ("ratio", "order", "task_text", "fold", "split", "protocol")
 
 
 def table_means(

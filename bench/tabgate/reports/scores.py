@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from tabgate.case import DEFAULTS, SETTINGS
 from tabgate.reports.frames import reading_order
 from tabgate.reports.notes import count_verdicts
-from tabgate.stats.metrics import main_metric
+from tabgate.result import main_metric_of
 from tabgate.storage import short_digest
 from tabgate.store import Summary
 
@@ -75,7 +75,7 @@ def _figures(group: Sequence[Summary], all_intervals: bool) -> Line:
         values, lows, highs = zip(*(summary["metrics"].get(metric, [None] * 3) for summary in group), strict=True)
         # A mean never skips a seed that has no value.
         line[title] = "n/a" if None in values else f"{statistics.fmean(values):.3f}"
-        main = metric == main_metric(group[0]["task"])
+        main = metric == main_metric_of(group[0]["case"], group[0]["task"])
         if None not in values and len(set(values)) > 1 and (main or all_intervals):
             line[title] += f" ± {statistics.stdev(values):.3f}"
         if None not in lows:

@@ -1,33 +1,37 @@
-"""`single:COLUMN` names a column, so what it stands for depends on the table."""
+"""What `single` and plain `project` stand for depends on the columns of the table."""
 
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from tabgate.data.catalog import find_dataset
 from tabgate.data.raw import few, folded
 from tabgate.data.tables import feature_names
 from tabgate.errors import UnknownColumn, UsageError
 from tabgate.registry import unknown
-from tabgate.shifts.registry import EACH, SINGLE, parse_shift, shift_name
+from tabgate.shifts.registry import EACH, PROJECT, SINGLE, Step, parse_shift, shift_name
 
 
 def shifts_for(dataset: str, shift: str) -> list[str]:
     """The shift with its columns as the table spells them: none if it lacks one, and one for each under `single`."""
     steps = parse_shift(shift)
-    if not (places := [place for place, step in enumerate(steps) if step.name == SINGLE]):
-        return [shift]
-    names, chains = feature_names(dataset), [steps]
-    for place in places:
-        (wanted,) = map(str, steps[place].arguments)
+    return [shift_name(chain) for chain in itertools.product(*(_spelt_out(dataset, step) for step in steps))]
+
+
+def _spelt_out(dataset: str, step: Step) -> list[Step]:
+    if step.name == SINGLE:
+        names, wanted = feature_names(dataset), str(step.arguments[0])
         if names is None and wanted == EACH:
             raise UsageError(f"the columns of {dataset} are not at hand; name one, as in single:COLUMN")
-        columns = [wanted] if names is None else _matching(wanted, names)
-        chains = [
-            [*chain[:place], replace(chain[place], arguments=(column,)), *chain[place + 1 :]]
-            for chain in chains
-            for column in columns
-        ]
-    return list(map(shift_name, chains))
+        return [replace(step, arguments=(name,)) for name in ([wanted] if names is None else _matching(wanted, names))]
+    if step.name == PROJECT and step.arguments == (EACH,):
+        shape = find_dataset(dataset).shape
+        if not (count := shape[1] if shape else len(feature_names(dataset) or ())):
+            raise UsageError(f"the columns of {dataset} are not at hand; name a width, as in project:4")
+        widths = sorted({count, *(2**power for power in range(count.bit_length()))})
+        return [replace(step, arguments=(width,)) for width in widths]
+    return [step]
 
 
 def check_columns(datasets: Sequence[str], shifts: Iterable[str]) -> None:

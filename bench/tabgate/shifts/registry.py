@@ -8,8 +8,8 @@ from tabgate.data.splits import Split
 from tabgate.errors import UsageError
 from tabgate.registry import Registry
 
-NONE, SINGLE = "none", "single"
-# As the argument of `single`, every column in turn.
+NONE, SINGLE, PROJECT, UNSEEN_CLASS = "none", "single", "project", "unseen_class"
+# As an argument, every column in turn for `single`, and every width for `project`.
 EACH = "*"
 
 Transform = Callable[..., Split | Sequence[Split]]
@@ -70,7 +70,10 @@ def parse_shift(text: str) -> list[Step]:
     steps = [_parse_step(link.strip()) for link in links]
     if steps[0].name == "omit":
         raise UsageError("omit follows a shift that removes features, as in most:40+omit")
-    return [step for step in steps if step.name != NONE]
+    steps = [step for step in steps if step.name != NONE]
+    if any(step.name == UNSEEN_CLASS for step in steps[1:]):
+        raise UsageError("unseen_class takes the place of the split, so it comes first, as in unseen_class+scaling")
+    return steps
 
 
 def shift_name(steps: Sequence[Step]) -> str:
@@ -94,7 +97,7 @@ def _parse_step(text: str) -> Step:
         if colon:
             raise UsageError(f"the shift {name} takes no argument, but got {value!r}")
         return Step(name, shift, ())
-    if not (value := value or EACH * (name == SINGLE)):
+    if not (value := value or EACH * (name in (SINGLE, PROJECT))):
         raise UsageError(f"the shift {name} needs an argument, as in {name}:VALUE")
     try:
         return Step(name, shift, (shift.argument(value),))

@@ -43,7 +43,7 @@ class Metric:
     interval: Callable[[Sample, float], intervals.Interval] | None = None
     parts: Callable[[Sample], Floats] | None = None
     test: paired.Test | None = None
-    needs: Literal["probabilities", "a shift", None] = None
+    needs: Literal["probabilities", "a shift", "test rows of one class", None] = None
     bounded: bool = True
 
     @property
@@ -51,6 +51,8 @@ class Metric:
         return 1 if self.higher_is_better else -1
 
     def suits(self, sample: Sample) -> bool:
+        if self.needs == "test rows of one class":
+            return not np.ptp(sample.labels)
         return {"probabilities": sample.probabilistic, "a shift": sample.intact is not None, None: True}[self.needs]
 
     def usable(self, sample: Sample) -> NDArray[np.bool_]:
@@ -104,10 +106,6 @@ def register_metric(
 def metric_for(name: str, task: str) -> Metric | None:
     """A name may stand for one metric in classification and another in regression."""
     return next((metric for metric in METRICS[name] if task in metric.tasks), None)
-
-
-def main_metric(task: str) -> str:
-    return "rmse" if task == "regression" else "roc_auc"
 
 
 def measure(task: str, sample: Sample) -> dict[str, Estimate]:
@@ -171,6 +169,10 @@ BUILT_IN = {
     "delta_roc_auc": (_delta(ROC_AUC),),
     "degradation": (_delta(ACCURACY, -1), _delta(RMSE)),
     "degradation_roc_auc": (_delta(ROC_AUC, -1),),
+    # Accuracy on a class that has no example. It cannot have been learnt from the prompt, so more of it is worse.
+    "unseen_recall": (
+        replace(ACCURACY, higher_is_better=False, test=paired.reversed_mcnemar, needs="test rows of one class"),
+    ),
 }
 for _name, _forms in BUILT_IN.items():
     METRICS.add(_name, _forms)

@@ -68,6 +68,11 @@ def mcnemar(old: Sample, new: Sample, drop: Drop) -> float:
     return float(bdtr(gained, lost + gained, 0.5)) if lost else 1.0
 
 
+def reversed_mcnemar(old: Sample, new: Sample, drop: Drop) -> float:
+    """Where a hit is a loss."""
+    return mcnemar(new, old, drop)
+
+
 def permutation(goodness: Callable[[Sample], float]) -> Test:
     """Swaps old and new in random test rows. Beyond what the draws resolve, their normal tail takes over."""
 

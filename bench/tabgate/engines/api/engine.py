@@ -115,7 +115,7 @@ class ApiEngine:
 
         def ask(position: int, stop: threading.Event) -> Reply | None:
             request = body | {"messages": prompts[position].messages}
-            tokens = sum(len(text.encode()) for text in vars(prompts[position]).values()) + TEMPLATE_TOKENS
+            tokens = len((prompts[position].system + prompts[position].user).encode()) + TEMPLATE_TOKENS
             most = price.of(tokens, generation.max_tokens if generation else 1) if price else 0.0
             answer = self._send(connection, request, price, most, stop)
             return answer and self._read(*answer, labels, generation is not None)
