@@ -10,7 +10,7 @@ from tabgate import suite
     shots=[0, 4],
     seed=864,
     rows=256,
-    for_estimators={"shots": "all"},
+    for_estimators={"shots": [8, 16, 32, 64, "all"]},
     full={
         "dataset": suite("llmtabbench"),
         "serializer": ["feat_val", "feat_val_masked", "html", "markdown", "markdown_masked"],

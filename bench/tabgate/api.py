@@ -18,6 +18,7 @@ from tabgate.models.specs import resolve_model
 from tabgate.project import REPORTS_FOLDER, open_project
 from tabgate.registry import unknown
 from tabgate.reports.frames import results_frame
+from tabgate.reports.stored import Stored
 from tabgate.result import Result
 from tabgate.settings import Settings, load_settings
 from tabgate.store import Store
@@ -64,4 +65,4 @@ def load_results(folder: str | Path | None = None) -> pd.DataFrame:
     with closing(Store(Path(folder) if folder else load_settings().root / REPORTS_FOLDER)) as store:
         if store.is_empty():
             raise UsageError(f"{store.folder} holds no results; run some cases first, as in: pytest cases/")
-        return results_frame(store.summaries())
+        return results_frame(Stored(store).summaries)

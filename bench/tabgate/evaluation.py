@@ -109,7 +109,8 @@ class Evaluator:
 
     def _findings(self, case: Case, setup: Setup, predictions: Predictions, progress: Progress) -> dict[str, Any]:
         first = setup.splits[0]
-        found: dict[str, Any] = {"width": first.train.features.shape[1]}
+        found: dict[str, Any] = {"width": first.train.features.shape[1], "native": setup.table.features.shape[1]}
+        found["subgroups"] = list(setup.table.subgroups)
         if case.split == CV and first.description.classes and len(setup.plain.examples):
             found["reference"] = self._references.of(case, setup)
         if setup.controls:

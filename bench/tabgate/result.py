@@ -130,6 +130,7 @@ class Result:
             "task": self.task,
             "n_examples": self.n_examples,
             "n_test": self.n_test,
+            "n_predictions": len(self.rows),
             "invalid_rate": self.invalid_rate,
             "label_mass": self.label_mass,
             "seconds": self.seconds,

@@ -102,6 +102,9 @@ class Store:
             ((arrays,),) = self._select("SELECT arrays FROM results WHERE key = ?", case_key(summary["case"]))
             yield summary, unpack_arrays(arrays)
 
+    def result(self, summary: Summary) -> Result:
+        return Result.restore(*next(self.entries([summary])))
+
     def results(self) -> Iterator[Result]:
         for summary, arrays in self._select("SELECT summary, arrays FROM results ORDER BY key"):
             yield Result.restore(json.loads(summary), unpack_arrays(arrays))

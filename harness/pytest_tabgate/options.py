@@ -86,6 +86,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--bench-prune", action="store_true", help="Remove these models' goldens that are in no study's grid.")
     add("--bench-strict", action="store_true", help="For CI: fail a case that has no golden or could not run.")
     add("--bench-report", action="store_true", help="Write reports over everything in the result store.")
+    add("--bench-flipped", action="store_true", help="In reports, add max(AUC, 1 - AUC), as LLMTabBench publishes it.")
     add("--bench-fresh", action="store_true", help="Do not read the call cache.")
     add("--bench-resume", action="store_true", help="Under --bench-strict, reuse an API model's earlier replies.")
     add("--bench-plan", action="store_true", help="Show what would run and what it would cost, without running it.")

@@ -15,9 +15,14 @@ from tabgate.gate.goldens import Goldens
 from tabgate.gate.pooled import Pools, takes_part
 from tabgate.gate.snapshot import Golden
 from tabgate.migration.tree import exportable, with_siblings, write_tree
-from tabgate.reports import pooled_over, write_reports
+from tabgate.reports.contents import pooled_over
+from tabgate.reports.diagnostics.memory import table_verdicts
+from tabgate.reports.files import write_reports
+from tabgate.reports.leaderboard import main_entries
 from tabgate.reports.notes import counted
 from tabgate.reports.pull_request import gate_summary, publish
+from tabgate.reports.stored import Stored
+from tabgate.reports.worth import worth_lines, worths
 from tabgate.storage import unpack_arrays
 from tabgate.store import Store, Summary, case_key
 
@@ -113,8 +118,10 @@ class Recorder:
                 run.summaries, run.gaps = self._store.summaries(), self._store.gaps()
                 run.pooled = pooled_over(self._store, run.summaries, limits)
                 session.exitstatus = pytest.ExitCode.OK
+            run.memory = table_verdicts(run.summaries)
+            run.worth = worth_lines(list(worths(main_entries(run.summaries), Stored(self._store, run.summaries))))
             if self._options.report and not session.config.option.collectonly and not self._store.is_empty():
-                run.reports = write_reports(self._store, limits)
+                run.reports = write_reports(self._store, limits, session.config.option.bench_flipped)
         except StorageError as error:
             run.errors.append(str(error))
         if run.summaries and not self._options.update and not self._options.golden_dir.is_dir():

@@ -11,6 +11,7 @@ from tabgate.engines.api.wallet import Receipt
 from tabgate.gate.pooled import Pooled
 from tabgate.gate.verdicts import VERDICTS
 from tabgate.reports import families
+from tabgate.reports.diagnostics.memory import Verdicts, memory_warnings
 from tabgate.reports.notes import (
     caveat_lines,
     count_verdicts,
@@ -21,11 +22,13 @@ from tabgate.reports.notes import (
     uncounted_lines,
     verdict_line,
 )
-from tabgate.reports.scores import Line, score_lines
+from tabgate.reports.scores import score_lines
+from tabgate.reports.section import Line
 from tabgate.store import Summary
 
 MOST_LINES, MOST_NOTES = 40, 10
 HEADING = {"study": "{}", "dataset": "{}", "shift": "shift {}", "rows": "{} test rows", "seeds": "{} seed(s)"}
+HEADING |= {name: f"{name} {{}}" for name in ("split", "task_text", "protocol", "effort", "probe")}
 COLOURS = dict.fromkeys(["regressed", "invalid", "stale", "error", "failed"], "red") | dict.fromkeys(
     ["inconclusive", "unanswered"], "yellow"
 )
@@ -36,6 +39,8 @@ class Run:
     summaries: list[Summary] = field(default_factory=list)
     gaps: list[Summary] = field(default_factory=list)
     pooled: list[Pooled] = field(default_factory=list)
+    memory: Verdicts = field(default_factory=dict)
+    worth: list[str] = field(default_factory=list)
     shard: tuple[int, int] | None = None
     unused: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -52,8 +57,9 @@ def write_summary(terminal: pytest.TerminalReporter, run: Run, stored: bool) -> 
         return
     terminal.section("tabgate: stored results" if stored else "tabgate")
     if run.summaries:
-        _write_scores(terminal, score_lines(run.summaries))
+        _write_scores(terminal, score_lines(run.summaries, memory=run.memory))
         _write_families(terminal, run.summaries)
+    write_notes(terminal, "worth", run.worth, None)
     write_notes(terminal, "loss", gate_lines(run.summaries), "yellow")
     part = ", in this shard alone; tabgate merge tests them all" * bool(run.shard)
     for found in run.pooled:
@@ -63,7 +69,13 @@ def write_summary(terminal: pytest.TerminalReporter, run: Run, stored: bool) -> 
     write_notes(
         terminal,
         "warning",
-        [*run.warnings, *missing, *uncounted_lines(run.summaries), *caveat_lines(run.summaries)],
+        [
+            *run.warnings,
+            *missing,
+            *memory_warnings(run.memory),
+            *uncounted_lines(run.summaries),
+            *caveat_lines(run.summaries),
+        ],
         "yellow",
     )
     write_notes(terminal, "no result", gap_lines(run.gaps), "yellow")
@@ -102,16 +114,16 @@ def _write_scores(terminal: pytest.TerminalReporter, lines: Sequence[Line]) -> N
     if len(shown) < len(lines):
         terminal.line(f"... and {len(lines) - len(shown):,} more lines: -v or --bench-report shows them all")
     terminal.line(
-        "mean ± std over seeds [95% interval over test rows]"
+        f"mean ± std over {'folds and seeds' if 'folds' in lines[0] else 'seeds'} [95% interval over test rows]"
         + "; mass: probability of the labels" * ("mass" in lines[0])
     )
 
 
 def _write_families(terminal: pytest.TerminalReporter, summaries: Sequence[Summary]) -> None:
-    scores = families.table_scores(summaries)
-    if len(scores) and scores["family"].nunique() > 1:
-        table = tabulate(families.family_lines(scores), headers="keys", disable_numparse=True)
-        terminal.line(f"\n{table}\n{families.LEGEND}")
+    entries = families.plain_entries(summaries)
+    if len({entry["family"] for entry in entries}) > 1:
+        table = families.family_table(entries)
+        terminal.line(f"\n{printable(tabulate(table.lines(), headers='keys', disable_numparse=True))}\n{table.legend}")
 
 
 def write_notes(terminal: pytest.TerminalReporter, kind: str, notes: Sequence[str], colour: str | None) -> None:

@@ -12,7 +12,8 @@ from tabgate.gate.goldens import Goldens
 from tabgate.gate.pooled import takes_part
 from tabgate.gate.snapshot import Golden
 from tabgate.project import GOLDEN_FOLDER, REPORTS_FOLDER
-from tabgate.reports import pooled_over, write_reports
+from tabgate.reports.contents import pooled_over
+from tabgate.reports.files import write_reports
 from tabgate.reports.notes import counted, gap_lines, printable, verdict_line
 from tabgate.reports.pull_request import gate_summary, publish
 from tabgate.settings import Settings

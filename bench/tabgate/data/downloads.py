@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from tabgate.data.raw import Fold, RawTable
 from tabgate.errors import DataUnavailable, StorageError, first_line
-from tabgate.storage import explained, pack_arrays, replacing, unpack_arrays, write_atomically
+from tabgate.storage import as_npz, explained, replacing, unpack_arrays, write_atomically
 
 FOLDER = "openml-v1"
 ATTEMPTS = 2
@@ -98,7 +98,7 @@ def _keep(stem: Path, raw: RawTable) -> None:
         parts = {
             f"{part}{number}": fold[side] for number, fold in enumerate(raw.folds) for side, part in enumerate("ab")
         }
-        write_atomically(stem.with_suffix(".npz"), pack_arrays(parts))
+        write_atomically(stem.with_suffix(".npz"), as_npz(parts))
     frame = raw.frame.astype(dict.fromkeys(raw.categorical, "str"))
     frame.attrs = {"target": raw.target, "categorical": list(raw.categorical), "folds": len(raw.folds)}
     with replacing(stem.with_suffix(".parquet")) as scratch:

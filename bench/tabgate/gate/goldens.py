@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from tabgate.case import Case
 from tabgate.errors import StorageError, first_line
 from tabgate.gate.snapshot import Arrays, Golden
-from tabgate.storage import check_format, explained, pack_arrays, short_digest, unpack_arrays, write_atomically
+from tabgate.storage import as_npz, check_format, explained, short_digest, unpack_arrays, write_atomically
 
 FORMAT = 1
 LONGEST_NAME = 120
@@ -146,7 +146,7 @@ class Goldens:
             content = short_digest([provenance, {name: array.tolist() for name, array in arrays.items()}])
             # The rows get a new name, so replacing the summary switches both files at once.
             rows = path.with_suffix(f".{content[:8]}.npz")
-            write_atomically(rows, pack_arrays(arrays | {"format": FORMAT, "provenance": np.bytes_(provenance)}))
+            write_atomically(rows, as_npz(arrays | {"format": FORMAT, "provenance": np.bytes_(provenance)}))
             cases = {key: entries[key].entry() for key in sorted(entries)}
             summary = {"format": FORMAT, "study": study, "rows": rows.name, "cases": cases}
             write_atomically(path, (json.dumps(summary, indent=1, allow_nan=False) + "\n").encode())

@@ -1,45 +1,33 @@
 """LLMTabBench's headline table: the mean ROC-AUC of each model over each family of tables."""
 
 from collections.abc import Sequence
-from typing import Any
 
-import pandas as pd
-
-from tabgate.reports.runs import shots_text, table_means
-from tabgate.reports.scores import Line
-from tabgate.shifts import NONE
+from tabgate.case import DEFAULTS
+from tabgate.reports.entries import Entry, entries_of
+from tabgate.reports.pivots import Pivot, pivot
+from tabgate.reports.stored import Stored
 from tabgate.store import Summary
 
 FAMILIES = {"real": "Real", "new": "New", "mlp": "MLP-synthetic", "llm": "LLM-synthetic"}
-LEGEND = "mean ROC-AUC over tables (their number); cells over different tables do not compare"
+PLAIN = ("shift", "ratio", "order", "task_text", "split", "protocol", "probe")
 
 
-def table_scores(summaries: Sequence[Summary]) -> pd.DataFrame:
-    """A row for each model, number of shots and table: its ROC-AUC, as the mean over seeds and serializers."""
-    latest = max((summary["background"]["cutoff"] or "" for summary in summaries), default="")
-
-    def describe(summary: Summary) -> dict[str, Any] | None:
-        if summary["case"]["shift"] != NONE or "roc_auc" not in summary["metrics"]:
-            return None
-        level, area = summary["background"]["level"], summary["metrics"]["roc_auc"][0]
-        return {"family": _family(summary, latest), "level": level, "roc_auc": area}
-
-    return table_means(summaries, describe, ["roc_auc"])
+def plain_entries(summaries: Sequence[Summary]) -> list[Entry]:
+    """The results that were asked in the usual way, with nothing shifted."""
+    plain = [each for each in summaries if all(each["case"][axis] == DEFAULTS[axis] for axis in PLAIN)]
+    return with_families(entries_of(plain))
 
 
-def family_lines(scores: pd.DataFrame) -> list[Line]:
-    lines = []
-    for (model, shots), own in scores.groupby(["model", "shots"]) if len(scores) else ():
-        line = {"model": str(model), "shots": shots_text(shots)}
-        for family, title in FAMILIES.items():
-            areas = own["roc_auc"][own["family"] == family]
-            line[title] = "-" if areas.empty else f"{areas.mean(skipna=False):.3f} ({len(areas)})".replace("nan", "n/a")
-        lines.append(line)
-    return lines
-
-
-def _family(summary: Summary, latest: str) -> str:
+def with_families(entries: Sequence[Entry]) -> list[Entry]:
     """A baseline has no cut-off, so it is shown on the tables that are new to every language model that has one."""
-    about = summary["background"]
-    cutoff = about["cutoff"] if summary["case"]["serializer"] else latest
-    return "new" if about["family"] == "real" and cutoff and (about["published"] or "") > cutoff else about["family"]
+    latest = max((entry["summary"]["background"]["cutoff"] or "" for entry in entries), default="")
+    for entry in entries:
+        about = entry["summary"]["background"]
+        cutoff = about["cutoff"] if entry["serializer"] else latest
+        new = about["family"] == "real" and cutoff and (about["published"] or "") > cutoff
+        entry["family"] = FAMILIES["new" if new else about["family"]]
+    return list(entries)
+
+
+def family_table(entries: Sequence[Entry], stored: Stored | None = None) -> Pivot:
+    return pivot(entries, ["model", "shots"], ["family"], "roc_auc", stored)

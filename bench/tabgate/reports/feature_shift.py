@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from tabgate.reports.runs import shots_text, table_means
-from tabgate.reports.scores import Line
+from tabgate.reports.section import Line
 from tabgate.shifts import parse_shift
 from tabgate.store import Summary
 

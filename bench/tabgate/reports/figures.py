@@ -1,48 +1,21 @@
 """Figures, drawn without pyplot so that they need no screen and leave no state behind."""
 
 import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
-
-import pandas as pd
-
-from tabgate.data.networks import LEVELS
-from tabgate.reports.runs import shots_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-PANELS_ACROSS = 3
 MARKERS = "osD^vP"
 
 
-def complexity_figure(scores: pd.DataFrame) -> "Figure | None":
-    """ROC-AUC against the level of the MLP-synthetic tables, with a panel for each number of shots."""
-    if scores.empty or (scores := scores[scores["family"] == "mlp"]).empty:
-        return None
-    models, counts, levels = (sorted(scores[name].unique()) for name in ("model", "shots", "level"))
-    across, down = min(len(counts), PANELS_ACROSS), -(-len(counts) // PANELS_ACROSS)
-    (figure, grid), handles = new_figure(down, across, sharey=True), {}
-    panels = grid.ravel()
-    for panel, shots in zip(panels, counts, strict=False):
-        panel.axhline(0.5, color="0.6", linestyle=":", linewidth=1)
-        for model, own in scores[scores["shots"] == shots].groupby("model"):
-            areas, style = own.groupby("level")["roc_auc"].agg(["mean", "std"]), style_of(models.index(model))
-            handles[str(model)] = panel.errorbar(areas.index, areas["mean"], areas["std"].fillna(0), capsize=2, **style)
-        ticks = [f"{level:.0f}\n{LEVELS[int(level) - 1][0]}/{LEVELS[int(level) - 1][1]}" for level in levels]
-        panel.set_xticks(levels, ticks, fontsize=8)
-        panel.set_title(f"{shots_text(shots)} shots".replace("all shots", "whole training set"))
-    for panel in panels[len(counts) :]:
-        panel.remove()
-    figure.supxlabel("level, with its hidden layers / features", fontsize=10)
-    figure.supylabel("ROC-AUC (mean ± std over copies)", fontsize=10)
-    add_legend(figure, handles)
-    return figure
-
-
-def new_figure(down: int, across: int, width: float = 3.8, **sharing: Any) -> tuple["Figure", Any]:
+def new_figure(down: int, across: int, width: float = 3.8, height: float = 2.7, **sharing: Any) -> tuple["Figure", Any]:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(max(width * across, 7), 2.7 * down + 1.2), layout="constrained")
+    figure = Figure(figsize=(max(width * across, 7), height * down + 1.2), layout="constrained")
     panels = figure.subplots(down, across, squeeze=False, **sharing)
     for panel in panels.ravel():
         panel.spines[["top", "right"]].set_visible(False)
@@ -55,13 +28,43 @@ def style_of(number: int) -> dict[str, Any]:
 
 
 def add_legend(figure: "Figure", handles: dict[str, Any]) -> None:
-    across = min(len(handles), 3)
-    legend = figure.legend(handles.values(), handles, loc="outside upper center", ncols=across, frameon=False)
-    for text in legend.get_texts():
-        text.set_parse_math(False)
+    fitting = int(figure.get_figwidth() / (0.6 + 0.08 * max(map(len, handles))))
+    figure.legend(handles.values(), handles, loc="outside upper center", ncols=max(fitting, 1), frameon=False)
 
 
-def as_png(figure: "Figure") -> bytes:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=150)
-    return buffer.getvalue()
+def panel_grid(
+    count: int, across: int, width: float = 3.8, height: float = 2.7, **sharing: Any
+) -> tuple["Figure", Any]:
+    """That many panels, as a flat list."""
+    across = min(across, count)
+    figure, panels = new_figure(-(-count // across), across, width, height, **sharing)
+    for panel in panels.ravel()[count:]:
+        panel.remove()
+    return figure, panels.ravel()[:count]
+
+
+@contextmanager
+def drawing() -> Iterator[None]:
+    """Names stay text, also where they hold a dollar sign or a letter that the font lacks."""
+    import matplotlib
+
+    style: Any = {
+        "text.parse_math": False,
+        "text.usetex": False,
+        "pdf.fonttype": 42,
+        "axes.titlesize": 10,
+        "font.size": 9.5,
+    }
+    with matplotlib.rc_context(style), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
+        yield
+
+
+def renderings(figure: "Figure") -> dict[str, bytes]:
+    """By suffix. They hold no date, so the same results give the same bytes."""
+    files = {}
+    for kind, metadata in {"png": None, "pdf": {"CreationDate": None}}.items():
+        figure.savefig(buffer := io.BytesIO(), format=kind, dpi=130, metadata=metadata)
+        figure.set_layout_engine("none")
+        files[kind] = buffer.getvalue()
+    return files

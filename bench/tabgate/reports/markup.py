@@ -3,7 +3,9 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from tabulate import tabulate
+from tabgate.reports.section import Bold
+
+WIDEST_PADDING = 60
 
 
 def bullet_section(title: str, items: Sequence[str], level: int = 2) -> list[str]:
@@ -12,8 +14,15 @@ def bullet_section(title: str, items: Sequence[str], level: int = 2) -> list[str
 
 def table(lines: Sequence[Mapping[str, str]], without: Sequence[str] = ()) -> str:
     titles = [title for title in lines[0] if title not in without and any(line[title] for line in lines)]
-    rows = dict.fromkeys(tuple(escaped(line[title]) for title in titles) for line in lines)
-    return tabulate(list(rows), [escaped(title) for title in titles], tablefmt="github", disable_numparse=True)
+    heading = [escaped(title) for title in titles]
+    rows = list(dict.fromkeys(tuple(_cell(line[title]) for title in titles) for line in lines))
+    widths = [min(max(3, *map(len, column)), WIDEST_PADDING) for column in zip(heading, *rows, strict=True)]
+    top, *rest = ("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in (heading, *rows))
+    return "\n".join([top, "|" + "".join("-" * (width + 2) + "|" for width in widths), *rest])
+
+
+def _cell(text: str) -> str:
+    return f"**{escaped(text)}**" if isinstance(text, Bold) else escaped(text)
 
 
 def escaped(text: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from tabgate.case import DEFAULTS
-from tabgate.reports.scores import model_labels, model_of
+from tabgate.reports.entries import model_labels, model_of
 from tabgate.store import Summary
 
 PLAIN = ("ratio", "order", "task_text", "fold", "split", "protocol")

@@ -69,10 +69,12 @@ class Metric:
         ends = self.interval(sample, value) if self.interval else intervals.bootstrap(self.compute, sample)
         return Estimate(value, *ends)
 
+    def parts_of(self, sample: Sample) -> Floats:
+        return self.parts(sample) if self.parts else jackknife(self.compute, sample)
+
     def drop_parts(self, old: Sample, new: Sample) -> Floats:
         """Each entry's part in the error of the drop from old to new."""
-        parts = self.parts or partial(jackknife, self.compute)
-        return self.sign * (parts(old) - parts(new))
+        return self.sign * (self.parts_of(old) - self.parts_of(new))
 
     def p_value(self, old: Sample, new: Sample, drop: Drop) -> float:
         """One-sided, in the direction of the change: for a gain, it is the p-value of that gain."""

@@ -1,0 +1,91 @@
+"""Calibration, and what a model costs."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tabgate.reports.entries import Entry, grouped
+from tabgate.reports.figures import add_legend, panel_grid, style_of
+from tabgate.reports.means import contest
+from tabgate.reports.measures import COSTS, TITLES
+from tabgate.reports.pivots import MISSING, NOT_SHARED, cell_text
+from tabgate.reports.section import Line, Section
+from tabgate.reports.stored import Stored
+from tabgate.stats.losses import BINS, forecasts
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_PANELS, FEWEST_IN_BIN = 12, 5
+SHARED = "Each is the mean over the cases that the models share, ± the standard deviation over seeds."
+
+
+def sections(entries: Sequence[Entry], stored: Stored) -> Iterator[Section]:
+    scored = [entry for entry in entries if "brier" in entry["values"]]
+    about = f"Lower is better. {SHARED} A model that gives no probabilities has none."
+    lines = _lines(scored, {name: TITLES[name] for name in ("brier", "log_loss", "ece")})
+    yield Section("calibration", "Calibration", about, lines, _reliability(scored, stored))
+    about = (
+        f"For 1,000 test rows, as measured by the run that first asked the model. {SHARED} Seconds include a "
+        "baseline's fit. Tokens count each distinct prompt in full, though a local engine "
+        "computes a shared start only once."
+    )
+    yield Section(
+        "costs",
+        "Time, tokens and cost",
+        about,
+        _lines(entries, dict(zip(COSTS, ("seconds", "tokens", "US dollars"), strict=True))),
+    )
+
+
+def _lines(entries: Sequence[Entry], titles: Mapping[str, str]) -> list[Line]:
+    lines, several = [], len({entry["setting"] for entry in entries}) > 1
+    for (setting, shots), own in grouped(entries, "setting", "shots").items():
+        rivals = {model: each for (model,), each in grouped(own, "model").items()}
+        for model, mean in contest(rivals, "", None).means.items():
+            line = {
+                "setting": setting * several,
+                "shots": str(shots),
+                "model": model,
+                "tables": str(len(mean.tables)) if mean else NOT_SHARED,
+            }
+            for metric, title in titles.items():
+                known = mean and all(metric in entry["values"] for entry in mean.entries)
+                line[title] = cell_text(replace(mean, metric=metric)) if mean and known else MISSING
+            lines.append(line)
+    return [
+        {title: cell for title, cell in line.items() if any(each[title] != MISSING for each in lines)} for line in lines
+    ]
+
+
+def _reliability(entries: Sequence[Entry], stored: Stored) -> "Figure | None":
+    """Each table at the most shots that a language model has, with its seeds and serializers together."""
+    usable = (entry for entry in entries if entry["summary"]["verdict"] != "invalid")
+    if not (tables := list(grouped(usable, "dataset", "setting").items())[:MOST_PANELS]):
+        return None
+    models = sorted({entry["model"] for entry in entries})
+    (figure, panels), handles = panel_grid(len(tables), 3, 3.4, 3, sharex=True, sharey=True), {}
+    for panel, ((dataset, _), own) in zip(panels, tables, strict=True):
+        (shots,) = list(grouped([entry for entry in own if entry["serializer"]] or own, "shots"))[-1]
+        for (model,), each in grouped((entry for entry in own if entry["shots"] == shots), "model").items():
+            samples = (stored.sample(entry["summary"]) for entry in each)
+            forecast, outcome = np.hstack([forecasts(sample.take(sample.valid)) for sample in samples])
+            bins = np.minimum((forecast * BINS).astype(int), BINS - 1)
+            sizes = np.bincount(bins)
+            x, y = (
+                np.bincount(bins, values)[sizes >= FEWEST_IN_BIN] / sizes[sizes >= FEWEST_IN_BIN]
+                for values in (forecast, outcome)
+            )
+            (handles[model],) = panel.plot(x, y, linewidth=1.2, **style_of(models.index(model)))
+        panel.axline((0, 0), slope=1, color="0.6", linestyle=":", linewidth=1)
+        panel.set(
+            title=f"{dataset}, {shots} shots, {own[0]['summary']['n_test']} rows",
+            xlim=(-0.03, 1.03),
+            ylim=(-0.03, 1.03),
+        )
+    figure.supxlabel("forecast probability of class 1, or of the likeliest of several", fontsize=10)
+    figure.supylabel("how often it came true", fontsize=10)
+    add_legend(figure, dict(sorted(handles.items())))
+    return figure

@@ -1,0 +1,82 @@
+"""The results of a diagnostic, in blocks that had the same examples and test rows."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tabgate.findings.reference import MAJORITY
+from tabgate.reports.entries import Entry, entries_of, grouped
+from tabgate.store import Summary
+
+# A table on which no baseline beats the majority class by this much accuracy has nothing to learn.
+LEAST_GAIN = 0.05
+MOST_DRAWN = 4
+
+
+class Block(NamedTuple):
+    """`suffix` tells its files from those of another block."""
+
+    suffix: str
+    setting: str
+    entries: list[Entry]
+
+
+def blocks(summaries: Iterable[Summary], apart: Collection[str] = ()) -> Iterator[Block]:
+    """A failed split stays, to be counted. Any other invalid result does not."""
+    usable = (each for each in summaries if each["verdict"] != "invalid" or each["unanswered"])
+    entries = entries_of(usable, {"shift", "split", "probe", *apart})
+    serializers = {key: {entry["serializer"] for entry in own} for key, own in grouped(entries, "model").items()}
+    for entry in entries:
+        entry["model"] += f", {entry['serializer']}" * (len(serializers[entry["model"],]) > 1)
+    # The largest first, and that one under the plain name.
+    for place, ((shots, setting), own) in enumerate(reversed(grouped(entries, "shots", "setting").items())):
+        yield Block(f"_{place + 1}" * bool(place), f"{shots} examples, {setting}", own)
+
+
+def answered(entries: Iterable[Entry]) -> list[Entry]:
+    return [entry for entry in entries if not entry["summary"]["unanswered"]]
+
+
+def failures(entries: Sequence[Entry]) -> str:
+    """Empty where the protocol has no splits that fail."""
+    if not (asked := [entry for entry in entries if entry["protocol"] == "table"]):
+        return ""
+    failed = len(asked) - len(answered(asked))
+    return f"{failed} of {len(asked)} ({failed / len(asked):.0%})"
+
+
+def accuracy(entries: Iterable[Entry]) -> float:
+    values = [entry["summary"]["metrics"]["accuracy"][0] for entry in answered(entries)]
+    return float(np.mean(np.array(values, dtype=float))) if values else np.nan
+
+
+class Reference(NamedTuple):
+    """Mean accuracies on the unshifted rows of one table."""
+
+    majority: float
+    baselines: dict[str, float]
+
+    @classmethod
+    def of(cls, entries: Iterable[Entry]) -> "Reference":
+        splits = {(entry["fold"], entry["seed"]): entry["summary"]["findings"]["reference"] for entry in entries}
+        names = [name for name in next(iter(splits.values())) if all(name in each for each in splits.values())]
+        means = {name: float(np.mean([each[name] for each in splits.values()])) for name in names}
+        return cls(means.pop(MAJORITY), means)
+
+    @property
+    def best(self) -> float:
+        return max(self.baselines.values(), default=np.nan)
+
+    @property
+    def learnable(self) -> bool:
+        return round(self.best - self.majority, 9) >= LEAST_GAIN
+
+    def normalised(self, value: float) -> float:
+        return (value - self.majority) / (self.best - self.majority) if self.learnable else np.nan
+
+
+def to_draw(entries: Iterable[Entry]) -> list[str]:
+    """The models that get a figure of their own: language models first."""
+    kinds = {entry["model"]: entry["serializer"] is None for entry in entries}
+    return sorted(kinds, key=lambda model: (kinds[model], model))[:MOST_DRAWN]

@@ -1,0 +1,51 @@
+"""The store as reports read it: every summary at hand, and the rows of one result at a time."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tabgate.result import Result, sample_of
+from tabgate.stats.metrics import BUILT_IN, METRICS, metric_for
+from tabgate.stats.sample import Sample
+from tabgate.store import Store, Summary
+
+
+class Stored:
+    """Without `summaries`, all of the store's, with the metrics that the project has registered since."""
+
+    def __init__(self, store: Store, summaries: list[Summary] | None = None) -> None:
+        self.store = store
+        self.summaries = store.summaries() if summaries is None else summaries
+        self._parts: dict[tuple[int, str], tuple[NDArray[np.int64], NDArray[np.float32]]] = {}
+        self._rows: dict[int, NDArray[np.int64]] = {}
+        if summaries is None and (own := [name for name in METRICS if name not in BUILT_IN]):
+            for summary in self.summaries:
+                self._measure(summary, own)
+
+    def results(self, among: Iterable[Summary]) -> Iterator[Result]:
+        return map(self.store.result, among)
+
+    def sample(self, summary: Summary) -> Sample:
+        ((_, arrays),) = self.store.entries([summary])
+        return sample_of(arrays["row"], arrays["label"], arrays, summary["provenance"])
+
+    def parts(self, summary: Summary, name: str) -> tuple[NDArray[np.int64], NDArray[np.float32]] | None:
+        """The test rows, and each one's part in the error of a metric. Several tables ask, so they are kept."""
+        if name not in METRICS or not (metric := metric_for(name, summary["task"])):
+            return None
+        if (key := (id(summary), name)) not in self._parts:
+            usable = metric.usable(sample := self.sample(summary))
+            parts = np.zeros(len(sample), dtype=np.float32)
+            parts[usable] = metric.parts_of(sample.take(usable))
+            rows = self._rows.setdefault(hash(sample.rows.tobytes()), sample.rows)
+            self._parts[key] = rows, parts
+        return self._parts[key]
+
+    def _measure(self, summary: Summary, names: Iterable[str]) -> None:
+        """Anew, since a metric's code may have changed under its name."""
+        sample = self.sample(summary)
+        for name in names:
+            if (metric := metric_for(name, summary["task"])) and metric.suits(sample):
+                summary["metrics"][name] = [each if math.isfinite(each) else None for each in metric.estimate(sample)]

@@ -1,0 +1,115 @@
+"""How many labelled rows the best classical baseline needs to match a language model, on the same test rows."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tabgate.reports.entries import Entry, grouped
+from tabgate.reports.means import Mean
+from tabgate.reports.measures import TITLES
+from tabgate.reports.section import Section, number
+from tabgate.reports.stored import Stored
+from tabgate.result import main_metric_of
+from tabgate.stats.intervals import Z
+
+FEWEST_STEPS = 2
+ABOUT = (
+    "The number of examples at which the best classical baseline first matches the model, on the same test rows. It is "
+    "interpolated between the numbers that were run, on a log scale. The interval holds the numbers at which a paired "
+    "test cannot tell the two apart. A model that is no better than chance is worth 0."
+)
+
+
+@dataclass(frozen=True)
+class Worth:
+    """An amount is 0 at chance, under the first of `steps` if that many already match, and infinite if none do."""
+
+    mean: Mean
+    steps: Sequence[int]
+    rows: float
+    low: float
+    high: float
+    baseline: str
+
+    def amount(self, rows: float) -> str:
+        if 0 < rows < self.steps[0]:
+            return f"{self.steps[0]} or fewer"
+        return f"more than {self.steps[-1]}" if math.isinf(rows) else f"{rows:.0f}"
+
+    @property
+    def interval(self) -> str:
+        low, high = self.amount(0 if self.low < self.steps[0] else self.low), self.amount(self.high)
+        return low if low == high else f"{low} to {high.removesuffix(' or fewer')}"
+
+
+def worths(entries: Sequence[Entry], stored: Stored) -> Iterator[Worth]:
+    for own in grouped(entries, "dataset", "setting").values():
+        writers = grouped((entry for entry in own if entry["serializer"]), "model", "shots")
+        baselines = [entry for entry in own if not entry["serializer"] and entry["shots"] != "all"]
+        for asked in writers.values():
+            metric, folds = main_metric_of(asked[0], asked[0]["summary"]["task"]), {entry["fold"] for entry in asked}
+            alike = grouped((entry for entry in baselines if entry["fold"] in folds), "shots", "model")
+            best: dict[int, Mean] = {}
+            for (shots, _), each in alike.items():
+                mean = Mean(each, metric, stored)
+                complete = {entry["fold"] for entry in each} == folds and math.isfinite(mean.value)
+                if complete and (shots not in best or mean.traits.sign * (mean.value - best[shots].value) > 0):
+                    best[shots] = mean
+            if len(best) >= FEWEST_STEPS and math.isfinite((mean := Mean(asked, metric, stored)).value):
+                yield _worth(mean, best)
+
+
+def _worth(mean: Mean, best: dict[int, Mean]) -> Worth:
+    steps = list(best)
+    gaps = np.array([mean.traits.sign * (each.value - mean.value) for each in best.values()])
+    reaches = Z * np.array([each.error_against(mean) for each in best.values()])
+    amounts = [_crossing(steps, gaps + side * reaches) for side in (0, 1, -1)]
+    if mean.metric == "roc_auc":
+        areas = [mean.value, *mean.interval]
+        amounts = [amount if area > 0.5 else 0 for amount, area in zip(amounts, areas, strict=True)]
+    matching = next((shots for shots in steps if shots >= amounts[0]), steps[-1])
+    return Worth(mean, steps, amounts[0], amounts[1], amounts[2], best[matching].entries[0]["model"])
+
+
+def _crossing(steps: Sequence[int], gaps: Sequence[float] | np.ndarray) -> float:
+    """Where the gap first reaches zero."""
+    for place, gap in enumerate(gaps):
+        if gap >= 0:
+            if not place:
+                return steps[0] / 2
+            share = gaps[place - 1] / (gaps[place - 1] - gap)
+            return float(steps[place - 1] * (steps[place] / steps[place - 1]) ** share)
+    return math.inf
+
+
+def worth_section(found: Sequence[Worth]) -> Section:
+    settings = {each.mean.entries[0]["setting"] for each in found}
+    lines = [
+        {
+            "table": (first := each.mean.entries[0])["dataset"],
+            "setting": first["setting"] * (len(settings) > 1),
+            "model": first["model"],
+            "shots": str(first["shots"]),
+            "score": f"{number(each.mean.value)} {TITLES.get(each.mean.metric, each.mean.metric)}",
+            "worth, in rows": each.amount(each.rows),
+            "95% interval": each.interval,
+            "baseline": each.baseline * bool(each.rows),
+        }
+        for each in found
+    ]
+    return Section("worth", "Worth in labelled rows", ABOUT, lines)
+
+
+def worth_lines(found: Sequence[Worth]) -> list[str]:
+    """For the terminal."""
+    lines = []
+    for own in grouped(
+        (each.mean.entries[0] | {"worth": each} for each in found), "dataset", "model", "setting"
+    ).values():
+        amounts = (
+            f"{(worth := each['worth']).amount(worth.rows)} [{worth.interval}] at {each['shots']} shots" for each in own
+        )
+        lines.append(f"{own[0]['model']} on {own[0]['dataset']}, in labelled rows: {'; '.join(amounts)}")
+    return lines
