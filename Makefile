@@ -49,7 +49,7 @@ test-all: lint .venv-vllm/installed
 	$(GATE) $(BASELINES) --model smollm2-135m
 	$(GATE) $(DEMO) $(BASELINES) --model smollm2-135m
 
-perf: setup
+perf: setup .venv-vllm/installed
 	$(BIN)/python $(INSTALL) --editable '.[perf]'
 	$(BIN)/python perf/scoring.py
 	$(BIN)/python perf/api.py

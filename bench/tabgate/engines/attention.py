@@ -1,21 +1,33 @@
 """Attention for transformers models, over slots of keys and values that many sequences share."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from tabgate.engines.linear import product
+
 NAME = "tabgate_tree"
+LOG2_E = math.log2(math.e)
+# Tokens in a step. With fewer, the fused kernel is quicker.
+FEWEST_FOR_PRODUCTS = 16
+# The base-2 logarithm of a row's sum of weights. Beyond it, float32 nears its range, and bfloat16 scores get coarse.
+STEEPEST = {torch.float32: 80, torch.bfloat16: 32}
 
 # The one kernel that returns its log-sum-exp, which lets the long shared part run without a mask.
 _cpu_flash = getattr(torch.ops.aten, "_scaled_dot_product_flash_attention_for_cpu", None)
 
 
 class Slots:
-    """The keys and values of each layer, and the position that each slot has in its own sequence."""
+    """The keys and values of each layer, and the position that each slot has in its own sequence.
+
+    `steep` are the layers whose scores were seen to be too large for `_by_products`.
+    """
 
     def __init__(self, capacity: int, device: torch.device) -> None:
+        self.steep: set[int] = set()
         self.positions = torch.zeros(capacity, dtype=torch.long, device=device)
         self._layers: dict[int, Tensor] = {}
 
@@ -83,14 +95,15 @@ def tree_attention(
     folded = query.reshape(1, key.shape[1], groups * count, width)
     window = sliding_window if sliding_window and sliding_window < keys.shape[2] else None
 
-    if _cpu_flash and query.is_cpu and step.shared and not window and not softcap:
+    output = None
+    if query.is_cpu and not window and not softcap:
         mask = step.mask(step.shared, groups, None, query.dtype)
-        near, near_mass = _cpu_flash(
-            folded, keys[:, :, step.shared :], values[:, :, step.shared :], attn_mask=mask, scale=scaling
-        )
-        far, far_mass = _cpu_flash(folded, keys[:, :, : step.shared], values[:, :, : step.shared], scale=scaling)
-        output = torch.lerp(far.float(), near.float(), torch.sigmoid(near_mass - far_mass)[..., None]).to(query.dtype)
-    else:
+        if count >= FEWEST_FOR_PRODUCTS and module.layer_idx not in step.slots.steep:
+            output = _by_products(folded * (scaling * LOG2_E), keys, values, mask)
+            step.slots.steep |= {module.layer_idx} if output is None else set()
+        if output is None and _cpu_flash and step.shared:
+            output = _by_flash(folded, keys, values, mask, scaling)
+    if output is None:
         # Shared slots sit at their own positions, and no query is nearer to the start than `shared`.
         first = max(0, step.shared - window + 1) if window else 0
         keys, values, mask = keys[:, :, first:], values[:, :, first:], step.mask(first, groups, window, query.dtype)
@@ -100,3 +113,28 @@ def tree_attention(
         else:
             output = torch.nn.functional.scaled_dot_product_attention(folded, keys, values, mask, scale=scaling)
     return output.reshape(1, heads, count, width).transpose(1, 2).contiguous(), None
+
+
+def _by_products(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor | None:
+    """The softmax in base 2, divided only after the second product. `mask` is for the last slots.
+
+    No maximum is subtracted first, which halves the passes over the scores. None where the scores are too large for it.
+    """
+    if queries.dtype not in STEEPEST:
+        return None
+    output, masses = torch.empty_like(queries), queries.new_empty(queries.shape[1:3])
+    for head in range(len(masses)):
+        scores = product(queries[0, head], keys[0, head])
+        scores[:, -mask.shape[1] :] += mask
+        torch.sum(scores.exp2_(), dim=1, out=masses[head])
+        output[0, head] = product(scores, values[0, head].T)
+        del scores
+    return output.div_(masses[..., None]) if masses.log2().abs().max() <= STEEPEST[queries.dtype] else None
+
+
+def _by_flash(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float) -> Tensor:
+    assert _cpu_flash
+    shared = keys.shape[2] - mask.shape[1]
+    near, near_mass = _cpu_flash(queries, keys[:, :, shared:], values[:, :, shared:], attn_mask=mask, scale=scale)
+    far, far_mass = _cpu_flash(queries, keys[:, :, :shared], values[:, :, :shared], scale=scale)
+    return torch.lerp(far.float(), near.float(), torch.sigmoid(near_mass - far_mass)[..., None]).to(queries.dtype)

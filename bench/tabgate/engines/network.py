@@ -14,11 +14,13 @@ from tabgate.engines import attention
 from tabgate.engines.attention import Slots, Step
 from tabgate.engines.chat import Ids
 from tabgate.engines.labels import Probe, Reading
+from tabgate.engines.linear import pack_linears
 from tabgate.engines.trie import Pack, packs
 from tabgate.errors import ModelUnavailable
 
 # Architectures in which tokens meet in attention alone. Each has a test against a plain forward pass.
 TREE_MODELS = frozenset({"gemma", "gemma2", "gemma3_text", "llama", "mistral", "qwen2", "qwen3", "qwen3_moe"})
+LARGEST_KEPT_BLOCK = 31 * 2**20
 CPU_PACK, ACCELERATOR_PACK = 256, 2048
 
 transformers.AttentionInterface.register(attention.NAME, attention.tree_attention)
@@ -29,11 +31,14 @@ class Float32Head(torch.nn.Module):
 
     def __init__(self, head: torch.nn.Linear) -> None:
         super().__init__()
-        self.weight = head.weight.detach().float()
-        self.bias = None if head.bias is None else head.bias.detach().float()
+        self.linear = head
+        # A copy, since the weights may be those of the embeddings too.
+        head.weight = torch.nn.Parameter(head.weight.float(), requires_grad=False)
+        head.float()
 
     def forward(self, hidden: Tensor) -> Tensor:
-        return torch.nn.functional.linear(hidden.float(), self.weight, self.bias)
+        logits: Tensor = self.linear(hidden.float())
+        return logits
 
 
 def suits_tree(config: Any) -> bool:
@@ -61,6 +66,10 @@ class Network:
         self.model = model.to(self.device).eval().requires_grad_(False)
         if dtype != "float32":
             self.model.set_output_embeddings(Float32Head(self.model.get_output_embeddings()))
+        if self.tree and self.device.type == "cpu":
+            pack_linears(self.model)
+            # Having freed a block this large, glibc keeps smaller ones. Else it would fault in each layer's scores anew.
+            torch.empty(LARGEST_KEPT_BLOCK, dtype=torch.uint8)
 
     def read(self, probes: Sequence[Probe]) -> Iterator[Reading]:
         for numbers, logits in self.last_logits([probe.ids for probe in probes]):

@@ -1,14 +1,14 @@
 """The transformers engine: local weights on a CPU, CUDA or MPS."""
 
 import gc
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from tabgate.engines.calls import Generation, Prompt, Replies
 from tabgate.engines.checkpoints import installed_version
 from tabgate.engines.devices import may_have_accelerator
-from tabgate.engines.labels import score_joins
+from tabgate.engines.labels import Probe, Reading, score_joins
 from tabgate.engines.local import LocalEngine, LocalModel
 from tabgate.errors import ModelError, first_line
 
@@ -55,6 +55,9 @@ class TransformersEngine(LocalEngine):
     def score(self, prompts: Sequence[Prompt], labels: Sequence[str]) -> Replies:
         joins = self.model.join(prompts, labels)
         return self._explained(score_joins(joins, self.network.read, self.model.token_text))
+
+    def read(self, probes: Sequence[Probe]) -> Iterator[Reading]:
+        return self.network.read(probes)
 
     def generate(self, prompts: Sequence[Prompt], labels: Sequence[str], generation: Generation) -> Replies:
         drafts, network = self.model.drafts(prompts, labels, generation), self.network

@@ -34,12 +34,14 @@ def _build() -> tuple[str, bool] | None:
     return None
 
 
+def _suits(device: str, on_cpu: bool) -> bool:
+    return device in ("auto", "cpu") if on_cpu else device not in ("cpu", "mps")
+
+
 def vllm_can_run(device: str) -> bool:
-    if not (build := _build()):
+    if not (build := _build()) or not _suits(device, on_cpu := build[1]):
         return False
-    if build[1]:
-        return device in ("auto", "cpu")
-    return device not in ("cpu", "mps") and may_have_accelerator() and bool(visible_gpus())
+    return on_cpu or (may_have_accelerator() and bool(visible_gpus()))
 
 
 class VllmEngine(LocalEngine):
@@ -54,7 +56,7 @@ class VllmEngine(LocalEngine):
     @cached_property
     def identity(self) -> dict[str, str]:
         version, on_cpu = _build() or (installed_version("vllm", "vllm"), False)
-        if self._device not in ("auto", "cpu") if on_cpu else self._device in ("cpu", "mps"):
+        if not _suits(self._device, on_cpu):
             raise ModelUnavailable(f"this build of vLLM cannot run on {self._device}; use engine=transformers")
         dtype = "float32" if on_cpu and self._dtype == "auto" else self._dtype
         own = {"engine": "vllm", "vllm": version, "dtype": dtype, "device": "cpu" if on_cpu else "cuda"}
@@ -65,7 +67,7 @@ class VllmEngine(LocalEngine):
     def score(self, prompts: Sequence[Prompt], labels: Sequence[str]) -> Replies:
         joins = self.model.join(prompts, labels)
         self._load()
-        return score_joins(joins, self._read, self.model.token_text)
+        return score_joins(joins, self.read, self.model.token_text)
 
     def generate(self, prompts: Sequence[Prompt], labels: Sequence[str], generation: Generation) -> Replies:
         drafts = self.model.drafts(prompts, labels, generation)
@@ -119,7 +121,8 @@ class VllmEngine(LocalEngine):
                 raise ModelUnavailable("this vLLM has no logprob_token_ids; upgrade it, or use engine=transformers")
             self._llm = vllm.LLM(str(folder), **arguments)
 
-    def _read(self, probes: Sequence[Probe]) -> Iterator[Reading]:
+    def read(self, probes: Sequence[Probe]) -> Iterator[Reading]:
+        self._load()
         # Never beside a request for the top k, whose results vLLM would mix up with these.
         requests = [(probe.ids, {"max_tokens": 1, "temperature": 0, **_watching(probe.tokens)}) for probe in probes]
         for number, output in self._run(requests):

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, model_validator
 
 from tabgate.dates import LastDay
+from tabgate.engines.vllm_engine import PLACEMENT
 from tabgate.errors import UsageError
 from tabgate.settings import Declaration, declare
 
@@ -71,9 +72,7 @@ class Regime(Declaration):
 
 class LocalOptions(Regime):
     UNNAMED = frozenset({"cutoff", "engine", "device", "max_model_len", "prefix_tree"}) | VLLM_ARGUMENTS
-    TRANSPORT = frozenset(
-        {"cutoff", "device", "max_model_len", "gpu_memory_utilization", "distributed_executor_backend"}
-    )
+    TRANSPORT = frozenset({"cutoff", "device", "max_model_len"}) | PLACEMENT
 
     engine: Literal["auto", "transformers", "vllm"] = "auto"
     revision: str | None = None
