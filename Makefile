@@ -8,7 +8,9 @@ BASELINES := --model logreg --model logreg-plain --model naive_argmax
 # Fresh, so that a change to an engine is judged and not the cache. A table that is not at hand is skipped.
 GATE := $(BIN)/pytest cases --bench-fresh --bench-dir=build/reports $(if $(wildcard ../shared/data),--bench-strict)
 
-.PHONY: setup run lint test test-all perf constraints
+PACKAGES := chromium texlive-latex-recommended poppler-utils
+
+.PHONY: setup run lint test programs test-install test-all perf example constraints
 .NOTPARALLEL:
 
 setup: .venv/installed
@@ -38,12 +40,27 @@ lint: setup
 test test-all: export TABGATE_OFFLINE = 1
 
 test: lint
-	$(TESTS) -m 'not slow and not vllm'
+	$(TESTS) -m 'not slow and not vllm and not install'
 	OMP_NUM_THREADS=1 $(GATE) -n 2 $(BASELINES) --model smollm2-135m -k 'not smollm2 or (few_shot and iris and shots0)'
 
-test-all: lint .venv-vllm/installed
+# The reports are checked in a real browser and with a real TeX. Only root gets them installed.
+programs:
+	command -v chromium && command -v pdflatex && command -v pdftotext || { \
+	  test $$(id -u) = 0 && apt-get update && apt-get install --yes --no-install-recommends $(PACKAGES); } || { \
+	  echo 'install these first: $(PACKAGES)'; false; }
+
+# In clean environments outside the checkout: from a wheel with no extra, and from the latest commit with `local`.
+test-install: setup
+	export TABGATE_INSTALLS=$$(mktemp -d) && trap 'rm -rf "$$TABGATE_INSTALLS"' EXIT && \
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir $$TABGATE_INSTALLS . && \
+	$(PYTHON) -m venv $$TABGATE_INSTALLS/wheel && $(PYTHON) -m venv $$TABGATE_INSTALLS/git && \
+	$$TABGATE_INSTALLS/wheel/bin/python $(INSTALL) $$TABGATE_INSTALLS/*.whl && \
+	$$TABGATE_INSTALLS/git/bin/python $(INSTALL) 'tabgate[local] @ git+file://$(CURDIR)' && \
+	$(BIN)/pytest tests/test_install.py -m install -ra
+
+test-all: lint programs test-install .venv-vllm/installed
 	$(BIN)/python $(INSTALL) --editable '.[tabpfn,tabicl]'
-	$(TESTS) -m 'not vllm'
+	$(TESTS) -m 'not vllm and not install'
 	.venv-vllm/bin/python -c 'import vllm'
 	.venv-vllm/bin/pytest tests/engines/test_vllm.py -rP --show-capture=stdout
 	$(GATE) $(BASELINES) --model smollm2-135m
@@ -52,9 +69,22 @@ test-all: lint .venv-vllm/installed
 perf: setup .venv-vllm/installed
 	$(BIN)/python $(INSTALL) --editable '.[perf]'
 	$(BIN)/python perf/scoring.py
+	$(BIN)/python perf/harness.py
+	$(BIN)/python perf/reports.py
 	$(BIN)/python perf/api.py
 	$(BIN)/python perf/gate.py
 	$(BIN)/python perf/baselines.py
+
+# reports/example/ keeps only what holds no row of a table.
+EXAMPLE := --bench-dataset=cancer,compas,transfusion --bench-serializer=csv,markdown --bench-rows=100 \
+  --bench-seeds=864,460 --bench-dir=build/example --bench-golden=build/example/golden
+example: setup
+	$(BIN)/pytest cases $(EXAMPLE) --bench-shots=4,8,16,32,64,all --model logreg --model rf -n 2
+	$(BIN)/pytest cases $(EXAMPLE) --bench-shots=0,16 --bench-report \
+	  --model smollm2-135m --model smollm2-360m --model smollm2-1.7b,dtype=bfloat16
+	mkdir -p reports/example/figures
+	cp build/example/report.md reports/example/
+	cp build/example/figures/*.png reports/example/figures/
 
 # After a change of dependencies. The `+cpu` goes, so that each machine gets its own build of torch.
 constraints:

@@ -7,7 +7,6 @@ import argparse
 import json
 import os
 import resource
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -59,22 +58,21 @@ def by_lm_eval(folder: Path, dtype: str) -> Scorer:
     return score
 
 
-def matmul_rates(dtype: str) -> list[float]:
-    """FLOP/s of a large square product, by the quicker of torch's own kernel and oneDNN."""
+def matmul_rate(dtype: str) -> float:
+    """FLOP/s of a large square product over five seconds, by the quicker of torch's own kernel and oneDNN."""
     import torch
 
     from tabgate.engines.linear import PackedLinear, can_pack
 
     square, rates = torch.randn(2048, 2048).to(getattr(torch, dtype)), []
-    kernels = [square.mm, *([PackedLinear(square)] if can_pack(square.dtype) else [])]
-    for _ in range(30):
-        seconds = []
-        for kernel in kernels:
-            started = time.perf_counter()
+    for kernel in [square.mm, *([PackedLinear(square)] if can_pack(square.dtype) else [])]:
+        kernel(square)
+        started, count = time.perf_counter(), 0
+        while (seconds := time.perf_counter() - started) < 5:
             kernel(square)
-            seconds.append(time.perf_counter() - started)
-        rates.append(2 * len(square) ** 3 / min(seconds))
-    return rates
+            count += 1
+        rates.append(count * 2 * len(square) ** 3 / seconds)
+    return max(rates)
 
 
 def useful_flop(config, probes: list[Probe]) -> float:
@@ -102,13 +100,13 @@ def measure(scorer: str, setting: str, sample: int) -> dict:
     else:
         score, timed = by_engine(engine.read), probes
     score([Probe(np.arange(100, 400, dtype=np.int32), probes[0].tokens)])
-    rates = matmul_rates(dtype) if scorer == "tabgate" else []
+    before = matmul_rate(dtype) if scorer == "tabgate" else 0
     started = time.perf_counter()
     log_odds = score(timed)
     seconds = (time.perf_counter() - started) * len(probes) / len(timed)
     found = {"seconds": seconds, "log_odds": log_odds, "ids": sum(int(probe.ids.sum()) for probe in probes)}
     if scorer == "tabgate":
-        found["rate"] = statistics.median(rates + matmul_rates(dtype))
+        found["rate"] = (before + matmul_rate(dtype)) / 2
         found["share"] = useful_flop(engine.model.config, probes) / seconds / found["rate"]
         found["gigabytes"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
             1e9 if sys.platform == "darwin" else 1e6

@@ -55,6 +55,10 @@ class StorageError(TabgateError):
     """A cache, result store or golden file cannot be read or written."""
 
 
+class DatabaseError(StorageError):
+    """The call cache or the result store cannot be used, so neither can any later case."""
+
+
 def first_line(error: BaseException) -> str:
     """What another library's exception says, short enough to quote in one of our own lines."""
     lines = str(error).strip().splitlines()

@@ -5,7 +5,6 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from importlib import metadata
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from tabgate.engines.cached import Progress, no_progress
 from tabgate.errors import AlreadyFailed, BudgetSpent, CannotRun, DataError, ModelUnavailable
 from tabgate.findings import exhibits, memory, rules
 from tabgate.findings.reference import References
+from tabgate.installation import VERSION
 from tabgate.models.estimators import predict_with_estimator
 from tabgate.models.language import predict_with_language_model
 from tabgate.models.pool import Backends
@@ -31,8 +31,6 @@ from tabgate.setups import Setup, set_up
 from tabgate.shifts import NONE
 from tabgate.stats.metrics import measure
 from tabgate.storage import short_digest
-
-VERSION = metadata.version("tabgate")
 
 
 class Evaluator:

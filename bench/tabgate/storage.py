@@ -8,6 +8,7 @@ import os
 import sqlite3
 import threading
 import uuid
+import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -18,7 +19,7 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
-from tabgate.errors import StorageError, first_line
+from tabgate.errors import DatabaseError, StorageError, first_line
 
 
 def digest(value: object) -> str:
@@ -59,9 +60,9 @@ def unpack_arrays(data: bytes) -> dict[str, NDArray[Any]]:
     return arrays
 
 
-def check_format(path: Path, found: int, supported: int) -> None:
+def check_format(path: Path, found: int, supported: int, fault: type[StorageError] = StorageError) -> None:
     if found > supported:
-        raise StorageError(f"{path} has format {found}, and this tabgate reads up to {supported}: upgrade tabgate")
+        raise fault(f"{path} has format {found}, and this tabgate reads up to {supported}: upgrade tabgate")
 
 
 @contextmanager
@@ -93,11 +94,16 @@ def write_atomically(path: Path, data: bytes) -> None:
         scratch.write_bytes(data)
 
 
+# What bytes that are not what was written raise when they are decoded.
+DAMAGE = (ValueError, TypeError, KeyError, zlib.error, zipfile.BadZipFile)
+
+
 class Database:
     """A SQLite file with a format version, opened on first use and shared safely between threads and processes."""
 
-    def __init__(self, path: Path, schema: str, version: int) -> None:
+    def __init__(self, path: Path, schema: str, version: int, moved_by: str = "TABGATE_CACHE_DIR") -> None:
         self.path = path
+        self._advice = f"it needs a folder that can be written and has room, which {moved_by} can name"
         self._schema = schema
         self._version = version
         self._connection: sqlite3.Connection | None = None
@@ -105,10 +111,15 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._lock, explained("use", self.path):
-            self._connection = self._connection or self._connect()
-            with self._connection:
-                yield self._connection
+        with self._lock:
+            try:
+                self._connection = self._connection or self._connect()
+                with self._connection:
+                    yield self._connection
+            except (OSError, sqlite3.Error) as error:
+                damaged = getattr(error, "sqlite_errorname", "") in ("SQLITE_CORRUPT", "SQLITE_NOTADB")
+                advice = "it is damaged: move it away to start a new one" if damaged else self._advice
+                raise DatabaseError(f"cannot use {self.path}: {first_line(error)}; {advice}") from error
 
     def close(self) -> None:
         with self._lock:
@@ -121,7 +132,7 @@ class Database:
         connection = sqlite3.connect(self.path, timeout=60, check_same_thread=False)
         try:
             (found,) = connection.execute("PRAGMA user_version").fetchone()
-            check_format(self.path, found, self._version)
+            check_format(self.path, found, self._version, DatabaseError)
             if not found:
                 # Switching to WAL ignores the busy timeout, so workers that start together take turns.
                 with FileLock(self.path.with_name(f".{self.path.name}.lock")):

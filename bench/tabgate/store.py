@@ -1,14 +1,15 @@
 """The result store: the latest result of every case that was run with this folder."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from numpy.typing import NDArray
 
+from tabgate.errors import StorageError, first_line
 from tabgate.result import Result
-from tabgate.storage import Database, unpack_arrays
+from tabgate.storage import DAMAGE, Database, unpack_arrays
 
 FORMAT = 1
 SCHEMA = """
@@ -18,6 +19,7 @@ SCHEMA = """
 """
 
 Summary = dict[str, Any]
+T = TypeVar("T")
 
 
 class Shard(NamedTuple):
@@ -41,7 +43,7 @@ class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.written: set[str] = set()
-        self._database = Database(folder / "results.sqlite", SCHEMA, FORMAT)
+        self._database = Database(folder / "results.sqlite", SCHEMA, FORMAT, "--bench-dir")
 
     def put(self, summary: Summary, arrays: bytes) -> None:
         self.written.add(key := case_key(summary["case"]))
@@ -91,26 +93,33 @@ class Store:
         return not list(self._select("SELECT 1 FROM results LIMIT 1"))
 
     def summaries(self) -> list[Summary]:
-        return [json.loads(summary) for (summary,) in self._select("SELECT summary FROM results ORDER BY key")]
+        return [self._read(json.loads, text) for (text,) in self._select("SELECT summary FROM results ORDER BY key")]
 
     def gaps(self) -> list[Summary]:
-        return [json.loads(summary) for (summary,) in self._select("SELECT summary FROM gaps ORDER BY key")]
+        return [self._read(json.loads, text) for (text,) in self._select("SELECT summary FROM gaps ORDER BY key")]
 
     def entries(self, among: Iterable[Summary]) -> Iterator[tuple[Summary, dict[str, NDArray[Any]]]]:
         """These summaries, each with its arrays."""
         for summary in among:
             ((arrays,),) = self._select("SELECT arrays FROM results WHERE key = ?", case_key(summary["case"]))
-            yield summary, unpack_arrays(arrays)
+            yield summary, self._read(unpack_arrays, arrays)
 
     def result(self, summary: Summary) -> Result:
         return Result.restore(*next(self.entries([summary])))
 
     def results(self) -> Iterator[Result]:
         for summary, arrays in self._select("SELECT summary, arrays FROM results ORDER BY key"):
-            yield Result.restore(json.loads(summary), unpack_arrays(arrays))
+            yield Result.restore(self._read(json.loads, summary), self._read(unpack_arrays, arrays))
 
     def close(self) -> None:
         self._database.close()
+
+    def _read(self, decode: Callable[[Any], T], stored: str | bytes) -> T:
+        try:
+            return decode(stored)
+        except DAMAGE as error:
+            advice = "move it away and run the cases again, which the call cache will answer"
+            raise StorageError(f"{self._database.path} is damaged ({first_line(error)}); {advice}") from None
 
     def _select(self, query: str, *values: str) -> Iterator[Any]:
         if self.exists:

@@ -12,7 +12,7 @@ from pytest_tabgate.outcomes import WALLET, outcome_of
 from pytest_tabgate.progress import showing_progress
 from pytest_tabgate.workers import context_of, golden_copies
 from tabgate.case import Case
-from tabgate.errors import AlreadyFailed, CannotRun, TabgateError
+from tabgate.errors import AlreadyFailed, CannotRun, DatabaseError, TabgateError
 from tabgate.evaluation import Evaluator
 from tabgate.gate.checks import Where, make_check
 from tabgate.gate.goldens import Goldens
@@ -101,6 +101,8 @@ def result(case: Case, request: pytest.FixtureRequest, _tabgate_evaluator: Evalu
             outcome.result = _tabgate_evaluator.evaluate(case, progress)
     except TabgateError as error:
         outcome.gap = str(error)
+        if isinstance(error, DatabaseError):
+            request.session.shouldfail = "the call cache cannot be used"
         lenient = isinstance(error, CannotRun) and not options_of(request.config).strict
         if lenient or isinstance(error, AlreadyFailed):
             raise pytest.skip.Exception(outcome.gap) from None

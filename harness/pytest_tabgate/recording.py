@@ -8,12 +8,11 @@ from pytest_tabgate.options import Options, is_worker, options_of, selects_nothi
 from pytest_tabgate.outcomes import SPENDING, received
 from pytest_tabgate.pooling import report_pooled
 from pytest_tabgate.summary import Run, write_summary
-from tabgate.case import Case
 from tabgate.engines.api.wallet import Receipt
 from tabgate.errors import StorageError
 from tabgate.gate.goldens import Goldens
 from tabgate.gate.pooled import Pools, takes_part
-from tabgate.gate.snapshot import Golden
+from tabgate.gate.updates import Updates
 from tabgate.migration.tree import exportable, with_siblings, write_tree
 from tabgate.reports.contents import pooled_over
 from tabgate.reports.diagnostics.memory import table_verdicts
@@ -63,7 +62,7 @@ class Recorder:
         self._options = options
         self._store = store
         self._only_report = only_report
-        self._accepted: list[tuple[Case, Golden]] = []
+        self._updates = Updates(Goldens(options.golden_dir))
         self._pools = Pools()
         self._places: dict[str, int] = {}
         self._run = session.config.stash[RUN] = Run(warnings=options.migrated.warnings if options.migrated else [])
@@ -89,7 +88,7 @@ class Recorder:
             if not self._is_news(summary):
                 return
             if summary["verdict"] == "updated":
-                self._accepted.append(Golden.accepted(summary, unpack_arrays(arrays)))
+                self._updates.add(summary, arrays)
             elif takes_part(summary):
                 self._pools.add(summary, unpack_arrays(arrays))
             self._store.put(summary, arrays)
@@ -109,8 +108,7 @@ class Recorder:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         run, limits = self._run, self._options.settings.gate
         try:
-            if self._accepted:
-                run.goldens = Goldens(self._options.golden_dir).update(self._accepted)
+            run.goldens = self._updates.write()
             if (migrated := self._options.migrated) and (ran := exportable(run.summaries)):
                 write_tree(self._store, with_siblings(self._store, ran, migrated.layout), migrated.layout)
                 run.exports = [migrated.layout.results, migrated.layout.probabilities]
@@ -126,11 +124,12 @@ class Recorder:
             run.errors.append(str(error))
         if run.summaries and not self._options.update and not self._options.golden_dir.is_dir():
             run.missing_folder = self._options.golden_dir if session.config.option.bench_golden else None
-        if (run.gaps or run.summaries) and all(each["unanswered"] for each in run.summaries) and not self._only_report:
+        evaluated = any(not summary["unanswered"] for summary in run.summaries)
+        if (run.gaps or run.summaries) and not (evaluated or self._only_report):
             run.errors.append("no case could be evaluated")
         if (run.summaries or run.gaps) and not self._only_report:
             self._publish(session)
-        if run.errors and session.exitstatus == pytest.ExitCode.OK:
+        if run.errors and session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def _publish(self, session: pytest.Session) -> None:

@@ -68,9 +68,28 @@ def test_the_prefix_tree_equals_a_plain_forward_pass(engine_for, tmp_path, model
 
 def test_the_attention_of_accelerators_is_exact_on_a_cpu_too(engine_for, tiny_llama, monkeypatch):
     monkeypatch.setattr(attention, "_cpu_flash", None)
+    monkeypatch.setattr(attention, "STEEPEST", {})
     engine = engine_for(tiny_llama)
     engine.network.pack_size = 16
     np.testing.assert_allclose(scored(engine), plainly(tiny_llama), atol=5e-5, rtol=0)
+
+
+def test_plain_operations_stand_in_where_onednn_is_missing(engine_for, tiny_llama, monkeypatch):
+    monkeypatch.setattr("tabgate.engines.linear.can_pack", lambda dtype: False)
+    monkeypatch.delattr("tabgate.engines.linear.PackedLinear.forward")
+    np.testing.assert_allclose(scored(engine_for(tiny_llama)), plainly(tiny_llama), atol=5e-5, rtol=0)
+
+
+def test_attention_scores_that_would_overflow_are_still_exact(engine_for, tmp_path, monkeypatch):
+    folder, fused = save_checkpoint(tmp_path / "model", "llama", initializer_range=1.0), []
+    monkeypatch.setattr(
+        attention, "_by_flash", lambda *given, real=attention._by_flash: fused.append(1) or real(*given)
+    )
+    monkeypatch.setattr(attention, "FEWEST_FOR_PRODUCTS", 1)
+    engine = engine_for(folder)
+    engine.network.pack_size = 40
+    np.testing.assert_allclose(scored(engine), plainly(folder), atol=2e-3, rtol=0)
+    assert fused
 
 
 def test_smollm2_log_odds_equal_a_plain_forward_pass(evaluator):

@@ -41,7 +41,7 @@ def test_vllm_is_chosen_where_it_is_installed_and_can_run(calls, monkeypatch, bu
 def test_a_missing_vllm_names_its_extra(evaluator, tiny_llama):
     if vllm_engine._build():
         pytest.skip("vLLM is installed")
-    with pytest.raises(ModelUnavailable, match="needs vllm: install tabgate's `vllm` extra"):
+    with pytest.raises(ModelUnavailable, match="needs vllm; install tabgate's `vllm` extra"):
         evaluator.evaluate(make_case(f"hf:{tiny_llama},gpu_memory_utilization=0.2"))
 
 

@@ -56,5 +56,5 @@ def test_the_scores_are_the_packages_own(evaluator, tmp_path, package, name):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setattr("tabgate.models.specs.find_spec", lambda name: None)
-    with pytest.raises(UsageError, match=r"pip install '.\[tabpfn\]'"):
+    with pytest.raises(UsageError, match=r"pip install .*\[tabpfn\]"):
         resolve_model("tabpfn")

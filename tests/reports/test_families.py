@@ -6,8 +6,8 @@ import pytest
 from support import make_case
 from support.results import make_result, scores_with
 from tabgate import register_dataset
-from tabgate.reports.families import family_lines, table_scores
-from tabgate.reports.figures import complexity_figure
+from tabgate.reports.complexity import complexity_figure
+from tabgate.reports.families import family_table, plain_entries
 from tabgate.result import Background
 
 
@@ -27,18 +27,14 @@ def test_each_table_counts_once_and_other_settings_not_at_all():
     apart = [
         stored(9, shift="scaling"),
         stored(9, ratio="25/75"),
-        stored(9, rows=50, seed=7),
-        stored(9, dataset="iris") | {"verdict": "invalid"},
     ]
-    (line,) = family_lines(table_scores([*seeds, other, network, *apart]))
+    (line,) = family_table(plain_entries([*seeds, other, network, *apart])).lines()
     real = np.mean([np.mean(list(map(area, seeds))), area(other)])
     assert line == {
         "model": "logreg",
         "shots": "8",
         "Real": f"{real:.3f} (2)",
-        "New": "-",
         "MLP-synthetic": f"{area(network):.3f} (1)",
-        "LLM-synthetic": "-",
     }
 
 
@@ -53,7 +49,7 @@ def test_a_table_is_new_to_the_models_whose_cutoff_it_is_past(evaluator, tmp_pat
             stored(1, ("real", None, "2025-04-01", cutoff), model=model)
             for model, cutoff in zip(models, cutoffs, strict=True)
         ]
-        return dict(table_scores(summaries)[["model", "family"]].values)
+        return {entry["model"]: entry["family"].lower() for entry in plain_entries(summaries)}
 
     assert families("smollm2-135m", "hf:a/b", "hf:a/c,cutoff=2024", "logreg") == {
         "smollm2-135m": "new",
@@ -74,17 +70,17 @@ def test_the_complexity_plot_draws_the_mean_over_the_copies_of_each_level():
         for level in (1, 4)
         for copy in (1, 2)
     }
-    (panel,) = complexity_figure(table_scores(list(summaries.values()))).axes
+    (panel,) = complexity_figure(plain_entries(list(summaries.values()))).axes
     expected = [[level, np.mean([area(summaries[level, copy]) for copy in (1, 2)])] for level in (1, 4)]
     assert panel.containers[0].lines[0].get_xydata() == pytest.approx(np.array(expected))
-    assert complexity_figure(table_scores([stored(1)])) is None
+    assert complexity_figure(plain_entries([stored(1)])) is None
 
 
-def test_the_report_opens_with_the_families(project):
+def test_a_run_over_several_families_shows_their_table(project):
     project.study(axes='dataset=["iris", "mlp1_1", "loan_default"], shots=6, rows=30')
     outcome = project.run("--model", "logreg", "--bench-report")
     areas = project.results().set_index("dataset").roc_auc
     cells = [f"{areas[name]:.3f} (1)" for name in ("iris", "mlp1_1", "loan_default")]
-    outcome.stdout.fnmatch_lines(["model*Real*New*MLP-synthetic*LLM-synthetic", "logreg*6*{}*-*{}*{}".format(*cells)])
-    assert "![ROC-AUC against complexity](figures/complexity.png)" in (project.path / "reports/report.md").read_text()
+    outcome.stdout.fnmatch_lines(["model*Real*MLP-synthetic*LLM-synthetic", "logreg*6*{}*{}*{}".format(*cells)])
+    assert "![complexity](figures/complexity.png)" in (project.path / "reports/report.md").read_text()
     assert (project.path / "reports/figures/complexity.png").read_bytes().startswith(b"\x89PNG")

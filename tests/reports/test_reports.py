@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
-from support.results import make_result, scores_with
-from tabgate.reports import write_reports
+from support.results import judged, make_result, scores_with
+from tabgate.reports.files import write_reports
 from tabgate.reports.scores import score_lines
 from tabgate.result import Caveat
 from tabgate.settings import Thresholds
@@ -13,7 +13,7 @@ from tabgate.store import Store
 
 
 def summaries(*results):
-    return [result.summary() | {"verdict": "ok", "notes": [], "when": 0} for result in results]
+    return list(map(judged, results))
 
 
 @pytest.fixture

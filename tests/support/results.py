@@ -7,9 +7,12 @@ from tabgate.gate.checks import make_check
 from tabgate.gate.snapshot import Golden
 from tabgate.gate.verdicts import Rules, judge
 from tabgate.models.predictions import Predictions
+from tabgate.reports.stored import Stored
 from tabgate.result import Result, sample_of
 from tabgate.settings import Thresholds
 from tabgate.stats.metrics import measure
+from tabgate.storage import pack_arrays
+from tabgate.store import Store
 
 LABELS = np.arange(400) % 2
 
@@ -29,6 +32,18 @@ def make_result(scores, labels=LABELS, extras=None, provenance=None, caveats=(),
     provenance = {"data": "d", "test_rows": "t", "split": "s", "weights": "w"} | (provenance or {})
     metrics = measure(task, sample_of(rows, labels, predictions.arrays(), provenance))
     return Result(make_case(**case), task, 8, rows, labels, predictions, metrics, provenance, caveats, features)
+
+
+def judged(result, **fields):
+    """Its summary as the plugin stores it."""
+    return result.summary() | {"verdict": "ok", "failed": False, "checks": [], "notes": [], "when": 0} | fields
+
+
+def stored(folder, results):
+    store = Store(folder)
+    for when, result in enumerate(results):
+        store.put(judged(result, when=when), pack_arrays(result.stored_arrays()))
+    return Stored(store)
 
 
 def verdict_on(new, old, metric=None, where=None, limits=None, own=None, **rules):

@@ -5,13 +5,21 @@ import runpy
 import sys
 from collections.abc import Sequence
 
-from tabgate.cli import compare, export, listing, merge, report, show
+from tabgate.cli import compare, export, init, listing, merge, report, show
 from tabgate.errors import TabgateError, UsageError
-from tabgate.evaluation import VERSION
+from tabgate.installation import VERSION
 from tabgate.project import open_project
 
 FAILED, USAGE_ERROR = 1, 4
-COMMANDS = {"list": listing, "show": show, "report": report, "compare": compare, "merge": merge, "export": export}
+COMMANDS = {
+    "init": init,
+    "list": listing,
+    "show": show,
+    "report": report,
+    "compare": compare,
+    "merge": merge,
+    "export": export,
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,7 +1,7 @@
 """Attention for transformers models, over slots of keys and values that many sequences share."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -54,12 +54,18 @@ class Slots:
 
 @dataclass(eq=False)
 class Step:
-    """One forward pass. Its tokens take the slots from `start` on, and see all slots below `shared`."""
+    """One forward pass. Its tokens take the slots from `start` on, and see all slots below `shared`.
+
+    Logits are `wanted` for some tokens only. `queries` are the tokens that `visible` has rows for, if not all.
+    """
 
     slots: Slots
     start: int
     shared: int
     visible: Tensor
+    last_layer: int = -1
+    wanted: Tensor | None = None
+    queries: Tensor | slice = field(default_factory=lambda: slice(None))
     _masks: dict[tuple[int, int, int | None], Tensor] = field(default_factory=dict)
 
     def mask(self, first: int, groups: int, window: int | None, dtype: torch.dtype) -> Tensor:
@@ -68,8 +74,8 @@ class Step:
             count = len(self.visible)
             seen = torch.cat([self.visible.new_ones(count, self.shared - first), self.visible], dim=1)
             if window:
-                positions = self.slots.positions[: self.start + count]
-                seen &= positions[self.start :, None] - positions[first:] < window
+                positions = self.slots.positions[: self.shared + self.visible.shape[1]]
+                seen &= positions[self.start :][self.queries, None] - positions[first:] < window
             mask = torch.zeros(seen.shape, dtype=dtype, device=seen.device).masked_fill(~seen, torch.finfo(dtype).min)
             self._masks[first, groups, window] = mask.repeat(groups, 1)
         return self._masks[first, groups, window]
@@ -90,17 +96,40 @@ def tree_attention(
 ) -> tuple[Tensor, None]:
     step, (_batch, heads, count, width) = tree_step, query.shape
     keys, values = step.slots.write(module.layer_idx, step.start, key, value)
+    shape = scaling, sliding_window, softcap
+    if module.layer_idx == step.last_layer and step.wanted is not None and len(step.wanted) < count:
+        # Nothing reads what the last layer makes of the other tokens.
+        output = query.new_zeros(1, count, heads, width)
+        if len(step.wanted):
+            few = replace(step, visible=step.visible[step.wanted], queries=step.wanted, _masks={})
+            output[:, step.wanted] = _attend(few, module.layer_idx, query[:, :, step.wanted], keys, values, *shape)
+        return output, None
+    return _attend(step, module.layer_idx, query, keys, values, *shape), None
+
+
+def _attend(
+    step: Step,
+    layer: int,
+    query: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    scaling: float,
+    sliding_window: int | None,
+    softcap: float | None,
+) -> Tensor:
+    _, heads, count, width = query.shape
     # Query heads that share a key head become more rows of one product, so no key is copied.
-    groups = heads // key.shape[1]
-    folded = query.reshape(1, key.shape[1], groups * count, width)
+    groups = heads // keys.shape[1]
+    folded = query.reshape(1, keys.shape[1], groups * count, width)
     window = sliding_window if sliding_window and sliding_window < keys.shape[2] else None
 
     output = None
     if query.is_cpu and not window and not softcap:
         mask = step.mask(step.shared, groups, None, query.dtype)
-        if count >= FEWEST_FOR_PRODUCTS and module.layer_idx not in step.slots.steep:
+        if count >= FEWEST_FOR_PRODUCTS and layer not in step.slots.steep:
             output = _by_products(folded * (scaling * LOG2_E), keys, values, mask)
-            step.slots.steep |= {module.layer_idx} if output is None else set()
+            # The first tokens of a prompt are often extreme, and say nothing of the later ones.
+            step.slots.steep |= {layer} if output is None and step.shared else set()
         if output is None and _cpu_flash and step.shared:
             output = _by_flash(folded, keys, values, mask, scaling)
     if output is None:
@@ -112,7 +141,7 @@ def tree_attention(
             output = torch.softmax(scores + mask, dim=-1, dtype=torch.float32).to(query.dtype) @ values
         else:
             output = torch.nn.functional.scaled_dot_product_attention(folded, keys, values, mask, scale=scaling)
-    return output.reshape(1, heads, count, width).transpose(1, 2).contiguous(), None
+    return output.reshape(1, heads, count, width).transpose(1, 2).contiguous()
 
 
 def _by_products(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor | None:

@@ -2,16 +2,20 @@
 
 import itertools
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from tabgate.context import RunContext
 from tabgate.engines.neighbours import Neighbours
-from tabgate.storage import Database, digest
+from tabgate.storage import DAMAGE, Database, digest
 
 FORMAT = 1
 # By run too, so that runs which trust only their own replies do not overwrite each other's. The latest one is read.
 SCHEMA = "CREATE TABLE IF NOT EXISTS calls (key TEXT, run TEXT, reply BLOB NOT NULL, PRIMARY KEY (key, run))"
 KEYS_PER_QUERY = 500
+
+T = TypeVar("T")
 
 
 class CallCache:
@@ -37,11 +41,13 @@ class CallCache:
         with self._database.transaction() as connection:
             connection.execute("INSERT OR REPLACE INTO calls VALUES (?, ?, ?)", (key, self.context.run_id, reply))
 
-    def remember(self, request: object, compute: Callable[[], bytes]) -> bytes:
+    def remember(self, request: object, compute: Callable[[], bytes], decode: Callable[[bytes], T]) -> T:
+        """A reply that is damaged is computed again."""
         key = digest(request)
-        if (reply := self.get([key]).get(key)) is None:
-            self.put(key, reply := compute())
-        return reply
+        with suppress(*DAMAGE):
+            return decode(self.get([key])[key])
+        self.put(key, reply := compute())
+        return decode(reply)
 
     def close(self) -> None:
         self.neighbours.close()

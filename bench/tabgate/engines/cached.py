@@ -5,13 +5,12 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Any
 
 from pydantic_core import from_json, to_json
 
 from tabgate.engines.cache import CallCache
 from tabgate.engines.calls import Engine, Generation, Prompt, Reply, Spot, check_fits
-from tabgate.storage import digest
+from tabgate.storage import DAMAGE, digest
 
 Progress = Callable[[int, int], None]
 
@@ -49,7 +48,9 @@ class CachedEngine:
         return [common[:32] + prompt.digest[:16].hex() for prompt in prompts]
 
     def stored(self, keys: Sequence[str]) -> dict[str, Reply]:
-        return {key: _decode(reply) for key, reply in self.cache.get(keys, self.remote).items()}
+        """A reply that is damaged is asked for again."""
+        decoded = ((key, _decode(reply)) for key, reply in self.cache.get(keys, self.remote).items())
+        return {key: reply for key, reply in decoded if reply}
 
     def answer(
         self,
@@ -102,9 +103,11 @@ def _encode(reply: Reply) -> bytes:
     return to_json({name: value for name, value in vars(reply).items() if value != BLANK[name]})
 
 
-def _decode(stored: bytes) -> Reply:
-    fields: dict[str, Any] = {
-        name: tuple(value) if isinstance(value, list) else value for name, value in from_json(stored).items()
-    }
-    fields["spots"] = tuple(Spot(*spot) for spot in fields.get("spots", ()))
-    return Reply(**fields)
+def _decode(stored: bytes) -> Reply | None:
+    try:
+        fields = {name: tuple(value) if type(value) is list else value for name, value in from_json(stored).items()}
+        if "spots" in fields:
+            fields["spots"] = tuple(Spot(*spot) for spot in fields["spots"])
+        return Reply(**fields)  # type: ignore[arg-type]
+    except (*DAMAGE, AttributeError):
+        return None

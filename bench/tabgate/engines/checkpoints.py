@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tabgate.engines.cache import CallCache
 from tabgate.errors import ModelUnavailable, first_line
+from tabgate.installation import needs_extra
 from tabgate.storage import short_digest
 
 SMALL_FILES = ["*.json", "*.jinja", "*.model", "*.tiktoken", "merges.txt", "vocab.txt"]
@@ -20,9 +21,7 @@ def installed_version(package: str, extra: str) -> str:
     try:
         return metadata.version(package)
     except metadata.PackageNotFoundError:
-        raise ModelUnavailable(
-            f"this model needs {package}: install tabgate's `{extra}` extra, as in pip install -e '.[{extra}]'"
-        ) from None
+        raise ModelUnavailable(f"this model needs {package}; {needs_extra(extra)}") from None
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,7 @@ def _content_digest(folder: Path, cache: CallCache) -> str:
             # The change time cannot be set back, so a file overwritten in place is always read again.
             stat = path.stat()
             state = ["file", str(path.resolve()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
-            digests[path.name] = cache.remember(state, partial(_file_digest, path)).hex()
+            digests[path.name] = cache.remember(state, partial(_file_digest, path), bytes.hex)
     except OSError as error:
         raise ModelUnavailable(f"cannot read the checkpoint {folder}: {first_line(error)}") from None
     return f"sha256:{short_digest(digests)}"

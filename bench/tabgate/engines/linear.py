@@ -1,6 +1,7 @@
 """Linear layers on a CPU, with their weights laid out once for oneDNN."""
 
 from functools import cache
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -18,11 +19,27 @@ class PackedLinear(torch.nn.Module):
         self._bias = None if bias is None else bias.detach()
         self._width = len(weight)
 
-    def forward(self, rows: Tensor) -> Tensor:
+    def forward(self, rows: Tensor, then: str = "none") -> Tensor:
+        """`then` is an activation, which is applied before the result is rounded."""
         if not rows.numel():
             return rows.new_empty(*rows.shape[:-1], self._width)
-        result: Tensor = torch.ops.mkldnn._linear_pointwise(rows, self._weight, self._bias, "none", [], "")
+        result: Tensor = torch.ops.mkldnn._linear_pointwise(rows, self._weight, self._bias, then, [], "")
         return result
+
+    def times(self, rows: Tensor, factor: Tensor) -> Tensor:
+        result: Tensor = torch.ops.mkldnn._linear_pointwise.binary(rows, factor, self._weight, self._bias, "mul")
+        return result
+
+
+class GatedMlp(torch.nn.Module):
+    """down(silu(gate(x)) * up(x)), with no pass over the wide rows between the products."""
+
+    def __init__(self, gate: PackedLinear, up: PackedLinear, down: PackedLinear) -> None:
+        super().__init__()
+        self._gate, self._up, self._down = gate, up, down
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return self._down.forward(self._up.times(rows, self._gate.forward(rows, "swish")))
 
 
 def product(rows: Tensor, weight: Tensor) -> Tensor:
@@ -37,13 +54,18 @@ def can_pack(dtype: torch.dtype) -> bool:
     """These operations are private to torch, and need instructions that not every CPU has."""
     try:
         ones = torch.ones(2, 2, dtype=dtype)
-        return torch.backends.mkldnn.enabled and torch.equal(PackedLinear(ones)(ones), 2 * ones)
+        mlp = GatedMlp(*[PackedLinear(ones)] * 3)
+        return bool(torch.backends.mkldnn.enabled) and torch.allclose(mlp(ones), 4 * torch.nn.SiLU()(2 * ones), 0.02)
     except (AttributeError, RuntimeError, TypeError):
         return False
 
 
-def pack_linears(model: torch.nn.Module) -> None:
+def pack_linears(model: Any) -> None:
     for parent in [module for module in model.modules() if any(module.children())]:
         for name, child in list(parent.named_children()):
             if type(child) is torch.nn.Linear and can_pack(child.weight.dtype):
                 setattr(parent, name, PackedLinear(child.weight, child.bias))
+    for layer in model.model.layers if getattr(model.config, "hidden_act", "") == "silu" else ():
+        parts = [getattr(layer.mlp, f"{name}_proj", None) for name in ("gate", "up", "down")]
+        if len(packed := [part for part in parts if isinstance(part, PackedLinear)]) == len(parts):
+            layer.mlp = GatedMlp(*packed)

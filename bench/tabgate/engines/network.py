@@ -41,6 +41,21 @@ class Float32Head(torch.nn.Module):
         return logits
 
 
+class OnlyWanted(torch.nn.Module):
+    """The last layer's MLP, on the tokens whose logits are wanted. Nothing reads what it makes of the others."""
+
+    def __init__(self, mlp: torch.nn.Module) -> None:
+        super().__init__()
+        self.mlp = mlp
+        self.wanted = torch.empty(0)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        output = torch.zeros_like(hidden)
+        if len(self.wanted):
+            output[:, self.wanted] = self.mlp(hidden[:, self.wanted])
+        return output
+
+
 def suits_tree(config: Any) -> bool:
     # These rotary embeddings change with the length of the sequence, so a prefix has no keys of its own.
     rope = str(getattr(config, "rope_parameters", ""))
@@ -68,8 +83,11 @@ class Network:
             self.model.set_output_embeddings(Float32Head(self.model.get_output_embeddings()))
         if self.tree and self.device.type == "cpu":
             pack_linears(self.model)
-            # Having freed a block this large, glibc keeps smaller ones. Else it would fault in each layer's scores anew.
+            # Once it has freed such a block, glibc keeps smaller ones, and scores are not paged in for each layer.
             torch.empty(LARGEST_KEPT_BLOCK, dtype=torch.uint8)
+        if self.tree:
+            last = self.model.model.layers[-1]
+            last.mlp = self._last_mlp = OnlyWanted(last.mlp)
 
     def read(self, probes: Sequence[Probe]) -> Iterator[Reading]:
         for numbers, logits in self.last_logits([probe.ids for probe in probes]):
@@ -98,7 +116,9 @@ class Network:
     def run(self, step: Step, tokens: Ids, depths: NDArray[np.int64], wanted: NDArray[np.int64]) -> Tensor:
         positions = self.tensor(depths)
         step.slots.positions[step.start : step.start + len(tokens)] = positions
-        return self._forward(tokens, position_ids=positions[None], logits_to_keep=self.tensor(wanted), tree_step=step)
+        step.wanted = self._last_mlp.wanted = self.tensor(wanted)
+        step.last_layer = len(self.model.model.layers) - 1
+        return self._forward(tokens, position_ids=positions[None], logits_to_keep=step.wanted, tree_step=step)
 
     def _forward(self, tokens: Ids, **options: object) -> Tensor:
         with torch.no_grad():

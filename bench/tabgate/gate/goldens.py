@@ -118,8 +118,15 @@ class Goldens:
             return {}
         with _damage_explained(path):
             summary = self._summary(path)
+            try:
+                packed = self._bytes(path.with_name(summary["rows"]))
+            except FileNotFoundError:
+                # Another run may have replaced both files just now.
+                if self._summary(path) == summary:
+                    raise
+                return self._read(path)
             rows: dict[str, Arrays] = defaultdict(dict)
-            for name, array in unpack_arrays(self._bytes(path.with_name(summary["rows"]))).items():
+            for name, array in unpack_arrays(packed).items():
                 key, _, kind = name.rpartition("/")
                 rows[key][kind] = array
             if lost := [key for key in summary["cases"] if "prediction" not in rows[key]]:
@@ -132,7 +139,7 @@ class Goldens:
         with explained("write", self.folder):
             self.folder.mkdir(parents=True, exist_ok=True)
             if not (ignored := self.folder / ".gitignore").exists():
-                write_atomically(ignored, b".lock\n")
+                write_atomically(ignored, b".lock\n.*.tmp\n")
             with FileLock(self.folder / ".lock"):
                 yield
 

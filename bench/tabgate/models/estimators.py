@@ -75,7 +75,7 @@ def predict_with_estimator(spec: ModelSpec, problem: Problem, calls: CallCache, 
 
     # A user's own code may read any module or file, so nothing says that it is what it was in an earlier run.
     request = [identity, problem.seed, taught, frame_digest(problem.test)]
-    arrays = unpack_arrays(calls.remember(request, compute) if identity else compute())
+    arrays = calls.remember(request, compute, unpack_arrays) if identity else unpack_arrays(compute())
     seconds = float(arrays.pop("seconds"))
     return Predictions.from_arrays(
         arrays,

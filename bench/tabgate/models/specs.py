@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from tabgate.errors import UsageError, first_line
+from tabgate.installation import needs_extra
 from tabgate.models import baselines
 from tabgate.models.classical import EIGHT, one_of_eight
 from tabgate.models.options import Regime, options_class, read_options
@@ -189,7 +190,7 @@ def _resolve_target(target: str, aliases: tuple[str, ...]) -> tuple[str, str, di
     entry = MODELS[name]
     if isinstance(entry, Recipe):
         if entry.extra and not find_spec(name):
-            raise UsageError(f"the model {name} needs an extra. In tabgate's folder: pip install '.[{entry.extra}]'")
+            raise UsageError(f"the model {name} needs its package; {needs_extra(entry.extra)}")
         return "", name, {}
     if name in aliases:
         raise UsageError(f"the model alias {name} leads back to itself")

@@ -41,7 +41,7 @@ def sweep(problem: Problem, calls: CallCache) -> NDArray[np.int8]:
 
     rows = [frame_digest(examples.features), array_digest(examples.target), frame_digest(problem.test)]
     request = [METHOD, repr(LIBRARY), metadata.version("scikit-learn"), problem.seed, *rows]
-    return unpack_arrays(calls.remember(request, compute))["predictions"]
+    return calls.remember(request, compute, unpack_arrays)["predictions"]
 
 
 def _predict(classifier: Classifier, train: Floats, target: NDArray[Any], test: Floats, seed: int) -> NDArray[np.int8]:

@@ -19,16 +19,16 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_PANELS, FEWEST_IN_BIN = 12, 5
-SHARED = "Each is the mean over the cases that the models share, ± the standard deviation over seeds."
+SHARED = "Each is the mean over the cases that the models share"
 
 
 def sections(entries: Sequence[Entry], stored: Stored) -> Iterator[Section]:
     scored = [entry for entry in entries if "brier" in entry["values"]]
-    about = f"Lower is better. {SHARED} A model that gives no probabilities has none."
+    about = f"Lower is better. {SHARED}, ± the standard deviation over seeds. They need probabilities."
     lines = _lines(scored, {name: TITLES[name] for name in ("brier", "log_loss", "ece")})
     yield Section("calibration", "Calibration", about, lines, _reliability(scored, stored))
     about = (
-        f"For 1,000 test rows, as measured by the run that first asked the model. {SHARED} Seconds include a "
+        f"For 1,000 test rows, as measured by the run that first asked the model. {SHARED}. Seconds include a "
         "baseline's fit. Tokens count each distinct prompt in full, though a local engine "
         "computes a shared start only once."
     )

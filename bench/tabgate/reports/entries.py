@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from tabgate.case import AXES, DEFAULTS
 from tabgate.reports.measures import values_of
+from tabgate.shifts import NONE
 from tabgate.store import Summary
 
 # A case's columns, with `model` as it is shown, its `setting` in words, its `values` and its `summary`.
@@ -30,6 +31,8 @@ MANNER = {
     "effort": "{} effort",
     "search": "{} search",
 }
+FAMILIES = {"real": "Real", "new": "New", "mlp": "MLP-synthetic", "llm": "LLM-synthetic"}
+FIRST = {word: (2, place) for place, word in enumerate([NONE, *FAMILIES.values()])}
 
 
 def entries_of(summaries: Iterable[Summary], apart: Collection[str] = ()) -> list[Entry]:
@@ -79,7 +82,10 @@ def grouped(entries: Iterable[Entry], *axes: str) -> dict[tuple[Any, ...], list[
 
 def in_order(key: Iterable[Any]) -> list[tuple[int, Any]]:
     """Nothing, then numbers, then words, among which `all` shots falls."""
-    return [(0, 0) if value is None else (2, value) if isinstance(value, str) else (1, value) for value in key]
+    return [
+        (0, 0) if value is None else FIRST.get(value, (3, value)) if isinstance(value, str) else (1, value)
+        for value in key
+    ]
 
 
 def shared(cases: Mapping[Any, Collection[K]]) -> set[K]:

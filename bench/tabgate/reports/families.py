@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 from tabgate.case import DEFAULTS
-from tabgate.reports.entries import Entry, entries_of
+from tabgate.reports.entries import FAMILIES, Entry, entries_of
 from tabgate.reports.pivots import Pivot, pivot
 from tabgate.reports.stored import Stored
 from tabgate.store import Summary
 
-FAMILIES = {"real": "Real", "new": "New", "mlp": "MLP-synthetic", "llm": "LLM-synthetic"}
 PLAIN = ("shift", "ratio", "order", "task_text", "split", "protocol", "probe")
 
 

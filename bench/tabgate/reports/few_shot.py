@@ -36,7 +36,8 @@ def sections(entries: Sequence[Entry], stored: Stored, flipped: bool) -> Iterato
         writers = [entry for entry in entries if entry["serializer"] and metric in entry["values"]]
         table = pivot(writers, ["dataset", "serializer"], ["model", "shots"], metric, stored)
         figure = _heat_map(writers) if metric == "roc_auc" else None
-        yield pivot_section(f"serializations{suffix}", f"{TITLES[metric]} by serializer", table, flipped, figure)
+        more = "The heat map shows means over tables." * bool(figure)
+        yield pivot_section(f"serializations{suffix}", f"{TITLES[metric]} by serializer", table, flipped, figure, more)
 
 
 def _curves(table: Pivot) -> "Figure | None":
@@ -99,5 +100,5 @@ def _heat_map(entries: Sequence[Entry]) -> "Figure | None":
         )
     panel.set_xticks(range(len(names)), names, fontsize=8)
     panel.set_yticks(range(len(rows)), list(rows), fontsize=8)
-    figure.colorbar(image, label="ROC-AUC, mean over tables")
+    figure.colorbar(image, label="ROC-AUC")
     return figure

@@ -77,7 +77,7 @@ def leaderboard(entries: Sequence[Entry], stored: Stored) -> Section:
                     if mean
                     else NOT_SHARED,
                     "95% interval over test rows": interval(*mean.interval) if mean else MISSING,
-                    "std over seeds": number(mean.spread) if mean and mean.by_seed else MISSING,
+                    "std over seeds": number(mean.spread) if mean and mean.spread > 1e-12 else MISSING,
                     "tables": str(len(mean.tables)) if mean else MISSING,
                     "cases": str(len(mean.entries)) if mean else MISSING,
                 }
@@ -107,9 +107,13 @@ def _figure(contests: Sequence[tuple[Line, Contest]], same: Line) -> "Figure | N
         panel.set_ylim(len(found.ranked) - 0.4, -0.6)
         panel.tick_params(labelbottom=True)
         panel.grid(axis="x", color="0.92")
+        tables = max(len(mean.tables) for mean in found.means.values() if mean)
         panel.set_title(
             "\n".join(
-                [f"{about['shots']} shots", *(about[title] for title in ("metric", "setting") if title not in same)]
+                [
+                    f"{about['shots']} shots, {counted(tables, 'table')}",
+                    *(about[title] for title in ("metric", "setting") if title not in same),
+                ]
             )
         )
     figure.supxlabel(f"{same.get('metric', 'score')} with its 95% interval; filled marks are the leaders", fontsize=10)

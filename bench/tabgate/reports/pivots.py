@@ -80,8 +80,10 @@ class Pivot:
 
 
 def cell_text(mean: Mean) -> str:
-    form = ",.4g" if mean.metric in COSTS and mean.value < 1000 else ",.0f" if mean.metric in COSTS else ".3f"
-    return "invalid" if mean.invalid else number(mean.value, form) + f" ± {mean.spread:{form}}" * bool(mean.by_seed)
+    """Seeds that change nothing show no spread, since ± 0 would be taken for certainty."""
+    if mean.metric in COSTS:
+        return number(mean.value, ",.0f" if mean.value >= 100 else ".3g")
+    return "invalid" if mean.invalid else number(mean.value) + f" ± {mean.spread:.3f}" * (mean.spread > 1e-12)
 
 
 def pivot(

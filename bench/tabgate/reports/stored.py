@@ -11,6 +11,8 @@ from tabgate.stats.metrics import BUILT_IN, METRICS, metric_for
 from tabgate.stats.sample import Sample
 from tabgate.store import Store, Summary
 
+PARTS_KEPT = 25_000_000
+
 
 class Stored:
     """Without `summaries`, all of the store's, with the metrics that the project has registered since."""
@@ -18,6 +20,7 @@ class Stored:
     def __init__(self, store: Store, summaries: list[Summary] | None = None) -> None:
         self.store = store
         self.summaries = store.summaries() if summaries is None else summaries
+        self._room = PARTS_KEPT if summaries is None else 0
         self._parts: dict[tuple[int, str], tuple[NDArray[np.int64], NDArray[np.float32]]] = {}
         self._rows: dict[int, NDArray[np.int64]] = {}
         if summaries is None and (own := [name for name in METRICS if name not in BUILT_IN]):
@@ -32,16 +35,18 @@ class Stored:
         return sample_of(arrays["row"], arrays["label"], arrays, summary["provenance"])
 
     def parts(self, summary: Summary, name: str) -> tuple[NDArray[np.int64], NDArray[np.float32]] | None:
-        """The test rows, and each one's part in the error of a metric. Several tables ask, so they are kept."""
+        """The test rows, and each one's part in the error of a metric. Several tables ask, so some are kept."""
         if name not in METRICS or not (metric := metric_for(name, summary["task"])):
             return None
-        if (key := (id(summary), name)) not in self._parts:
-            usable = metric.usable(sample := self.sample(summary))
-            parts = np.zeros(len(sample), dtype=np.float32)
-            parts[usable] = metric.parts_of(sample.take(usable))
-            rows = self._rows.setdefault(hash(sample.rows.tobytes()), sample.rows)
-            self._parts[key] = rows, parts
-        return self._parts[key]
+        if found := self._parts.get(key := (id(summary), name)):
+            return found
+        usable = metric.usable(sample := self.sample(summary))
+        parts = np.zeros(len(sample), dtype=np.float32)
+        parts[usable] = metric.parts_of(sample.take(usable))
+        if self._room >= len(parts):
+            self._room -= len(parts)
+            self._parts[key] = self._rows.setdefault(hash(sample.rows.tobytes()), sample.rows), parts
+        return sample.rows, parts
 
     def _measure(self, summary: Summary, names: Iterable[str]) -> None:
         """Anew, since a metric's code may have changed under its name."""

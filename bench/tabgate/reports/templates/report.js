@@ -1,7 +1,8 @@
 "use strict";
 // Names, cells and replies only ever become text nodes.
-const PAGE = 30, CASES_PAGE = 50, LONG = 48, FEW = 8;
+const PAGE = 24, CASES_PAGE = 50, LONG = 48, FEW = 8;
 const NUMBER = /^\[?([-+]?\d[\d,]*\.?\d*(?:e[-+]?\d+)?)(?![\w-])/;
+const WORDY = /: |[a-z], |^[^-\d[+].{13}/;
 const words = new Intl.Collator("en", { numeric: true });
 
 function make(tag, properties = {}, ...children) {
@@ -26,7 +27,8 @@ function cellOf(cell, title, numeric) {
 function drawTable(holder, { titles, rows }, open) {
   const size = open ? CASES_PAGE : PAGE, body = make("tbody"), count = make("span");
   const all = rows.map((cells, place) => ({ cells, place, text: cells.join(" ").toLowerCase() }));
-  const numeric = titles.map((_, column) => rows.filter((cells) => NUMBER.test(cells[column])).length * 3 > rows.length);
+  const numeric = titles.map((_, column) => rows.some((cells) => NUMBER.test(cells[column])) &&
+    !rows.some((cells) => WORDY.test(cells[column])));
   const repeats = new Set(rows.map((cells) => String(cells[0]))).size * 2 <= rows.length;
   const filter = make("input", { type: "search", placeholder: "Filter", ariaLabel: "Filter", oninput: () => show(0) });
   const back = make("button", { onclick: () => show(page - 1) }, "Previous");

@@ -1,0 +1,35 @@
+"""Write a new project: its settings, the studies and a workflow for CI."""
+
+import argparse
+import shlex
+from pathlib import Path
+
+from tabgate.errors import UsageError
+from tabgate.installation import requirement
+from tabgate.settings import Settings
+from tabgate.storage import write_atomically
+
+STARTER = Path(__file__).parents[1] / "starter"
+# Under other names in the package, where tools would otherwise obey them.
+PLACES = {"settings.toml": "pyproject.toml", "gate.yml": ".github/workflows/gate.yml", "gitignore": ".gitignore"}
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, help="where; no file that is there is replaced")
+
+
+def run(options: argparse.Namespace, settings: Settings) -> None:
+    # A wheel holds the studies. A checkout has them at its root.
+    cases = STARTER / "cases" if (STARTER / "cases").is_dir() else STARTER.parents[2] / "cases"
+    files = {f"cases/{path.name}": path.read_bytes() for path in sorted(cases.glob("test_*.py"))}
+    files |= {PLACES.get(path.name, path.name): path.read_bytes() for path in STARTER.iterdir() if path.is_file()}
+    files["conftest.py"] = b'pytest_plugins = ["pytest_tabgate"]\n'
+    files["requirements.txt"] = (
+        f"# CI installs this, so it has to be able to reach it.\n{requirement('local')}\n".encode()
+    )
+    folder = options.folder.expanduser()
+    if taken := [name for name in files if (folder / name).exists()]:
+        raise UsageError(f"{folder / min(taken)} is there already, so nothing was written; choose a new folder")
+    for name, data in files.items():
+        write_atomically(folder / name, data)
+    print(f"Wrote {len(files)} files. Next:\n  cd {shlex.quote(str(folder))}\n  pytest cases/ -k compas --bench-report")

@@ -1,0 +1,28 @@
+"""Where this tabgate was installed from, so that advice names the same source."""
+
+import json
+import shlex
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+VERSION = metadata.version("tabgate")
+
+
+def _origin() -> dict[str, Any]:
+    origin: dict[str, Any] = json.loads(metadata.distribution("tabgate").read_text("direct_url.json") or "{}")
+    return origin
+
+
+def requirement(extra: str) -> str:
+    if not (origin := _origin()):
+        return f"tabgate[{extra}]=={VERSION}"
+    if vcs := origin.get("vcs_info"):
+        return f"tabgate[{extra}] @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"
+    return f"tabgate[{extra}] @ {origin['url']}"
+
+
+def needs_extra(extra: str) -> str:
+    editable = _origin().get("dir_info", {}).get("editable")
+    words = ["-e", f"{Path(__file__).parents[2]}[{extra}]"] if editable else [requirement(extra)]
+    return f"install tabgate's `{extra}` extra: pip install {shlex.join(words)}"

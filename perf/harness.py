@@ -1,0 +1,94 @@
+"""What the harness itself costs: collection and fully cached runs, beside plain pytest with as many items.
+
+The model is a loopback server, which only the first run asks. Each run is a process of its own.
+"""
+
+import multiprocessing
+import os
+import re
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from api import serve
+from tabulate import tabulate
+
+SEEDS, MOST_SECONDS_TO_COLLECT, MOST_MILLISECONDS = 20, 5, 20
+# Ten times the work may cost this much more for each unit, and still count as linear.
+SLACK = 1.5
+SETTINGS = """
+[tool.tabgate.datasets.long]
+recipe.rule = "a + b > 0"
+recipe.rows = 30000
+recipe.columns = { a = { normal = [0, 1], decimals = 4 }, b = { normal = [0, 1], decimals = 4 } }
+"""
+STUDY = """
+@grid({axes})
+def test_{number}(result, golden):
+    golden.check(result)
+"""
+PLAIN = """
+@pytest.mark.parametrize("seed", range({axes}))
+def test_{number}(seed):
+    pass
+"""
+
+
+def run(folder: Path, template: str, axes: object, studies: int, *arguments: str) -> tuple[float, float]:
+    """Seconds and peak megabytes."""
+    tests = "".join(template.format(axes=axes, number=number) for number in range(studies))
+    (folder / "test_it.py").write_text(f"import pytest\nfrom pytest_tabgate import grid\n{tests}")
+    command = [sys.executable, "-m", "pytest", "-q", "--disable-plugin-autoload", *arguments]
+    with (folder / "log").open("w") as log:
+        started = time.perf_counter()
+        process = subprocess.Popen(command, cwd=folder, stdout=log, env=os.environ | {"TABGATE_CACHE_DIR": str(folder)})
+        _, status, usage = os.wait4(process.pid, 0)
+    seconds, text = time.perf_counter() - started, (folder / "log").read_text()
+    if status or ("--bench-update" not in arguments and re.search(r"new requests?", text)):
+        sys.exit(text[-2000:])
+    return seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+
+
+def main(folder: Path, url: str) -> int:
+    data = (Path(__file__).parents[2] / "shared/data").as_posix()
+    (folder / "conftest.py").write_text('pytest_plugins = ["pytest_tabgate"]')
+    (folder / "pyproject.toml").write_text(f'[tool.tabgate]\ndata_dirs = ["{data}"]\n{SETTINGS}')
+    model, axes = f"--model=openai:model,base_url={url}", f"dataset='compas', shots=16, rows=256, seed=range({SEEDS})"
+    lines, faults = [], []
+
+    grid = "dataset=['compas', 'vote'], serializer=['csv', 'json'], shots=[4, 8, 16, 32, 64], seed=range(500)"
+    collecting, plain = run(folder, STUDY, grid, 1, model, "--co")[0], run(folder, PLAIN, 10_000, 1, "--co")[0]
+    print(f"10,000 cases collect in {collecting:.1f} s, start-up included; as many plain items in {plain:.1f} s")
+    faults += ["collection is too slow"] * (collecting > MOST_SECONDS_TO_COLLECT)
+
+    updating = run(folder, STUDY, axes, 10_000 // SEEDS, model, "--bench-update")
+    print("10,000 goldens are written in {:.0f} s and {:.0f} MB".format(*updating))
+    start = run(folder, STUDY, axes, 1, model)
+    for count in (1000, 10_000):
+        seconds, megabytes = run(folder, STUDY, axes, count // SEEDS, model)
+        own = run(folder, PLAIN, SEEDS, count // SEEDS)[0] - run(folder, PLAIN, SEEDS, 1)[0]
+        each = 1000 * (seconds - start[0] - own) / (count - SEEDS)
+        lines.append([f"{count:,} cases of 256 rows", seconds, megabytes, each, 1000 * own / (count - SEEDS)])
+        faults += [f"a case costs over {MOST_MILLISECONDS} ms"] * (each > MOST_MILLISECONDS)
+
+    for rows in (1000, 10_000):
+        long = f"dataset='long', shots=16, rows={rows}"
+        run(folder, STUDY, long, 100, model, "--bench-update")
+        (first, _), (seconds, megabytes) = (run(folder, STUDY, long, studies, model) for studies in (1, 100))
+        lines.append([f"100 cases of {rows:,} rows", seconds, megabytes, 1000 * (seconds - first) / 99, None])
+    titles = ["cached, with goldens", "seconds", "peak MB", "ms for a case", "pytest's own ms"]
+    print(tabulate(lines, titles, floatfmt=("", ".1f", ".0f", ".1f", ".1f")))
+    faults += ["time is not linear in cases"] * (lines[1][3] > SLACK * lines[0][3])
+    faults += ["time is not linear in rows"] * (lines[3][3] > SLACK * 10 * lines[2][3])
+    faults += ["memory is not linear"] * (lines[1][2] - start[1] > SLACK * 10 * max(lines[0][2] - start[1], 10))
+    print(*faults, sep="\n")
+    return int(bool(faults))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch, socket.create_server(("127.0.0.1", 0)) as listener:
+        multiprocessing.Process(target=serve, args=(listener, 0), daemon=True).start()
+        sys.exit(main(Path(scratch), f"http://127.0.0.1:{listener.getsockname()[1]}/v1"))

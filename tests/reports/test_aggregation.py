@@ -1,0 +1,145 @@
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from support.results import LABELS, judged, make_result, scores_with, stored
+from support.samples import delong_covariance
+from tabgate.reports.entries import entries_of
+from tabgate.reports.leaderboard import leaderboard, main_entries
+from tabgate.reports.pivots import pivot
+from tabgate.reports.section import Bold
+from tabgate.reports.subgroups import subgroup_section
+from tabgate.reports.worth import worths
+
+LLM = "smollm2-135m"
+
+
+@pytest.fixture
+def table(tmp_path):
+    def lines(results, rows=("dataset",), metric="roc_auc", **options):
+        found = stored(tmp_path, results)
+        return pivot(entries_of(found.summaries, rows), rows, ["model"], metric, found).lines(**options)
+
+    return lines
+
+
+def test_the_best_is_bold_with_those_that_a_paired_test_cannot_tell_from_it(table):
+    # knn is hardly worse on each row, and so is told apart. rf is further behind, but with noise of its own.
+    results = {
+        "logreg": scores_with(1),
+        "knn": scores_with(0.97),
+        "rf": scores_with(0.95, seed=5),
+        "mlp": scores_with(0),
+    }
+    results = {model: make_result(scores, model=model) for model, scores in results.items()}
+    best, expected = results["logreg"], set()
+    for model, result in results.items():
+        variance = np.array([1, -1]) @ delong_covariance(best.sample, result.sample) @ [1, -1]
+        expected |= {model} if best.roc_auc - result.roc_auc <= 1.96 * math.sqrt(max(variance, 0)) else set()
+    (line,) = table(results.values())
+    assert {model for model, cell in line.items() if isinstance(cell, Bold)} == expected == {"logreg", "rf"}
+
+
+def test_a_lower_loss_is_the_better_one(table):
+    (line,) = table([make_result(scores_with(3), model="rf"), make_result(scores_with(0))], metric="brier")
+    assert [model for model, cell in line.items() if isinstance(cell, Bold)] == ["rf"]
+
+
+def test_a_model_gains_nothing_from_an_easy_table_that_its_rival_did_not_run(tmp_path):
+    weak, strong = make_result(scores_with(0.5)), make_result(scores_with(1), model="rf")
+    found = stored(tmp_path, [weak, make_result(scores_with(9), dataset="iris"), strong])
+    board = leaderboard(main_entries(found.summaries), found)
+    assert [(line["model"], line["ROC-AUC"], line["tables"]) for line in board.lines] == [
+        ("rf", f"{strong.roc_auc:.3f}", "1"),
+        ("logreg", f"{weak.roc_auc:.3f}", "1"),
+    ]
+    assert "leaves out 1 result" in board.about
+
+
+def test_seeds_add_no_test_rows_and_tables_do(tmp_path):
+    def reach(folder, results):
+        found = stored(tmp_path / folder, results)
+        ((mean,),) = (
+            each.means.values()
+            for each in pivot(main_entries(found.summaries), [], [], "roc_auc", found).contests.values()
+        )
+        return np.ptp(mean.interval) / 2 / 1.96
+
+    error = math.sqrt(delong_covariance(make_result(scores_with(1)).sample))
+    assert reach("seeds", [make_result(scores_with(1), seed=seed) for seed in range(4)]) == pytest.approx(
+        error, rel=1e-3
+    )
+    tables = [make_result(scores_with(1), dataset=name) for name in ("iris", "wine", "digits", "vote")]
+    assert reach("tables", tables) == pytest.approx(error / 2, rel=1e-3)
+
+
+def test_language_models_meet_on_shared_serializers_and_missing_cells_show(table):
+    one = make_result(scores_with(1), model=LLM, serializer="csv")
+    results = [one, make_result(scores_with(9), model=LLM, serializer="json")]
+    results += [
+        make_result(scores_with(2), model="qwen3-8b", serializer="csv"),
+        make_result(scores_with(1), dataset="iris"),
+    ]
+    first, second = table(results)
+    assert (first[LLM], first["logreg"], second[LLM]) == (f"{one.roc_auc:.3f}", "-", "-")
+
+
+def test_other_row_caps_weights_and_data_are_never_pooled(table):
+    old = make_result(scores_with(9), seed=1, provenance={"data": "old"})
+    plain, capped = make_result(scores_with(1), seed=2), make_result(scores_with(2), seed=2, rows=400)
+    other = make_result(scores_with(3), seed=2, model="logreg=rf")
+    lines = table([old, plain, capped, other])
+    assert [(line["setting"], line["logreg (logreg)"], line["logreg (rf)"]) for line in lines] == [
+        ("all test rows", f"{plain.roc_auc:.3f}", f"{other.roc_auc:.3f}"),
+        ("up to 400 test rows", f"{capped.roc_auc:.3f}", "-"),
+    ]
+
+
+def test_an_invalid_case_is_shown_and_not_skipped():
+    summaries = [
+        judged(make_result(scores_with(1), seed=1)),
+        judged(make_result(scores_with(1), seed=2), verdict="invalid"),
+    ]
+    assert pivot(entries_of(summaries), ["dataset"], [], "roc_auc", None).lines()[0]["logreg"] == "invalid"
+
+
+def test_the_flipped_column_flips_each_seed(table):
+    results = [make_result(scores_with(skill), seed=seed) for seed, skill in enumerate([-1, 2])]
+    areas = np.array([result.roc_auc for result in results])
+    (line,) = table(results, flipped=True)
+    assert line["logreg"] == f"{areas.mean():.3f} ± {areas.std(ddof=1):.3f}"
+    assert line["logreg, flipped"].startswith(f"{np.maximum(areas, 1 - areas).mean():.3f}")
+
+
+@pytest.mark.parametrize(("skill", "amount"), [(-0.5, "0"), (0.3, "4 or fewer"), (1.25, "23"), (3, "more than 64")])
+def test_worth_is_where_the_best_baseline_first_matches(tmp_path, skill, amount):
+    skills = {4: 0.5, 8: 0.7, 16: 1.0, 32: 1.5, 64: 2.0}
+    results = [make_result(scores_with(each), shots=shots) for shots, each in skills.items()]
+    results += [make_result(scores_with(0.2), model="knn", shots=shots) for shots in skills]
+    results += [make_result(scores_with(9), shots=8, rows=50), make_result(scores_with(skill), model=LLM, shots=0)]
+    found = stored(tmp_path, results)
+    (worth,) = worths(main_entries(found.summaries), found)
+    if skill == 1.25:
+        below, above, own = (make_result(scores_with(each)).roc_auc for each in (1.0, 1.5, skill))
+        assert worth.rows == pytest.approx(16 * 2 ** ((own - below) / (above - below)))
+        assert 16 < worth.low < worth.rows < worth.high < 32
+    assert (worth.amount(worth.rows), worth.baseline) == (amount, "logreg")
+
+
+def test_subgroups_get_their_own_auc_and_error_rates(tmp_path):
+    from sklearn.metrics import confusion_matrix, roc_auc_score
+
+    groups, scores = np.where(np.arange(400) < 120, "a", "b"), scores_with(1)
+    result = replace(make_result(scores), findings={"subgroups": ["sex"]}, exhibits={"group sex": groups})
+    found = stored(tmp_path, [result])
+    for line in subgroup_section(main_entries(found.summaries), found).lines:
+        own = groups == line["group"]
+        (_, false_positives), (false_negatives, _) = confusion_matrix(LABELS[own], scores[own] > 0, normalize="true")
+        assert line["ROC-AUC"].startswith(f"{roc_auc_score(LABELS[own], scores[own]):.3f} [")
+        assert (line["false positive rate"], line["false negative rate"]) == (
+            f"{false_positives:.3f}",
+            f"{false_negatives:.3f}",
+        )
+    assert line["rows"] == "280"

@@ -1,0 +1,130 @@
+"""The commands and examples of the README and the docs, run in a new project.
+
+Weights are a tiny stand-in, a service is the scripted one, and each run keeps to its first few cases.
+"""
+
+import re
+import shlex
+import shutil
+import tomllib
+
+import pandas as pd
+import pytest
+
+from support import ROOT
+from tabgate.cli import main
+from tabgate.models.specs import MODELS
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), ROOT / "bench/tabgate/starter/README.md"]
+# These need a GPU, another machine, or much time. Their options are still checked.
+ONLY_COLLECTED = ("tensor_parallel_size", "ssh=")
+# The Makefile, `make test-all` and the benchmarks run these.
+ELSEWHERE = ("make", "pip", "python", "source", "cd", "echo")
+CONFTEST = """
+import pytest
+
+pytest_plugins = ["pytest_tabgate"]
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    firsts = {}
+    for item in items:
+        firsts.setdefault(item.callspec.params["case"].model.name if hasattr(item, "callspec") else "", []).append(item)
+    items[:] = [item for own in firsts.values() for item in own[:4]]
+"""
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
+
+
+@pytest.fixture
+def bench(project, tiny_llama, api, shared, monkeypatch):
+    for name in ("conftest.py", "pyproject.toml", "cases/test_few_shot.py"):
+        (project.path / name).unlink()
+    assert main(["init", "."]) == 0
+    hosted = [name for name, entry in MODELS.entries.items() if str(entry).startswith("openrouter:")]
+    stand_ins = {name: f"hf:{tiny_llama}" for name, entry in MODELS.entries.items() if str(entry).startswith("hf:")}
+    stand_ins |= dict.fromkeys(hosted, api.spec("price_in=1,price_out=1").partition("=")[2]) | {"prod": "smollm2-135m"}
+    lines = "".join(f'models."{name}" = "{spec}"\n' for name, spec in stand_ins.items())
+    project.settings(f'search_steps.full = 0\ndata_dirs = ["{shared / "data"}"]\n{lines}')
+    project.write("conftest.py", CONFTEST)
+    for name in ("checkpoint", "new-checkpoint", "checkpoints/latest"):
+        shutil.copytree(tiny_llama, project.path / name)
+    rows = pd.DataFrame(
+        {"customer_id": range(60), "months": [row * 7 % 23 for row in range(60)], "fee": [5, 9, 9] * 20}
+    )
+    (project.path / "tables").mkdir()
+    rows.assign(label=[0, 1] * 30).to_csv(project.path / "tables/one.csv", index=False)
+    rows.assign(churned=[0, 1] * 30).to_csv(project.path / "churn.csv", index=False)
+    (project.path / "data").mkdir()
+    for name in ("churn", "churn-2026"):
+        rows.assign(outcome=["stayed", "cancelled"] * 30).to_csv(project.path / f"data/{name}.csv", index=False)
+    config = "data: {DF_TYPE: openml}\nopenml: {type: dataset, df_openml: [vote]}\nbaseline_model: {name: logreg}\n"
+    project.write("config.yaml", config + "experiment: {baseline: true, shot_list: [4], random_states_list: [1]}")
+    monkeypatch.syspath_prepend(ROOT / "docs/examples")
+    return project
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")], ids=lambda page: page.stem)
+def test_the_commands_run(bench, page, api, capsys):
+    for line in "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines():
+        program, *words = shlex.split(
+            re.sub("^PYTHONPATH=\\S+", "", line).replace("http://127.0.0.1:8000", api.url), True
+        )
+        if program == "tabgate":
+            if words[0] == "compare":
+                bench.run("cases/", "-k", "compas", "--bench-rows=8", "--model=logreg", "--model=smollm2-135m")
+                shutil.copytree(bench.path / "reports", bench.path / "main-reports", dirs_exist_ok=True)
+            status = main(words)
+            assert status == 0 or (words[0], status) == ("compare", 1), (line, capsys.readouterr().err)
+        elif program == "pytest":
+            words += ["--bench-rows=8"] * (words != ["--bench-report"]) + ["--co"] * any(
+                map(line.count, ONLY_COLLECTED)
+            )
+            shards = [[re.sub(r"2(?=/4$|$)", part, word) for word in words] for part in "1234"]
+            if "--bench-strict" in words:
+                bench.run(
+                    *(word for word in words if not word.startswith(("--bench-strict", "--bench-shard"))),
+                    "--bench-update",
+                )
+            for arguments in shards if "--bench-shard" in line else [words]:
+                outcome = bench.run(*arguments, subprocess="-n" in words)
+                # The scripted service gives no whole table, and a tiny model no text that can be read.
+                assert outcome.ret == 0 or "the split failed" in outcome.text, (line, outcome.text[-3000:])
+        else:
+            assert program in ELSEWHERE, line
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "(?:python|toml)")], ids=lambda page: page.stem
+)
+def test_the_examples_run(bench, page):
+    for code in blocks(page, "python"):
+        if "@grid" in code:
+            bench.write("test_example.py", f"from pytest_tabgate import grid\n{code}")
+            outcome = bench.run("test_example.py", "--model=logreg", "--bench-seeds=864")
+            assert outcome.ret == 0, outcome.text
+        else:
+            exec(code, {})
+    for text in blocks(page, "toml"):
+        bench.write("pyproject.toml", text)
+        for name in tomllib.loads(text)["tool"]["tabgate"].get("datasets", ()):
+            if "churned" in text:
+                shutil.copy(bench.path / "churn.csv", bench.path / "data")
+            assert main(["show", name, "--shots=4"]) == 0
+
+
+def test_every_link_leads_somewhere():
+    for page in PAGES:
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            path = page.parent / target if target else page
+            assert path.exists(), (page.name, target)
+            if anchor:
+                titles = re.findall("^#+ (.*)", path.read_text(), re.M)
+                assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles], (
+                    page.name,
+                    anchor,
+                )

@@ -1,0 +1,69 @@
+"""tabgate as `make test-install` puts it outside the checkout: from a bare wheel, and from git with `local`."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import ROOT
+from tabgate.cli import main
+
+
+def files_in(folder):
+    return {path.name: path.read_bytes() for path in folder.glob("test_*.py")}
+
+
+def test_init_writes_the_studies_and_replaces_nothing(tmp_path, capsys):
+    assert main(["init", str(tmp_path / "new")]) == 0
+    assert files_in(tmp_path / "new/cases") == files_in(ROOT / "cases")
+    (tmp_path / "pyproject.toml").write_text("# mine")
+    assert main(["init", str(tmp_path)]) == 4
+    assert "pyproject.toml is there already" in capsys.readouterr().err
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["new", "pyproject.toml"]
+
+
+@pytest.fixture
+def shell(tmp_path):
+    def run(environment, command, folder="my-bench"):
+        path = f"{Path(os.environ['TABGATE_INSTALLS'], environment, 'bin')}{os.pathsep}{os.defpath}"
+        options = {"cwd": tmp_path / folder, "env": os.environ | {"PATH": path, "PYTHONPATH": "", "COLUMNS": "400"}}
+        done = subprocess.run(
+            command, shell=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options
+        )
+        assert "Traceback" not in done.stdout
+        return done.returncode, done.stdout
+
+    return run
+
+
+@pytest.mark.install
+def test_without_extras_baselines_and_api_models_work_and_a_local_model_names_its_extra(shell, api, tmp_path):
+    assert shell("wheel", "tabgate init my-bench", ".")[0] == 0
+    assert files_in(tmp_path / "my-bench/cases") == files_in(ROOT / "cases")
+    status, text = shell(
+        "wheel", f"pytest cases/ -k 'few_shot and iris' --model logreg --model {api.spec()} --bench-report"
+    )
+    assert (status, "10 passed" in text) == (0, True), text
+    assert "Leaderboard" in (tmp_path / "my-bench/reports/report.html").read_text()
+    status, text = shell("wheel", "pytest cases/ -k 'few_shot and iris' --model smollm2-135m")
+    assert (status, "pip install 'tabgate[local] @ file://" in text) == (1, True), text
+
+
+@pytest.mark.install
+def test_the_main_job_and_the_gate_run_in_a_new_project(shell, tmp_path, shared):
+    shell("git", "tabgate init my-bench", ".")
+    assert "tabgate[local] @ git+file://" in (tmp_path / "my-bench/requirements.txt").read_text()
+    (tmp_path / "my-bench/data").symlink_to(shared / "data")
+    job = "pytest cases/ -k compas --model prod --bench-rows=16"
+    assert shell("git", f"{job} --bench-update")[0] == shell("git", "pytest --bench-report")[0] == 0
+    assert "4 cases: 4 ok" in shell("git", f"{job} --bench-strict")[1]
+
+
+@pytest.mark.install
+@pytest.mark.parametrize("environment", ["wheel", "git"])
+def test_another_projects_run_is_unchanged(shell, tmp_path, environment):
+    (tmp_path / "conftest.py").write_text("def pytest_addoption(parser): parser.addoption('--model')")
+    (tmp_path / "test_it.py").write_text("import sys\ndef test_it(): assert 'tabgate' not in str(list(sys.modules))")
+    assert shell(environment, "pytest --model theirs", ".")[0] == 0
+    assert "--bench" not in shell(environment, "pytest --help", ".")[1]
