@@ -164,7 +164,7 @@ def test_a_prompt_over_the_context_is_refused_before_any_weight_is_loaded(engine
 
 def test_scores_that_are_not_finite_are_an_error(engine_for, tiny_llama):
     engine = engine_for(tiny_llama)
-    engine.network.model.lm_head.weight.fill_(math.nan)
+    engine.network.model.model.norm.weight.fill_(math.nan)
     with pytest.raises(ModelError, match="not finite"):
         scored(engine)
 

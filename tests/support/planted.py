@@ -17,7 +17,7 @@ PAPER = {"split": "cv", "protocol": "table", "task_text": "plain", "shots": "all
 
 def read_prompt(text):
     tables = re.findall(r"^([A-Za-z ]+) \(CSV\):\n(.*?)\n\n", text, re.M | re.S)
-    frames = {title: pd.read_csv(io.StringIO(body), float_precision="round_trip").to_numpy() for title, body in tables}
+    frames = {title: pd.read_csv(io.StringIO(body)).to_numpy() for title, body in tables}
     labels = [int(label) for label in re.findall(r"\d+", re.search(r"A label is one of (.*?)\.", text)[1])]
     if by_index := "Test points" in frames:
         train, target, test = (

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tabgate.reports.entries import Entry, grouped
+from tabgate.reports.entries import Entry, by_model, grouped
 from tabgate.reports.figures import add_legend, panel_grid, style_of
 from tabgate.reports.means import contest
 from tabgate.reports.measures import COSTS, TITLES
@@ -43,7 +43,7 @@ def sections(entries: Sequence[Entry], stored: Stored) -> Iterator[Section]:
 def _lines(entries: Sequence[Entry], titles: Mapping[str, str]) -> list[Line]:
     lines, several = [], len({entry["setting"] for entry in entries}) > 1
     for (setting, shots), own in grouped(entries, "setting", "shots").items():
-        rivals = {model: each for (model,), each in grouped(own, "model").items()}
+        rivals = by_model(own)
         for model, mean in contest(rivals, "", None).means.items():
             line = {
                 "setting": setting * several,

@@ -80,6 +80,18 @@ def grouped(entries: Iterable[Entry], *axes: str) -> dict[tuple[Any, ...], list[
     return {key: groups[key] for key in sorted(groups, key=in_order)}
 
 
+def by_model(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
+    return {model: own for (model,), own in grouped(entries, "model").items()}
+
+
+def is_plain(summary: Summary) -> bool:
+    """Whether it was asked in the usual way."""
+    return all(
+        summary["case"][axis] == DEFAULTS[axis]
+        for axis in ("ratio", "order", "task_text", "split", "protocol", "probe")
+    )
+
+
 def in_order(key: Iterable[Any]) -> list[tuple[int, Any]]:
     """Nothing, then numbers, then words, among which `all` shots falls."""
     return [

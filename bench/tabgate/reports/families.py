@@ -2,18 +2,16 @@
 
 from collections.abc import Sequence
 
-from tabgate.case import DEFAULTS
-from tabgate.reports.entries import FAMILIES, Entry, entries_of
+from tabgate.reports.entries import FAMILIES, Entry, entries_of, is_plain
 from tabgate.reports.pivots import Pivot, pivot
 from tabgate.reports.stored import Stored
+from tabgate.shifts import NONE
 from tabgate.store import Summary
-
-PLAIN = ("shift", "ratio", "order", "task_text", "split", "protocol", "probe")
 
 
 def plain_entries(summaries: Sequence[Summary]) -> list[Entry]:
     """The results that were asked in the usual way, with nothing shifted."""
-    plain = [each for each in summaries if all(each["case"][axis] == DEFAULTS[axis] for axis in PLAIN)]
+    plain = [each for each in summaries if is_plain(each) and each["case"]["shift"] == NONE]
     return with_families(entries_of(plain))
 
 

@@ -3,11 +3,13 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
-from tabgate.reports.runs import shots_text, table_means
+from tabgate.reports.entries import by_model, entries_of, grouped, is_plain
+from tabgate.reports.means import contest
 from tabgate.reports.section import Line
 from tabgate.shifts import parse_shift
 from tabgate.store import Summary
@@ -19,12 +21,26 @@ FEWEST_POINTS = 3
 
 def removal_points(summaries: Sequence[Summary]) -> pd.DataFrame:
     """A row for each model, table and shift. `intact` and `shifted` are accuracy, or RMSE over the target's spread."""
-    points = table_means(summaries, _describe, FIGURES)
+    described = {id(each): about for each in summaries if each["verdict"] != "invalid" and (about := _describe(each))}
+    entries = entries_of((each for each in summaries if id(each) in described), ["shift"])
+    largest = [
+        entry | {"values": described[id(entry["summary"])]}
+        for own in grouped(entries, "model", "shots", "dataset", "shift").values()
+        # Of a model's runs with different row caps, the one with the most rows counts.
+        for entry in max(grouped(own, "setting").values(), key=lambda run: run[0]["summary"]["n_test"])
+    ]
+    points = pd.DataFrame(
+        {**mean.entries[0]["values"], "model": model, "shots": shots, "dataset": dataset, "shift": shift}
+        | {name: replace(mean, metric=name).value for name in FIGURES}
+        for (dataset, shift, shots, _), own in grouped(largest, "dataset", "shift", "shots", "setting").items()
+        for model, mean in contest(by_model(own), "", None).means.items()
+        if mean
+    )
     if points.empty:
         return points
     several = points["shots"].nunique() > 1
     names = (
-        model + f", {shots_text(shots)} shots" * several + ", omitted" * omit
+        model + f", {shots} shots" * several + ", omitted" * omit
         for model, shots, omit in zip(points["model"], points["shots"], points["omit"], strict=True)
     )
     return points.assign(model=list(names))
@@ -39,6 +55,7 @@ def _describe(summary: Summary) -> dict[str, Any] | None:
         first.name not in SCENARIOS
         or [step.name for step in rest] not in ([], ["omit"])
         or "delta" not in summary["metrics"]
+        or not is_plain(summary)
     ):
         return None
     metric = "rmse" if summary["task"] == "regression" else "accuracy"
@@ -67,7 +84,7 @@ def shared_points(points: pd.DataFrame) -> pd.DataFrame:
     kept = []
     for _, own in graded.groupby(["block", "scenario"]):
         alike = defaultdict(list)
-        for _, table in own.groupby(["dataset", "data"]):
+        for _, table in own.groupby("dataset"):
             alike[frozenset(zip(table["model"], table["degree"], strict=True))].append(table)
         kept += max(alike.items(), key=lambda entry: (len(entry[0]), len(entry[1])))[1]
     return pd.concat(kept) if kept else graded

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tabgate.case import MAIN_STUDY
-from tabgate.reports.entries import Entry, entries_of, grouped
+from tabgate.reports.entries import Entry, by_model, entries_of, grouped
 from tabgate.reports.figures import panel_grid
 from tabgate.reports.means import Contest, contest
 from tabgate.reports.measures import TITLES
@@ -42,7 +42,7 @@ def _contests(entries: Sequence[Entry], stored: Stored) -> Iterator[tuple[Line, 
         for entry in entries
     ]
     for (metric, table, setting, shots), own in grouped(keyed, "metric", "table", "setting", "shots").items():
-        rivals = {model: each for (model,), each in grouped(own, "model").items()}
+        rivals = by_model(own)
         about = {
             "metric": TITLES.get(metric, metric) + f" on {table}" * bool(table),
             "setting": setting,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tabgate.reports.entries import Entry, grouped, in_order
+from tabgate.reports.entries import Entry, by_model, grouped, in_order
 from tabgate.reports.means import Contest, Mean, contest
 from tabgate.reports.measures import COSTS, FLIPPED, TITLES
 from tabgate.reports.notes import counted
@@ -98,8 +98,5 @@ def pivot(
     if len(settings := {entry["setting"] for entry in entries}) > 1 and "setting" not in rows + columns:
         (columns if "model" in rows else rows).append("setting")
     axes = [axis for axis in rows + columns if axis != "model"]
-    contests = {
-        key: contest({model: each for (model,), each in grouped(own, "model").items()}, metric, stored)
-        for key, own in grouped(entries, *axes).items()
-    }
+    contests = {key: contest(by_model(own), metric, stored) for key, own in grouped(entries, *axes).items()}
     return Pivot(rows, columns, metric, contests, settings.pop() if len(settings) == 1 else "")
