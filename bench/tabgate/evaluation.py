@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from tabgate.case import Case
 from tabgate.context import RunContext
-from tabgate.data.splits import CV, split_method
+from tabgate.data.splits import CV, OWN, split_method
 from tabgate.data.table import array_digest, frame_digest
 from tabgate.data.tables import Tables
 from tabgate.engines.cached import Progress, no_progress
@@ -25,6 +25,7 @@ from tabgate.models.estimators import predict_with_estimator
 from tabgate.models.language import predict_with_language_model
 from tabgate.models.pool import Backends
 from tabgate.models.predictions import Predictions, Problem, concatenate
+from tabgate.models.reply_warnings import ANSWERS_ONLY
 from tabgate.result import Background, Caveat, Result, sample_of
 from tabgate.settings import Settings
 from tabgate.setups import Setup, set_up
@@ -96,6 +97,8 @@ class Evaluator:
             **predictions.provenance,
         }
         caveats = [*setup.caveats, *(Caveat(case.model.name, *warning) for warning in predictions.warnings.items())]
+        if (case.protocol, case.split) == ("table", OWN):
+            caveats.append(Caveat(case.model.name, "answers", ANSWERS_ONLY))
         examples, about = len(setup.splits[0].examples), (setup.table.features, _background(case, setup))
         found, shown = (
             self._findings(case, setup, predictions, progress),

@@ -5,9 +5,10 @@ import pytest
 from scipy.spatial.distance import cdist
 from scipy.special import expit
 
+from support import make_case
 from support.api import completion, scored
 from support.planted import PAPER, answering, nearest, unseen_label, with_noise
-from support.results import stored
+from support.results import stored, verdict_on
 from tabgate.case import expand
 from tabgate.models import classical, library
 from tabgate.models.specs import resolve_model
@@ -113,6 +114,36 @@ def test_a_model_that_decays_with_width_gets_a_negative_slope(study, share, tren
     (line,) = found["raising"].lines
     assert (line["trend"], line["verdict"], line["tables"]) == (trend, verdict, "5")
     assert float(line["slope"]) == pytest.approx(-share(1), abs=0.002)
+
+
+def test_a_model_that_stops_answering_on_wide_tables_does_not_pass_for_unaffected(study):
+    shifts = ["project:4", "project:8", "project:16"]
+    (line,) = study(lambda seen: nearest(seen)[: 99 * (seen.test.shape[1] < 16)], dataset=PLANES, shift=shifts)[
+        "raising"
+    ].lines
+    assert (line["trend"], line["verdict"], line["failed splits"]) == ("inconclusive", "inconclusive", "5 of 15 (33%)")
+
+
+def test_a_model_that_ignores_the_target_column_does_not_reject_the_second_hypothesis(study):
+    def blind(seen):
+        kept = ~(seen.train == seen.target[:, None]).all(axis=0)
+        return seen.target[cdist(seen.test[:, kept], seen.train[:, kept]).argmin(axis=1)]
+
+    (line,) = study(blind, dataset=["circles_noisy", "wine", "hard_linear", "xor_noisy"], shift="haystack")[
+        "haystack"
+    ].lines
+    assert line["verdict"] != "rejected"
+    assert float(line["score where it is easy"].split()[0]) < 0.8
+
+
+def test_the_gate_fails_a_model_that_has_come_to_remember_though_its_recall_is_the_same(evaluator, api):
+    results = []
+    for version, predict in enumerate([falling_back, by_heart(evaluator.tables.load("iris"), nearest)]):
+        api.answer, spec = answering(predict), api.spec(f"extra_body={{'v': {version}}}")
+        results.append(evaluator.evaluate(make_case(spec, **PAPER, dataset="iris", shift="unseen_class")))
+    old, new = results
+    assert old.unseen_recall == new.unseen_recall == 1
+    assert [verdict_on(*pair).name for pair in [(new, old), (old, new), (new, new)]] == ["regressed", "ok", "ok"]
 
 
 def test_a_model_that_tires_of_long_lists_supports_the_fourth_hypothesis(study):

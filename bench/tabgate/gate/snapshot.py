@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tabgate.case import Case
+from tabgate.findings.memory import memory_of
 from tabgate.result import Result, sample_of
 from tabgate.stats.sample import Sample
 
@@ -37,6 +38,8 @@ class Golden:
         figures |= {"invalid_rate": result.invalid_rate}
         if result.label_mass is not None:
             figures["label_mass"] = result.label_mass
+        if counts := result.findings.get("memory"):
+            figures["memory"] = memory_of([[counts]]).size
         # A float32 holds neither a timestamp nor a large price to the last digit.
         kind = np.float64 if result.task == "regression" else np.float32
         return cls(

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from tabgate.findings.memory import LEAST_MEMORY, memory_of
 from tabgate.gate import explanations
 from tabgate.gate.checks import Check
 from tabgate.gate.comparison import Comparison, compare
 from tabgate.gate.levels import case_level
 from tabgate.gate.snapshot import Golden
 from tabgate.result import Result
+from tabgate.stats.paired import Drop
 from tabgate.stats.sample import Sample
 
 # From the gravest down. The gate gives all but `error`, `failed`, `outdated` and `unchecked`.
@@ -77,8 +79,10 @@ def judge(result: Result, golden: Golden | None, check: Check, rules: Rules) -> 
             return Verdict("unanswered", check)
     elif fault := _fault(result, new, check):
         return refusal("invalid", fault)
+    elif golden and comparable and not rules.update and (reason := _new_memory(result, golden, check, rules)):
+        return refusal("regressed", reason, explanations.accept(rules.accept))
     elif golden and comparable and golden.unanswered and not rules.update:
-        return Verdict("improved", check, notes=("its golden is a failed split, which guards nothing; update it",))
+        return Verdict("improved", check)
     elif golden and fresh.constant and not golden.constant and not rules.rivals and not result.case.holds_class_out:
         reason = f"every row has the same {'prediction' if new.scores is None else 'score'}, and the golden's vary"
         return refusal("invalid", reason, NOT_STORED)
@@ -126,6 +130,16 @@ def _weighed(comparison: Comparison, check: Check, level: float, rules: Rules) -
     if rules.strict and _ruinous(comparison, check):
         reason += f"\n  --bench-strict fails any drop over {limits.ceiling * unit:.3g}"
     return "inconclusive", reason
+
+
+def _new_memory(result: Result, golden: Golden, check: Check, rules: Rules) -> str:
+    """Recall cannot rise in a model that gave the unseen label to every row, so the probe's controls are gated too."""
+    if not (counts := result.findings.get("memory")):
+        return ""
+    new, old = memory_of([[counts]]), golden.metrics.get("memory") or 0.0
+    rise = Drop(new.size - old, math.sqrt(2) * new.error)
+    significant = rise.size >= LEAST_MEMORY and rise.p_value < case_level(check.limits.alpha, rules.family)
+    return f"its memory of this table went from {old:.2f} to {new.size:.2f}" * significant
 
 
 def _ruinous(comparison: Comparison, check: Check) -> bool:

@@ -12,6 +12,7 @@ from tabgate.models.predictions import Predictions
 LOW_LABEL_MASS = 0.5
 FEWEST_FOR_TIES = 10
 QUOTED = 60
+ANSWERS_ONLY = "it is judged by its answers alone, so ROC-AUC is that of a single threshold"
 
 
 def reply_warnings(predictions: Predictions, replies: Sequence[Reply], prompts: int, regime: Regime) -> dict[str, str]:
@@ -20,7 +21,7 @@ def reply_warnings(predictions: Predictions, replies: Sequence[Reply], prompts: 
     unread = [reply for reply, valid in zip(replies, predictions.valid, strict=True) if not valid]
     warnings = _of_scores(predictions, replies, prompts) if regime.logprobs else {}
     if not regime.logprobs and predictions.scores is not None:
-        warnings["answers"] = "it is judged by its answers alone, so ROC-AUC is that of a single threshold"
+        warnings["answers"] = ANSWERS_ONLY
     if unread:
         sample = unread[0].text or unread[0].top_token
         wanted = "number" if predictions.scores is None else "label"

@@ -9,7 +9,7 @@ from tabgate.gate.pooled import Pooled, Pools, takes_part
 from tabgate.reports import beyond_auc, few_shot, shift_sections
 from tabgate.reports.complexity import complexity_figure
 from tabgate.reports.diagnostics import diagnostic_sections
-from tabgate.reports.diagnostics.memory import Verdicts, memory_warnings, table_verdicts
+from tabgate.reports.diagnostics.memory import MEMORISED, Verdicts, memory_warnings, table_verdicts, verdict_of
 from tabgate.reports.entries import entries_of
 from tabgate.reports.families import family_table, plain_entries
 from tabgate.reports.leaderboard import leaderboard, main_entries
@@ -70,6 +70,8 @@ def pooled_over(store: Store, summaries: Iterable[Summary], limits: Thresholds) 
 def contents_of(stored: Stored, limits: Thresholds, flipped: bool) -> Contents:
     summaries = stored.summaries
     main, plain, memory = main_entries(summaries), plain_entries(summaries), table_verdicts(summaries)
+    for entry in (*main, *plain):
+        entry["memorised"] = verdict_of(memory, entry["summary"]) == MEMORISED
     few = [entry for entry in main if entry["study"] == MAIN_STUDY]
     chapters = {
         "Few shots": list(few_shot.sections(few, stored, flipped)),

@@ -11,7 +11,7 @@ from tabgate.reports.figures import panel_grid
 from tabgate.reports.means import Contest, contest
 from tabgate.reports.measures import TITLES
 from tabgate.reports.notes import counted
-from tabgate.reports.pivots import MISSING, NOT_SHARED
+from tabgate.reports.pivots import MISSING, NOT_SHARED, value_text
 from tabgate.reports.section import Bold, Line, Section, interval, number
 from tabgate.reports.stored import Stored
 from tabgate.result import main_metric_of
@@ -36,11 +36,14 @@ def main_entries(summaries: Sequence[Summary]) -> list[Entry]:
 
 
 def _contests(entries: Sequence[Entry], stored: Stored) -> Iterator[tuple[Line, Contest]]:
-    # An RMSE is in the units of its table.
-    keyed = [
-        entry | {"metric": (metric := _metric(entry)), "table": entry["dataset"] * (metric == "rmse")}
-        for entry in entries
-    ]
+    keyed = []
+    for own in grouped(entries, "setting", "shots").values():
+        # A model that only answers is judged by accuracy, and meets the others on that.
+        also = {"accuracy"} & set(map(_metric, own))
+        for entry in own:
+            for metric in {_metric(entry), *(also & entry["values"].keys())}:
+                # An RMSE is in the units of its table.
+                keyed.append(entry | {"metric": metric, "table": entry["dataset"] * (metric == "rmse")})
     for (metric, table, setting, shots), own in grouped(keyed, "metric", "table", "setting", "shots").items():
         rivals = by_model(own)
         about = {
@@ -67,15 +70,13 @@ def leaderboard(entries: Sequence[Entry], stored: Stored) -> Section:
         for model in dict.fromkeys([*found.ranked, *found.means]):
             mean, mark = found.means[model], Bold if model in found.leaders else str
             values = [each.value for rival in found.ranked if (each := found.means[rival])]
-            rank = values.index(mean.value) + 1 if mean and model in found.ranked else MISSING
+            rank = values.index(mean.value) + 1 if mean and model in found.ranked and len(values) > 1 else MISSING
             lines.append(
                 {title: text for title, text in about.items() if title not in same}
                 | {
                     "rank": str(rank),
                     "model": mark(model),
-                    same.get("metric", "score"): mark("invalid" if mean.invalid else number(mean.value))
-                    if mean
-                    else NOT_SHARED,
+                    same.get("metric", "score"): mark(value_text(mean)) if mean else NOT_SHARED,
                     "95% interval over test rows": interval(*mean.interval) if mean else MISSING,
                     "std over seeds": number(mean.spread) if mean and mean.spread > 1e-12 else MISSING,
                     "tables": str(len(mean.tables)) if mean else MISSING,

@@ -144,10 +144,14 @@ class Contest:
         }
 
 
+def _has_serializer(entry: Entry) -> bool:
+    return bool(entry["serializer"]) and entry["protocol"] == "row"
+
+
 def contest(
     rivals: Mapping[Any, Sequence[Entry]], metric: str, stored: Stored | None, of_models: bool = True
 ) -> Contest:
-    """Language models also keep to the serializers that they share. An estimator has none."""
+    """Language models also keep to the serializers that they share. An estimator has none, nor has a whole table."""
 
     def unit(entry: Entry) -> tuple[Any, ...]:
         return tuple(entry[axis] for axis in UNIT)
@@ -155,7 +159,7 @@ def contest(
     def case(entry: Entry) -> tuple[Any, ...]:
         return *unit(entry), entry["serializer"] if of_models else entry["model"]
 
-    writers = {rival: set(map(case, own)) for rival, own in rivals.items() if own[0]["serializer"] or not of_models}
+    writers = {rival: set(map(case, own)) for rival, own in rivals.items() if _has_serializer(own[0]) or not of_models}
     cases = shared(writers) if writers else set()
     kept = {
         rival: [entry for entry in own if rival not in writers or case(entry) in cases] for rival, own in rivals.items()

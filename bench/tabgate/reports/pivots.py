@@ -1,5 +1,6 @@
 """A table with any axes down and across, in which models meet only on the cases that they share."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -47,6 +48,8 @@ class Pivot:
             f"Models meet only on the cases that they share, which leaves out {counted(left_out, 'result')}."
             * bool(left_out),
         ]
+        if set(self.columns) - {"model", "setting", "family"} and not {"dataset", "shots"} <= set(self.axes):
+            parts.append("Only cells that differ in nothing but the model are certain to be over the same cases.")
         return " ".join(filter(None, parts))
 
     def lines(self, flipped: bool = False) -> list[Line]:
@@ -83,7 +86,14 @@ def cell_text(mean: Mean) -> str:
     """Seeds that change nothing show no spread, since ± 0 would be taken for certainty."""
     if mean.metric in COSTS:
         return number(mean.value, ",.0f" if mean.value >= 100 else ".3g")
-    return "invalid" if mean.invalid else number(mean.value) + f" ± {mean.spread:.3f}" * (mean.spread > 1e-12)
+    return value_text(mean, f" ± {mean.spread:.3f}" * (mean.spread > 1e-12))
+
+
+def value_text(mean: Mean, spread: str = "") -> str:
+    if math.isnan(mean.value) and (failed := sum(entry["summary"]["unanswered"] for entry in mean.entries)):
+        return f"failed splits: {failed} of {len(mean.entries)}"
+    memorised = ", memorised" * any(entry.get("memorised") for entry in mean.entries)
+    return "invalid" if mean.invalid else number(mean.value) + spread + memorised
 
 
 def pivot(

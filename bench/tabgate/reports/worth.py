@@ -66,11 +66,18 @@ def _worth(mean: Mean, best: dict[int, Mean]) -> Worth:
     gaps = np.array([mean.traits.sign * (each.value - mean.value) for each in best.values()])
     reaches = Z * np.array([each.error_against(mean) for each in best.values()])
     amounts = [_crossing(steps, gaps + side * reaches) for side in (0, 1, -1)]
-    if mean.metric == "roc_auc":
-        areas = [mean.value, *mean.interval]
-        amounts = [amount if area > 0.5 else 0 for amount, area in zip(amounts, areas, strict=True)]
+    if mean.metric != "rmse":
+        chance = 0.5 if mean.metric == "roc_auc" else _majority(mean)
+        values = [mean.value, *mean.interval]
+        amounts = [amount if value > chance + 1e-9 else 0 for amount, value in zip(amounts, values, strict=True)]
     matching = next((shots for shots in steps if shots >= amounts[0]), steps[-1])
     return Worth(mean, steps, amounts[0], amounts[1], amounts[2], best[matching].entries[0]["model"])
+
+
+def _majority(mean: Mean) -> float:
+    assert mean.stored
+    labels = mean.stored.sample(mean.entries[0]["summary"]).labels
+    return float(np.bincount(labels).max() / len(labels))
 
 
 def _crossing(steps: Sequence[int], gaps: Sequence[float] | np.ndarray) -> float:

@@ -72,6 +72,9 @@ class Reference(NamedTuple):
     def learnable(self) -> bool:
         return round(self.best - self.majority, 9) >= LEAST_GAIN
 
+    def of_perfect(self, value: float) -> float:
+        return (value - self.majority) / (1 - self.majority) if self.learnable else np.nan
+
     def normalised(self, value: float) -> float:
         return (value - self.majority) / (self.best - self.majority) if self.learnable else np.nan
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from tabgate.reports.diagnostics.blocks import Block, Reference, accuracy, blocks, failures
+from tabgate.reports.diagnostics.blocks import Block, Reference, accuracy, answered, blocks, failures
 from tabgate.reports.diagnostics.normalised import SCALE
 from tabgate.reports.diagnostics.trend_figures import components_figure, trend_figure
 from tabgate.reports.entries import Entry, grouped
@@ -20,6 +20,7 @@ from tabgate.store import Summary
 
 # In normalised score, over the whole range that was tried.
 MARGIN = 0.1
+LEAST_ANSWERED = 0.9
 METHOD = (
     f'{SCALE} Intervals are from resampling tables, and need {FEWEST_TABLES}. "No effect" needs the interval of the '
     f"change over the whole range inside ±{MARGIN}. The pooled slope ignores which table a point is from."
@@ -28,15 +29,15 @@ METHOD = (
 
 @dataclass(frozen=True)
 class Hypothesis:
-    """`x` gives a result's place on the axis, or None for a result of another study. `easy` picks the points at
-    which the score should reach the baselines'."""
+    """`x` gives a result's place on the axis, or None for a result of another study. `easy` picks the scores
+    that should be near 1."""
 
     title: str
     axis: str
     x: Callable[[Summary], float | None]
     predicts: str
     within: bool = True
-    easy: Callable[[pd.DataFrame], pd.DataFrame] | None = None
+    easy: Callable[[pd.DataFrame], "pd.Series[float]"] | None = None
 
 
 def _argument(name: str, summary: Summary) -> float | None:
@@ -68,7 +69,7 @@ HYPOTHESES = {
         "separation step",
         lambda summary: _argument("separation", summary),
         "rises",
-        easy=lambda points: points[points["x"] == STEPS],
+        easy=lambda points: points["score"][points["x"] == STEPS],
     ),
     "haystack": Hypothesis(
         "H2: it cannot read a column",
@@ -76,7 +77,8 @@ HYPOTHESES = {
         _haystack_width,
         "falls",
         False,
-        lambda points: points,
+        # With the target in sight, the mark to reach is every row right, and not the baselines.
+        lambda points: points["of perfect"],
     ),
     "precision": Hypothesis(
         "H3: long numbers hurt it", "decimals", lambda summary: _argument("round", summary), "falls"
@@ -111,7 +113,9 @@ def _sections(name: str, hypothesis: Hypothesis, block: Block, stored: Stored) -
             left_out |= {
                 dataset for (dataset,), table in grouped(swept, "dataset").items() if not Reference.of(table).learnable
             }
-            lines.append({"model": model, **_line(hypothesis, points[model]), "failed splits": failures(swept)})
+            lines.append(
+                {"model": model, **_line(hypothesis, points[model], _complete(swept)), "failed splits": failures(swept)}
+            )
     about = (
         f"With {block.setting}. {METHOD}"
         + f" Left out, with nothing to learn: {', '.join(sorted(left_out))}." * bool(left_out)
@@ -138,17 +142,23 @@ def trend_points(hypothesis: Hypothesis, entries: Sequence[Entry]) -> pd.DataFra
         for own in conditions if common else ():
             own = [entry for entry in own if (entry["fold"], entry["seed"]) in common]
             x = np.mean([hypothesis.x(entry["summary"]) or 0 for entry in own])
-            rows.append((dataset, x, Reference.of(own).normalised(accuracy(own))))
-    points = pd.DataFrame(rows, columns=["table", "x", "score"]).dropna()
+            reference, value = Reference.of(own), accuracy(own)
+            rows.append((dataset, x, reference.normalised(value), reference.of_perfect(value)))
+    points = pd.DataFrame(rows, columns=["table", "x", "score", "of perfect"]).dropna()
     return points[points.duplicated("table", keep=False)] if hypothesis.within else points
 
 
-def _line(hypothesis: Hypothesis, points: pd.DataFrame) -> Line:
+def _complete(entries: Sequence[Entry]) -> bool:
+    """Whether the trend is of all conditions. One whose splits fail may be the very effect that is looked for."""
+    return all(len(answered(own)) >= LEAST_ANSWERED * len(own) for own in grouped(entries, "shift", "prompts").values())
+
+
+def _line(hypothesis: Hypothesis, points: pd.DataFrame, complete: bool) -> Line:
     trend = pooled = Trend(Estimate(np.nan, np.nan, np.nan), np.nan, np.nan, 0)
     if len(points):
         columns = points["table"].to_numpy(dtype=str), points["x"].to_numpy(), points["score"].to_numpy()
         trend, pooled = (fit_trend(*columns, within) for within in (hypothesis.within, False))
-    easy = hypothesis.easy(points)["score"].to_numpy() if hypothesis.easy else np.empty(0)
+    easy = hypothesis.easy(points).to_numpy(np.float64) if hypothesis.easy else np.empty(0)
     level = mean_over_tables(easy) if len(easy) else Estimate(np.nan, np.nan, np.nan)
     return {
         "tables": str(trend.tables),
@@ -157,8 +167,8 @@ def _line(hypothesis: Hypothesis, points: pd.DataFrame) -> Line:
         "r": number(trend.r, "+.2f"),
         "pooled slope (r)": f"{number(pooled.slope.value, '+.4f')} ({number(pooled.r, '+.2f')})" * hypothesis.within,
         "score where it is easy": f"{number(level.value, '.2f')} {interval(*level[1:], '.2f')}" * bool(len(easy)),
-        "trend": trend.verdict(MARGIN),
-        "verdict": verdict(hypothesis, trend.verdict(MARGIN), level),
+        "trend": trend.verdict(MARGIN) if complete else "inconclusive",
+        "verdict": verdict(hypothesis, trend.verdict(MARGIN), level) if complete else "inconclusive",
     }
 
 
@@ -170,4 +180,4 @@ def verdict(hypothesis: Hypothesis, trend: str, level: Estimate) -> str:
     if hypothesis.predicts == "rises":
         # Separation has to rescue the model, and not merely help it.
         return "rejected" if falls_short else "inconclusive" if by_trend == "supported" and not reaches else by_trend
-    return "supported" if falls_short or by_trend == "supported" else "rejected" if reaches else "inconclusive"
+    return "rejected" if reaches else "supported" if falls_short or by_trend == "supported" else "inconclusive"

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tabgate.findings.memory import LEAST_MEMORY, memory_of
 from tabgate.reports.diagnostics.blocks import LEAST_GAIN, Reference, accuracy, blocks, failures
 from tabgate.reports.entries import Entry, grouped, model_of
 from tabgate.reports.section import Section, interval, number
@@ -13,13 +14,12 @@ from tabgate.stats.intervals import Z
 from tabgate.store import Summary
 
 MEMORISED, NOTHING, RETAINED, UNKNOWN = VERDICTS = ("memorised", "nothing to learn", "retained", "not known")
-LEAST_MEMORY = 0.2
-SIGNS = {"real own": 1, "real other": -1, "disguised own": -1, "disguised other": 1}
 ABOUT = (
     "Recall is the accuracy on a class that had no example. In the control, its rows are mixed with rows of the other "
     "classes: fallback is how often those get the unseen label too. Memory is how much more often the right rows get "
     "it, less the same on a disguised copy of the table, where only their novelty can show. A table is memorised when "
-    f"memory is at least {LEAST_MEMORY} and its interval is above 0. It has nothing to learn when no baseline beats "
+    f"memory is at least {LEAST_MEMORY} and its interval is above 0, and retained when the "
+    f"interval is under {LEAST_MEMORY}. It has nothing to learn when no baseline beats "
     f"the majority class by {LEAST_GAIN}."
 )
 
@@ -37,29 +37,17 @@ class Probe(NamedTuple):
 
 
 def judge(entries: Sequence[Entry]) -> Probe:
-    recalls, rates, variances = [], [], []
     held_out = [entry | {"class": entry["summary"]["findings"]["memory"]["class"]} for entry in entries]
-    for own in grouped(held_out, "class").values():
-        recalls.append(accuracy(own))
-        counts = np.array([[entry["summary"]["findings"]["memory"][name] for name in SIGNS] for entry in own])
-        hits, rows = counts.sum(axis=0).T
-        if rows.all():
-            # Folds repeat the same rows, so they add no precision. One hit and one miss keep a rate of 0 uncertain.
-            distinct = counts[..., 1].max(axis=0)
-            eased = (hits / rows * distinct + 1) / (distinct + 2)
-            rates.append(hits / rows)
-            variances.append((eased * (1 - eased) / (distinct + 2)).sum())
-    fallback = memory = error = math.nan
-    if rates:
-        means, error = np.mean(rates, axis=0), math.sqrt(sum(variances)) / len(rates)
-        fallback, memory = means[1], means @ list(SIGNS.values())
+    classes = list(grouped(held_out, "class").values())
+    recalls = [accuracy(own) for own in classes]
+    fallback, memory, error = memory_of([[entry["summary"]["findings"]["memory"] for entry in own] for own in classes])
     measured = [entry for entry in entries if "reference" in entry["summary"]["findings"]]
     if memory >= LEAST_MEMORY and memory > Z * error:
         verdict = MEMORISED
     elif measured and not Reference.of(measured).learnable:
         verdict = NOTHING
     else:
-        verdict = RETAINED if memory < LEAST_MEMORY else UNKNOWN
+        verdict = RETAINED if memory + Z * error < LEAST_MEMORY else UNKNOWN
     known = [recall for recall in recalls if math.isfinite(recall)]
     return Probe(float(np.mean(known)) if known else math.nan, fallback, memory, error, verdict)
 
