@@ -12,6 +12,8 @@ import pandas as pd
 import pytest
 
 from support import ROOT
+from support.api import scored
+from support.planted import answering, nearest
 from tabgate.cli import main
 from tabgate.models.specs import MODELS
 
@@ -25,12 +27,13 @@ import pytest
 
 pytest_plugins = ["pytest_tabgate"]
 
-@pytest.hookimpl(trylast=True)
+@pytest.hookimpl(wrapper=True, trylast=True)
 def pytest_collection_modifyitems(items):
+    yield
     firsts = {}
     for item in items:
         firsts.setdefault(item.callspec.params["case"].model.name if hasattr(item, "callspec") else "", []).append(item)
-    items[:] = [item for own in firsts.values() for item in own[:4]]
+    items[:] = [item for own in firsts.values() for item in own[:2]]
 """
 
 
@@ -43,6 +46,7 @@ def bench(project, tiny_llama, api, shared, monkeypatch):
     for name in ("conftest.py", "pyproject.toml", "cases/test_few_shot.py"):
         (project.path / name).unlink()
     assert main(["init", "."]) == 0
+    api.answer = lambda request: (scored if len(request["messages"]) > 1 else answering(nearest))(request)
     hosted = [name for name, entry in MODELS.entries.items() if str(entry).startswith("openrouter:")]
     stand_ins = {name: f"hf:{tiny_llama}" for name, entry in MODELS.entries.items() if str(entry).startswith("hf:")}
     stand_ins |= dict.fromkeys(hosted, api.spec("price_in=1,price_out=1").partition("=")[2]) | {"prod": "smollm2-135m"}
@@ -83,16 +87,18 @@ def test_the_commands_run(bench, page, api, capsys):
             words += ["--bench-rows=8"] * (words != ["--bench-report"]) + ["--co"] * any(
                 map(line.count, ONLY_COLLECTED)
             )
-            shards = [[re.sub(r"2(?=/4$|$)", part, word) for word in words] for part in "1234"]
+            shards = [
+                [re.sub(r"(?<=shard).?2", lambda found, part=part: found[0][:-1] + part, word) for word in words]
+                for part in "1234"
+            ]
             if "--bench-strict" in words:
                 bench.run(
                     *(word for word in words if not word.startswith(("--bench-strict", "--bench-shard"))),
                     "--bench-update",
                 )
             for arguments in shards if "--bench-shard" in line else [words]:
-                outcome = bench.run(*arguments, subprocess="-n" in words)
-                # The scripted service gives no whole table, and a tiny model no text that can be read.
-                assert outcome.ret == 0 or "the split failed" in outcome.text, (line, outcome.text[-3000:])
+                outcome = bench.run(*arguments)
+                assert outcome.ret == 0, (line, outcome.text[-3000:])
         else:
             assert program in ELSEWHERE, line
 

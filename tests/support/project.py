@@ -47,8 +47,8 @@ class Project:
         run = self.pytester.runpytest_subprocess if subprocess else self.pytester.runpytest_inprocess
         outcome = run("--disable-plugin-autoload", "-p", "xdist", "--assert=plain", *arguments)
         outcome.text = "\n".join(outcome.outlines + outcome.errlines)
-        assert "Traceback" not in outcome.text
-        assert "INTERNALERROR" not in outcome.text
+        for sign in ("Traceback", "INTERNALERROR"):
+            assert sign not in outcome.text, outcome.text[outcome.text.index(sign) :][:4000]
         return outcome
 
     def collect(self, *arguments):

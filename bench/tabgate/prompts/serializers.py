@@ -1,5 +1,6 @@
 """Serializers: each writes labelled rows as text, keeping every value."""
 
+from functools import lru_cache
 import html
 import json
 import re
@@ -58,6 +59,11 @@ def cell_text(cell: Cell, reserved: str = "") -> str:
     """A cell on one line. Text that could pass for something else, or that matches `reserved`, is a JSON string."""
     if not isinstance(cell, str):
         return MISSING if cell is None else str(cell)
+    return _quoted(cell, reserved)
+
+
+@lru_cache(maxsize=4096)
+def _quoted(cell: str, reserved: str) -> str:
     plain = cell.isprintable() and cell == cell.strip() and cell not in ("", MISSING) and not cell.startswith('"')
     if plain and not (reserved and re.search(reserved, cell)):
         return cell

@@ -158,7 +158,7 @@ def _line(hypothesis: Hypothesis, points: pd.DataFrame, complete: bool) -> Line:
     if len(points):
         columns = points["table"].to_numpy(dtype=str), points["x"].to_numpy(), points["score"].to_numpy()
         trend, pooled = (fit_trend(*columns, within) for within in (hypothesis.within, False))
-    easy = hypothesis.easy(points).to_numpy(np.float64) if hypothesis.easy else np.empty(0)
+    easy = np.array(hypothesis.easy(points) if hypothesis.easy else [], dtype=np.float64)
     level = mean_over_tables(easy) if len(easy) else Estimate(np.nan, np.nan, np.nan)
     return {
         "tables": str(trend.tables),
