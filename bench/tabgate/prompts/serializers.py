@@ -1,11 +1,11 @@
 """Serializers: each writes labelled rows as text, keeping every value."""
 
-from functools import lru_cache
 import html
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TypeVar
 
 from tabgate.data.narratives import NARRATIVE_COLUMN
