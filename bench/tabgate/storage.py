@@ -33,6 +33,11 @@ def short_digest(value: object) -> str:
     return digest(value)[:16]
 
 
+def file_digest(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
 def as_npz(arrays: Mapping[str, Any]) -> bytes:
     """For files that other programs open."""
     buffer = io.BytesIO()

@@ -47,7 +47,7 @@ def run(options: argparse.Namespace, settings: Settings) -> int:
             raise ModelError(f"B has no result: {gap_lines(new.gaps)[0]}")
         pairs = _pairs(old, new, metric)
         for before, after in pairs:
-            reference, result = old.result(before), new.result(after)
+            reference, result = old.store.result(before), new.store.result(after)
             check = make_check(result, settings.gate, metric)
             rules = Rules(len(pairs), options.strict, rivals=reference.case.model.name != result.case.model.name)
             verdict = judge(result, Golden.of(reference), check, rules)

@@ -10,7 +10,6 @@ from tabgate.models.spec_syntax import parse_spec
 from tabgate.models.specs import resolve_model
 from tabgate.registry import unknown
 from tabgate.reports.frames import reading_order
-from tabgate.result import Result
 from tabgate.store import Store, Summary
 
 
@@ -29,9 +28,6 @@ class Side:
     def models(self) -> list[str]:
         cases = (summary["case"] for summary in (*self.summaries, *self.gaps))
         return sorted({case["model"] + f"={case['target']}" * case["renamed"] for case in cases})
-
-    def result(self, summary: Summary) -> Result:
-        return Result.restore(*next(self.store.entries([summary])))
 
 
 def open_sides(texts: Sequence[str], folder: Path, stack: ExitStack) -> list[Side]:

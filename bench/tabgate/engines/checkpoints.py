@@ -1,6 +1,5 @@
 """Where a model's files are, and which weights exactly they hold."""
 
-import hashlib
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +9,7 @@ from pathlib import Path
 from tabgate.engines.cache import CallCache
 from tabgate.errors import ModelUnavailable, first_line
 from tabgate.installation import needs_extra
-from tabgate.storage import short_digest
+from tabgate.storage import file_digest, short_digest
 
 SMALL_FILES = ["*.json", "*.jinja", "*.model", "*.tiktoken", "merges.txt", "vocab.txt"]
 WEIGHT_FILES = ["*.safetensors", "pytorch_model*.bin"]
@@ -81,12 +80,7 @@ def _content_digest(folder: Path, cache: CallCache) -> str:
             # The change time cannot be set back, so a file overwritten in place is always read again.
             stat = path.stat()
             state = ["file", str(path.resolve()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
-            digests[path.name] = cache.remember(state, partial(_file_digest, path), bytes.hex)
+            digests[path.name] = cache.remember(state, partial(file_digest, path), bytes.hex)
     except OSError as error:
         raise ModelUnavailable(f"cannot read the checkpoint {folder}: {first_line(error)}") from None
     return f"sha256:{short_digest(digests)}"
-
-
-def _file_digest(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()

@@ -1,6 +1,5 @@
 """Predictions from a scikit-learn estimator, cached like any other model call."""
 
-import hashlib
 import inspect
 import os
 import pickle
@@ -22,7 +21,7 @@ from tabgate.errors import CannotRun, ModelError, ModelUnavailable, first_line
 from tabgate.models.fits import Fit
 from tabgate.models.predictions import Predictions, Problem, log_odds
 from tabgate.models.specs import ModelSpec
-from tabgate.storage import digest, pack_arrays, short_digest, unpack_arrays
+from tabgate.storage import digest, file_digest, pack_arrays, short_digest, unpack_arrays
 
 # Enough for the intact and the transformed examples of a case, and for a case or two in between.
 FITS_KEPT = 4
@@ -41,7 +40,9 @@ def predict_with_estimator(spec: ModelSpec, problem: Problem, calls: CallCache, 
     parameters = estimator.get_params() if hasattr(estimator, "get_params") else {}
     _fill(estimator, parameters, "search_steps", problem.search_steps)
     libraries, sources = _code_of([estimator, *parameters.values()])
-    files = [_file_digest(value) for value in spec.options.values() if isinstance(value, str) and os.path.isfile(value)]  # noqa: PTH113
+    # Weights that an option names may be overwritten in place.
+    paths = [Path(value) for value in spec.options.values() if isinstance(value, str) and os.path.isfile(value)]  # noqa: PTH113
+    files = [file_digest(path).hex() for path in paths]
     try:
         identity = short_digest([joblib.hash(estimator), libraries, sources, files]) if all(sources) else ""
     except (pickle.PicklingError, TypeError, AttributeError):
@@ -88,12 +89,6 @@ def predict_with_estimator(spec: ModelSpec, problem: Problem, calls: CallCache, 
 def _fill(estimator: Any, parameters: dict[str, Any], name: str, value: int) -> None:
     if unset := [key for key, given in parameters.items() if key.split("__")[-1] == name and given is None]:
         estimator.set_params(**dict.fromkeys(unset, value))
-
-
-def _file_digest(path: str) -> str:
-    """Of weights that an option names, which may be overwritten in place."""
-    with Path(path).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _kind_of_scores(estimator: Any, problem: Problem) -> dict[str, str]:
