@@ -30,8 +30,9 @@ class Meter:
     def __call__(self, done: int, total: int) -> None:
         now = self._clock()
         # The rate is taken from the first reply on, since the shared start of the prompts is paid for only once.
+        # Replies come in batches, so the first estimate waits for some time to pass.
         if done <= 1:
-            self._first_reply = now
+            self._first_reply = self._shown = now
         if done < 2 or done == total or now - self._shown < (SECONDS_ON_TERMINAL if self._in_place else SECONDS_IN_LOG):
             return
         left = timedelta(seconds=round((now - self._first_reply) / (done - 1) * (total - done)))

@@ -13,7 +13,11 @@ def shown(times, in_place=False):
 
 
 def test_the_time_left_leaves_out_the_shared_start():
-    assert shown([0, 60, 62]) == "\ncase: 2/100 prompts, 0:03:16 left\n"
+    assert shown([0, 60, 80]) == "\ncase: 2/100 prompts, 0:32:40 left\n"
+
+
+def test_the_first_batch_of_replies_gives_no_estimate():
+    assert shown([0, 60, 60, 60]) == ""
 
 
 def test_a_short_case_shows_nothing():
