@@ -25,12 +25,12 @@ from tabgate.models.language import row_questions
 from tabgate.models.specs import resolve_model
 from tabgate.project import open_project
 
-# Model, dtype, shots and test rows of compas. The targets are for the first.
+# Model, dtype, shots and test rows of compas. The targets are for the first, on a CPU with bfloat16 instructions.
 SETTINGS = {
     "main": ("smollm2-135m", "bfloat16", 16, "all"),
-    "zero-shot": ("smollm2-135m", "bfloat16", 0, 256),
+    "zero-shot": ("smollm2-135m", "float32", 0, 256),
     "float32": ("smollm2-135m", "float32", 16, 256),
-    "360m": ("smollm2-360m", "bfloat16", 16, 256),
+    "360m": ("smollm2-360m", "float32", 16, 256),
 }
 TARGETS = {"vllm": 1.5, "lm-eval": 35, "share": 0.5}
 # In log-odds. Two scorers in bfloat16 may each be 0.25 from float32.
@@ -62,9 +62,10 @@ def matmul_rate(dtype: str) -> float:
     """FLOP/s of a large square product over five seconds, by the quicker of torch's own kernel and oneDNN."""
     import torch
 
-    from tabgate.engines.linear import PackedLinear, can_pack
+    from tabgate.engines.linear import PackedLinear, can_pack, is_emulated
 
-    square, rates = torch.randn(2048, 2048).to(getattr(torch, dtype)), []
+    kind = getattr(torch, dtype)
+    square, rates = torch.randn(2048, 2048).to(torch.float32 if is_emulated(kind) else kind), []
     for kernel in [square.mm, *([PackedLinear(square)] if can_pack(square.dtype) else [])]:
         kernel(square)
         started, count = time.perf_counter(), 0

@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 import transformers
 from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, models, pre_tokenizers
@@ -153,6 +154,16 @@ def test_the_head_is_float32_on_a_bfloat16_body(engine_for, tiny_llama):
     # The difference of two bfloat16 logits of this size would be a multiple of 2 ** -12.
     assert np.abs(odds * 2**12 - np.round(odds * 2**12)).max() > 0.05
     np.testing.assert_allclose(odds, np.diff(plainly(tiny_llama)), atol=0.5)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_a_cpu_without_16_bit_products_multiplies_in_float32(engine_for, tiny_llama, monkeypatch, dtype):
+    monkeypatch.setattr("tabgate.engines.linear.can_pack", lambda dtype: False)
+    engine, multiplied = engine_for(tiny_llama, dtype=dtype), set()
+    monkeypatch.setattr(attention, "product", lambda rows, weight: multiplied.add(rows.dtype) or rows @ weight.T)
+    np.testing.assert_allclose(np.diff(scored(engine)), np.diff(plainly(tiny_llama)), atol=0.25)
+    assert multiplied == {torch.float32}
+    assert engine.network.model.model.layers[0].mlp.up_proj.linear.weight.dtype == getattr(torch, dtype)
 
 
 def test_a_prompt_over_the_context_is_refused_before_any_weight_is_loaded(engine_for, tiny_llama, tmp_path):

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tabgate.engines.linear import product
+from tabgate.engines.linear import is_emulated, product
 
 NAME = "tabgate_tree"
 LOG2_E = math.log2(math.e)
@@ -118,6 +118,9 @@ def _attend(
     softcap: float | None,
 ) -> Tensor:
     _, heads, count, width = query.shape
+    if query.is_cpu and count >= FEWEST_FOR_PRODUCTS and is_emulated(query.dtype):
+        wide = query.float(), keys.float(), values.float()
+        return _attend(step, layer, *wide, scaling, sliding_window, softcap).to(query.dtype)
     # Query heads that share a key head become more rows of one product, so no key is copied.
     groups = heads // keys.shape[1]
     folded = query.reshape(1, keys.shape[1], groups * count, width)

@@ -1,4 +1,4 @@
-"""Linear layers on a CPU, with their weights laid out once for oneDNN."""
+"""Linear layers on a CPU: laid out once for oneDNN, or widened where the CPU has no 16-bit products."""
 
 from functools import cache
 from typing import Any
@@ -8,6 +8,8 @@ from torch import Tensor
 
 # The number of rows that the layout is chosen for. Any other number works too.
 USUAL_ROWS = 256
+# With fewer rows, making float32 of the weights takes longer than it saves.
+FEWEST_TO_WIDEN = 16
 
 
 class PackedLinear(torch.nn.Module):
@@ -29,6 +31,21 @@ class PackedLinear(torch.nn.Module):
     def times(self, rows: Tensor, factor: Tensor) -> Tensor:
         result: Tensor = torch.ops.mkldnn._linear_pointwise.binary(rows, factor, self._weight, self._bias, "mul")
         return result
+
+
+class WidenedLinear(torch.nn.Module):
+    """The weights stay in 16 bits, and are multiplied in float32, in which a 16-bit product is summed too."""
+
+    def __init__(self, linear: torch.nn.Linear) -> None:
+        super().__init__()
+        self.linear = linear
+
+    def forward(self, rows: Tensor) -> Tensor:
+        weight, bias = self.linear.weight, self.linear.bias
+        if rows.shape[:-1].numel() < FEWEST_TO_WIDEN:
+            return torch.nn.functional.linear(rows, weight, bias)
+        wide = torch.nn.functional.linear(rows.float(), weight.float(), None if bias is None else bias.float())
+        return wide.to(rows.dtype)
 
 
 class GatedMlp(torch.nn.Module):
@@ -60,11 +77,18 @@ def can_pack(dtype: torch.dtype) -> bool:
         return False
 
 
+def is_emulated(dtype: torch.dtype) -> bool:
+    """Whether this CPU lacks the instructions for it. torch's own products are then several times slower."""
+    return dtype != torch.float32 and not can_pack(dtype)
+
+
 def pack_linears(model: Any) -> None:
     for parent in [module for module in model.modules() if any(module.children())]:
         for name, child in list(parent.named_children()):
             if type(child) is torch.nn.Linear and can_pack(child.weight.dtype):
                 setattr(parent, name, PackedLinear(child.weight, child.bias))
+            elif type(child) is torch.nn.Linear and is_emulated(child.weight.dtype):
+                setattr(parent, name, WidenedLinear(child))
     for layer in model.model.layers if getattr(model.config, "hidden_act", "") == "silu" else ():
         parts = [getattr(layer.mlp, f"{name}_proj", None) for name in ("gate", "up", "down")]
         if len(packed := [part for part in parts if isinstance(part, PackedLinear)]) == len(parts):
