@@ -76,12 +76,12 @@ perf: setup .venv-vllm/installed
 	$(BIN)/python perf/baselines.py
 
 # reports/example/ keeps only what holds no row of a table.
-EXAMPLE := --bench-dataset=cancer,compas,transfusion --bench-serializer=csv,markdown --bench-rows=100 \
+EXAMPLE := --bench-dataset=cancer,compas,transfusion --bench-serializer=csv --bench-rows=100 \
   --bench-seeds=864,460 --bench-dir=build/example --bench-golden=build/example/golden
 example: setup
 	$(BIN)/pytest cases $(EXAMPLE) --bench-shots=4,8,16,32,64,all --model logreg --model rf -n 2
 	$(BIN)/pytest cases $(EXAMPLE) --bench-shots=0,16 --bench-report \
-	  --model smollm2-135m --model smollm2-360m --model smollm2-1.7b,dtype=bfloat16
+	  --model smollm2-135m --model smollm2-360m --model smollm2-1.7b
 	mkdir -p reports/example/figures
 	cp build/example/report.md reports/example/
 	cp build/example/figures/*.png reports/example/figures/
