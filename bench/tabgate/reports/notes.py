@@ -13,6 +13,8 @@ def counted(count: int, noun: str) -> str:
 
 def printable(text: str) -> str:
     """A model's or a service's text may hold escape codes, which are shown and not obeyed."""
+    if text.replace("\n", "").isprintable():
+        return text
     return "".join(letter if letter.isprintable() or letter == "\n" else repr(letter)[1:-1] for letter in text)
 
 

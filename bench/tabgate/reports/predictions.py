@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +51,13 @@ def _table(result: Result) -> pa.Table:
         rows["class_scores"] = pa.array(scores.tolist())
         chosen = np.nan_to_num(result.predictions.values).astype(int)
         rows["score"] = pa.array(scores[np.arange(count), chosen], from_pandas=True)
-    columns = [pa.repeat(pa.scalar(case[name], kind), count) for name, kind in CASE_COLUMNS.items()]
-    columns += [rows[name].cast(kind) if name in rows else pa.nulls(count, kind) for name, kind in ROW_COLUMNS.items()]
+    columns = [_repeated(case[name], kind, count) for name, kind in CASE_COLUMNS.items()]
+    columns += [
+        rows[name].cast(kind) if name in rows else _repeated(None, kind, count) for name, kind in ROW_COLUMNS.items()
+    ]
     return pa.Table.from_arrays(columns, schema=SCHEMA)
+
+
+@lru_cache(maxsize=64)
+def _repeated(value: str | int | None, kind: pa.DataType, count: int) -> pa.Array:
+    return pa.repeat(pa.scalar(value, kind), count)
