@@ -55,7 +55,7 @@ test-install: setup
 	$(BIN)/pip wheel --quiet --no-deps --wheel-dir $$TABGATE_INSTALLS . && \
 	$(PYTHON) -m venv $$TABGATE_INSTALLS/wheel && $(PYTHON) -m venv $$TABGATE_INSTALLS/git && \
 	$$TABGATE_INSTALLS/wheel/bin/python $(INSTALL) $$TABGATE_INSTALLS/*.whl && \
-	$$TABGATE_INSTALLS/git/bin/python $(INSTALL) 'tabgate[local] @ git+file://$(CURDIR)' && \
+	$$TABGATE_INSTALLS/git/bin/python $(INSTALL) 'tabgate[local] @ git+file://localhost$(CURDIR)' && \
 	$(BIN)/pytest tests/test_install.py -m install -ra
 
 test-all: lint programs test-install .venv-vllm/installed

@@ -18,7 +18,8 @@ def requirement(extra: str) -> str:
     if not (origin := _origin()):
         return f"tabgate[{extra}]=={VERSION}"
     if vcs := origin.get("vcs_info"):
-        return f"tabgate[{extra}] @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"
+        url = origin["url"].replace("file:///", "file://localhost/")  # The pip of Python 3.11 wants a host here.
+        return f"tabgate[{extra}] @ {vcs['vcs']}+{url}@{vcs['commit_id']}"
     return f"tabgate[{extra}] @ {origin['url']}"
 
 
