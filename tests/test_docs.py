@@ -31,8 +31,8 @@ pytest_plugins = ["pytest_tabgate"]
 def pytest_collection_modifyitems(items):
     yield
     firsts = {}
-    # Random weights would use up every attempt at a whole table.
-    for item in sorted(items, key=lambda item: "protocol:table" in item.name):
+    # The stand-in would use up every attempt at a whole table, and its context is too short for 16 shots of a list.
+    for item in sorted(items, key=lambda item: ("protocol:table" in item.name, "list-shots16" in item.name)):
         firsts.setdefault(item.callspec.params["case"].model.name if hasattr(item, "callspec") else "", []).append(item)
     items[:] = [item for own in firsts.values() for item in own[:2]]
 """

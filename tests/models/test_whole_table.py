@@ -66,13 +66,15 @@ def test_the_gate_fails_a_model_that_can_no_longer_answer(ask, api, evaluator):
 
 
 def test_the_grid_is_asked_in_shuffled_hundreds_and_the_orders_vote(ask, api):
-    api.script = [answering(lambda seen: 1 - nearest(seen))] * 12
+    # In whatever order the requests arrive, four wrong replies are a minority for every point.
+    api.script = [answering(lambda seen: 1 - nearest(seen))] * 4
     result = ask(dataset="xor_clean", split="grid", prompts=4, orders=10)
     chunks = [read_prompt(text) for text in api.prompts()]
     assert {(len(seen.train), len(seen.test)) for seen in chunks} == {(60, 100)}
     assert len(set(api.prompts())) == 40
     chunks[0].test = result.exhibits["test points"]
     assert result.predictions.values.tolist() == nearest(chunks[0]).tolist()
+    assert np.abs(result.predictions.scores).mean() == pytest.approx((36 - 4) / 40)
 
 
 def test_a_local_reply_gets_what_the_context_leaves(evaluator, tiny_llama):

@@ -169,7 +169,7 @@ def test_workers_give_the_results_and_goldens_of_a_serial_run(project):
     )
     assert project.goldens() == serial
     pd.testing.assert_frame_equal(
-        *(project.results(folder).drop(columns="seconds") for folder in ("serial", "reports"))
+        *(project.results(folder).filter(regex="^(?!seconds)") for folder in ("serial", "reports"))
     )
 
 

@@ -77,7 +77,7 @@ def predict_whole_table(engine: CachedEngine, problem: Problem, regime: Regime, 
     task = "" if problem.task_text == "plain" else label_meanings(problem.description, problem.task_text)
     return Predictions(
         values=np.where(np.isnan(shares[:, 0]), np.nan, shares.argmax(axis=1)),
-        scores=log_odds(shares),
+        scores=log_odds(shares),  # Only a ranking. The logarithm of a unanimous vote would not be finite.
         seconds=sum(reply.seconds for reply in exchange.replies),
         usage=exchange.usage,
         variant=short_digest([REQUESTS[form_of(problem)], task]),
