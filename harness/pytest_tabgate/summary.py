@@ -112,7 +112,7 @@ def _write_scores(terminal: pytest.TerminalReporter, lines: Sequence[Line]) -> N
     for line, text in zip(shown, texts, strict=False):
         terminal.line(text, **({colour: True} if (colour := COLOURS.get(_verdict(line))) else {}))
     if len(shown) < len(lines):
-        terminal.line(f"... and {len(lines) - len(shown):,} more lines: -v or --bench-report shows them all")
+        terminal.line(f"... and {len(lines) - len(shown):,} more lines: -v shows them all, and so do the reports")
     terminal.line(
         f"mean ± std over {'folds and seeds' if 'folds' in lines[0] else 'seeds'} [95% interval over test rows]"
         + "; mass: probability of the labels" * ("mass" in lines[0])

@@ -84,7 +84,7 @@ def test_each_model_is_loaded_once_and_a_second_run_loads_none(project, tiny_lla
     first = project.run(*models, "--bench-update")
     first.assert_outcomes(passed=16)
     assert loads == ["llama", "qwen"]
-    assert first.text.count("warning: a (8 cases, for example): the labels get only") == 1
+    assert first.text.count("warning: a (8 cases, at worst): the labels get only") == 1
     assert "16 ok" in project.run(*models).text
     assert loads == ["llama", "qwen"]
     assert "16 ok" in project.run(*models, "--bench-fresh").text

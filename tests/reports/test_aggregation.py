@@ -8,6 +8,7 @@ from support.results import LABELS, judged, make_result, scores_with, stored
 from support.samples import delong_covariance
 from tabgate.reports.entries import entries_of
 from tabgate.reports.leaderboard import leaderboard, main_entries
+from tabgate.reports.notes import caveat_lines
 from tabgate.reports.pivots import pivot
 from tabgate.reports.section import Bold
 from tabgate.reports.subgroups import subgroup_section
@@ -56,6 +57,18 @@ def test_a_model_gains_nothing_from_an_easy_table_that_its_rival_did_not_run(tmp
         ("logreg", f"{weak.roc_auc:.3f}", "1"),
     ]
     assert "leaves out 1 result" in board.about
+
+
+def test_a_figure_without_room_for_every_panel_says_so(tmp_path):
+    found = stored(tmp_path, [make_result(scores_with(1), shots=shots) for shots in range(2, 16)])
+    board = leaderboard(main_entries(found.summaries), found)
+    assert (len(board.lines), len(board.figure.axes)) == (14, 12)
+    assert "only the first 12 of 14 panels" in board.figure.get_supxlabel()
+
+
+def test_the_warning_of_low_label_mass_gives_the_lowest():
+    summaries = [{"label_mass": mass, "caveats": [(LLM, "label mass", f"{mass:.0%}")]} for mass in (0.4, 0.03, 0.2)]
+    assert caveat_lines(summaries) == [f"{LLM} (3 cases, at worst): 3%"]
 
 
 def test_seeds_add_no_test_rows_and_tables_do(tmp_path):

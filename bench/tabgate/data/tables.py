@@ -2,6 +2,7 @@
 
 import uuid
 from functools import lru_cache
+from pathlib import Path
 
 from tabgate.data.catalog import BUNDLED_SOURCE, GENERATED_SOURCE, Dataset, find_dataset
 from tabgate.data.downloads import Downloads
@@ -66,7 +67,7 @@ class Tables:
     def _where_to_put(self, dataset: Dataset) -> str:
         if not dataset.target:
             return ""
-        first = next((f"{folder} or " for folder in self._folders if folder.is_dir()), "")
+        first = next((f"{folder} or " for folder in sorted(self._folders, key=Path.is_dir, reverse=True)), "")
         where = f"{first}a folder named by TABGATE_DATA_DIR"
         return f"; put {dataset.name}.csv, or another table file of that name, in {where}"
 

@@ -19,7 +19,7 @@ CAUSES = ("data", "test_rows", "target", "weights", "parameters", "prompts", "ex
 
 
 def figure(value: float) -> str:
-    return f"{value:.4f}" if 0.001 <= abs(value) < 1e6 or not value else f"{value:.3g}"
+    return f"{value:z.4f}" if 0.001 <= abs(value) < 1e6 or not value else f"{value:.3g}"
 
 
 def headline(verdict: str, check: Check, comparison: Comparison) -> str:
@@ -52,7 +52,7 @@ def changes(old: Golden, new: Golden) -> list[str]:
     keys = [*CAUSES, *sorted({*old.provenance, *new.provenance} - set(CAUSES))]
     changed = [key for key in keys if old.provenance.get(key) != new.provenance.get(key)]
     lines = [
-        f"  {key} changed: {old.provenance.get(key, 'none')} -> {new.provenance.get(key, 'none')}"
+        f"  {key} changed: {old.provenance.get(key, 'not used')} -> {new.provenance.get(key, 'not used')}"
         for key in changed[:MOST_CHANGES]
     ]
     if rest := changed[MOST_CHANGES:]:

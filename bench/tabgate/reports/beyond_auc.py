@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tabgate.reports.entries import Entry, by_model, grouped
-from tabgate.reports.figures import add_legend, panel_grid, style_of
+from tabgate.reports.figures import add_legend, panel_grid, style_of, undrawn
 from tabgate.reports.means import contest
 from tabgate.reports.measures import COSTS, TITLES
 from tabgate.reports.pivots import MISSING, NOT_SHARED, cell_text
@@ -62,8 +62,8 @@ def _lines(entries: Sequence[Entry], titles: Mapping[str, str]) -> list[Line]:
 
 def _reliability(entries: Sequence[Entry], stored: Stored) -> "Figure | None":
     """Each table at the most shots that a language model has, with its seeds and serializers together."""
-    usable = (entry for entry in entries if entry["summary"]["verdict"] != "invalid")
-    if not (tables := list(grouped(usable, "dataset", "setting").items())[:MOST_PANELS]):
+    usable = grouped((entry for entry in entries if entry["summary"]["verdict"] != "invalid"), "dataset", "setting")
+    if not (tables := list(usable.items())[:MOST_PANELS]):
         return None
     models = sorted({entry["model"] for entry in entries})
     (figure, panels), handles = panel_grid(len(tables), 3, 3.4, 3, sharex=True, sharey=True), {}
@@ -85,7 +85,8 @@ def _reliability(entries: Sequence[Entry], stored: Stored) -> "Figure | None":
             xlim=(-0.03, 1.03),
             ylim=(-0.03, 1.03),
         )
-    figure.supxlabel("forecast probability of class 1, or of the likeliest of several", fontsize=10)
+    caption = "forecast probability of class 1, or of the likeliest of several"
+    figure.supxlabel(caption + undrawn(len(usable), MOST_PANELS), fontsize=10)
     figure.supylabel("how often it came true", fontsize=10)
     add_legend(figure, dict(sorted(handles.items())))
     return figure

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tabgate.reports.entries import Entry, grouped
-from tabgate.reports.figures import add_legend, new_figure, panel_grid, style_of
+from tabgate.reports.figures import add_legend, new_figure, panel_grid, style_of, undrawn
 from tabgate.reports.means import contest
 from tabgate.reports.measures import TITLES
 from tabgate.reports.pivots import FLIPPED_NOTE, Pivot, pivot
@@ -49,10 +49,8 @@ def _curves(table: Pivot) -> "Figure | None":
     ]
     if len({point["shots"] for point in points}) < 2:
         return None
-    groups, models = (
-        list(grouped(points, "dataset", "setting").items())[:MOST_PANELS],
-        sorted({each["model"] for each in points}),
-    )
+    tables, models = grouped(points, "dataset", "setting"), sorted({each["model"] for each in points})
+    groups = list(tables.items())[:MOST_PANELS]
     steps = [shots for (shots,) in grouped(points, "shots")]
     (figure, panels), handles = panel_grid(len(groups), 3 if len(groups) != 4 else 2, 4, 2.8), {}
     for panel, ((dataset, setting), own) in zip(panels, groups, strict=True):
@@ -72,7 +70,8 @@ def _curves(table: Pivot) -> "Figure | None":
             panel.axhline(0.5, color="0.6", linestyle=":", linewidth=1)
         panel.set_xticks(range(len(steps)), map(str, steps))
         panel.set_title(dataset + f"\n{setting}" * (not table.setting))
-    figure.supxlabel("shots; bars: 95% interval over test rows; bands: ± std over seeds; dashed: classical", fontsize=9)
+    caption = "shots; bars: 95% interval over test rows; bands: ± std over seeds; dashed: classical"
+    figure.supxlabel(caption + undrawn(len(tables), MOST_PANELS), fontsize=9)
     figure.supylabel(TITLES[table.metric], fontsize=10)
     add_legend(figure, dict(sorted(handles.items())))
     return figure

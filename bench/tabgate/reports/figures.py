@@ -43,6 +43,11 @@ def panel_grid(
     return figure, panels.ravel()[:count]
 
 
+def undrawn(count: int, most: int) -> str:
+    """A further line for a figure's caption, if it has no room for every panel."""
+    return f"\nonly the first {most} of {count:,} panels are drawn; the table has them all" * (count > most)
+
+
 @contextmanager
 def drawing() -> Iterator[None]:
     """Names stay text, also where they hold a dollar sign or a letter that the font lacks."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from tabgate.case import MAIN_STUDY
 from tabgate.reports.entries import Entry, by_model, entries_of, grouped
-from tabgate.reports.figures import panel_grid
+from tabgate.reports.figures import panel_grid, undrawn
 from tabgate.reports.means import Contest, contest
 from tabgate.reports.measures import TITLES
 from tabgate.reports.notes import counted
@@ -83,7 +83,9 @@ def leaderboard(entries: Sequence[Entry], stored: Stored) -> Section:
                     "cases": str(len(mean.entries)) if mean else MISSING,
                 }
             )
-    text = f"With {same.get('setting')}. " * ("setting" in same) + ABOUT
+    studies = ", ".join(sorted({entry["summary"]["case"]["study"] for entry in entries}))
+    text = f"From the unshifted cases of {studies}" + f", with {same.get('setting')}" * ("setting" in same)
+    text += f". {ABOUT}"
     if left_out := sum(found.left_out for _, found in contests):
         text += f" Keeping to shared cases leaves out {counted(left_out, 'result')}."
     return Section(
@@ -92,6 +94,7 @@ def leaderboard(entries: Sequence[Entry], stored: Stored) -> Section:
 
 
 def _figure(contests: Sequence[tuple[Line, Contest]], same: Line) -> "Figure | None":
+    more = undrawn(len(contests), MOST_PANELS)
     if not (contests := contests[:MOST_PANELS]):
         return None
     height = 0.5 + 0.2 * max(len(found.ranked) for _, found in contests)
@@ -99,7 +102,7 @@ def _figure(contests: Sequence[tuple[Line, Contest]], same: Line) -> "Figure | N
     for panel, (about, found) in zip(panels, contests, strict=True):
         for place, model in enumerate(found.ranked):
             if mean := found.means[model]:
-                colour = "C0" if mean.entries[0]["serializer"] else "0.4"
+                colour = "black" if mean.entries[0]["serializer"] else "0.55"
                 panel.plot(np.array(mean.interval), [place] * 2, color=colour)
                 panel.plot(
                     mean.value, place, "o", color=colour, markerfacecolor=colour if model in found.leaders else "white"
@@ -117,5 +120,6 @@ def _figure(contests: Sequence[tuple[Line, Contest]], same: Line) -> "Figure | N
                 ]
             )
         )
-    figure.supxlabel(f"{same.get('metric', 'score')} with its 95% interval; filled marks are the leaders", fontsize=10)
+    caption = f"{same.get('metric', 'score')} with its 95% interval; filled: the leaders; grey: classical"
+    figure.supxlabel(caption + more, fontsize=10)
     return figure

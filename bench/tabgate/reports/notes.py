@@ -42,13 +42,14 @@ def uncounted_lines(summaries: Sequence[Summary]) -> list[str]:
 def caveat_lines(summaries: Sequence[Summary], notes: bool = False) -> list[str]:
     """The warnings, or else the `notes` on how a table was read."""
     said: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for summary in summaries:
+    for summary in sorted(summaries, key=lambda summary: summary["label_mass"] or 0):
         for subject, kind, text in summary["caveats"]:
             if kind.startswith("note") == notes:
                 said[subject, kind].append(text)
     lines = []
-    for (subject, _), texts in sorted(said.items()):
-        scope = counted(len(texts), "case") + (", for example" if len(set(texts)) > 1 else "")
+    for (subject, kind), texts in sorted(said.items()):
+        which = ", at worst" if kind == "label mass" else ", for example"
+        scope = counted(len(texts), "case") + which * (len(set(texts)) > 1)
         lines.append(f"{subject}: {texts[0]}" if notes else f"{subject} ({scope}): {texts[0]}")
     return lines
 

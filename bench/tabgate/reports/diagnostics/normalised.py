@@ -9,6 +9,7 @@ from tabgate.reports.diagnostics.blocks import Block, Reference, accuracy, block
 from tabgate.reports.diagnostics.memory import NOTHING, Verdicts, table_verdicts, verdict_of
 from tabgate.reports.entries import Entry, grouped, shared
 from tabgate.reports.figures import new_figure
+from tabgate.reports.notes import counted
 from tabgate.reports.section import Line, Section, number
 from tabgate.shifts import NONE
 from tabgate.store import Summary
@@ -92,7 +93,7 @@ def _bars(bars: Mapping[str, tuple[float, float, int]], baselines: set[str], tab
     panel.invert_yaxis()
     for level in (0, 1):
         panel.axvline(level, color="0.4", linestyle=":", linewidth=1)
-    panel.set_xlabel(f"normalised score, mean ± standard error over {tables} tables")
+    panel.set_xlabel(f"normalised score, mean ± standard error over {counted(tables, 'table')}")
     return figure
 
 
