@@ -31,7 +31,7 @@ def shell(tmp_path):
         done = subprocess.run(
             command, shell=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options
         )
-        assert "Traceback" not in done.stdout
+        assert "Traceback (most recent call last)" not in done.stdout
         return done.returncode, done.stdout
 
     return run
