@@ -14,6 +14,8 @@ from tabgate.engines.network import Network
 
 GRID = 'dataset="breast_cancer", serializer="table", shots=[0, 2], seed=[1, 2], rows=20'
 REQUESTS = 60
+# A shell's background job ignores SIGINT, and so would its children.
+PYTEST = "import signal, pytest; signal.signal(signal.SIGINT, signal.default_int_handler); exit(pytest.main())"
 
 
 @pytest.fixture(autouse=True)
@@ -29,7 +31,7 @@ def plan_row(outcome, name):
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_a_stopped_run_goes_on_where_it_stopped(project, api, stop):
     command, release = ["--model", api.spec("concurrency=4")], threading.Event()
-    run = subprocess.Popen([sys.executable, "-m", "pytest", *command], cwd=project.path, stdout=subprocess.DEVNULL)
+    run = subprocess.Popen([sys.executable, "-c", PYTEST, *command], cwd=project.path, stdout=subprocess.DEVNULL)
 
     def interrupt(request):
         threading.Timer(0.5, os.kill, [run.pid, stop]).start()
