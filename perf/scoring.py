@@ -30,7 +30,7 @@ SETTINGS = {
     "main": ("smollm2-135m", "bfloat16", 16, "all"),
     "zero-shot": ("smollm2-135m", "float32", 0, 256),
     "float32": ("smollm2-135m", "float32", 16, 256),
-    "360m": ("smollm2-360m", "float32", 16, 256),
+    "360m": ("smollm2-360m", "float32", 16, 128),
 }
 TARGETS = {"vllm": 1.5, "lm-eval": 35, "share": 0.5}
 # In log-odds. Two scorers in bfloat16 may each be 0.25 from float32.
