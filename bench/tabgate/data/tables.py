@@ -67,7 +67,7 @@ class Tables:
     def _where_to_put(self, dataset: Dataset) -> str:
         if not dataset.target:
             return ""
-        first = next((f"{folder} or " for folder in sorted(self._folders, key=Path.is_dir, reverse=True)), "")
+        first = f"{max(self._folders, key=Path.is_dir)} or " if self._folders else ""
         where = f"{first}a folder named by TABGATE_DATA_DIR"
         return f"; put {dataset.name}.csv, or another table file of that name, in {where}"
 
