@@ -45,7 +45,7 @@ def panel_grid(
 
 def undrawn(count: int, most: int) -> str:
     """A further line for a figure's caption, if it has no room for every panel."""
-    return f"\nonly the first {most} of {count:,} panels are drawn; the table has them all" * (count > most)
+    return f"\nonly the first {most} of {count:,} panels are drawn" * (count > most)
 
 
 @contextmanager
