@@ -1,4 +1,7 @@
 PYTHON ?= python3
+CONDA ?= micromamba
+OLDEST_PYTHON := 3.11
+NEWEST_PYTHON := 3.15
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --constraint constraints.txt
 
@@ -49,13 +52,18 @@ programs:
 	  test $$(id -u) = 0 && apt-get update && apt-get install --yes --no-install-recommends $(PACKAGES); } || { \
 	  echo 'install these first: $(PACKAGES)'; false; }
 
-# In clean environments outside the checkout: from a wheel with no extra, and from the latest commit with `local`.
+# In clean environments outside the checkout, with no pins, as users install it: a wheel with no extra on the oldest
+# and on the newest Python, and the latest commit with `local`. The Pythons come from conda-forge.
 test-install: setup
-	export TABGATE_INSTALLS=$$(mktemp -d) && trap 'rm -rf "$$TABGATE_INSTALLS"' EXIT && \
-	$(BIN)/pip wheel --quiet --no-deps --wheel-dir $$TABGATE_INSTALLS . && \
-	$(PYTHON) -m venv $$TABGATE_INSTALLS/wheel && $(PYTHON) -m venv $$TABGATE_INSTALLS/git && \
-	$$TABGATE_INSTALLS/wheel/bin/python $(INSTALL) $$TABGATE_INSTALLS/*.whl && \
-	$$TABGATE_INSTALLS/git/bin/python $(INSTALL) 'tabgate[local] @ git+file://localhost$(CURDIR)' && \
+	command -v $(CONDA) || { echo 'install micromamba first, or name another: make test-install CONDA=conda'; false; }
+	set -e; export TABGATE_INSTALLS=$$(mktemp -d); trap 'rm -rf "$$TABGATE_INSTALLS"' EXIT; \
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir $$TABGATE_INSTALLS .; \
+	install() { \
+	  $(CONDA) create --quiet --yes --prefix $$TABGATE_INSTALLS/$$1 --channel conda-forge python=$$2 pip; \
+	  $$TABGATE_INSTALLS/$$1/bin/python -m pip install --quiet --no-compile "$$3"; }; \
+	install oldest $(OLDEST_PYTHON) $$TABGATE_INSTALLS/*.whl; \
+	install newest $(NEWEST_PYTHON) $$TABGATE_INSTALLS/*.whl; \
+	install git $(OLDEST_PYTHON) 'tabgate[local] @ git+file://localhost$(CURDIR)'; \
 	$(BIN)/pytest tests/test_install.py -m install -ra
 
 test-all: lint programs test-install .venv-vllm/installed

@@ -1,4 +1,7 @@
-"""tabgate as `make test-install` puts it outside the checkout: from a bare wheel, and from git with `local`."""
+"""tabgate as `make test-install` puts it outside the checkout: with no pins.
+
+`oldest` and `newest` hold a bare wheel on those Pythons, and `git` the latest commit with `local`.
+"""
 
 import os
 import subprocess
@@ -6,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import tabgate
 from support import ROOT
 from tabgate.cli import main
 
@@ -38,15 +42,41 @@ def shell(tmp_path):
 
 
 @pytest.mark.install
-def test_without_extras_baselines_and_api_models_work_and_a_local_model_names_its_extra(shell, api, tmp_path):
-    assert shell("wheel", "tabgate init my-bench", ".")[0] == 0
+@pytest.mark.parametrize("python", ["oldest", "newest"])
+def test_a_new_project_runs_its_default_models_and_every_tuned_one(shell, tmp_path, shared, python):
+    status, advice = shell(python, "tabgate init my-bench", ".")
+    assert status == 0
+    (tmp_path / "my-bench/data").symlink_to(shared / "data")
+    first = advice.splitlines()[-1].strip() + " -W error::FutureWarning"
+    for options in ("--bench-update", "--bench-strict"):
+        status, text = shell(python, f"{first} {options}")
+        assert status == 0, text
+    assert "18 cases: 18 ok." in text
+
+    tuned = "--model logreg --model rf --model gboost --model knn --model logreg-plain,C=2 -W error::FutureWarning"
+    status, text = shell(python, f"pytest --bench-dataset=wine,diabetes_progression --bench-shots=16 {tuned}")
+    assert (status, "9 passed" in text) == (0, True), text
+
+
+@pytest.mark.install
+def test_the_search_finds_what_it_finds_under_the_pinned_versions(shell):
+    code = "import tabgate; print(tabgate.evaluate('diabetes_progression', 'knn', shots=32).rmse)"
+    status, text = shell("newest", f'python -c "{code}"', ".")
+    assert status == 0, text
+    assert float(text) == pytest.approx(tabgate.evaluate("diabetes_progression", "knn", shots=32).rmse)
+
+
+@pytest.mark.install
+@pytest.mark.parametrize("python", ["oldest", "newest"])
+def test_without_extras_baselines_and_api_models_work_and_a_local_model_names_its_extra(shell, api, tmp_path, python):
+    assert shell(python, "tabgate init my-bench", ".")[0] == 0
     assert files_in(tmp_path / "my-bench/cases") == files_in(ROOT / "cases")
     status, text = shell(
-        "wheel", f"pytest cases/ -k 'few_shot and iris' --model logreg --model {api.spec()} --bench-report"
+        python, f"pytest cases/ -k 'few_shot and iris' --model logreg --model {api.spec()} --bench-report"
     )
     assert (status, "10 passed" in text) == (0, True), text
     assert "Leaderboard" in (tmp_path / "my-bench/reports/report.html").read_text()
-    status, text = shell("wheel", "pytest cases/ -k 'few_shot and iris' --model smollm2-135m")
+    status, text = shell(python, "pytest cases/ -k 'few_shot and iris' --model smollm2-135m")
     assert (status, "pip install 'tabgate[local] @ file://" in text) == (1, True), text
 
 
@@ -61,7 +91,7 @@ def test_the_main_job_and_the_gate_run_in_a_new_project(shell, tmp_path, shared)
 
 
 @pytest.mark.install
-@pytest.mark.parametrize("environment", ["wheel", "git"])
+@pytest.mark.parametrize("environment", ["oldest", "newest", "git"])
 def test_another_projects_run_is_unchanged(shell, tmp_path, environment):
     (tmp_path / "conftest.py").write_text("def pytest_addoption(parser): parser.addoption('--model')")
     (tmp_path / "test_it.py").write_text("import sys\ndef test_it(): assert 'tabgate' not in str(list(sys.modules))")

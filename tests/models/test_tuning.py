@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.base import clone
 from skopt import BayesSearchCV
 
 from support import make_case
@@ -23,6 +24,14 @@ def searches(monkeypatch):
     found, fit = [], BayesSearchCV.fit
     monkeypatch.setattr(BayesSearchCV, "fit", lambda self, *data: found.append((self, *data)) or fit(self, *data))
     return found
+
+
+def test_the_search_tries_the_settings_that_scikit_optimize_would_with_its_own_process(searching, searches):
+    searching.evaluate(make_case("logreg,search_steps=6", shots=32, seed=5))
+    ((ours, *data),) = searches
+    options = {name: value for name, value in ours.optimizer_kwargs.items() if name != "base_estimator"}
+    theirs = clone(ours).set_params(optimizer_kwargs=options, random_state=5).fit(*data)
+    assert ours.cv_results_["params"] == theirs.cv_results_["params"]
 
 
 @pytest.mark.parametrize("model", TUNED)

@@ -22,11 +22,13 @@ TREE_LIBRARIES: dict[str, tuple[str, dict[str, Any]]] = {
 
 def logreg(task: str, options: Options) -> Any:
     """For a regression, its counterpart with the same penalty."""
-    from sklearn.linear_model import LogisticRegression, Ridge
+    from sklearn.linear_model import Ridge
+
+    from tabgate.models.logistic import Logistic
 
     if task == "regression":
         return _tuned("ridge", Ridge(), options)
-    return _tuned("logreg", LogisticRegression(max_iter=1000), options, sparse=True)
+    return _tuned("logreg", Logistic(max_iter=1000), options, sparse=True)
 
 
 def knn(task: str, options: Options) -> Any:
@@ -69,12 +71,13 @@ def mlp(task: str, options: Options) -> Any:
 
 def logreg_plain(task: str, options: Options) -> Any:
     """LLMTabBench's baseline: scikit-learn's defaults on unscaled numbers and integer category codes."""
-    from sklearn.linear_model import LinearRegression, LogisticRegression
+    from sklearn.linear_model import LinearRegression
     from sklearn.pipeline import make_pipeline
 
+    from tabgate.models.logistic import Logistic
     from tabgate.models.plain_encoder import PlainEncoder
 
-    model = LinearRegression() if task == "regression" else LogisticRegression()
+    model = LinearRegression() if task == "regression" else Logistic()
     return make_pipeline(PlainEncoder(), model.set_params(**options))
 
 

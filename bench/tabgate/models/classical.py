@@ -20,7 +20,7 @@ class Classifier(NamedTuple):
         if amplitude := settings.pop("amplitude", None):
             settings["kernel"] *= amplitude
         scalers = [_of_sklearn(f"preprocessing.{self.scaler}")()] if self.scaler else []
-        return [*scalers, _of_sklearn(self.path)(**settings)]
+        return [*scalers, _of_sklearn(self.path)().set_params(**settings)]
 
 
 STANDARD = "StandardScaler"
@@ -50,5 +50,9 @@ def one_of_eight(name: str, task: str, options: Mapping[str, Any]) -> Any:
 
 
 def _of_sklearn(path: str) -> Any:
+    if path == LOGISTIC:
+        from tabgate.models.logistic import Logistic
+
+        return Logistic
     module, _, name = path.rpartition(".")
     return getattr(importlib.import_module(f"sklearn.{module}"), name)

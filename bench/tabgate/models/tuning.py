@@ -106,9 +106,16 @@ class Tuned(BaseEstimator):  # type: ignore[misc]
         if not (folds and ranges and self.search_steps):
             return {}
         from skopt import BayesSearchCV
+        from skopt.utils import cook_estimator, dimensions_aslist
 
+        # Left to build this Gaussian process itself, scikit-optimize gives it an `n_jobs`, which fails from
+        # scikit-learn 1.10 on. The seed is drawn as it would draw it.
+        random = np.random.RandomState(self.random_state)
+        seed = random.randint(0, np.iinfo(np.int32).max)
+        surrogate = cook_estimator("GP", dimensions_aslist(ranges), random_state=seed)
         # The next setting is the best of seeded random ones. An optimiser's last digits would depend on the machine.
         optimiser = {
+            "base_estimator": surrogate,
             "n_initial_points": min(10, self.search_steps * 3 // 4) or 1,
             "acq_optimizer": "sampling",
             "acq_optimizer_kwargs": {"n_points": 1000},
@@ -121,7 +128,7 @@ class Tuned(BaseEstimator):  # type: ignore[misc]
             scoring=_closeness,
             cv=folds,
             refit=False,
-            random_state=self.random_state,
+            random_state=random,
         )
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The objective has been evaluated")
