@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 from scipy.special import expit, softmax
+from scipy.stats import chi2
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
@@ -120,17 +121,62 @@ def test_the_paired_interval_of_delta_covers_the_true_value(name):
     assert 0.92 <= np.mean([low <= truth <= high for _, low, high in estimates]) <= 0.98
 
 
-@pytest.mark.parametrize(("task", "name"), [("multiclass", "f1"), ("regression", "rmse")])
-def test_the_intervals_of_macro_f1_and_rmse_cover_the_true_value(task, name):
+def coverage(metric, drawn, rows):
+    truth = metric.compute(drawn(np.random.RandomState(0), 1_000_000))
+    estimates = [metric.estimate(drawn(np.random.RandomState(seed), rows)) for seed in range(1, 601)]
+    return np.mean([low <= truth <= high for _, low, high in estimates])
+
+
+def errors_of(kind, *arguments):
+    return lambda random, count: Sample(np.arange(count), np.zeros(count), getattr(random, kind)(*arguments, count))
+
+
+def forecasts_of(confidence):
+    def drawn(random, count):
+        odds = random.normal(-0.5, 1.3, count)
+        labels = (random.random_sample(count) < 1 / (1 + np.exp(-odds))).astype(int)
+        return Sample(np.arange(count), labels, (odds > 0).astype(float), confidence * odds)
+
+    return drawn
+
+
+@pytest.mark.parametrize("rows", [48, 500])
+@pytest.mark.parametrize("errors", [("normal", 0, 1), ("lognormal", 0, 1), ("standard_t", 3)], ids=lambda each: each[0])
+def test_the_interval_of_rmse_covers_the_true_value_on_skewed_errors_too(errors, rows):
+    assert coverage(metric_for("rmse", "regression"), errors_of(*errors), rows) >= 0.9
+
+
+def test_on_normal_errors_the_interval_of_rmse_is_not_much_wider_than_the_exact_one():
+    estimates = [
+        metric_for("rmse", "regression").estimate(errors_of("normal", 0, 1)(np.random.RandomState(seed), 150))
+        for seed in range(100)
+    ]
+    exact = np.sqrt(150 / chi2.ppf(0.025, 150)) - np.sqrt(150 / chi2.ppf(0.975, 150))
+    assert np.median([high - low for _, low, high in estimates]) < 1.5 * exact
+
+
+@pytest.mark.parametrize("rows", [48, 500])
+@pytest.mark.parametrize("confidence", [1, 3])
+@pytest.mark.parametrize("name", ["ece", "brier", "log_loss"])
+def test_the_intervals_of_calibration_cover_the_true_value(name, confidence, rows):
+    assert coverage(metric_for(name, "binary"), forecasts_of(confidence), rows) >= 0.9
+
+
+def test_the_interval_of_ece_tells_an_overconfident_model_from_a_calibrated_one():
+    good, bad = (
+        metric_for("ece", "binary").estimate(forecasts_of(each)(np.random.RandomState(1), 2000)) for each in (1, 3)
+    )
+    assert good.high < bad.low
+
+
+def test_the_interval_of_macro_f1_covers_the_true_value():
     def drawn(seed, count):
         random, rows = np.random.RandomState(seed), np.arange(count)
-        if task == "regression":
-            return Sample(rows, np.zeros(count), random.normal(size=count))
         labels = random.choice(3, count, p=[0.5, 0.3, 0.2])
         scores = 1.5 * np.eye(3)[labels] + random.normal(size=(count, 3))
         return Sample(rows, labels, scores.argmax(1).astype(float), scores)
 
-    metric = metric_for(name, task)
+    metric = metric_for("f1", "multiclass")
     truth = metric.compute(drawn(0, 400_000))
     estimates = [metric.estimate(drawn(seed, 150)) for seed in range(1, 601)]
     assert 0.92 <= np.mean([low <= truth <= high for _, low, high in estimates]) <= 0.98

@@ -13,7 +13,7 @@ from tabgate.reports.measures import COSTS, TITLES
 from tabgate.reports.pivots import MISSING, NOT_SHARED, cell_text
 from tabgate.reports.section import Line, Section
 from tabgate.reports.stored import Stored
-from tabgate.stats.losses import BINS, forecasts
+from tabgate.stats.losses import bins_of, forecasts
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -72,7 +72,7 @@ def _reliability(entries: Sequence[Entry], stored: Stored) -> "Figure | None":
         for (model,), each in grouped((entry for entry in own if entry["shots"] == shots), "model").items():
             samples = (stored.sample(entry["summary"]) for entry in each)
             forecast, outcome = np.hstack([forecasts(sample.take(sample.valid)) for sample in samples])
-            bins = np.minimum((forecast * BINS).astype(int), BINS - 1)
+            bins = bins_of(forecast)
             sizes = np.bincount(bins)
             x, y = (
                 np.bincount(bins, values)[sizes >= FEWEST_IN_BIN] / sizes[sizes >= FEWEST_IN_BIN]

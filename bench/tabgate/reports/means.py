@@ -18,6 +18,7 @@ from tabgate.stats.sample import Floats
 
 # What makes one question of a table, whichever model and serializer it is put to.
 UNIT = ("dataset", "shots", "seed", "fold")
+SKEWED = ("rmse", "brier", "log_loss")
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,11 +91,17 @@ class Mean:
         """Over the sampling of test rows. One case keeps its own, as do perfect scores, which have no variance."""
         if self.parts is None:
             return math.nan, math.nan
-        if len(self.entries) > 1 and (reach := Z * _norm(self.parts)):
-            return max(self.value - reach, self.traits.least), min(self.value + reach, self.traits.most)
         ends = np.array([entry["summary"]["metrics"][self.metric][1:] for entry in self.entries], dtype=float)
-        low, high = np.array(self.weights) @ ends
-        return float(low), float(high)
+        low, high = (float(end) for end in np.array(self.weights) @ ends)
+        error = _norm(self.parts)
+        if len(self.entries) == 1 or not error:
+            return low, high
+        if self.metric not in SKEWED:
+            return max(self.value - Z * error, self.traits.least), min(self.value + Z * error, self.traits.most)
+        # The cases' own intervals keep their skew, and narrow as much as the cases' errors cancel.
+        alone = [_norm(Mean([entry], self.metric, self.stored).parts or {}) for entry in self.entries]
+        narrowing = error / float(np.dot(self.weights, alone))
+        return self.value - narrowing * (self.value - low), self.value + narrowing * (high - self.value)
 
     def error_against(self, other: "Mean") -> float:
         """Of the difference, paired on the test rows and on the seeds, whose luck counts too."""

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from statistics import NormalDist
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import expit, logit
 
 from tabgate.stats import auc, losses
@@ -13,6 +14,8 @@ from tabgate.stats.sample import Floats, Sample, parts_of_mean, resamples, stand
 Interval = tuple[float, float]
 
 Z = NormalDist().inv_cdf(0.975)
+# Chosen so that log-normal errors on 48 rows are covered 9 times in 10. perf/gate.py measures that.
+UNSEEN_LOSS = 8
 
 
 def wilson(share: float, count: float) -> Interval:
@@ -29,9 +32,9 @@ def bootstrap(compute: Callable[[Sample], float], sample: Sample) -> Interval:
     return float(low), float(high)
 
 
-def linearised(parts: Callable[[Sample], Floats], sample: Sample, value: float, least: float = -math.inf) -> Interval:
+def linearised(parts: Callable[[Sample], Floats], sample: Sample, value: float) -> Interval:
     reach = Z * standard_error(sample.rows, parts(sample))
-    return max(value - reach, least), value + reach
+    return value - reach, value + reach
 
 
 def auc_interval(sample: Sample, value: float) -> Interval:
@@ -65,7 +68,51 @@ def f1_interval(sample: Sample, value: float) -> Interval:
     return 2 * low / (1 + low), 2 * high / (1 + high)
 
 
+def mean_loss_interval(rows: NDArray[np.int64], loss: Floats) -> Interval:
+    """For the mean of a loss that is never negative, on the log scale.
+
+    Losses are skewed, and most samples hold too few of the large ones, so the upper end allows for one more test row.
+    The more of the variance the worst row has, the further beyond it the added one lies.
+    """
+    counts = np.bincount(rows)
+    of_rows = np.bincount(rows, weights=loss)[counts > 0] / counts[counts > 0]
+    value = float(loss.mean())
+    if not value or len(of_rows) < 2:
+        return math.nan, math.nan
+    # As multiples of their mean, so that a wild loss can be squared.
+    relative = of_rows / of_rows.mean()
+    worst, squares = float(relative.max()), float(np.square(relative - 1).sum())
+    share = (worst - 1) ** 2 / squares if squares > 1e-12 else 0.0
+    with_one_more = np.append(relative, worst * (1 + UNSEEN_LOSS * share))
+    return value / _log_reach(relative), value * float(with_one_more.mean()) * _log_reach(with_one_more)
+
+
+def _log_reach(values: Floats) -> float:
+    return math.exp(Z * float(values.std(ddof=1) / values.mean()) / math.sqrt(len(values)))
+
+
 def rmse_interval(sample: Sample, value: float) -> Interval:
-    """On the log scale, since squared errors are skewed."""
-    factor = math.exp(Z * standard_error(sample.rows, losses.rmse_parts(sample)) / (value or 1))
-    return value / factor, value * factor
+    low, high = mean_loss_interval(sample.rows, losses.squared_errors(sample))
+    return math.sqrt(low), math.sqrt(high)
+
+
+def brier_interval(sample: Sample, value: float) -> Interval:
+    low, high = mean_loss_interval(sample.rows, losses.brier_losses(sample))
+    return low, min(high, 1.0 if sample.binary else 2.0)
+
+
+def log_loss_interval(sample: Sample, value: float) -> Interval:
+    return mean_loss_interval(sample.rows, losses.log_losses(sample))
+
+
+def ece_interval(sample: Sample, value: float) -> Interval:
+    """Chance alone opens a gap in every bin, so the lower end also takes off the mean size of those gaps."""
+    forecast, outcome = losses.forecasts(sample)
+    bins = losses.bins_of(forecast)
+    gaps = (forecast - outcome) / len(sample)
+    errors = [standard_error(sample.rows[bins == each], gaps[bins == each]) for each in np.unique(bins)]
+    by_chance = math.sqrt(2 / math.pi) * sum(errors)
+    reach = Z * standard_error(sample.rows, parts_of_mean(losses.calibration_gaps(sample)))
+    # A confident model with no mistake in these rows has next to no variance, yet may make one in the next.
+    reach = max(reach, 3 / sample.n_rows)
+    return max(value - by_chance - reach, 0.0), min(value + reach, 1.0)

@@ -50,10 +50,14 @@ def forecasts(sample: Sample) -> tuple[Floats, Floats]:
     return shares[np.arange(len(sample)), chosen], (sample.labels == chosen).astype(np.float64)
 
 
+def bins_of(forecast: Floats) -> NDArray[np.int64]:
+    return np.minimum((forecast * BINS).astype(np.int64), BINS - 1)
+
+
 def calibration_gaps(sample: Sample) -> Floats:
     """Forecast less outcome, signed as the sum in its bin is. Their mean is the expected calibration error."""
     forecast, outcome = forecasts(sample)
-    bins = np.minimum((forecast * BINS).astype(int), BINS - 1)
+    bins = bins_of(forecast)
     over = np.bincount(bins, weights=forecast - outcome) >= 0
     return np.where(over[bins], forecast - outcome, outcome - forecast)
 

@@ -119,12 +119,9 @@ def _mean_of(values: Callable[[Sample], Floats]) -> Metric:
     return Metric(lambda sample: float(values(sample).mean()), parts=lambda sample: parts_of_mean(values(sample)))
 
 
-def _calibration(loss: Callable[[Sample], Floats]) -> Metric:
-    mean = _mean_of(loss)
-    assert mean.parts
-    interval = partial(intervals.linearised, mean.parts, least=0)
+def _calibration(loss: Callable[[Sample], Floats], interval: Callable[[Sample, float], intervals.Interval]) -> Metric:
     test = paired.differences(loss)
-    return replace(mean, higher_is_better=False, interval=interval, test=test, needs="probabilities")
+    return replace(_mean_of(loss), higher_is_better=False, interval=interval, test=test, needs="probabilities")
 
 
 def _delta(base: Metric, sign: int = 1) -> Metric:
@@ -163,10 +160,10 @@ BUILT_IN = {
     "f1": (Metric(losses.f1, interval=intervals.f1_interval, parts=losses.f1_parts),),
     "accuracy": (ACCURACY,),
     "rmse": (RMSE,),
-    "brier": (_calibration(losses.brier_losses),),
-    "log_loss": (replace(_calibration(losses.log_losses), bounded=False),),
+    "brier": (_calibration(losses.brier_losses, intervals.brier_interval),),
+    "log_loss": (replace(_calibration(losses.log_losses, intervals.log_loss_interval), bounded=False),),
     # The signs of its bins come from the same rows, which makes a t-test on them far too cautious.
-    "ece": (replace(_calibration(losses.calibration_gaps), test=None),),
+    "ece": (replace(_calibration(losses.calibration_gaps, intervals.ece_interval), test=None),),
     "delta": (_delta(ACCURACY), _delta(RMSE)),
     "delta_roc_auc": (_delta(ROC_AUC),),
     "degradation": (_delta(ACCURACY, -1), _delta(RMSE)),

@@ -9,9 +9,12 @@ from scipy.special import bdtr, ndtr, ndtri, stdtr
 
 from tabgate.stats.intervals import Z
 from tabgate.stats.losses import hits
+from tabgate.stats.ranks import on_one_scale
 from tabgate.stats.sample import RESAMPLES, Floats, Sample, count_rows, parts_of_mean, standard_error
 
 POWER = 0.8
+# The mean gap that the largest errors are taken to have at least, on the log scale, since whole numbers tie.
+LEAST_TAIL = 0.2
 
 # From the better sample, the worse one, and the drop between them, to a p-value.
 Test = Callable[[Sample, Sample, "Drop"], float]
@@ -59,6 +62,20 @@ def differences(loss: Callable[[Sample], Floats]) -> Test:
     return test
 
 
+def beyond_the_tail(old: Floats, new: Floats) -> float:
+    """The p-value of the largest new error, if the new errors had the old ones' tail.
+
+    A t-test cannot see a few wild errors, since they swell its variance as much as its mean. This takes the tail for
+    Pareto's, which overstates most tails, with Hill's estimate of its weight and that estimate's own uncertainty.
+    """
+    largest = np.sort(old[old > 0])[::-1]
+    count = min(len(largest) - 1, math.isqrt(len(old)) * 2, len(old) // 4)
+    if count < 1 or new.max() <= largest[0]:
+        return 1.0
+    weight = max(float(np.log(largest[:count] / largest[count]).mean()), LEAST_TAIL)
+    return float((1 + math.log(new.max() / largest[0]) / (count * weight)) ** -count)
+
+
 def mcnemar(old: Sample, new: Sample, drop: Drop) -> float:
     """The exact test on the rows that only one of the two gets right. Repeated rows need paired differences."""
     if not old.independent:
@@ -77,6 +94,7 @@ def permutation(goodness: Callable[[Sample], float]) -> Test:
     """Swaps old and new in random test rows. Beyond what the draws resolve, their normal tail takes over."""
 
     def test(old: Sample, new: Sample, drop: Drop) -> float:
+        old, new = on_one_scale(goodness, old, new)
         distinct, row_of = np.unique(old.rows, return_inverse=True)
         random = np.random.RandomState(0)
         swaps = ((random.random_sample(len(distinct)) < 0.5)[row_of] for _ in range(RESAMPLES))
