@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 from support import SHARED
 from support.api import scripted_api
 from support.project import Project
+from support.team import Team
 from tabgate.data.catalog import DATASETS
 from tabgate.data.tables import Tables
 from tabgate.engines.cache import CallCache
@@ -92,3 +93,11 @@ def project(request, monkeypatch, tmp_path_factory):
     monkeypatch.setattr(SysModulesSnapshot, "restore", forget_the_project)
     monkeypatch.setenv("COLUMNS", "200")
     return Project(request.getfixturevalue("pytester"))
+
+
+@pytest.fixture
+def team(project, monkeypatch):
+    # A module that is rewritten within a second, at the same length, would be read from its old bytecode.
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    return Team(project)

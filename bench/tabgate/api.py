@@ -1,7 +1,8 @@
 """tabgate from a script or a notebook."""
 
 import atexit
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -23,15 +24,35 @@ from tabgate.result import Result
 from tabgate.settings import Settings, load_settings
 from tabgate.store import Store
 
-_BACKENDS: dict[tuple[Path, Path], Backends] = {}
+_BACKENDS: dict[tuple[Path, Path, str], Backends] = {}
+_RUNS: list[RunContext] = []
 
 
 def shared_backends(settings: Settings) -> Backends:
-    """One for the process, so that weights stay loaded from one call to the next."""
-    if (key := (settings.root, settings.cache_dir)) not in _BACKENDS:
-        _BACKENDS[key] = Backends(settings, RunContext())
+    """One for the process, so that weights stay loaded from one call to the next, or one for the run that it is in."""
+    key = (settings.root, settings.cache_dir, _RUNS[-1].run_id if _RUNS else "")
+    if key not in _BACKENDS:
+        _BACKENDS[key] = Backends(settings, _RUNS[-1] if _RUNS else RunContext())
         atexit.register(_BACKENDS[key].close)
     return _BACKENDS[key]
+
+
+@contextmanager
+def within_run(context: RunContext) -> Iterator[None]:
+    """Meanwhile, `evaluate` and every `LLMClassifier` keep to this run's rules for the cache, and to its budget."""
+    _RUNS.append(context)
+    try:
+        yield
+    finally:
+        _RUNS.pop()
+
+
+def end_run(context: RunContext) -> None:
+    """Close what was opened within this run."""
+    for key in [key for key in _BACKENDS if key[2] == context.run_id]:
+        backends = _BACKENDS.pop(key)
+        atexit.unregister(backends.close)
+        backends.close()
 
 
 def evaluate(dataset: str | Path, model: str = "logreg", **settings: Any) -> Result:
@@ -57,7 +78,11 @@ def evaluate(dataset: str | Path, model: str = "logreg", **settings: Any) -> Res
         raise UsageError(f"{model} is an estimator: it needs shots, and takes no shift that only changes the text")
     if len(cases) > 1:
         raise UsageError(f"evaluate runs one case, and these arguments make {len(cases)}")
-    return Evaluator(project, backends=shared_backends(project)).evaluate(cases[0])
+    backends = shared_backends(project)
+    if not _RUNS:
+        # Each call is a run of its own: an earlier one's replies count as cached, and a model's file is read again.
+        backends.calls.context = RunContext()
+    return Evaluator(project, backends=backends).evaluate(cases[0])
 
 
 def load_results(folder: str | Path | None = None) -> pd.DataFrame:

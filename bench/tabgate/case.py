@@ -175,10 +175,14 @@ def expand(study: str, axes: Mapping[str, Any], models: Sequence[ModelSpec]) -> 
     if any(SINGLE in shift or EACH in shift for shift in values.get("shift", ())):
         check_columns(values["dataset"], values["shift"])
         cases = (replace(case, shift=shift) for case in cases for shift in shifts_for(case.dataset, case.shift))
-    return list(dict.fromkeys(filter(None, map(_collapsed, cases))))
+    # A trained estimator needs no examples, so a grid that has none still holds a case of it.
+    no_shots = values.get("shots", [0]) == [0]
+    exempt = {model for model in models if no_shots and model.trained}
+    collapsed = (_collapsed(case, needs_shots=case.model not in exempt) for case in cases)
+    return list(dict.fromkeys(filter(None, collapsed)))
 
 
-def _collapsed(case: Case) -> Case | None:
+def _collapsed(case: Case, needs_shots: bool) -> Case | None:
     shifts = [step.shift for step in parse_shift(case.shift)]
     if not case.model.tuned:
         case = replace(case, search=None)
@@ -194,7 +198,7 @@ def _collapsed(case: Case) -> Case | None:
     if not (writes and case.model.provider == "hf"):
         case = replace(case, effort="full")
     if not (regime := case.model.language):
-        if case.shots == 0 or any(shift.text_only for shift in shifts):
+        if (case.shots == 0 and needs_shots) or any(shift.text_only for shift in shifts):
             return None
         return replace(case, serializer=None, task_text="context")
     random = case.shots != 0 or writes or regime.temperature or any(shift.seeded for shift in shifts)

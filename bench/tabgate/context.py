@@ -1,7 +1,11 @@
 """What one process is told about the run that it is part of."""
 
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+
+from tabgate.reuse import Reuse, Tally
 
 
 @dataclass(frozen=True)
@@ -18,3 +22,18 @@ class RunContext:
     gpu: int | None = None
     threads: int | None = None
     workers: int = 1
+    _counters: dict[int, Reuse] = field(default_factory=dict, compare=False, repr=False)
+
+    @contextmanager
+    def counting(self) -> Iterator[Reuse]:
+        """Yield a count of the model calls that are made meanwhile."""
+        reuse = Reuse()
+        self._counters[id(reuse)] = reuse
+        try:
+            yield reuse
+        finally:
+            del self._counters[id(reuse)]
+
+    def count(self, kind: str, tally: Tally) -> None:
+        for reuse in list(self._counters.values()):
+            reuse.add(kind, tally)

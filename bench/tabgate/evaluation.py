@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,9 @@ from numpy.typing import NDArray
 
 from tabgate.case import Case
 from tabgate.context import RunContext
+from tabgate.data.raw import folded
 from tabgate.data.splits import CV, OWN, split_method
-from tabgate.data.table import array_digest, frame_digest
+from tabgate.data.table import Table, array_digest, frame_digest
 from tabgate.data.tables import Tables
 from tabgate.engines.cached import Progress, no_progress
 from tabgate.errors import AlreadyFailed, BudgetSpent, CannotRun, DataError, ModelUnavailable
@@ -26,12 +28,16 @@ from tabgate.models.language import predict_with_language_model
 from tabgate.models.pool import Backends
 from tabgate.models.predictions import Predictions, Problem, concatenate
 from tabgate.models.reply_warnings import ANSWERS_ONLY
-from tabgate.result import Background, Caveat, Result, sample_of
+from tabgate.result import CACHED, Background, Caveat, Result, sample_of
 from tabgate.settings import Settings
 from tabgate.setups import Setup, set_up
 from tabgate.shifts import NONE
 from tabgate.stats.metrics import measure
 from tabgate.storage import short_digest
+
+OLD_REPLIES = (
+    "replies came from the cache, so a change behind the model's name would not show; --bench-fresh asks again"
+)
 
 
 class Evaluator:
@@ -55,8 +61,11 @@ class Evaluator:
         return set_up(case, self.tables.load(case.dataset), steps)
 
     def evaluate(self, case: Case, progress: Progress = no_progress) -> Result:
-        with self.failing_once(case):
-            return self._evaluate(case, progress)
+        with self.failing_once(case), self.context.counting() as reuse:
+            result = self._evaluate(case, progress)
+        if reuse.from_a_service:
+            result = replace(result, caveats=(*result.caveats, Caveat(case.model.name, CACHED, OLD_REPLIES)))
+        return result
 
     @contextmanager
     def failing_once(self, case: Case) -> Iterator[None]:
@@ -91,6 +100,7 @@ class Evaluator:
         provenance = {
             "data": setup.table.fingerprint,
             "test_rows": short_digest([array_digest(rows), array_digest(labels), *_shifted_values(case, setup)]),
+            "test_data": _test_data(setup.table, rows, labels),
             "examples": short_digest([array_digest(split.examples.features.index) for split in setup.splits]),
             "split": split_method(setup.table, case.split),
             "tabgate": VERSION,
@@ -99,13 +109,20 @@ class Evaluator:
         caveats = [*setup.caveats, *(Caveat(case.model.name, *warning) for warning in predictions.warnings.items())]
         if (case.protocol, case.split) == ("table", OWN):
             caveats.append(Caveat(case.model.name, "answers", ANSWERS_ONLY))
-        examples, about = len(setup.splits[0].examples), (setup.table.features, _background(case, setup))
-        found, shown = (
-            self._findings(case, setup, predictions, progress),
-            exhibits.exhibits(case, setup, sample, self.calls),
-        )
         return Result(
-            case, task, examples, rows, labels, predictions, metrics, provenance, tuple(caveats), *about, found, shown
+            case=case,
+            task=task,
+            n_examples=0 if "training" in predictions.provenance else len(setup.splits[0].examples),
+            rows=rows,
+            labels=labels,
+            predictions=predictions,
+            metrics=metrics,
+            provenance=provenance,
+            caveats=tuple(caveats),
+            features=setup.table.features,
+            background=_background(case, setup),
+            findings=self._findings(case, setup, predictions, progress),
+            exhibits=exhibits.exhibits(case, setup, sample, self.calls),
         )
 
     def _findings(self, case: Case, setup: Setup, predictions: Predictions, progress: Progress) -> dict[str, Any]:
@@ -138,6 +155,19 @@ class Evaluator:
         if not (regime := case.model.language):
             return predict_with_estimator(case.model, problem, self.calls, self.fits)
         return predict_with_language_model(self.backends.engine_for(case.model), problem, regime, progress)
+
+
+def _test_data(table: Table, rows: NDArray[np.int64], labels: NDArray[Any]) -> str:
+    """The test rows by their content before any shift, wherever they stand in the table."""
+    places, distinct = pd.factorize(rows)
+    content = _content_of_rows(table, distinct.astype(np.int64).tobytes())
+    return short_digest([content, array_digest(places), array_digest(labels)])
+
+
+@lru_cache(maxsize=32)
+def _content_of_rows(table: Table, rows: bytes) -> str:
+    features = table.features.reindex(np.frombuffer(rows, dtype=np.int64))
+    return frame_digest(features.rename(columns=folded).sort_index(axis=1))
 
 
 def _shifted_values(case: Case, setup: Setup) -> list[str]:

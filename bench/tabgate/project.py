@@ -22,7 +22,8 @@ def open_project(start: Path | None = None) -> Settings:
 
 
 def _anchored(spec: str, root: Path) -> str:
-    """A relative folder in the settings is relative to the project, wherever the command is typed."""
+    """A relative path in the settings is relative to the project, wherever the command is typed."""
     if root.resolve() == Path.cwd().resolve():
         return spec
+    spec = re.sub(r"^file:\s*(?![/~])", lambda _: f"file:{os.path.relpath(root)}/", spec)
     return re.sub(r"^(hf:)?(?=\.\.?/)", lambda _: f"hf:./{os.path.relpath(root)}/", spec)

@@ -21,6 +21,8 @@ from tabgate.stats.sample import Sample, count_rows
 RANKS_ONLY = ("answers", "margins")
 EXHIBIT = "exhibit:"
 LONGEST_TEXT = 4000
+# The kind of caveat on an API's replies from an earlier run.
+CACHED = "gate cached"
 
 
 def sample_of(
@@ -35,7 +37,10 @@ def sample_of(
 
 
 class Caveat(NamedTuple):
-    """Something to know before trusting a number. Each kind is said once for each model or dataset."""
+    """Something to know before trusting a number. Each kind is said once for each model or dataset.
+
+    A kind that starts with `note` is no warning. One with the word `gate` bears on whether a verdict can be trusted.
+    """
 
     subject: str
     kind: str

@@ -10,10 +10,10 @@ import pandas as pd
 from tabgate.case import Case
 from tabgate.data.grids import with_grid
 from tabgate.data.shots import draw_shots
-from tabgate.data.splits import CV, GRID, Rows, Split, hold_class_out, split_table
+from tabgate.data.splits import CV, GRID, OWN, Rows, Split, hold_class_out, split_table
 from tabgate.data.table import Table
 from tabgate.errors import CannotRun
-from tabgate.models.predictions import Asking, Problem
+from tabgate.models.predictions import Asking, Problem, Source
 from tabgate.result import Caveat
 from tabgate.shifts import NONE, apply_shift
 from tabgate.shifts.numbers import as_numbers, disguised
@@ -42,11 +42,12 @@ class Setup:
 def set_up(case: Case, table: Table, search_steps: int) -> Setup:
     seed, table = case.seed or 0, with_grid(table) if case.split == GRID else table
     asking = Asking(case.protocol, case.prompts, case.orders, case.effort, case.split == GRID, case.probe == "rule")
+    source = Source(table.spellings, table.dataset.rename, bool(table.dataset.test_file) and case.split == OWN)
 
     def problem(*alike: Split) -> Problem:
         first = alike[0]
         test = pd.concat([split.test.features for split in alike]) if len(alike) > 1 else first.test.features
-        told = case.serializer, case.task_text, search_steps, asking
+        told = case.serializer, case.task_text, search_steps, asking, source
         return Problem(first.description, first.examples, test, seed, *told)
 
     plain, shortfall = _with_examples(case, table, *split_table(table, case.fold, case.rows, case.split))

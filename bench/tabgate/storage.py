@@ -104,12 +104,18 @@ DAMAGE = (ValueError, TypeError, KeyError, zlib.error, zipfile.BadZipFile)
 
 
 class Database:
-    """A SQLite file with a format version, opened on first use and shared safely between threads and processes."""
+    """A SQLite file with a format version, opened on first use and shared safely between threads and processes.
 
-    def __init__(self, path: Path, schema: str, version: int, moved_by: str = "TABGATE_CACHE_DIR") -> None:
+    `additions` create tables that an older file of the same version lacks, and that its readers can ignore.
+    """
+
+    def __init__(
+        self, path: Path, schema: str, version: int, moved_by: str = "TABGATE_CACHE_DIR", additions: str = ""
+    ) -> None:
         self.path = path
         self._advice = f"it needs a folder that can be written and has room, which {moved_by} can name"
         self._schema = schema
+        self._additions = additions
         self._version = version
         self._connection: sqlite3.Connection | None = None
         self._lock = threading.RLock()
@@ -144,7 +150,7 @@ class Database:
                     connection.executescript(
                         f"PRAGMA journal_mode = WAL; {self._schema}; PRAGMA user_version = {self._version}"
                     )
-            connection.execute("PRAGMA synchronous = NORMAL")
+            connection.executescript(f"PRAGMA synchronous = NORMAL; {self._additions}")
         except BaseException:
             connection.close()
             raise

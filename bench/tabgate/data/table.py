@@ -50,6 +50,7 @@ class Table:
     """Features as float64 or str columns with NaN for missing, and class indices or values as the target.
 
     `notes` are what its user should be told, by kind. A kind that starts with `note` is no warning.
+    `spellings` are the values that stand for each class in the source.
     """
 
     dataset: Dataset
@@ -60,6 +61,7 @@ class Table:
     folds: tuple[Fold, ...] = ()
     notes: Mapping[str, str] = field(default_factory=dict)
     subgroups: Mapping[str, NDArray[np.str_]] = field(default_factory=dict)
+    spellings: tuple[tuple[str, ...], ...] = ()
 
     @cached_property
     def fingerprint(self) -> str:
@@ -106,7 +108,15 @@ def build_table(dataset: Dataset, raw: RawTable) -> Table:
         units={dataset.rename.get(name, name): unit for name, unit in dataset.units.items()},
     )
     return Table(
-        dataset, description, features.rename(columns=dataset.rename), labels, raw.origin, raw.folds, notes, groups
+        dataset=dataset,
+        description=description,
+        features=features.rename(columns=dataset.rename),
+        target=labels,
+        origin=raw.origin,
+        folds=raw.folds,
+        notes=notes,
+        subgroups=groups,
+        spellings=tuple(entry.values for entry in classes),
     )
 
 

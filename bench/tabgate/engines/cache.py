@@ -1,18 +1,23 @@
 """The call cache: what a model answered, by a digest of everything that it was asked."""
 
 import itertools
+import time
+from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tabgate.context import RunContext
 from tabgate.engines.neighbours import Neighbours
+from tabgate.reuse import Reuse, Tally
 from tabgate.storage import DAMAGE, Database, digest
 
 FORMAT = 1
 # By run too, so that runs which trust only their own replies do not overwrite each other's. The latest one is read.
 SCHEMA = "CREATE TABLE IF NOT EXISTS calls (key TEXT, run TEXT, reply BLOB NOT NULL, PRIMARY KEY (key, run))"
+# When each run stored its first reply. A cache that lacks this table gains it, and stays readable by every release.
+RUNS = "CREATE TABLE IF NOT EXISTS runs (run TEXT PRIMARY KEY, started REAL NOT NULL)"
 KEYS_PER_QUERY = 500
 
 T = TypeVar("T")
@@ -24,30 +29,53 @@ class CallCache:
     def __init__(self, folder: Path, context: RunContext | None = None) -> None:
         self.context = context or RunContext()
         self.neighbours = Neighbours(folder)
-        self._database = Database(folder / "calls.sqlite", SCHEMA, FORMAT)
+        self._database = Database(folder / "calls.sqlite", SCHEMA, FORMAT, additions=RUNS)
+        self._dated_run = ""
 
     def get(self, keys: Iterable[str], remote: bool = False) -> dict[str, bytes]:
+        return self._latest("reply", keys, remote)
+
+    def put(self, key: str, reply: bytes) -> None:
+        run_id = self.context.run_id
+        with self._database.transaction() as connection:
+            if self._dated_run != run_id:
+                connection.execute("INSERT OR IGNORE INTO runs VALUES (?, ?)", (run_id, time.time()))
+            connection.execute("INSERT OR REPLACE INTO calls VALUES (?, ?, ?)", (key, run_id, reply))
+        self._dated_run = run_id
+
+    def count(self, kind: str, used: int, found: Iterable[str]) -> None:
+        """Tell the run of `used` calls. Those with the keys in `found` were answered from here."""
+        runs = Counter(self._latest("run", found, remote=kind == Reuse.API).values())
+        del runs[self.context.run_id]
+        times: list[float | None] = []
+        with self._database.transaction() as connection:
+            for run, count in runs.items():
+                (started,) = connection.execute("SELECT started FROM runs WHERE run = ?", [run]).fetchone() or [None]
+                times += [started] * count
+        self.context.count(kind, Tally.of(used, times))
+
+    def remember(self, request: object, compute: Callable[[], bytes], decode: Callable[[bytes], T]) -> T:
+        """For an estimator's predictions. Those that are damaged are computed again."""
+        key = digest(request)
+        with suppress(*DAMAGE):
+            stored = decode(self.get([key])[key])
+            self.count(Reuse.FITS, 1, [key])
+            return stored
+        reply = compute()
+        self.put(key, reply)
+        self.count(Reuse.FITS, 1, [])
+        return decode(reply)
+
+    def _latest(self, column: str, keys: Iterable[str], remote: bool) -> dict[str, Any]:
         any_run = not self.context.fresh and (self.context.reuse_remote or not remote)
-        found: dict[str, bytes] = {}
+        found: dict[str, Any] = {}
         keys = iter(keys)
         with self._database.transaction() as connection:
             while batch := list(itertools.islice(keys, KEYS_PER_QUERY)):
                 marks = ",".join("?" * len(batch))
-                query = f"SELECT key, reply FROM calls WHERE (? OR run = ?) AND key IN ({marks}) ORDER BY rowid"
+                query = f"SELECT key, {column} FROM calls WHERE (? OR run = ?) AND key IN ({marks}) ORDER BY rowid"
                 found.update(connection.execute(query, [any_run, self.context.run_id, *batch]))
         return found
-
-    def put(self, key: str, reply: bytes) -> None:
-        with self._database.transaction() as connection:
-            connection.execute("INSERT OR REPLACE INTO calls VALUES (?, ?, ?)", (key, self.context.run_id, reply))
-
-    def remember(self, request: object, compute: Callable[[], bytes], decode: Callable[[bytes], T]) -> T:
-        """A reply that is damaged is computed again."""
-        key = digest(request)
-        with suppress(*DAMAGE):
-            return decode(self.get([key])[key])
-        self.put(key, reply := compute())
-        return decode(reply)
 
     def close(self) -> None:
         self.neighbours.close()

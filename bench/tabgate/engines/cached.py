@@ -10,6 +10,7 @@ from pydantic_core import from_json, to_json
 
 from tabgate.engines.cache import CallCache
 from tabgate.engines.calls import Engine, Generation, Prompt, Reply, Spot, check_fits
+from tabgate.reuse import Reuse
 from tabgate.storage import DAMAGE, digest
 
 Progress = Callable[[int, int], None]
@@ -61,13 +62,14 @@ class CachedEngine:
     ) -> list[Reply]:
         keys = self.keys(prompts, labels, generation)
         wanted, replies = dict(zip(keys, prompts, strict=True)), self.stored(keys)
-        looks = 0
+        looks, asked = 0, set[str]()
         while missing := [key for key in wanted if key not in replies]:
             with self.cache.neighbours.claiming(missing) as claimed:
                 # Another process may have answered some, and let go of them, since the last look.
                 replies |= self.stored(missing)
                 if mine := {key: wanted[key] for key in claimed if key not in replies}:
                     replies |= self._ask(mine, labels, generation, progress)
+                    asked.update(mine)
             if not claimed:
                 if (looks := looks + 1) == LOOKS_BEFORE_SAYING_SO:
                     print(
@@ -75,6 +77,7 @@ class CachedEngine:
                         file=sys.stderr,
                     )
                 time.sleep(SECONDS_BETWEEN_LOOKS)
+        self.cache.count(Reuse.API if self.remote else Reuse.LOCAL, len(wanted), wanted.keys() - asked)
         if self.max_model_len and replies:
             check_fits(max(reply.prompt_tokens for reply in replies.values()), generation, self.max_model_len)
         return [replies[key] for key in keys]

@@ -1,14 +1,11 @@
-"""Predictions from a scikit-learn estimator, cached like any other model call."""
+"""Predictions from a scikit-learn estimator: one that is fitted on the case's examples, or one that came trained."""
 
-import inspect
 import os
 import pickle
-import sys
-import sysconfig
 import time
-from contextlib import nullcontext
-from functools import cache
-from importlib import metadata
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,64 +14,104 @@ from threadpoolctl import threadpool_limits
 
 from tabgate.data.table import array_digest, frame_digest
 from tabgate.engines.cache import CallCache
-from tabgate.errors import CannotRun, ModelError, ModelUnavailable, first_line
+from tabgate.errors import BudgetSpent, CannotRun, ModelError, ModelUnavailable, first_line
 from tabgate.models.fits import Fit
+from tabgate.models.given import Given, fitted_inside, last_step, of_scikit_learn
 from tabgate.models.predictions import Predictions, Problem, log_odds
+from tabgate.models.reach import Code, code_of
 from tabgate.models.specs import ModelSpec
+from tabgate.models.trained import predict_as_trained
 from tabgate.storage import digest, file_digest, pack_arrays, short_digest, unpack_arrays
 
 # Enough for the intact and the transformed examples of a case, and for a case or two in between.
 FITS_KEPT = 4
+HELPERS = (__name__, Fit.__module__, log_odds.__module__, "sklearn")
+CHOOSE = "register it with refit=False to judge it as it is, or with refit=True to say that this is meant"
 
 Fits = dict[tuple[Any, ...], Fit]
 
 
 def predict_with_estimator(spec: ModelSpec, problem: Problem, calls: CallCache, fits: Fits) -> Predictions:
     """`fits` keeps the latest fitted estimators, so that one serves every shift of the test rows."""
+    given = spec.given(calls.context.run_id)
+    if not (given and given.trained):
+        return _after_fitting(spec, given, problem, calls, fits)
+    try:
+        return _as_it_is(spec, given, problem, calls)
+    except ModelError as error:
+        if not _only_seemed_trained(given, error.__cause__):
+            raise
+        reason = first_line(error.__cause__ or error)
+    predictions = _after_fitting(spec, given, problem, calls, fits)
+    warning = f"it looks trained, but cannot predict as it is ({reason}), so it is fitted anew; {CHOOSE}"
+    return replace(predictions, warnings={"gate refit": warning})
+
+
+def _only_seemed_trained(given: Given, error: BaseException | None) -> bool:
+    from sklearn.exceptions import NotFittedError
+
+    if given.refit is not None or not hasattr(given.estimator, "fit"):
+        return False
+    # A class of the user's shows in plainer ways that it lacks what `fit` would set.
+    plainer = () if of_scikit_learn(last_step(given.estimator)) else (AttributeError, TypeError)
+    return isinstance(error, (NotFittedError, *plainer))
+
+
+def _as_it_is(spec: ModelSpec, given: Given, problem: Problem, calls: CallCache) -> Predictions:
+    """Never from the cache: there is no fit to save, and no key could hold all that its code reads."""
+    with _running(spec, calls, CannotRun):
+        started = time.perf_counter()
+        predictions = predict_as_trained(spec.name, given.estimator, problem)
+        seconds = time.perf_counter() - started
+    code = code_of(given.estimator, HELPERS)
+    state = given.sha256 or _state_of(given.estimator)
+    provenance = _provenance(given.estimator, given, code, problem) | {"training": "as given"}
+    if state and not given.sha256:
+        provenance["parameters"] = state[:16]
+    variant = state if state and not code.own else calls.context.run_id
+    return replace(predictions, seconds=seconds, variant=variant[:16], provenance=provenance)
+
+
+def _after_fitting(spec: ModelSpec, given: Given | None, problem: Problem, calls: CallCache, fits: Fits) -> Predictions:
     if not len(problem.examples):
         raise CannotRun("an estimator needs at least one example")
+    task = problem.description.task
     try:
-        estimator = spec.estimator(problem.description.task)
+        estimator = given.untrained(task, spec.parameters) if given else spec.estimator(task)
     except (TypeError, ValueError) as error:  # Its options were checked for classes.
-        raise CannotRun(f"{spec.name} does not suit a {problem.description.task}: {first_line(error)}") from None
+        raise CannotRun(f"{spec.name} does not suit a {task}: {first_line(error)}") from None
     parameters = estimator.get_params() if hasattr(estimator, "get_params") else {}
     _fill(estimator, parameters, "search_steps", problem.search_steps)
-    libraries, sources = _code_of([estimator, *parameters.values()])
-    # Weights that an option names may be overwritten in place.
-    paths = [Path(value) for value in spec.options.values() if isinstance(value, str) and os.path.isfile(value)]  # noqa: PTH113
-    files = [file_digest(path).hex() for path in paths]
-    try:
-        identity = short_digest([joblib.hash(estimator), libraries, sources, files]) if all(sources) else ""
-    except (pickle.PicklingError, TypeError, AttributeError):
-        identity = ""
+
+    # Weights that an option or a parameter names may be overwritten in place.
+    texts = dict.fromkeys(value for value in [*spec.options.values(), *parameters.values()] if isinstance(value, str))
+    files = [file_digest(Path(text)).hex() for text in texts if os.path.isfile(text)]  # noqa: PTH113
+    # A user's own code may read any module or file, so nothing says that it is what it was in an earlier run.
+    code = code_of(estimator, HELPERS)
+    state = "" if code.own else _state_of(estimator)
+    identity = short_digest([state, code.libraries, code.sources, files]) if state else ""
     plain = {
         key: repr(value) for key, value in parameters.items() if isinstance(value, bool | int | float | str | None)
     }
     _fill(estimator, parameters, "random_state", problem.seed)
 
     # Before the fit, which a cached call skips.
-    provenance = {"engine": "estimator", **libraries} | _kind_of_scores(estimator, problem)
+    provenance = _provenance(estimator, given, code, problem)
     provenance["parameters"] = short_digest([plain, problem.search_steps, files])
 
     examples, classes = problem.examples, len(problem.description.classes)
     taught = digest([frame_digest(examples.features), array_digest(examples.target), classes])
 
     def compute() -> bytes:
-        key, threads = (identity or (spec.resolved, spec.recipe), problem.seed, taught), calls.context.threads
-        try:
-            with threadpool_limits(threads) if threads else nullcontext():
-                fits[key] = fit = fits.pop(key, None) or Fit.of(estimator, examples, classes)
-                started = time.perf_counter()
-                arrays = fit.predict(problem.test)
-        except ModelUnavailable:
-            raise
-        except Exception as error:  # An estimator is a stranger's code.
-            raise ModelError(f"{spec.name} failed: {first_line(error)}") from error
+        key = (identity or (spec.resolved, given), problem.seed, taught)
+        with _running(spec, calls):
+            fits[key] = fit = fits.pop(key, None) or Fit.of(estimator, examples, classes)
+            started = time.perf_counter()
+            arrays = fit.predict(problem.test)
         if len(fits) > FITS_KEPT:
             del fits[next(iter(fits))]
         return pack_arrays(arrays | {"seconds": fit.seconds + time.perf_counter() - started})
 
-    # A user's own code may read any module or file, so nothing says that it is what it was in an earlier run.
     request = [identity, problem.seed, taught, frame_digest(problem.test)]
     arrays = calls.remember(request, compute, unpack_arrays) if identity else unpack_arrays(compute())
     seconds = float(arrays.pop("seconds"))
@@ -83,7 +120,39 @@ def predict_with_estimator(spec: ModelSpec, problem: Problem, calls: CallCache, 
         seconds=seconds,
         variant=identity or calls.context.run_id,
         provenance=provenance,
+        warnings=_doubts_of_fitting(given, code),
     )
+
+
+@contextmanager
+def _running(spec: ModelSpec, calls: CallCache, *explained: type[Exception]) -> Iterator[None]:
+    threads = calls.context.threads
+    try:
+        with threadpool_limits(threads) if threads else nullcontext():
+            yield
+    except Exception as error:  # An estimator is a stranger's code.
+        if isinstance(error, (ModelUnavailable, BudgetSpent, *explained)):
+            raise
+        raise ModelError(f"{spec.name} failed: {first_line(error)}") from error
+
+
+def _doubts_of_fitting(given: Given | None, code: Code) -> dict[str, str]:
+    """Where the user has not said whether an object is to be fitted, and it may have been trained before."""
+    if given is None or given.refit is not None:
+        return {}
+    if inside := fitted_inside(given.estimator):
+        return {"gate refit": f"it holds a trained {type(inside[0]).__name__}, which is fitted anew; {CHOOSE}"}
+    if code.own and not of_scikit_learn(last_step(given.estimator)):
+        return {"note refit": f"it shows no sign of training, so it is fitted on each case's examples; {CHOOSE}"}
+    return {}
+
+
+def _state_of(estimator: Any) -> str:
+    """Empty for one that cannot be pickled."""
+    try:
+        return str(joblib.hash(estimator))
+    except (pickle.PicklingError, TypeError, AttributeError, ValueError, RuntimeError):
+        return ""
 
 
 def _fill(estimator: Any, parameters: dict[str, Any], name: str, value: int) -> None:
@@ -91,33 +160,10 @@ def _fill(estimator: Any, parameters: dict[str, Any], name: str, value: int) -> 
         estimator.set_params(**dict.fromkeys(unset, value))
 
 
-def _kind_of_scores(estimator: Any, problem: Problem) -> dict[str, str]:
-    if not problem.description.classes:
-        return {}
-    return {"scores": "probabilities" if hasattr(estimator, "predict_proba") else "margins"}
-
-
-def _code_of(parts: list[Any]) -> tuple[dict[str, str], list[str]]:
-    """The versions of the libraries behind an estimator's parts, and digests of the files that define those parts."""
-    modules = {__name__, Fit.__module__, log_odds.__module__, "sklearn"}
-    for part in parts:
-        definitions = [part] if inspect.isfunction(part) else type(part).__mro__
-        modules |= {definition.__module__ for definition in definitions}
-    foreign = sorted(name for name in modules if name.partition(".")[0] not in sys.stdlib_module_names)
-    packages = {name.partition(".")[0] for name in foreign} - {"tabgate", "sklearn"}
-    versions = {name: getattr(sys.modules.get(name), "__version__", None) for name in sorted(packages)}
-    named = ["scikit-learn", *(name for part in parts for name in getattr(part, "LIBRARIES", ()))]
-    libraries = {name: _version(name) for name in named} | {k: str(v) for k, v in versions.items() if v}
-    return libraries, [_source_digest(name) for name in foreign]
-
-
-_version = cache(metadata.version)
-
-
-@cache
-def _source_digest(module: str) -> str:
-    """Empty for a module that is neither tabgate's nor installed."""
-    path = Path(getattr(sys.modules.get(module), "__file__", None) or "")
-    folders = [Path(__file__).parent, *(Path(sysconfig.get_path(name)) for name in ("purelib", "platlib"))]
-    installed = "site-packages" in path.parts or any(map(path.is_relative_to, folders))
-    return digest(path.read_bytes()) if installed and path.is_file() else ""
+def _provenance(estimator: Any, given: Given | None, code: Code, problem: Problem) -> dict[str, str]:
+    provenance = {"engine": "estimator", **code.libraries}
+    if problem.description.classes:
+        provenance["scores"] = "probabilities" if hasattr(estimator, "predict_proba") else "margins"
+    if given and given.sha256:
+        provenance |= {"weights": f"sha256:{given.sha256[:16]}", "sha256": given.sha256}
+    return provenance

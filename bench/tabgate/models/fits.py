@@ -20,12 +20,16 @@ IMPOSSIBLE = -750.0
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """`seen` are those of the table's `classes` that have an example. With only one, nothing is fitted."""
+    """`seen` are those of the table's `classes` that have an example. With only one, nothing is fitted.
+
+    `answers` are what an estimator that was trained elsewhere calls each of `seen`. Others count them from 0.
+    """
 
     estimator: Any
     classes: int
     seen: NDArray[Any]
     seconds: float
+    answers: NDArray[Any] | None = None
 
     @classmethod
     def of(cls, estimator: Any, examples: Rows, classes: int) -> "Fit":
@@ -47,19 +51,32 @@ class Fit:
         first, copy_of = np.flatnonzero(~pd.Series(hashes).duplicated()), pd.factorize(hashes)[0]
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "X does not have valid feature names")
+            warnings.filterwarnings("ignore", "X has feature names, but")
             return {name: array[copy_of] for name, array in self._predict(test.iloc[first]).arrays().items()}
 
     def _predict(self, test: pd.DataFrame) -> Predictions:
         if self.classes and len(self.seen) == 1:
             certain = np.full((len(test), 1), -IMPOSSIBLE)
             return Predictions(np.full(len(test), float(self.seen[0])), self._for_all_classes(certain))
-        values = np.asarray(self.estimator.predict(test), dtype=np.float64).reshape(len(test))
+        given = np.asarray(self.estimator.predict(test))
+        if given.size != len(test):
+            raise ModelError(f"it gives {given.size:,} predictions for {len(test):,} rows")
         if not self.classes:
-            return Predictions(values)
-        if not np.isin(values, np.arange(len(self.seen))).all():
-            raise ModelError("it predicts numbers, and this target has classes")
-        scores = self._for_all_classes(_class_scores(self.estimator, test, values, len(self.seen)))
-        return Predictions(self.seen[values.astype(int)].astype(np.float64), scores)
+            return Predictions(given.astype(np.float64).reshape(len(test)))
+        places = self._places(given.reshape(len(test)))
+        scores = self._for_all_classes(_class_scores(self.estimator, test, places, len(self.seen)))
+        return Predictions(self.seen[places].astype(np.float64), scores)
+
+    def _places(self, given: NDArray[Any]) -> NDArray[np.int64]:
+        """Of each prediction among `seen`."""
+        answers = np.arange(len(self.seen)) if self.answers is None else self.answers
+        place_of = {answer: place for place, answer in enumerate(answers.tolist())}
+        values = (given.astype(np.float64) if self.answers is None else given).tolist()
+        if strangers := [value for value in values if value not in place_of]:
+            if self.answers is None or (isinstance(strangers[0], float) and not strangers[0].is_integer()):
+                raise ModelError("it predicts numbers, and this target has classes")
+            raise ModelError(f"it predicts {strangers[0]!r}, which is not among its classes; name them in classes_")
+        return np.array([place_of[value] for value in values], dtype=np.int64)
 
     def _for_all_classes(self, scores: Floats) -> Floats:
         """A class with no example is impossible in every row alike."""
@@ -68,11 +85,13 @@ class Fit:
         return widened[:, 1] if self.classes == 2 else widened
 
 
-def _class_scores(estimator: Any, test: pd.DataFrame, values: Floats, classes: int) -> Floats:
+def _class_scores(estimator: Any, test: pd.DataFrame, places: NDArray[np.int64], classes: int) -> Floats:
     """Each class's log-odds against the rest. Where an estimator has no probabilities, its margins stand for logits."""
     probabilities = margins = None
     if hasattr(estimator, "predict_proba"):
         probabilities = np.asarray(estimator.predict_proba(test), dtype=np.float64)
+        if probabilities.shape != (len(test), classes):
+            raise ModelError(f"its probabilities have the shape {probabilities.shape}, not {(len(test), classes)}")
     if hasattr(estimator, "decision_function"):
         margins = np.asarray(estimator.decision_function(test), dtype=np.float64)
         margins = np.column_stack([np.zeros_like(margins), margins]) if margins.ndim == 1 else margins
@@ -82,6 +101,6 @@ def _class_scores(estimator: Any, test: pd.DataFrame, values: Floats, classes: i
             odds = log_odds(margins)
             return np.column_stack([-odds, odds]) if classes == 2 else odds
     if probabilities is None:
-        probabilities = np.eye(classes)[values.astype(int)]
+        probabilities = np.eye(classes)[places]
     scores: Floats = np.clip(logit(np.clip(probabilities, 0, 1)), IMPOSSIBLE, -IMPOSSIBLE)
     return scores

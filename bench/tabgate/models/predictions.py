@@ -27,6 +27,15 @@ class Asking:
     for_rule: bool = False
 
 
+@dataclass(frozen=True)
+class Source:
+    """The table as its file has it, for a model that was trained on that: each class's values, and renamed columns."""
+
+    spellings: tuple[tuple[str, ...], ...] = ()
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    has_test_file: bool = False
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     """Everything that a model may see. The test labels are not part of it."""
@@ -39,6 +48,7 @@ class Problem:
     task_text: str = "context"
     search_steps: int = 0
     asking: Asking = field(default_factory=Asking)
+    source: Source = field(default_factory=Source)
 
 
 @dataclass(frozen=True, eq=False)

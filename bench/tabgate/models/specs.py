@@ -12,49 +12,59 @@ from tabgate.errors import UsageError, first_line
 from tabgate.installation import needs_extra
 from tabgate.models import baselines
 from tabgate.models.classical import EIGHT, one_of_eight
+from tabgate.models.given import Given, load_file
 from tabgate.models.options import Regime, options_class, read_options
 from tabgate.models.spec_syntax import parse_spec, write_spec
 from tabgate.registry import Registry, unknown
 
 DEFAULT_MODELS = ("logreg", "logreg-plain", "naive_argmax")
 GROUPS = {"eight-baselines": tuple(EIGHT)}
-PROVIDERS = ("hf", "openrouter", "openai", "sklearn")
+FILE = "file"
+PROVIDERS = ("hf", "openrouter", "openai", "sklearn", FILE)
+ESTIMATORS = ("", "sklearn", FILE)
 
 
 @dataclass(frozen=True)
 class Recipe:
     """An estimator under a name: `build(task, options)` gives a new one, which takes a DataFrame.
 
-    `extra` names the extra that brings the package of the same name as the model.
+    `extra` names the extra that brings the package of the same name as the model. `given` is a user's object.
     """
 
     build: Callable[[str, Mapping[str, Any]], Any]
     tuned: bool = False
     extra: str = ""
+    given: Given | None = None
 
 
 MODELS = Registry[str | Recipe](
-    "model", "Or name weights as hf:ORG/NAME, a hosted model as openrouter:ORG/NAME, or a class as sklearn:PATH."
+    "model",
+    "Or name weights as hf:ORG/NAME, a hosted model as openrouter:ORG/NAME, a class as sklearn:PATH, "
+    "or a fitted estimator as file:PATH.",
 )
 
 
-def register_model(name: str, model: Any) -> None:
+def register_model(name: str, model: Any, *, refit: bool | None = None) -> None:
     """Add a model under a short name: a spec, or a scikit-learn estimator that takes a DataFrame.
 
+    A fitted estimator is judged as it is, and any other is fitted on each case's examples. `refit=True` fits a copy of
+    a fitted one anew. `refit=False` says that it is trained, where it does not show that in scikit-learn's way.
+
     >>> register_model("prod", "hf:./checkpoints/latest,dtype=bfloat16")
+    >>> register_model("prod", joblib.load("model.joblib"))
     """
-    if not isinstance(model, str | Recipe) and not (hasattr(model, "fit") and hasattr(model, "predict")):
-        raise UsageError(f"the model {name} is neither a spec nor an estimator with fit and predict")
-    MODELS.add(name, model if isinstance(model, str | Recipe) else Recipe(partial(_copy, model)))
-
-
-def _copy(model: Any, task: str, options: Mapping[str, Any]) -> Any:
-    from sklearn.base import clone
-
-    estimator = clone(model, safe=False)
-    if options:
-        (estimator[-1] if hasattr(estimator, "steps") else estimator).set_params(**options)
-    return estimator
+    if refit not in (None, True, False):
+        raise UsageError(f"refit is True or False, not {refit!r}")
+    if isinstance(model, str) and refit is not None:
+        if not model.lower().startswith(f"{FILE}:"):
+            raise UsageError(f"the model {name}: refit goes with an estimator or with file:PATH")
+        model += f",refit={refit}"
+    if not isinstance(model, str | Recipe):
+        if not hasattr(model, "predict") or (refit and not hasattr(model, "fit")):
+            raise UsageError(f"the model {name} is neither a spec nor an estimator with fit and predict")
+        given = Given(model, refit)
+        model = Recipe(given.untrained, given=given)
+    MODELS.add(name, model)
 
 
 def _pretrained(package: str, task: str, options: Mapping[str, Any]) -> Any:
@@ -106,7 +116,7 @@ class ModelSpec:
 
     @property
     def is_language_model(self) -> bool:
-        return self.provider not in ("", "sklearn")
+        return self.provider not in ESTIMATORS
 
     @cached_property
     def language(self) -> Regime | None:
@@ -126,6 +136,24 @@ class ModelSpec:
             return baselines.with_preprocessing(_imported(self.location)(**self.options))
         assert self.recipe
         return self.recipe.build(task, self.options)
+
+    def given(self, run_id: str) -> Given | None:
+        """The user's own object, which a file's is loaded for."""
+        if self.provider == FILE:
+            return load_file(self.location, bool(self.options.get("refit")), run_id)
+        return self.recipe.given if self.recipe else None
+
+    @property
+    def trained(self) -> bool:
+        """Whether it is an estimator that needs no examples. No file is opened."""
+        if self.provider == FILE:
+            return not self.options.get("refit")
+        return bool(self.recipe and self.recipe.given and self.recipe.given.trained)
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The options that go to an estimator."""
+        return {name: value for name, value in self.options.items() if (self.provider, name) != (FILE, "refit")}
 
     @cached_property
     def tuned(self) -> bool:
@@ -147,7 +175,7 @@ def resolve_model(text: str) -> ModelSpec:
     provider, location, inherited = _resolve_target(written.target, ())
     options = inherited | written.options
     named = written.options
-    if provider not in ("", "sklearn"):
+    if provider not in ESTIMATORS:
         where = f"the model {written.target}"
         checked = read_options(provider, options, where)
         options = checked.changed()
@@ -156,6 +184,11 @@ def resolve_model(text: str) -> ModelSpec:
         named = {key: options.get(key, written.options.get(key)) for key in changed}
     target = MODELS.canonical(written.target) if written.target in MODELS else written.target
     spec = ModelSpec(written.name or write_spec(target, named), provider, location, options, bool(written.name))
+    if provider == FILE and not isinstance(options.get("refit", False), bool):
+        raise UsageError(f"the model {written.target}: refit is True or False, not {options['refit']!r}")
+    if spec.parameters and spec.trained:
+        option = next(iter(spec.parameters))
+        raise UsageError(f"the model {written.target} is judged as it was trained, so {option} needs refit=True")
     if provider == "sklearn" or (not provider and options):
         try:
             spec.estimator("binary")

@@ -62,7 +62,7 @@ def _axes(group: Sequence[Summary], names: dict[tuple[str, ...], str]) -> Line:
     case = _shown(first["case"])
     line = {axis: "" if case[axis] is None else str(case[axis]) for axis in AXES}
     line["model"] = names[model_of(first)]
-    if line["shots"] != str(first["n_examples"]):
+    if first["n_examples"] and line["shots"] != str(first["n_examples"]):
         line["shots"] += f" ({first['n_examples']})"
     seeds, folds = (len({summary["case"][axis] for summary in group}) for axis in ("seed", "fold"))
     line |= {"seeds": "" if first["case"]["seed"] is None else str(seeds), "folds": str(folds) * (folds > 1)}

@@ -47,7 +47,9 @@ class Worth:
 def worths(entries: Sequence[Entry], stored: Stored) -> Iterator[Worth]:
     for own in grouped(entries, "dataset", "setting").values():
         writers = grouped((entry for entry in own if entry["serializer"]), "model", "shots")
-        baselines = [entry for entry in own if not entry["serializer"] and entry["shots"] != "all"]
+        # An estimator that came trained has no examples, whatever its case's shots.
+        learners = [entry for entry in own if not entry["serializer"] and entry["summary"]["n_examples"]]
+        baselines = [entry for entry in learners if entry["shots"] != "all"]
         for asked in writers.values():
             metric, folds = main_metric_of(asked[0], asked[0]["summary"]["task"]), {entry["fold"] for entry in asked}
             alike = grouped((entry for entry in baselines if entry["fold"] in folds), "shots", "model")

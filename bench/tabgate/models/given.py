@@ -1,0 +1,107 @@
+"""An estimator that the user hands over, as an object or in a file, and whether it has been trained."""
+
+import hashlib
+import inspect
+import io
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import joblib
+
+from tabgate.errors import ModelUnavailable, first_line
+from tabgate.models.reach import parts_of
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    """With `refit` as None, the estimator's own state decides. `sha256` is that of its file."""
+
+    estimator: Any
+    refit: bool | None = None
+    sha256: str = ""
+
+    @property
+    def trained(self) -> bool:
+        """Whether it is to be judged as it is."""
+        if self.refit is not None:
+            return not self.refit
+        if not hasattr(self.estimator, "fit") or is_fitted(self.estimator):
+            return True
+        # scikit-learn's own wrappers say truly that they are not fitted. Another one may have no way to say it.
+        return not of_scikit_learn(last_step(self.estimator)) and bool(fitted_inside(self.estimator))
+
+    def untrained(self, task: str, options: Mapping[str, Any]) -> Any:
+        """A copy to fit, with these parameters."""
+        from sklearn.base import clone
+
+        estimator = clone(self.estimator, safe=False)
+        if options:
+            (estimator[-1] if hasattr(estimator, "steps") else estimator).set_params(**options)
+        return estimator
+
+
+def load_file(location: str, refit: bool, run_id: str) -> Given:
+    """Once for each run, and again if the file is written meanwhile."""
+    try:
+        status = Path(location).expanduser().stat()
+        return _load(location, refit, (run_id, status.st_mtime_ns, status.st_size))
+    except OSError as error:
+        raise ModelUnavailable(f"cannot load {location}: {error.strerror or first_line(error)}") from None
+
+
+@lru_cache(maxsize=2)
+def _load(location: str, refit: bool, occasion: object) -> Given:
+    """The digest is of the very bytes that are loaded."""
+    data = Path(location).expanduser().read_bytes()
+    try:
+        estimator = joblib.load(io.BytesIO(data))
+    except Exception as error:  # Unpickling runs the file's own code.
+        reason = f"{type(error).__name__}: {first_line(error)}"
+        advice = "it has to be written by joblib.dump or pickle, and the code that it uses has to be importable"
+        raise ModelUnavailable(f"cannot load {location} ({reason}); {advice}") from None
+    for method in ("predict", "fit") if refit else ("predict",):
+        if not hasattr(estimator, method):
+            raise ModelUnavailable(f"{location} holds a {type(estimator).__name__}, which has no method {method}")
+    return Given(estimator, refit, hashlib.sha256(data).hexdigest())
+
+
+def is_fitted(estimator: Any) -> bool:
+    """By its own word, or by state that a new copy would lack, or by scikit-learn's trailing underscore."""
+    from sklearn.base import clone
+
+    estimator = last_step(estimator)
+    if hasattr(estimator, "__sklearn_is_fitted__"):
+        return bool(estimator.__sklearn_is_fitted__())
+    state = [name for name, value in getattr(estimator, "__dict__", {}).items() if value is not None]
+    if hasattr(estimator, "get_params"):
+        with suppress(Exception):  # Not every class that has parameters can be cloned.
+            blank = vars(clone(estimator))
+            return any(blank.get(name) is None for name in state)
+    return any(name.endswith("_") and not name.startswith("__") for name in state)
+
+
+def fitted_inside(estimator: Any) -> list[Any]:
+    """The fitted predictors that it holds and that a new fit could replace, which leaves out frozen ones."""
+    parts = [part for part in parts_of(estimator, closed=is_frozen) if part is not estimator and not is_frozen(part)]
+    predictors = [part for part in parts if hasattr(type(part), "predict") and not inspect.isclass(part)]
+    return [part for part in predictors if is_fitted(part) and not is_frozen(last_step(part))]
+
+
+def is_frozen(estimator: Any) -> bool:
+    return type(estimator).__module__.startswith("sklearn.frozen")
+
+
+def of_scikit_learn(estimator: Any) -> bool:
+    return type(estimator).__module__.startswith("sklearn.")
+
+
+def last_step(estimator: Any) -> Any:
+    from sklearn.pipeline import Pipeline
+
+    while isinstance(estimator, Pipeline):
+        estimator = estimator.steps[-1][1]
+    return estimator
