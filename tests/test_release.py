@@ -23,9 +23,9 @@ def test_the_workflows_command_passes_the_committed_goldens(tmp_path):
     steps = yaml.safe_load((ROOT / ".github/workflows/gate.yml").read_text())["jobs"]["gate"]["steps"]
     program, *arguments = shlex.split(next(step["run"] for step in steps if step.get("name") == "Gate"))
     assert program.endswith("pytest")
-    status, output = gate(
-        tmp_path, *arguments, "-k", "few_shot and iris and not smollm2", f"--junitxml={tmp_path}/j.xml"
-    )
+    place = arguments.index("smollm2-135m")
+    del arguments[place - 1 : place + 1]
+    status, output = gate(tmp_path, *arguments, "-k", "few_shot and iris", f"--junitxml={tmp_path}/j.xml")
     assert status == 0, output
     assert "tabgate: passed" in (tmp_path / "page.md").read_text()
 

@@ -4,10 +4,10 @@ import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import platformdirs
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from tabgate.errors import UsageError
 from tabgate.registry import unknown
@@ -34,6 +34,10 @@ def declare(kind: type[D], fields: Mapping[str, Any], where: str) -> D:
         raise UsageError(": ".join(filter(None, [where, key, fault["msg"].removeprefix("Value error, ")]))) from None
 
 
+def _listed(value: Any) -> Any:
+    return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
+
+
 class Thresholds(Declaration):
     """When the gate fails a case. docs/gate.md describes each field."""
 
@@ -46,6 +50,12 @@ class Thresholds(Declaration):
     ceiling: float = Field(default=0.10, ge=0)
     max_invalid_rate: float = Field(default=0.02, ge=0, le=1)
     min_label_mass: float = Field(default=0.02, ge=0, le=1)
+    checks: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    min: dict[str, float] = {}
+    max: dict[str, float] = {}
+    max_cost_per_row: float | None = Field(default=None, ge=0)
+    max_seconds_per_row: float | None = Field(default=None, ge=0)
+    fail_on_drift: bool = False
 
 
 class SearchSteps(Declaration):

@@ -37,7 +37,7 @@ class Store:
     """A result is its `Result.summary()` with a `verdict`, and its packed arrays. A gap is a `case` with a `reason`.
 
     Both say `when` their test ran and whether it `failed`.
-    A gap keeps an earlier result of its case, with the verdict `outdated`.
+    A gap keeps an earlier result of its case, with the verdict `outdated` unless its test was merely `skipped`.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -55,8 +55,9 @@ class Store:
         self.written.add(key := case_key(gap["case"]))
         with self._database.transaction() as connection:
             connection.execute("INSERT OR REPLACE INTO gaps VALUES (?, ?)", (key, json.dumps(gap)))
-            outdate = "UPDATE results SET summary = json_set(summary, '$.verdict', 'outdated') WHERE key = ?"
-            connection.execute(outdate, [key])
+            if not gap.get("skipped"):
+                outdate = "UPDATE results SET summary = json_set(summary, '$.verdict', 'outdated') WHERE key = ?"
+                connection.execute(outdate, [key])
 
     def put_shard(self, shard: Shard) -> None:
         with self._database.transaction() as connection:
@@ -82,6 +83,8 @@ class Store:
             for gap in other.gaps():
                 if (key := case_key(gap["case"])) in latest or not shards:
                     gaps[key] = gap
+                    if gap.get("skipped"):
+                        summaries.pop(key, None)
                     self.put_gap(gap)
         return list(summaries.values()), list(gaps.values())
 

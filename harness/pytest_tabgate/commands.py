@@ -21,11 +21,18 @@ def accept_command(item: pytest.Item, case: Case) -> str:
         for text in _given(config, name)
     ]
     test = f"{os.path.relpath(item.path, config.invocation_params.dir)}::{item.nodeid.partition('::')[2]}"
-    return shlex.join(["pytest", test, *words, "--bench-update"])
+    return shlex.join(["pytest", test, *words, *_update(config)])
 
 
 def accept_all_command(config: pytest.Config) -> str:
-    return shlex.join(["pytest", *config.invocation_params.args, "--bench-update"])
+    return shlex.join(["pytest", *config.invocation_params.args, *_update(config)])
+
+
+def _update(config: pytest.Config) -> list[str]:
+    """Where drift fails, no loss can be accepted while the best values are remembered."""
+    if options_of(config).settings.gate.fail_on_drift:
+        return ["--bench-update", "--bench-reset-best"]
+    return ["--bench-update"]
 
 
 def _given(config: pytest.Config, name: str) -> list[str]:

@@ -6,17 +6,18 @@ from dataclasses import dataclass
 
 import pytest
 
+from pytest_tabgate.collection import case_of
 from pytest_tabgate.commands import accept_command
 from pytest_tabgate.options import options_of
 from pytest_tabgate.outcomes import WALLET, outcome_of
 from pytest_tabgate.progress import showing_progress
-from pytest_tabgate.workers import context_of, golden_copies
+from pytest_tabgate.workers import context_of, goldens_of
 from tabgate.case import Case
 from tabgate.errors import AlreadyFailed, CannotRun, DatabaseError, TabgateError
 from tabgate.evaluation import Evaluator
-from tabgate.gate.checks import Where, make_check
+from tabgate.gate.checks import Where, make_checks
 from tabgate.gate.goldens import Goldens
-from tabgate.gate.verdicts import Rules, Verdict, judge
+from tabgate.gate.verdicts import Rules, Verdict, gravest, judge_all
 from tabgate.models.pool import ApiClients, Engines
 from tabgate.reports.notes import printable
 from tabgate.result import Result
@@ -36,7 +37,9 @@ class GoldenCheck:
         floor: float | None = None,
         tolerance: float | None = None,
     ) -> Verdict:
-        """Fail if `result` is worse than its golden. The default metric is `result.main_metric`.
+        """Fail if `result` is worse than its golden, and return the gravest verdict if it is not.
+
+        Without a metric, it makes the checks of the setting `gate.checks`, or else the one of `result.main_metric`.
 
         `where` keeps to a subgroup of the test rows. `floor` replaces the project's, and with a `tolerance` any larger
         drop fails, with no test of significance.
@@ -46,15 +49,29 @@ class GoldenCheck:
         >>> golden.check(result, "accuracy", where="age < 25", tolerance=0.02)
         """
         __tracebackhide__ = True
-        options, case = options_of(self._item.config), result.case
+        options, outcome = options_of(self._item.config), outcome_of(self._item)
+        limits = options.settings.gate
         try:
-            check = make_check(result, options.settings.gate, metric, where, floor=floor, tolerance=tolerance)
-            family, command = self._goldens.family(case.model.name), accept_command(self._item, case)
-            rules = Rules(family, options.strict, options.update, command)
-            verdict = judge(result, self._goldens.get(case), check, rules)
+            checks = make_checks(result, limits, metric, where, floor=floor, tolerance=tolerance)
+            rules = Rules(
+                family=self._goldens.family(result.case.model.name),
+                strict=options.strict,
+                update=options.update,
+                accept=accept_command(self._item, result.case),
+                reset_best=options.reset_best,
+            )
+            verdicts = judge_all(result, self._goldens.get(result.case), checks, rules, listed=not metric)
         except TabgateError as error:
-            verdict = Verdict("error", fails=True, explanation=f"error: {error}")
-        outcome_of(self._item).verdicts.append(verdict)
+            verdicts = [Verdict("error", fails=True, explanation=f"error: {error}")]
+
+        if not isinstance(result, Result):
+            outcome.verdicts += verdicts
+        elif result.case == case_of(self._item):
+            outcome.result = outcome.result or result
+            outcome.verdicts += verdicts
+        else:
+            outcome.other_verdicts += verdicts
+        verdict = gravest(verdicts)
         if verdict.fails:
             pytest.fail(printable(verdict.explanation), pytrace=False)
         return verdict
@@ -65,11 +82,6 @@ def _tabgate_evaluator(pytestconfig: pytest.Config) -> Iterator[Evaluator]:
     with closing(Evaluator(options_of(pytestconfig).settings, context_of(pytestconfig))) as evaluator:
         pytestconfig.stash[WALLET] = evaluator.backends.api_clients.wallet
         yield evaluator
-
-
-@pytest.fixture(scope="session")
-def _tabgate_goldens(pytestconfig: pytest.Config) -> Goldens:
-    return Goldens(options_of(pytestconfig).golden_dir, golden_copies(pytestconfig))
 
 
 @pytest.fixture(scope="session")
@@ -111,6 +123,6 @@ def result(case: Case, request: pytest.FixtureRequest, _tabgate_evaluator: Evalu
 
 
 @pytest.fixture
-def golden(request: pytest.FixtureRequest, _tabgate_goldens: Goldens) -> GoldenCheck:
+def golden(request: pytest.FixtureRequest) -> GoldenCheck:
     """The gate: `golden.check(result, "roc_auc")`."""
-    return GoldenCheck(_tabgate_goldens, request.node)
+    return GoldenCheck(goldens_of(request.config), request.node)

@@ -14,6 +14,7 @@ from tabgate.case import read_axis
 from tabgate.data.catalog import DATASETS
 from tabgate.data.own import declare_paths
 from tabgate.errors import TabgateError, UsageError
+from tabgate.gate.checks import check_settings
 from tabgate.migration.config import Config, read_config
 from tabgate.models.specs import DEFAULT_MODELS, ModelSpec, resolve_model, resolve_models, ungrouped
 from tabgate.project import GOLDEN_FOLDER, REPORTS_FOLDER, open_project
@@ -49,6 +50,7 @@ class Options:
     golden_dir: Path
     reports_dir: Path
     update: bool
+    reset_best: bool
     strict: bool
     report: bool
     fresh: bool
@@ -82,13 +84,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--bench-rows", metavar="N|all", help="Cap the test rows at a fixed stratified subset.")
     add("--bench-golden", metavar="DIR", help=f"The folder of goldens. Default: {GOLDEN_FOLDER}.")
     add("--bench-dir", metavar="DIR", help=f"The folder of results and reports. Default: {REPORTS_FOLDER}.")
-    add("--bench-update", action="store_true", help="Write goldens for the cases that ran.")
+    add("--bench-update", action="store_true", help="Write goldens for the cases that ran. An API is asked again.")
+    add("--bench-reset-best", action="store_true", help="With --bench-update, forget the best accepted values.")
     add("--bench-prune", action="store_true", help="Remove these models' goldens that are in no study's grid.")
-    add("--bench-strict", action="store_true", help="For CI: fail a case that has no golden or could not run.")
+    add("--bench-strict", action="store_true", help="For CI: fail a case that was not judged against a golden.")
     add("--bench-report", action="store_true", help="Write reports over everything in the result store.")
     add("--bench-flipped", action="store_true", help="In reports, add max(AUC, 1 - AUC), as LLMTabBench publishes it.")
     add("--bench-fresh", action="store_true", help="Do not read the call cache.")
-    add("--bench-resume", action="store_true", help="Under --bench-strict, reuse an API model's earlier replies.")
+    add("--bench-resume", action="store_true", help="In a strict run or an update, reuse an API's earlier replies.")
     add("--bench-plan", action="store_true", help="Show what would run and what it would cost, without running it.")
     add("--bench-budget", metavar="USD", help="Stop before the spend on API models passes this.")
     add("--bench-shard", metavar="I/N", help="Run the I-th of N equal parts, from 1. `tabgate merge` joins them.")
@@ -114,6 +117,9 @@ def is_worker(config: pytest.Config) -> bool:
 
 def _read(config: pytest.Config) -> Options:
     given, settings = config.option, open_project(config.rootpath)
+    check_settings(settings.gate)
+    if given.bench_reset_best and not given.bench_update:
+        raise UsageError("--bench-reset-best goes with --bench-update")
     here, migrated = config.invocation_params.dir, None
     if given.bench_config:
         migrated = read_config(here / Path(given.bench_config).expanduser(), with_datasets=not given.bench_dataset)
@@ -150,6 +156,7 @@ def _read(config: pytest.Config) -> Options:
         golden_dir=folder(given.bench_golden, GOLDEN_FOLDER),
         reports_dir=folder(given.bench_dir, REPORTS_FOLDER),
         update=given.bench_update,
+        reset_best=given.bench_reset_best,
         strict=given.bench_strict,
         report=given.bench_report,
         fresh=given.bench_fresh,

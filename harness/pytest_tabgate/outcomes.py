@@ -2,7 +2,8 @@
 
 import base64
 import json
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 
 import pytest
@@ -10,22 +11,40 @@ import pytest
 from pytest_tabgate.collection import GRIDS, case_of
 from pytest_tabgate.junit import case_properties
 from pytest_tabgate.options import options_of
+from pytest_tabgate.workers import context_of, goldens_of
+from tabgate.api import within_run
 from tabgate.case import Case
 from tabgate.engines.api.wallet import Wallet
+from tabgate.errors import StorageError, TabgateError
+from tabgate.gate.limits import broken_limits
 from tabgate.gate.pooled import share_of
-from tabgate.gate.verdicts import VERDICTS, Verdict
+from tabgate.gate.review import Review, review
+from tabgate.gate.verdicts import Verdict, gravest
+from tabgate.reports.notes import printable
 from tabgate.result import Result
+from tabgate.reuse import Reuse
 from tabgate.storage import pack_arrays
 from tabgate.store import Summary
 
-ATTRIBUTE, SPENDING = "tabgate_outcome", "tabgate_spending"
+ATTRIBUTE, SPENDING, REUSE, JUDGED = "tabgate_outcome", "tabgate_spending", "tabgate_reuse", "tabgate_judged"
+STRICT = "--bench-strict does not pass a case that has a golden and was not judged; deselect it with -k or --deselect"
+SUPPRESSED = "the test let this failure pass, and --bench-strict does not"
 
 
 @dataclass
 class Outcome:
+    """`verdicts` are on the item's own case, and `other_verdicts` on any result that the test made itself.
+
+    While the test function is `running`, a report is one of a subtest.
+    """
+
     result: Result | None = None
     verdicts: list[Verdict] = field(default_factory=list)
+    other_verdicts: list[Verdict] = field(default_factory=list)
     gap: str = ""
+    review: Review = field(default_factory=Review)
+    reuse: Reuse = field(default_factory=Reuse)
+    running: bool = False
 
 
 OUTCOME = pytest.StashKey[Outcome]()
@@ -37,37 +56,149 @@ def outcome_of(item: pytest.Item) -> Outcome:
 
 
 @pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup(item: pytest.Item) -> Generator[None]:
+    with _watching(item):
+        yield
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
+    __tracebackhide__ = True
+    with _watching(item):
+        yield
+    outcome = outcome_of(item)
+    if outcome.result and (verdict := _after_the_checks(item.config, outcome, outcome.result)):
+        outcome.verdicts.append(verdict)
+        pytest.fail(printable(verdict.explanation), pytrace=False)
+
+
+@contextmanager
+def _watching(item: pytest.Item) -> Iterator[None]:
+    """Count the calls of models. In a test of the gate, those of the user's own code keep to the run's rules."""
+    __tracebackhide__ = True
+    outcome, context = outcome_of(item), context_of(item.config)
+    with ExitStack() as stack:
+        if case_of(item) or "golden" in getattr(item, "fixturenames", ()):
+            stack.enter_context(within_run(context))
+        reuse = stack.enter_context(context.counting())
+        outcome.running = True
+        try:
+            yield
+        finally:
+            outcome.running = False
+            outcome.reuse.add_record(reuse.record())
+
+
+def _after_the_checks(config: pytest.Config, outcome: Outcome, result: Result) -> Verdict | None:
+    """Review the case of a test that passed. Returns a verdict if it fails after all."""
+    limits = options_of(config).settings.gate
+    try:
+        if broken := broken_limits(result, limits):
+            return Verdict("failed", fails=True, explanation="\n".join(f"failed: {line}" for line in broken))
+        # A test that makes no check has no use for its golden, even a damaged one.
+        if outcome.verdicts:
+            outcome.review = review(result, goldens_of(config).get(result.case), outcome.verdicts, limits)
+    except TabgateError as error:
+        return Verdict("error", fails=True, explanation=f"error: {error}")
+    return None
+
+
+# The outermost wrapper, so that it sees what xfail has made of a report.
+@pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
     if (wallet := item.config.stash.get(WALLET, None)) and (spending := wallet.take_receipt())[0]:
         setattr(report, SPENDING, list(spending))
-    case = case_of(item)
-    if case is None or OUTCOME not in item.stash or (report.when == "setup" and report.passed):
+    outcome = item.stash.get(OUTCOME, None)
+    if outcome is None or outcome.running or (report.when == "setup" and report.passed):
         return report
-    outcome = item.stash[OUTCOME]
     del item.stash[OUTCOME]
+
+    case = case_of(item)
+    has_golden = case is not None and _has_golden(item.config, case)
+    skip_reason, verdict = _skip_reason(report), _verdict(outcome.verdicts, report)
+    if options_of(item.config).strict and report.when != "teardown":
+        _fail_if_unjudged(report, outcome, has_golden)
+    if outcome.reuse.tallies:
+        setattr(report, REUSE, outcome.reuse.record())
+    if report.passed and outcome.other_verdicts:
+        setattr(report, JUDGED, gravest(outcome.other_verdicts).name in ("ok", "improved", "inconclusive"))
+    if case is None:
+        return report
+
+    arrays = None
     if outcome.result:
         pooled, parts = share_of(outcome.verdicts)
-        summary = outcome.result.summary() | _judged(item, case, outcome.verdicts, report) | pooled
+        summary = outcome.result.summary() | _judged(item, case, outcome) | pooled | {"verdict": verdict}
+        summary["caveats"] = [*summary["caveats"], *outcome.review.caveats]
         arrays = base64.b64encode(pack_arrays(outcome.result.stored_arrays() | parts)).decode()
     elif outcome.gap:
-        summary, arrays = {"case": case.columns(), "reason": outcome.gap, "failed": report.failed}, None
+        summary = {"case": case.columns(), "reason": outcome.gap}
+    elif skip_reason or has_golden:
+        reason = skip_reason or "its test ended without a result"
+        summary = {"case": case.columns(), "reason": reason, "skipped": verdict == "unchecked"}
     else:
         return report
+    summary |= {"failed": report.failed, "has_golden": has_golden, "when": report.stop}
     # As one string, since xdist cannot send NumPy's types.
-    setattr(report, ATTRIBUTE, json.dumps([summary | {"when": report.stop}, arrays]))
+    setattr(report, ATTRIBUTE, json.dumps([summary, arrays]))
     # JUnit reads them off the teardown's report, which is yet to be made.
     item.user_properties += case_properties(summary)
     return report
 
 
-def _judged(item: pytest.Item, case: Case, verdicts: list[Verdict], report: pytest.TestReport) -> Summary:
+def _has_golden(config: pytest.Config, case: Case) -> bool:
+    with suppress(StorageError):
+        return goldens_of(config).get(case) is not None
+    return True
+
+
+def _skip_reason(report: pytest.TestReport) -> str:
+    if not report.skipped:
+        return ""
+    if hasattr(report, "wasxfail"):
+        return f"xfail: {report.wasxfail}".removesuffix(": ")
+    reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else str(report.longrepr)
+    return f"skipped: {reason.removeprefix('Skipped').removeprefix(': ')}".removesuffix(": ")
+
+
+def _fail_if_unjudged(report: pytest.TestReport, outcome: Outcome, has_golden: bool) -> None:
+    if report.failed:
+        return
+    failing = [verdict for verdict in (*outcome.verdicts, *outcome.other_verdicts) if verdict.fails]
+    # The further cases of a broken model are skipped, so that its one error stands out. The session fails for them.
+    told_already = outcome.gap and not hasattr(report, "wasxfail")
+    if failing:
+        text = f"{gravest(failing).explanation}\n{SUPPRESSED}"
+    elif has_golden and not told_already and not (report.passed and outcome.verdicts):
+        reason = outcome.gap or _skip_reason(report) or "its test does not call golden.check on its result"
+        text = f"not checked: {reason}\n{STRICT}"
+    else:
+        return
+    report.outcome, report.longrepr = "failed", printable(text)
+    vars(report).pop("wasxfail", None)
+
+
+def _verdict(verdicts: list[Verdict], report: pytest.TestReport) -> str:
+    if failing := [verdict for verdict in verdicts if verdict.fails]:
+        return gravest(failing).name
+    if report.failed:
+        return "failed"
+    return gravest(verdicts).name if verdicts and report.passed else "unchecked"
+
+
+def _judged(item: pytest.Item, case: Case, outcome: Outcome) -> Summary:
     options, studies = options_of(item.config), item.config.stash[GRIDS]
+    notes = [*(note for verdict in outcome.verdicts for note in verdict.notes), *outcome.review.losses]
+    # Beside a failure, the losses that would have passed only distract.
+    if any(verdict.fails for verdict in outcome.verdicts):
+        notes = []
     return {
-        "verdict": _verdict(verdicts, report),
-        "failed": report.failed,
-        "checks": [verdict.record() for verdict in verdicts],
-        "notes": list(dict.fromkeys(note for verdict in verdicts for note in verdict.notes)),
+        "checks": [verdict.record() for verdict in outcome.verdicts],
+        "notes": list(dict.fromkeys(notes)),
+        "best": {} if options.reset_best else outcome.review.best,
+        "reuse": outcome.reuse.record(),
+        "strict": options.strict,
         "options": studies.options_beyond(case, options.axes, options.profile) if options.update else {},
         "test_file": item.nodeid.partition("::")[0],
     }
@@ -79,11 +210,3 @@ def received(report: pytest.TestReport) -> tuple[Summary, bytes | None] | None:
         return None
     summary, arrays = json.loads(sent)
     return summary, arrays and base64.b64decode(arrays)
-
-
-def _verdict(verdicts: list[Verdict], report: pytest.TestReport) -> str:
-    if failing := [verdict.name for verdict in verdicts if verdict.fails]:
-        return failing[0]
-    if not report.passed:
-        return "failed" if report.failed else "unchecked"
-    return min((verdict.name for verdict in verdicts), key=VERDICTS.index, default="unchecked")

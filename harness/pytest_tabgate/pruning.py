@@ -10,7 +10,7 @@ import pytest
 from pytest_tabgate.collection import GRIDS
 from pytest_tabgate.options import is_worker, options_of
 from pytest_tabgate.recording import RUN
-from pytest_tabgate.workers import golden_copies
+from pytest_tabgate.workers import goldens_of
 from tabgate.errors import StorageError
 from tabgate.gate.goldens import Goldens, Listing
 from tabgate.reports.notes import counted
@@ -41,7 +41,7 @@ class Pruner:
             return
         # After less than the whole suite, a study may only have moved to another file.
         whole = self._all_imported and _whole_suite(config)
-        goldens = Goldens(options.golden_dir, golden_copies(config))
+        goldens = goldens_of(config)
         self._unused = studies.unused(
             (listed for model in options.models for listed in goldens.listing(model.name)),
             gone=lambda file: whole and (file in self._collected or not (config.rootpath / file).exists()),

@@ -4,21 +4,23 @@ from collections.abc import Generator
 
 import pytest
 
+from pytest_tabgate.completeness import Completeness
 from pytest_tabgate.options import Options, is_worker, options_of, selects_nothing
-from pytest_tabgate.outcomes import SPENDING, received
+from pytest_tabgate.outcomes import REUSE, SPENDING, received
 from pytest_tabgate.pooling import report_pooled
 from pytest_tabgate.summary import Run, write_summary
 from tabgate.engines.api.wallet import Receipt
 from tabgate.errors import StorageError
 from tabgate.gate.goldens import Goldens
 from tabgate.gate.pooled import Pools, takes_part
+from tabgate.gate.power import too_few_rows
 from tabgate.gate.updates import Updates
 from tabgate.migration.tree import exportable, with_siblings, write_tree
+from tabgate.reports.conclusion import conclude
 from tabgate.reports.contents import pooled_over
 from tabgate.reports.diagnostics.memory import table_verdicts
 from tabgate.reports.files import write_reports
 from tabgate.reports.leaderboard import main_entries
-from tabgate.reports.notes import counted
 from tabgate.reports.pull_request import gate_summary, publish
 from tabgate.reports.stored import Stored
 from tabgate.reports.worth import worth_lines, worths
@@ -65,7 +67,9 @@ class Recorder:
         self._updates = Updates(Goldens(options.golden_dir))
         self._pools = Pools()
         self._places: dict[str, int] = {}
-        self._run = session.config.stash[RUN] = Run(warnings=options.migrated.warnings if options.migrated else [])
+        self._completeness = Completeness(session, options)
+        session.config.pluginmanager.register(self._completeness, "tabgate-completeness")
+        self._run = session.config.stash[RUN] = Run(warnings=[*options.migrated.warnings] if options.migrated else [])
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
@@ -77,13 +81,13 @@ class Recorder:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._run.receipt = self._run.receipt.plus(Receipt(*getattr(report, SPENDING, ())))
+        self._run.reuse.add_record(getattr(report, REUSE, {}))
         if not (outcome := received(report)):
             return
         summary, arrays = outcome
         try:
             if arrays is None:
-                self._run.gaps.append(summary)
-                self._store.put_gap(summary)
+                self._add_gap(summary)
                 return
             if not self._is_news(summary):
                 return
@@ -95,6 +99,14 @@ class Recorder:
         except StorageError as error:
             self._run.errors.append(str(error))
             self._session.shouldfail = "results cannot be stored"
+
+    def _add_gap(self, gap: Summary) -> None:
+        """A skipped case with no golden is pytest's own affair."""
+        if gap.get("skipped") and not gap["has_golden"]:
+            self._run.skipped.append(gap)
+            return
+        self._run.gaps.append(gap)
+        self._store.put_gap(gap)
 
     def _is_news(self, summary: Summary) -> bool:
         """A parametrized test meets one case several times. That is one result, which fails if any of them does."""
@@ -109,6 +121,7 @@ class Recorder:
         run, limits = self._run, self._options.settings.gate
         try:
             run.goldens = self._updates.write()
+            run.small_tables = too_few_rows(run.summaries, Goldens(self._options.golden_dir).family)
             if (migrated := self._options.migrated) and (ran := exportable(run.summaries)):
                 write_tree(self._store, with_siblings(self._store, ran, migrated.layout), migrated.layout)
                 run.exports = [migrated.layout.results, migrated.layout.probabilities]
@@ -124,27 +137,29 @@ class Recorder:
             run.errors.append(str(error))
         if run.summaries and not self._options.update and not self._options.golden_dir.is_dir():
             run.missing_folder = self._options.golden_dir if session.config.option.bench_golden else None
-        evaluated = any(not summary["unanswered"] for summary in run.summaries)
-        if (run.gaps or run.summaries) and not (evaluated or self._only_report):
-            run.errors.append("no case could be evaluated")
-        if (run.summaries or run.gaps) and not self._only_report:
-            self._publish(session)
+        if not (self._only_report or session.config.option.collectonly):
+            self._conclude(session)
         if run.errors and session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
-    def _publish(self, session: pytest.Session) -> None:
-        run = self._run
-        faults = list(dict.fromkeys(run.errors))
-        ours = sum(entry["failed"] for entry in (*run.summaries, *run.gaps)) + sum(each.fails for each in run.pooled)
-        if session.testsfailed > ours:
-            faults.append(f"{counted(session.testsfailed - ours, 'other test')} failed")
-        if session.shouldfail or session.exitstatus not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
-            faults.append("the run stopped early")
-        passed = session.exitstatus == pytest.ExitCode.OK and not faults
+    def _conclude(self, session: pytest.Session) -> None:
+        run, completeness = self._run, self._completeness
+        run.errors += completeness.errors(run)
+        faults = list(dict.fromkeys([*run.errors, *completeness.other_failures(run)]))
+        doubts = completeness.doubts(run)
+        # A run of the project's other tests is none of the gate's. One that broke must not leave an old summary.
+        of_the_gate = run.summaries or run.gaps or run.skipped or run.errors or doubts or self._options.strict
+        if not of_the_gate and not (completeness.broke and (self._store.folder / "summary.md").exists()):
+            return
+        run.warnings += doubts
+        run.conclusion = conclude(run.summaries, run.gaps, run.pooled, faults, doubts, completeness.other_checks)
+        remarks = [*doubts, *run.small_tables, *filter(None, [run.reuse.line()])]
+        text = gate_summary(run.conclusion, run.summaries, run.gaps, run.pooled, faults, remarks)
         try:
-            publish(self._store.folder, gate_summary(passed, run.summaries, run.gaps, run.pooled, faults))
+            publish(self._store.folder, text)
         except StorageError as error:
             run.errors.append(str(error))
+            run.conclusion = conclude(run.summaries, run.gaps, run.pooled, run.errors)
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         write_summary(terminalreporter, self._run, stored=self._only_report)

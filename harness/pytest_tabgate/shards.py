@@ -7,8 +7,9 @@ import pytest
 
 from pytest_tabgate.collection import case_of
 from pytest_tabgate.options import is_worker, options_of
-from pytest_tabgate.recording import STORE
+from pytest_tabgate.recording import RUN, STORE
 from tabgate.errors import StorageError
+from tabgate.reports.conclusion import NOTHING_EVALUATED
 from tabgate.storage import digest, short_digest
 from tabgate.store import Shard
 
@@ -59,12 +60,17 @@ class ShardRecord:
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
         self._ran.add(nodeid)
 
+    # After the recorder, which may fail the run.
+    @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         # With more shards than items, some have nothing to do.
         if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and SELECTION in self._config.stash:
             session.exitstatus = pytest.ExitCode.OK
         regular = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
-        self._put(finished=regular and len(self._ran) == session.testscollected, failures=session.testsfailed)
+        # Whether anything could be evaluated is for `tabgate merge` to say, of all shards together.
+        errors = {*self._config.stash[RUN].errors} - {NOTHING_EVALUATED}
+        finished = regular and len(self._ran) == session.testscollected
+        self._put(finished, failures=session.testsfailed + len(errors))
 
     def _put(self, finished: bool, failures: int) -> None:
         part, stash = options_of(self._config).shard, self._config.stash

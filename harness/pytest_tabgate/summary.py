@@ -11,6 +11,7 @@ from tabgate.engines.api.wallet import Receipt
 from tabgate.gate.pooled import Pooled
 from tabgate.gate.verdicts import VERDICTS
 from tabgate.reports import families
+from tabgate.reports.conclusion import FAILED, NOT_CHECKED, PASSED, Conclusion
 from tabgate.reports.diagnostics.memory import Verdicts, memory_warnings
 from tabgate.reports.notes import (
     caveat_lines,
@@ -24,6 +25,7 @@ from tabgate.reports.notes import (
 )
 from tabgate.reports.scores import score_lines
 from tabgate.reports.section import Line
+from tabgate.reuse import Reuse
 from tabgate.store import Summary
 
 MOST_LINES, MOST_NOTES = 40, 10
@@ -32,19 +34,26 @@ HEADING |= {name: f"{name} {{}}" for name in ("split", "task_text", "protocol", 
 COLOURS = dict.fromkeys(["regressed", "invalid", "stale", "error", "failed"], "red") | dict.fromkeys(
     ["inconclusive", "unanswered"], "yellow"
 )
+CONCLUSION_COLOURS = {PASSED: "green", FAILED: "red", NOT_CHECKED: "yellow"}
 
 
 @dataclass
 class Run:
+    """`skipped` are the cases that a marker or a fixture skipped, and that have no golden."""
+
+    conclusion: Conclusion | None = None
     summaries: list[Summary] = field(default_factory=list)
     gaps: list[Summary] = field(default_factory=list)
+    skipped: list[Summary] = field(default_factory=list)
     pooled: list[Pooled] = field(default_factory=list)
     memory: Verdicts = field(default_factory=dict)
     worth: list[str] = field(default_factory=list)
     shard: tuple[int, int] | None = None
     unused: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    small_tables: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
+    reuse: Reuse = field(default_factory=Reuse)
     receipt: Receipt = field(default_factory=Receipt)
     missing_folder: Path | None = None
     goldens: list[Path] | None = None
@@ -53,9 +62,11 @@ class Run:
 
 
 def write_summary(terminal: pytest.TerminalReporter, run: Run, stored: bool) -> None:
-    if not (run.summaries or run.gaps or run.errors or run.receipt.requests or run.unused or run.warnings):
+    if not any([run.conclusion, run.summaries, run.gaps, run.errors, run.receipt.requests, run.unused, run.warnings]):
         return
     terminal.section("tabgate: stored results" if stored else "tabgate")
+    if run.conclusion:
+        terminal.line(printable(run.conclusion.sentence), bold=True, **{CONCLUSION_COLOURS[run.conclusion.word]: True})
     if run.summaries:
         _write_scores(terminal, score_lines(run.summaries, memory=run.memory))
         _write_families(terminal, run.summaries)
@@ -78,6 +89,7 @@ def write_summary(terminal: pytest.TerminalReporter, run: Run, stored: bool) -> 
         ],
         "yellow",
     )
+    write_notes(terminal, "warning", run.small_tables, "yellow")
     write_notes(terminal, "no result", gap_lines(run.gaps), "yellow")
     write_notes(terminal, "unused", run.unused, "yellow")
     write_notes(terminal, "error", list(dict.fromkeys(run.errors)), "red")
@@ -88,6 +100,8 @@ def write_summary(terminal: pytest.TerminalReporter, run: Run, stored: bool) -> 
         unpriced = f", and {receipt.unpriced:,} of unknown cost" if receipt.unpriced else ""
         spent = f"${receipt.dollars:,.4f}{unpriced}" if receipt.unpriced < receipt.requests else "of unknown cost"
         terminal.line(f"API: {counted(receipt.requests, 'new request')}, {spent}.")
+    if run.reuse.tallies:
+        terminal.line(run.reuse.line())
     if run.goldens is not None:
         terminal.line(f"Goldens: {counted(len(run.goldens), 'file')} changed.")
     if run.exports:

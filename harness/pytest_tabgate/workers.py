@@ -5,12 +5,14 @@ import uuid
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pytest
 
 from pytest_tabgate.collection import case_of
 from pytest_tabgate.options import is_worker, options_of
+from tabgate.api import end_run
 from tabgate.context import RunContext
 from tabgate.engines.devices import describe_machine
 from tabgate.gate.goldens import Goldens
@@ -19,6 +21,7 @@ from tabgate.models.options import LocalOptions
 INPUT = "tabgate"
 LOCAL_WEIGHTS = "tabgate-local-weights"
 CONTEXT = pytest.StashKey[RunContext]()
+GOLDENS = pytest.StashKey[Goldens]()
 PROBE = "from tabgate.engines.devices import describe_machine; channel.send(describe_machine())"
 
 
@@ -29,16 +32,20 @@ def context_of(config: pytest.Config) -> RunContext:
         share = given.pop("share", 1) / (options.shard[1] if options.shard else 1)
         config.stash[CONTEXT] = RunContext(
             fresh=options.fresh,
-            reuse_remote=options.resume or not options.strict,
+            reuse_remote=options.resume or not (options.strict or options.update),
             budget=None if options.budget is None else options.budget * share,
             **given,
         )
+        config.add_cleanup(partial(end_run, config.stash[CONTEXT]))
     return config.stash[CONTEXT]
 
 
-def golden_copies(config: pytest.Config) -> dict[str, bytes] | None:
-    copies: dict[str, bytes] | None = getattr(config, "workerinput", {}).get(INPUT, {}).get("goldens")
-    return copies
+def goldens_of(config: pytest.Config) -> Goldens:
+    """To read. A worker on another machine reads the copies that the controller sent."""
+    if GOLDENS not in config.stash:
+        copies = getattr(config, "workerinput", {}).get(INPUT, {}).get("goldens")
+        config.stash[GOLDENS] = Goldens(options_of(config).golden_dir, copies)
+    return config.stash[GOLDENS]
 
 
 def pytest_configure(config: pytest.Config) -> None:

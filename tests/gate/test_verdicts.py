@@ -124,7 +124,7 @@ def test_a_subgroup_that_is_not_there_is_never_a_pass(where, message):
 def test_a_subgroup_with_one_class_or_unreadable_replies_is_invalid():
     assert verdict(make_result(GOOD, features=PEOPLE), None, "roc_auc", {"age": [0, 2]}).name == "invalid"
     holed = make_result(np.where(np.arange(400) < 6, np.nan, GOOD), features=PEOPLE)
-    assert [verdict(holed, None, "roc_auc", where).name for where in (None, {"sex": "F"})] == ["ok", "invalid"]
+    assert [verdict_on(holed, holed, "roc_auc", where).name for where in (None, {"sex": "F"})] == ["ok", "invalid"]
 
 
 def test_a_drop_that_few_rows_cannot_confirm_is_inconclusive_unless_it_is_ruinous():

@@ -9,17 +9,21 @@ from pathlib import Path
 
 from tabgate.errors import UsageError
 from tabgate.gate.goldens import Goldens
-from tabgate.gate.pooled import takes_part
+from tabgate.gate.pooled import Pooled, takes_part
+from tabgate.gate.power import too_few_rows
 from tabgate.gate.snapshot import Golden
 from tabgate.project import GOLDEN_FOLDER, REPORTS_FOLDER
+from tabgate.reports.conclusion import NOTHING_EVALUATED, NOTHING_JUDGED, conclude, was_judged
 from tabgate.reports.contents import pooled_over
 from tabgate.reports.files import write_reports
-from tabgate.reports.notes import counted, gap_lines, printable, verdict_line
-from tabgate.reports.pull_request import gate_summary, publish
+from tabgate.reports.notes import counted, gap_lines, gate_lines, printable, verdict_line
+from tabgate.reports.pull_request import gate_caveats, gate_summary, publish
+from tabgate.reuse import Reuse
 from tabgate.settings import Settings
 from tabgate.store import Shard, Store, Summary
 
 ACCEPT = "run each shard with --bench-update, then: tabgate merge --update FOLDER..."
+MOST_NOTES = 10
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -46,25 +50,49 @@ def run(options: argparse.Namespace, settings: Settings) -> int:
         joined = stack.enter_context(closing(Store(options.dir or settings.root / REPORTS_FOLDER)))
         summaries, gaps = joined.absorb(sources)
         pooled = pooled_over(joined, summaries, settings.gate)
-        lines = [verdict_line(summaries), *(f"no result: {line}" for line in gap_lines(gaps))]
+        faults += _faults_of_cases(summaries, gaps, pooled)
+        conclusion = conclude(summaries, gaps, pooled, faults)
+        cached = Reuse.joined(summary.get("reuse", {}) for summary in summaries).line()
+        lines = [conclusion.sentence, verdict_line(summaries)]
+        lines += _listed("no result", gap_lines(gaps))
+        lines += _listed("loss", gate_lines(summaries))
+        lines += _listed("warning", gate_caveats(summaries))
         lines += [f"pooled: {found.explanation(ACCEPT) if found.fails else found.line}" for found in pooled]
-        print(printable("\n".join(lines)))
+        print(printable("\n".join(filter(None, [*lines, cached]))))
+        small_tables = []
         if options.update:
-            folder = options.golden or settings.root / GOLDEN_FOLDER
-            changed = Goldens(folder).update(starmap(Golden.accepted, joined.entries(_accepted(summaries))))
-            print(f"Goldens: {counted(len(changed), 'file')} changed.")
+            goldens = Goldens(options.golden or settings.root / GOLDEN_FOLDER)
+            changed = goldens.update(starmap(Golden.accepted, joined.entries(_accepted(summaries))))
+            small_tables = too_few_rows(summaries, goldens.family)
+            lines = [*_listed("warning", small_tables), f"Goldens: {counted(len(changed), 'file')} changed."]
+            print(printable("\n".join(lines)))
         if not joined.is_empty():
             print(*write_reports(joined, settings.gate), sep="\n")
+    remarks = list(filter(None, [*small_tables, cached]))
+    publish(joined.folder, gate_summary(conclusion, summaries, gaps, pooled, faults, remarks))
+    for fault in faults:
+        print(f"tabgate: {fault}", file=sys.stderr)
+    return int(bool(faults))
+
+
+def _listed(kind: str, notes: list[str]) -> list[str]:
+    lines = [f"{kind}: {note}" for note in notes[:MOST_NOTES]]
+    if len(notes) > MOST_NOTES:
+        lines.append(f"{kind}: ... and {len(notes) - MOST_NOTES:,} more, in the reports")
+    return lines
+
+
+def _faults_of_cases(summaries: list[Summary], gaps: list[Summary], pooled: list[Pooled]) -> list[str]:
+    faults = []
     if failed := [entry["case"]["case_id"] for entry in (*summaries, *gaps) if entry["failed"]]:
         faults.append(f"{counted(len(failed), 'case')} failed, such as {failed[0]}")
     faults += [f"{found.model} regressed in the pooled test" for found in pooled if found.fails]
     faults += _mixed_models(summaries)
-    if not summaries:
-        faults.append("no case could be evaluated")
-    publish(joined.folder, gate_summary(not faults, summaries, gaps, pooled, faults))
-    for fault in faults:
-        print(f"tabgate: {fault}", file=sys.stderr)
-    return int(bool(faults))
+    if all(summary["unanswered"] for summary in summaries):
+        faults.append(NOTHING_EVALUATED)
+    elif any(summary.get("strict") for summary in summaries) and not any(map(was_judged, summaries)):
+        faults.append(NOTHING_JUDGED)
+    return faults
 
 
 def _mixed_models(summaries: list[Summary]) -> list[str]:

@@ -11,11 +11,13 @@ from tabgate.stats.auc import standings
 from tabgate.stats.losses import probabilities
 from tabgate.stats.metrics import ROC_AUC
 from tabgate.stats.paired import Drop
-from tabgate.stats.sample import Floats, Sample
+from tabgate.stats.sample import Floats, Sample, count_rows
 
 MOST_CHANGES, MOST_ROWS = 3, 3
 # What is likeliest to be the cause comes first.
 CAUSES = ("data", "test_rows", "target", "weights", "parameters", "prompts", "examples", "provider", "engine", "dtype")
+# A change in these shows in another key too.
+REPEATED = ("test_data", "sha256")
 
 
 def figure(value: float) -> str:
@@ -25,6 +27,14 @@ def figure(value: float) -> str:
 def headline(verdict: str, check: Check, comparison: Comparison) -> str:
     change = f"from {figure(comparison.before)} to {figure(comparison.after)}"
     return f"{verdict}: {check.name} went {change} on {comparison.new.n_rows:,} rows"
+
+
+def missing_answers(comparison: Comparison) -> str:
+    lost, gained = (count_rows(comparison.new.rows[which]) for which in (comparison.lost, comparison.gained))
+    if not lost:
+        return ""
+    line = f"no answer for {lost:,} of the rows that the golden answered, which counts as a wrong one"
+    return f"{line}; likewise for the golden in {gained:,}" if gained else line
 
 
 def with_interval(drop: Drop) -> str:
@@ -50,11 +60,14 @@ def reach(drop: Drop, level: float) -> str:
 
 def changes(old: Golden, new: Golden) -> list[str]:
     keys = [*CAUSES, *sorted({*old.provenance, *new.provenance} - set(CAUSES))]
-    changed = [key for key in keys if old.provenance.get(key) != new.provenance.get(key)]
-    lines = [
-        f"  {key} changed: {old.provenance.get(key, 'not used')} -> {new.provenance.get(key, 'not used')}"
-        for key in changed[:MOST_CHANGES]
-    ]
+    retrained = old.retrained(new)
+    unsaid = (*REPEATED, "test_rows") if retrained else REPEATED
+    changed = [key for key in keys if key not in unsaid and old.provenance.get(key) != new.provenance.get(key)]
+    titles = {"data": "training data"} if retrained else {}
+    lines = []
+    for key in changed[:MOST_CHANGES]:
+        before, after = old.provenance.get(key, "not used"), new.provenance.get(key, "not used")
+        lines.append(f"  {titles.get(key, key)} changed: {before} -> {after}")
     if rest := changed[MOST_CHANGES:]:
         lines[-1] += f"; so did {', '.join(rest)}"
     return lines or ["  nothing on record changed: not the data, the prompts, the weights, the engine or the provider"]

@@ -9,25 +9,33 @@ from numpy.typing import NDArray
 
 from tabgate.gate import explanations
 from tabgate.gate.levels import pooled_level
-from tabgate.gate.verdicts import Verdict
+from tabgate.gate.verdicts import GRAVITY, Verdict
 from tabgate.settings import Thresholds
 from tabgate.stats.paired import Drop
 from tabgate.stats.sample import Floats
 
 FEWEST_CASES = 2
+VIEWS = ("", "_answered")
 
 
 def share_of(verdicts: Iterable[Verdict]) -> tuple[dict[str, Any], dict[str, Floats]]:
-    """What a result's summary and its arrays gain for the pooled test, from the first check that takes part."""
+    """What a result's summary and its arrays gain for the pooled test, from the first check that takes part.
+
+    Where the two runs did not answer the same rows, the comparison on those that both did goes by `_answered`.
+    """
     for verdict in verdicts:
-        if verdict.check and verdict.check.pooled and (found := verdict.comparison):
-            # As a share of the larger value, a loss and a gain of the same ratio cancel.
-            unit = 1.0 if verdict.check.metric.bounded else max(abs(found.before), abs(found.after)) or 1.0
-            parts = np.zeros(len(found.paired))
-            parts[found.paired] = found.parts / unit
-            return {"pooled_drop": found.drop.size / unit, "pooled_as_share": not verdict.check.metric.bounded}, {
-                "pooled_part": parts
-            }
+        if verdict.check and verdict.check.pooled and verdict.comparisons:
+            bounded = verdict.check.metric.bounded
+            summary: dict[str, Any] = {"pooled_as_share": not bounded}
+            arrays = {}
+            for suffix, found in zip(VIEWS, verdict.comparisons, strict=False):
+                # As a share of the larger value, a loss and a gain of the same ratio cancel.
+                unit = 1.0 if bounded else max(abs(found.before), abs(found.after)) or 1.0
+                parts = np.zeros(len(found.paired))
+                parts[found.paired] = found.parts / unit
+                summary[f"pooled_drop{suffix}"] = found.drop.size / unit
+                arrays[f"pooled_part{suffix}"] = parts
+            return summary, arrays
     return {}, {}
 
 
@@ -83,12 +91,40 @@ class _Totals:
     parts: dict[str, Floats] = field(default_factory=dict)
     shares: bool = False
 
+    def add(self, summary: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]], view: str) -> None:
+        case, table = summary["case"], summary["provenance"]["data"]
+        view = view if f"pooled_drop{view}" in summary else ""
+        self.drops.append((summary[f"pooled_drop{view}"], f"{case['study']}[{case['case_id']}]"))
+        self.shares |= summary["pooled_as_share"]
+        # Cases on one table share its rows, so their parts add up before the variance is taken.
+        earlier = self.parts.get(table, np.empty(0))
+        summed = np.bincount(arrays["row"], arrays[f"pooled_part{view}"], minlength=len(earlier)).astype(np.float64)
+        summed[: len(earlier)] += earlier
+        self.parts[table] = summed
+
+    def judge(self, model: str, floor: float, level: float) -> Pooled:
+        count = len(self.drops)
+        error = np.sqrt(sum(np.square(parts).sum() for parts in self.parts.values())) / count
+        drop = Drop(round(sum(size for size, _ in sorted(self.drops)) / count, 12), round(float(error), 12))
+        return Pooled(
+            model=model,
+            verdict=_verdict(drop, floor, level),
+            cases=count,
+            tables=len(self.parts),
+            worse=sum(size > 0 for size, _ in self.drops),
+            drop=drop,
+            level=level,
+            floor=floor,
+            worst=max(self.drops),
+            shares=self.shares,
+        )
+
 
 class Pools:
-    """Takes one case at a time, and keeps one number for each row of each table."""
+    """Takes one case at a time, and keeps a number for each row of each table, for each of a case's comparisons."""
 
     def __init__(self, stored: Iterable[tuple[Mapping[str, Any], Mapping[str, NDArray[Any]]]] = ()) -> None:
-        self._totals: dict[tuple[str, ...], _Totals] = {}
+        self._totals: dict[tuple[str, ...], dict[str, _Totals]] = {}
         for summary, arrays in stored:
             self.add(summary, arrays)
 
@@ -96,39 +132,19 @@ class Pools:
         """From a result as it is stored."""
         if not takes_part(summary):
             return
-        case, provenance = summary["case"], summary["provenance"]
-        totals = self._totals.setdefault((case["model"], case["target"], provenance.get("weights", "")), _Totals())
-        totals.drops.append((summary["pooled_drop"], f"{case['study']}[{case['case_id']}]"))
-        totals.shares |= summary["pooled_as_share"]
-        # Cases on one table share its rows, so their parts add up before the variance is taken.
-        earlier = totals.parts.get(provenance["data"], np.empty(0))
-        summed = np.bincount(arrays["row"], weights=arrays["pooled_part"], minlength=len(earlier)).astype(np.float64)
-        summed[: len(earlier)] += earlier
-        totals.parts[provenance["data"]] = summed
+        model = (summary["case"]["model"], summary["case"]["target"], summary["provenance"].get("weights", ""))
+        for view, totals in self._totals.setdefault(model, {view: _Totals() for view in VIEWS}).items():
+            totals.add(summary, arrays, view)
 
     def judge(self, limits: Thresholds, shards: int = 1) -> list[Pooled]:
+        """For each model, the graver of its two comparisons."""
         names, level, found = [name for name, *_ in self._totals], pooled_level(limits.alpha, shards), []
-        for (name, target, _), totals in sorted(self._totals.items()):
-            if (count := len(totals.drops)) < FEWEST_CASES:
+        for (name, target, _), views in sorted(self._totals.items()):
+            if len(views[""].drops) < FEWEST_CASES:
                 continue
-            error = np.sqrt(sum(np.square(parts).sum() for parts in totals.parts.values())) / count
-            drop = Drop(round(sum(size for size, _ in sorted(totals.drops)) / count, 12), round(float(error), 12))
             label = f"{name} ({target})" if names.count(name) > 1 else name
-            worse, verdict = sum(size > 0 for size, _ in totals.drops), _verdict(drop, limits.pooled_floor, level)
-            found.append(
-                Pooled(
-                    label,
-                    verdict,
-                    count,
-                    len(totals.parts),
-                    worse,
-                    drop,
-                    level,
-                    limits.pooled_floor,
-                    max(totals.drops),
-                    totals.shares,
-                )
-            )
+            both = [totals.judge(label, limits.pooled_floor, level) for totals in views.values()]
+            found.append(min(both, key=lambda each: (GRAVITY.index(each.verdict), -each.drop.size)))
         return found
 
 

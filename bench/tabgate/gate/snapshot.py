@@ -22,7 +22,10 @@ JITTER = 1e-4
 
 @dataclass(frozen=True, eq=False)
 class Golden:
-    """`checks` are those that its test made. `options` are the axes that the command line set outside the grid."""
+    """`checks` are those that its test made. `options` are the axes that the command line set outside the grid.
+
+    `best` holds, by check or metric, a value that an earlier golden had and that is better than this one's.
+    """
 
     metrics: Mapping[str, float | None]
     n_test: int
@@ -31,6 +34,7 @@ class Golden:
     checks: tuple[str, ...] = ()
     options: Mapping[str, Any] = field(default_factory=dict)
     test_file: str = ""
+    best: Mapping[str, float] = field(default_factory=dict)
 
     @classmethod
     def of(cls, result: Result, checks: Iterable[str] = ()) -> "Golden":
@@ -43,7 +47,7 @@ class Golden:
         # A float32 holds neither a timestamp nor a large price to the last digit.
         kind = np.float64 if result.task == "regression" else np.float32
         return cls(
-            {name: _readable(value) for name, value in figures.items()},
+            {name: readable(value) for name, value in figures.items()},
             result.n_test,
             dict(sorted({"target": result.case.model.resolved, **result.provenance}.items())),
             {name: array.astype(kind) for name, array in result.predictions.arrays().items() if name in KEPT},
@@ -55,16 +59,43 @@ class Golden:
         """From a judged result as it is stored."""
         result = Result.restore(summary, arrays)
         golden = cls.of(result, (check["check"] for check in summary["checks"]))
-        return result.case, replace(golden, options=summary["options"], test_file=summary["test_file"])
+        best = summary.get("best", {})
+        return result.case, replace(golden, options=summary["options"], test_file=summary["test_file"], best=best)
 
     @classmethod
     def from_entry(cls, entry: Mapping[str, Any], arrays: Arrays) -> "Golden":
-        metrics, provenance, options = (dict(entry[name]) for name in ("metrics", "provenance", "options"))
-        return cls(metrics, entry["n_test"], provenance, arrays, tuple(entry["checks"]), options, entry["test_file"])
+        return cls(
+            metrics=dict(entry["metrics"]),
+            n_test=entry["n_test"],
+            provenance=dict(entry["provenance"]),
+            arrays=arrays,
+            checks=tuple(entry["checks"]),
+            options=dict(entry["options"]),
+            test_file=entry["test_file"],
+            best={name: float(value) for name, value in entry.get("best", {}).items()},
+        )
 
     def entry(self) -> dict[str, Any]:
-        names = ("metrics", "n_test", "checks", "test_file", "options", "provenance")
-        return {name: getattr(self, name) for name in names}
+        names = ("metrics", "best", "n_test", "checks", "test_file", "options", "provenance")
+        return {name: getattr(self, name) for name in names if name != "best" or self.best}
+
+    def obstacle(self, fresh: "Golden") -> str:
+        """Why a later result cannot be paired with this row by row, or nothing."""
+        if not (self._has_same("data", fresh) and self._has_same("test_rows", fresh)) and not self.retrained(fresh):
+            return "the golden was made on other rows"
+        for name in ("prediction", "score"):
+            if name in fresh.arrays and self.arrays.get(name, np.empty(0)).shape != fresh.arrays[name].shape:
+                return "the golden was made for other classes"
+        return ""
+
+    def retrained(self, fresh: "Golden") -> bool:
+        """Whether the table changed and its test rows did not. A golden with no `test_data` cannot tell."""
+        return (
+            "test_data" in self.provenance and self._has_same("test_data", fresh) and not self._has_same("data", fresh)
+        )
+
+    def _has_same(self, key: str, fresh: "Golden") -> bool:
+        return self.provenance.get(key) == fresh.provenance.get(key)
 
     @property
     def unanswered(self) -> bool:
@@ -83,7 +114,7 @@ class Golden:
 
     def repeats(self, old: "Golden | None") -> bool:
         """Whether nothing but rounding tells the two apart."""
-        if old is None or self._facts() != old._facts():
+        if old is None or self._facts() != old._facts() or not set(old.best) <= set(self.best):
             return False
         one, other = (np.array([golden.metrics[name] for name in self.metrics], dtype=float) for golden in (self, old))
         return np.allclose(one, other, rtol=10 * JITTER, atol=10 * JITTER, equal_nan=True) and all(
@@ -96,7 +127,7 @@ class Golden:
         return [self.provenance, self.checks, self.options, self.test_file, set(self.metrics), shapes]
 
 
-def _readable(value: float) -> float | None:
+def readable(value: float) -> float | None:
     """Four decimals, or three digits of a small value."""
     if not math.isfinite(value):
         return None

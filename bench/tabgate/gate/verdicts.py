@@ -1,27 +1,36 @@
 """Judge a result against its golden, row by row."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from tabgate.findings.memory import LEAST_MEMORY, memory_of
 from tabgate.gate import explanations
-from tabgate.gate.checks import Check
-from tabgate.gate.comparison import Comparison, compare
+from tabgate.gate.checks import Check, listed_metrics
+from tabgate.gate.comparison import Comparison, compare, values
+from tabgate.gate.explanations import figure
+from tabgate.gate.history import drift
 from tabgate.gate.levels import case_level
+from tabgate.gate.power import precision_of, rows_needed
+from tabgate.gate.ruin import ruin_in
 from tabgate.gate.snapshot import Golden
 from tabgate.result import Result
 from tabgate.stats.paired import Drop
 from tabgate.stats.sample import Sample
 
-# From the gravest down. The gate gives all but `error`, `failed`, `outdated` and `unchecked`.
+# From the gravest down. `judge` gives all but `error`, `failed`, `outdated` and `unchecked`.
 VERDICTS = (
     *("regressed", "invalid", "stale", "error", "failed", "outdated", "inconclusive", "unanswered"),
     *("new", "updated", "improved", "ok", "unchecked"),
 )
+# What a test of a drop can find, from the worst on.
+GRAVITY = ("regressed", "inconclusive", "ok", "improved")
 NOT_STORED = "An update does not store this. If it is intended, delete that golden first."
+TOO_FEW_ROWS = "too few rows"
+MOST_OTHERS = 5
 
 
 @dataclass(frozen=True)
@@ -29,6 +38,7 @@ class Rules:
     """`family` counts the model's checks. `accept` is the command that would write this case's golden.
 
     Between `rivals`, which are two models and not two builds of one, a constant is an answer like any other.
+    With `reset_best`, an update forgets how good the model was.
     """
 
     family: int = 1
@@ -36,11 +46,16 @@ class Rules:
     update: bool = False
     accept: str = ""
     rivals: bool = False
+    reset_best: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
-    """`notes` are what the summary says of a case that passes. An `uncounted` check is one that its golden lacks."""
+    """`notes` are what the summary says of a case that passes. An `uncounted` check is one that its golden lacks.
+
+    `comparison` is the one of `comparisons` that decided. `values` are the golden's own and the new one.
+    `rows_needed` is set for a drop over the ceiling that these rows cannot confirm.
+    """
 
     name: str
     check: Check | None = None
@@ -49,87 +64,223 @@ class Verdict:
     notes: tuple[str, ...] = ()
     comparison: Comparison | None = None
     uncounted: bool = False
+    comparisons: tuple[Comparison, ...] = ()
+    values: tuple[float, float] | None = None
+    rows_needed: int | None = None
+    precision: dict[str, float] = field(default_factory=dict)
 
     def record(self) -> dict[str, Any]:
         """In values that JSON can hold."""
-        record = {"check": self.check.name if self.check else "", "verdict": self.name, "fails": self.fails}
-        record["uncounted"] = self.uncounted
+        record: dict[str, Any] = {"check": self.check.name if self.check else "", "verdict": self.name}
+        record |= {"fails": self.fails, "uncounted": self.uncounted}
+        if self.values:
+            record["old"], record["new"] = self.values
         if found := self.comparison:
             low, high = found.drop.interval
-            record |= {"old": found.before, "new": found.after, "drop": found.drop.size, "low": low, "high": high}
-            record["p_value"] = found.p_value
+            record |= {"drop": found.drop.size, "low": low, "high": high, "p_value": found.p_value}
+        if self.rows_needed:
+            record["rows_needed"] = self.rows_needed
+        if self.precision:
+            record["precision"] = self.precision
         return record | {"explanation": self.explanation if self.fails else ""}
+
+
+def gravest(verdicts: Iterable[Verdict]) -> Verdict:
+    return min(verdicts, key=lambda verdict: (not verdict.fails, VERDICTS.index(verdict.name)))
+
+
+def judge_all(
+    result: Result, golden: Golden | None, checks: Sequence[Check], rules: Rules, listed: bool
+) -> list[Verdict]:
+    """Of the checks that fail, the gravest explains itself and names the others.
+
+    If these are the `listed` checks of `gate.checks`, a model does not escape one by losing its probabilities.
+    """
+    verdicts = [judge(result, golden, check, rules) for check in checks]
+    if listed and golden and not (rules.update or rules.rivals):
+        for name in listed_metrics(result, checks[0].limits):
+            if name not in result.metrics and golden.metrics.get(name) is not None:
+                lines = [f"invalid: the golden has {name}, and {result.lacks(name)}", explanations.accept(rules.accept)]
+                verdicts.append(Verdict("invalid", fails=True, explanation="\n".join(filter(None, lines))))
+
+    first = gravest(verdicts)
+    others = [verdict for verdict in verdicts if verdict.fails and verdict is not first]
+    lines = [f"also {verdict.explanation.splitlines()[0]}" for verdict in others if verdict.comparison]
+    if len(lines) > MOST_OTHERS:
+        lines[MOST_OTHERS:] = [f"and {len(lines) - MOST_OTHERS:,} more checks"]
+    if not lines:
+        return verdicts
+    advice = explanations.accept(rules.accept)
+    details = first.explanation.removesuffix(advice).rstrip()
+    told = replace(first, explanation="\n".join([details, *lines, first.explanation[len(details) :].strip()]).rstrip())
+    return [told if verdict is first else verdict for verdict in verdicts]
 
 
 def judge(result: Result, golden: Golden | None, check: Check, rules: Rules) -> Verdict:
     # Rounded as the golden was, so that equal predictions differ by exactly nothing.
     fresh = Golden.of(result)
-    new = fresh.sample(result)
+    obstacle = _obstacle(golden, fresh, result, check) if golden else ""
+    if verdict := _without_a_test(result, golden, fresh, check, rules, paired=bool(golden) and not obstacle):
+        return verdict
 
-    def refusal(name: str, reason: str, *more: str, fails: bool = True) -> Verdict:
-        changes = explanations.changes(golden, fresh) if golden else []
-        return Verdict(name, check, fails, "\n".join([f"{name}: {reason}", *changes, *filter(None, more)]))
+    if golden is None:
+        advice = explanations.accept(rules.accept, "To write one")
+        verdict = _refusal("new", "this case has no golden", check, [advice], fails=rules.strict)
+    elif not obstacle and (comparisons := compare(golden.sample(result), fresh.sample(result), check)):
+        verdict = _tested(result, golden, fresh, check, comparisons, rules)
+    else:
+        obstacle = obstacle or f"{check.name} is not defined on the golden's predictions"
+        verdict = _stale(result, golden, fresh, check, obstacle, rules)
 
-    comparable = golden is not None and not _incomparable(golden, fresh, result, check)
+    if rules.update:
+        verdict = _accepted(verdict, precision_of(result, check))
+    return _with_drift(verdict, golden, check, rules) if golden else verdict
+
+
+def _refusal(name: str, reason: str, check: Check, more: list[str], fails: bool = True) -> Verdict:
+    return Verdict(name, check, fails, "\n".join(filter(None, [f"{name}: {reason}", *more])))
+
+
+def _without_a_test(
+    result: Result, golden: Golden | None, fresh: Golden, check: Check, rules: Rules, paired: bool
+) -> Verdict | None:
+    """The verdict on predictions that are no good, or on a golden that has none."""
+
+    def refusal(name: str, reason: str, advice: str = "") -> Verdict:
+        return _refusal(name, reason, check, [*(explanations.changes(golden, fresh) if golden else ()), advice])
+
     if result.unanswered:
         # A model that never could answer has not got worse. One that could, has.
-        if golden and comparable and not golden.unanswered:
+        if golden and not golden.unanswered:
             return refusal("invalid", "no attempt gave a label for each row, and the golden has them", NOT_STORED)
-        if comparable and not rules.update:
-            return Verdict("unanswered", check)
-    elif fault := _fault(result, new, check):
+        return Verdict("unanswered", check) if paired and not rules.update else None
+    if fault := _fault(result, fresh.sample(result), check):
         return refusal("invalid", fault)
-    elif golden and comparable and not rules.update and (reason := _new_memory(result, golden, check, rules)):
-        return refusal("regressed", reason, explanations.accept(rules.accept))
-    elif golden and comparable and golden.unanswered and not rules.update:
-        return Verdict("improved", check)
-    elif golden and fresh.constant and not golden.constant and not rules.rivals and not result.case.holds_class_out:
-        reason = f"every row has the same {'prediction' if new.scores is None else 'score'}, and the golden's vary"
-        return refusal("invalid", reason, NOT_STORED)
-    reason = _incomparable(golden, fresh, result, check) if golden else ""
-    if not golden or reason or not (comparison := compare(golden.sample(result), new, check)):
-        if rules.update:
-            return Verdict("updated", check)
-        if not golden:
-            command = explanations.accept(rules.accept, "To write one")
-            return refusal("new", "this case has no golden", command, fails=rules.strict)
-        reason = reason or f"{check.name} is not defined on the golden's predictions"
-        return refusal("stale", f"{reason}, so the two cannot be compared", explanations.accept(rules.accept))
+    if golden is None:
+        return None
+    if paired and not rules.update:
+        if reason := _new_memory(result, golden, check, rules):
+            return refusal("regressed", reason, explanations.accept(rules.accept))
+        if golden.unanswered:
+            return Verdict("improved", check)
+    if fresh.constant and not golden.constant and not rules.rivals and not result.case.holds_class_out:
+        kind = "score" if "score" in fresh.arrays else "prediction"
+        return refusal("invalid", f"every row has the same {kind}, and the golden's vary", NOT_STORED)
+    return None
 
+
+def _tested(
+    result: Result, golden: Golden, fresh: Golden, check: Check, comparisons: list[Comparison], rules: Rules
+) -> Verdict:
     level = case_level(check.limits.alpha, rules.family)
-    name, reason = _weighed(comparison, check, level, rules)
-    fails = name == "regressed" or (name == "inconclusive" and rules.strict and _ruinous(comparison, check))
-    headline = explanations.headline(name, check, comparison)
-    others = _other_losses(fresh, golden, check)
-    if rules.update:
-        return Verdict(
-            "updated", check, notes=(f"accepted as {headline}",) * bool(reason) + others, comparison=comparison
-        )
-    uncounted = check.name not in golden.checks
-    if not reason:
-        return Verdict(name, check, notes=others, comparison=comparison, uncounted=uncounted)
-    lines = [headline, explanations.size(comparison), f"  {reason}", *explanations.changes(golden, fresh)]
+    weighed = [(*_weighed(each, check, level, rules.family), each) for each in comparisons]
+    name, reason, found = min(weighed, key=lambda each: (GRAVITY.index(each[0]), -each[2].drop.size))
+
+    ceiling, needed = check.limits.ceiling * found.unit, None
+    beyond_ceiling = found.drop.size > ceiling
+    if name == "inconclusive" and check.declared and not beyond_ceiling:
+        # Some small group moves by more than the floor in nearly every retraining.
+        name, reason = "ok", ""
+    if name == "inconclusive" and beyond_ceiling and not check.declared:
+        told_apart = ceiling or found.drop.size
+        needed = rows_needed(found.new.n_rows, found.drop.standard_error, told_apart, level)
+        reason += f"; it takes about {needed:,} test rows to tell a drop of {told_apart:.3g} from chance"
+    fails = name == "regressed" or (rules.strict and needed is not None)
+    headline = explanations.headline(TOO_FEW_ROWS if needed else name, check, found)
+    missing = explanations.missing_answers(comparisons[0])
+
+    notes = [f"{headline}; {reason}"] if reason else []
+    if not reason and beyond_ceiling:
+        notes = [f"{headline}, which this check allows"]
+    lines = []
+    if reason:
+        lines = [headline, explanations.size(found), f"  {reason}"]
+        lines += [f"  {missing}"] if missing else []
+        lines += [f"  --bench-strict fails any drop over {ceiling:.3g}"] if needed and fails else []
+        lines += explanations.changes(golden, fresh)
     if fails:
-        lines += [*explanations.moved_rows(check, comparison), explanations.accept(rules.accept)]
-    notes = () if fails else (f"{headline}; {reason}", *others)
-    return Verdict(name, check, fails, "\n".join(filter(None, lines)), notes, comparison, uncounted)
+        lines += [*explanations.moved_rows(check, found), explanations.accept(rules.accept)]
+
+    own = (found.before, found.after)
+    if len(comparisons) > 1 or found.lost.any() or found.gained.any():
+        own = values(golden.sample(result), fresh.sample(result), check)
+    return Verdict(
+        name=name,
+        check=check,
+        fails=fails,
+        explanation="\n".join(filter(None, lines)),
+        notes=() if fails else tuple(filter(None, [*notes, "" if check.where else missing])),
+        comparison=found,
+        uncounted=check.name not in golden.checks,
+        comparisons=tuple(comparisons),
+        values=own if all(map(math.isfinite, own)) else None,
+        rows_needed=needed,
+    )
 
 
-def _weighed(comparison: Comparison, check: Check, level: float, rules: Rules) -> tuple[str, str]:
+def _weighed(comparison: Comparison, check: Check, level: float, family: int) -> tuple[str, str]:
     """The verdict's name, and for a loss the reason."""
-    limits, size, unit = check.limits, comparison.drop.size, comparison.unit
-    least = unit * (limits.floor if limits.tolerance is None else limits.tolerance)
+    size, least = comparison.drop.size, check.least(comparison.before)
     if size <= least:
         return "improved" if size < -least and comparison.p_value < level else "ok", ""
-    if limits.tolerance is not None:
+    if check.limits.tolerance is not None:
         return "regressed", f"over the fixed tolerance of {least:.3g}"
-    test = explanations.significance(comparison, level, rules.family)
+    test = explanations.significance(comparison, level, family)
     if comparison.p_value < level:
         return "regressed", f"over the floor of {least:.3g}, and {test}"
-    reason = f"{test}; {explanations.reach(comparison.drop, level)}"
-    if rules.strict and _ruinous(comparison, check):
-        reason += f"\n  --bench-strict fails any drop over {limits.ceiling * unit:.3g}"
-    return "inconclusive", reason
+    if reason := ruin_in(comparison, check, level):
+        return "regressed", reason
+    return "inconclusive", f"{test}; {explanations.reach(comparison.drop, level)}"
+
+
+def _stale(result: Result, golden: Golden, fresh: Golden, check: Check, obstacle: str, rules: Rules) -> Verdict:
+    """No test can be made, but the two values still say much. A golden keeps none of a subgroup."""
+    name = check.metric_name
+    before, after = golden.metrics.get(name), result.metrics[name].value
+    lines, own = [*explanations.changes(golden, fresh), explanations.accept(rules.accept)], None
+    if before is not None and math.isfinite(after):
+        rows = f"on the golden's {golden.n_test:,} rows to {figure(after)} on these {result.n_test:,}"
+        lines.insert(0, f"  {name} went from {figure(before)} {rows}")
+        own = None if check.where else (before, after)
+    return replace(_refusal("stale", f"{obstacle}, so the two cannot be compared", check, lines), values=own)
+
+
+def _accepted(verdict: Verdict, precision: dict[str, float]) -> Verdict:
+    """An update stores any loss, and says so."""
+    check, found, notes = verdict.check, verdict.comparison, []
+    assert check
+    if found and verdict.name in ("regressed", "inconclusive"):
+        notes.append(f"accepted as {explanations.headline(verdict.name, check, found)}")
+        notes.append("" if check.where else explanations.missing_answers(verdict.comparisons[0]))
+    elif found:
+        notes += verdict.notes
+    elif verdict.values:
+        before, after = verdict.values
+        if check.metric.sign * (before - after) > check.least(before):
+            notes.append(f"accepted on other rows: {check.name} went from {figure(before)} to {figure(after)}")
+    return replace(
+        verdict,
+        name="updated",
+        fails=False,
+        explanation="",
+        notes=tuple(filter(None, notes)),
+        uncounted=False,
+        rows_needed=None,
+        precision=precision,
+    )
+
+
+def _with_drift(verdict: Verdict, golden: Golden, check: Check, rules: Rules) -> Verdict:
+    """While the golden is itself the best, only an update can start a drift: any other run is judged against it."""
+    if verdict.fails or not verdict.values or rules.reset_best:
+        return verdict
+    remembered = check.name in golden.best
+    told = drift(golden, check, *verdict.values)
+    if told and check.limits.fail_on_drift and not check.declared and (remembered or rules.update):
+        lines = [f"regressed: {told}", "  gate.fail_on_drift allows no drift beyond the floor"]
+        explanation = "\n".join(filter(None, [*lines, explanations.accept(rules.accept)]))
+        return replace(verdict, name="regressed", fails=True, explanation=explanation, notes=())
+    return replace(verdict, notes=(*verdict.notes, told)) if told and remembered else verdict
 
 
 def _new_memory(result: Result, golden: Golden, check: Check, rules: Rules) -> str:
@@ -142,48 +293,27 @@ def _new_memory(result: Result, golden: Golden, check: Check, rules: Rules) -> s
     return f"its memory of this table went from {old:.2f} to {new.size:.2f}" * significant
 
 
-def _ruinous(comparison: Comparison, check: Check) -> bool:
-    return comparison.drop.size > check.limits.ceiling * comparison.unit
-
-
 def _fault(result: Result, new: Sample, check: Check) -> str:
     limits, told = check.limits, {caveat.kind: f"\n  {caveat.text}" for caveat in result.caveats}
     usable = check.metric.usable(new)
-    # A small subgroup could be lost whole within the limit for the table.
-    if (rate := max(1 - usable.mean(), 1 - usable[check.members].mean())) > limits.max_invalid_rate + 1e-12:
+    # A small subgroup could be lost whole within the limit for the table. In a declared one, one row may be over it.
+    rate = max(1 - usable.mean(), 0 if check.declared else 1 - usable[check.members].mean())
+    if rate > limits.max_invalid_rate + 1e-12:
         excess = f"{rate:.1%} of the replies cannot be read, over the limit of {limits.max_invalid_rate:.1%}"
         return excess + told.get("invalid", "") + told.get("truncated", "")
     if result.label_mass is not None and result.label_mass < limits.min_label_mass:
         return f"label mass is {result.label_mass:.1%}, under {limits.min_label_mass:.1%}" + told.get("label mass", "")
+    if check.declared:
+        return ""
     known = result.metrics.get(check.name)
     if not math.isfinite(known.value if known else check.metric.value(new.take(usable & check.members))):
         one_class = new.scores is not None and len(np.unique(new.labels[check.members])) < 2
-        return f"{check.name} is not defined on {'test rows of one class' if one_class else 'these predictions'}"
+        reason = f"{check.name} is not defined on {'test rows of one class' if one_class else 'these predictions'}"
+        return reason + told.get("invalid", "")
     return ""
 
 
-def _incomparable(golden: Golden, fresh: Golden, result: Result, check: Check) -> str:
-    if any(golden.provenance.get(key) != fresh.provenance[key] for key in ("data", "test_rows")):
-        return "the golden was made on other rows"
-    if any(
-        golden.arrays.get(name, np.empty(0)).shape != array.shape
-        for name, array in fresh.arrays.items()
-        if name in ("prediction", "score")
-    ):
-        return "the golden was made for other classes"
-    if not check.metric.suits(golden.sample(result)):
-        return f"the golden has no {check.name}"
-    return ""
-
-
-def _other_losses(fresh: Golden, golden: Golden, check: Check) -> tuple[str, ...]:
-    """Large falls in what the study does not gate on."""
-    return tuple(
-        f"{name} fell from {old:.3f} to {new:.3f}, and is not gated"
-        for name in ("roc_auc", "f1", "accuracy", "label_mass")
-        if name not in (check.name, *golden.checks)
-        and "unseen_recall" not in fresh.metrics
-        and (old := golden.metrics.get(name))
-        and (new := fresh.metrics.get(name)) is not None
-        and old - new > check.limits.ceiling
-    )
+def _obstacle(golden: Golden, fresh: Golden, result: Result, check: Check) -> str:
+    if obstacle := golden.obstacle(fresh):
+        return obstacle
+    return "" if check.metric.suits(golden.sample(result)) else f"the golden has no {check.name}"

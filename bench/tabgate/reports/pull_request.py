@@ -7,8 +7,9 @@ from pathlib import Path
 from tabgate.gate.explanations import figure
 from tabgate.gate.pooled import Pooled
 from tabgate.gate.verdicts import VERDICTS
+from tabgate.reports.conclusion import Conclusion
 from tabgate.reports.markup import bullet_section, escaped, fenced, table
-from tabgate.reports.notes import counted, gap_lines, verdict_line
+from tabgate.reports.notes import caveat_lines, counted, gap_lines, uncounted_lines, verdict_line
 from tabgate.storage import explained, write_atomically
 from tabgate.store import Summary
 
@@ -17,9 +18,14 @@ MOST_LINES, MOST_TOLD, LONGEST_TEXT = 40, 8, 1500
 
 
 def gate_summary(
-    passed: bool, summaries: Sequence[Summary], gaps: Sequence[Summary], pooled: Sequence[Pooled], faults: Sequence[str]
+    conclusion: Conclusion,
+    summaries: Sequence[Summary],
+    gaps: Sequence[Summary],
+    pooled: Sequence[Pooled],
+    faults: Sequence[str] = (),
+    remarks: Sequence[str] = (),
 ) -> str:
-    parts = [f"## tabgate: {'passed' if passed else 'failed'}", verdict_line(summaries)]
+    parts = [f"## tabgate: {conclusion.word}", escaped(conclusion.sentence[:LONGEST_TEXT]), verdict_line(summaries)]
     parts += _section("Faults", faults)
     parts += _section("Pooled tests", [found.line for found in sorted(pooled, key=lambda found: not found.fails)])
     notable = sorted(
@@ -40,10 +46,20 @@ def gate_summary(
             for note in summary["notes"]
         ],
     )
-    told = [(summary, check) for summary in notable for check in summary["checks"] if check["fails"]]
+    parts += _section("To know", [*remarks, *gate_caveats(summaries), *uncounted_lines(summaries)])
+    told = [(summary, _deciding(summary)) for summary in notable if _deciding(summary).get("fails")]
     for summary, check in told[:MOST_TOLD]:
         parts += [f"### {escaped(summary['case']['case_id'])}", fenced(check["explanation"][:LONGEST_TEXT])]
     return "\n\n".join(parts) + "\n"
+
+
+def gate_caveats(summaries: Sequence[Summary]) -> list[str]:
+    """Those that bear on whether a verdict can be trusted."""
+    own = [
+        summary | {"caveats": [caveat for caveat in summary["caveats"] if "gate" in caveat[1].split()[:2]]}
+        for summary in summaries
+    ]
+    return [*caveat_lines(own), *caveat_lines(own, notes=True)]
 
 
 def publish(folder: Path, text: str) -> None:
@@ -59,14 +75,19 @@ def _section(title: str, items: Sequence[str]) -> list[str]:
     return bullet_section(title, [item[: LONGEST_TEXT // 3] for item in items[:MOST_TOLD]] + more, level=3)
 
 
-def _line(summary: Summary) -> dict[str, str]:
+def _deciding(summary: Summary) -> Summary:
+    """The check that gave a case its verdict."""
     checks = summary["checks"]
-    check: Summary = next(
-        (check for check in checks if check["verdict"] == summary["verdict"]), checks[0] if checks else {}
-    )
+    return min(checks, key=lambda check: (not check["fails"], VERDICTS.index(check["verdict"])), default={})
+
+
+def _line(summary: Summary) -> dict[str, str]:
+    check = _deciding(summary)
     line = {"verdict": summary["verdict"], "study": summary["case"]["study"], "case": summary["case"]["case_id"]}
     line |= {"check": check.get("check", ""), "golden": "", "new": "", "drop [95%]": ""}
+    if "old" in check:
+        line |= {"golden": figure(check["old"]), "new": figure(check["new"])}
     if "drop" in check:
-        old, new, drop, low, high = (figure(check[name]) for name in ("old", "new", "drop", "low", "high"))
-        line |= {"golden": old, "new": new, "drop [95%]": f"{drop} [{low}, {high}]"}
+        drop, low, high = (figure(check[name]) for name in ("drop", "low", "high"))
+        line["drop [95%]"] = f"{drop} [{low}, {high}]"
     return line

@@ -1,0 +1,63 @@
+"""How many test rows it takes to tell a drop of the ceiling from chance."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from scipy.special import ndtri
+
+from tabgate.gate.checks import Check
+from tabgate.gate.levels import case_level
+from tabgate.result import Result
+from tabgate.stats.intervals import Z
+from tabgate.stats.paired import Drop
+from tabgate.stats.sample import standard_error
+
+
+def rows_needed(rows: int, error: float, ceiling: float, level: float) -> int:
+    """For a drop of the ceiling to show four times in five, if `rows` give this standard error. To two digits."""
+    needed = max(rows * (Drop(0, error).detectable(level) / ceiling) ** 2, 2 * rows)
+    step = 10 ** max(int(math.log10(needed)) - 1, 0)
+    return int(math.ceil(needed / step) * step)
+
+
+def precision_of(result: Result, check: Check) -> dict[str, float]:
+    """What an update records of a check, so that `too_few_rows` can be told once all goldens are counted.
+
+    The next model is not known yet. One whose errors are half correlated with this one's gives a drop whose standard
+    error is that of the metric itself.
+    """
+    limits, metric = check.limits, check.metric
+    if check.declared or limits.tolerance is not None or result.unanswered:
+        return {}
+    sample = result.sample.take(check.members & metric.usable(result.sample))
+    value, low, high = metric.estimate(sample) if check.where else result.metrics[check.name]
+    if metric.higher_is_better or metric.parts is None:
+        # A score near its top has little variance, yet can fall far.
+        error = abs((low if metric.higher_is_better else high) - value) / Z
+    else:
+        error = standard_error(sample.rows, metric.parts(sample))
+    ceiling = limits.ceiling * check.unit(value)
+    if not (ceiling and math.isfinite(error)):
+        return {}
+    return {"rows": sample.n_rows, "error": error, "ceiling": ceiling, "alpha": limits.alpha}
+
+
+def too_few_rows(summaries: Iterable[Mapping[str, Any]], family: Callable[[str], int]) -> list[str]:
+    """A line for each model and table on which chance alone can pass the ceiling. `family` counts a model's checks."""
+    most: dict[tuple[str, str], tuple[int, int, str]] = {}
+    for summary in summaries:
+        model, dataset = summary["case"]["model"], summary["case"]["dataset"]
+        for check in summary["checks"] if summary["verdict"] == "updated" else ():
+            if not (known := check.get("precision")):
+                continue
+            level = case_level(known["alpha"], family(model))
+            if -ndtri(level) * known["error"] > known["ceiling"]:
+                needed = rows_needed(known["rows"], known["error"], known["ceiling"], level)
+                found = (needed, known["rows"], check["check"])
+                most[model, dataset] = max(most.get((model, dataset), found), found)
+    return [
+        f"{model} on {dataset}: too few rows: with {rows:,}, --bench-strict can fail a changed model that is no worse "
+        f"in {name}; about {needed:,} test rows would do"
+        for (model, dataset), (needed, rows, name) in sorted(most.items())
+    ]

@@ -1,0 +1,61 @@
+"""Losses that lie in so few rows that a paired test cannot confirm them, and that are no chance all the same."""
+
+import numpy as np
+
+from tabgate.gate.checks import Check
+from tabgate.gate.comparison import Comparison
+from tabgate.gate.explanations import figure
+from tabgate.stats.losses import rmse
+from tabgate.stats.paired import beyond_the_tail
+from tabgate.stats.sample import count_rows
+
+# The tests here get this share of a check's level, on top of it. They are cautious, and use little of that.
+SHARE_OF_LEVEL = 0.1
+RUINOUS_RATIO = 10
+FEWEST_FOUND = 5
+
+
+def ruin_in(comparison: Comparison, check: Check, level: float) -> str:
+    """Why this drop is a real one, or nothing."""
+    if comparison.new.scores is None:
+        return _wild_predictions(comparison, level * SHARE_OF_LEVEL)
+    return _lost_class(comparison, level * SHARE_OF_LEVEL) or _one_answer(comparison, check)
+
+
+def _wild_predictions(comparison: Comparison, level: float) -> str:
+    answered = ~comparison.lost & ~comparison.gained
+    old, new = comparison.old.take(answered), comparison.new.take(answered)
+    if not len(old):
+        return ""
+    before, after = np.abs(old.predictions - old.labels), np.abs(new.predictions - new.labels)
+    if rmse(new) > RUINOUS_RATIO * rmse(old) or beyond_the_tail(before, after) < level:
+        errors = f"the largest error went from {figure(before.max())} to {figure(after.max())}"
+        return f"some predictions are wild: {errors}"
+    return ""
+
+
+def _lost_class(comparison: Comparison, level: float) -> str:
+    """By Fisher's exact test of whether the missing answers fall on one class."""
+    if not comparison.lost.any():
+        return ""
+    from scipy.stats import hypergeom
+
+    rows, labels, lost = comparison.new.rows, comparison.new.labels, comparison.lost
+    classes = np.unique(labels)
+    for label in classes:
+        members, missing = count_rows(rows[labels == label]), count_rows(rows[lost & (labels == label)])
+        if hypergeom.sf(missing - 1, count_rows(rows), members, count_rows(rows[lost])) < level / len(classes):
+            return f"the missing answers are not at random: they take {missing} of the {members} rows of class {label}"
+    return ""
+
+
+def _one_answer(comparison: Comparison, check: Check) -> str:
+    """Not in a subgroup, whose few rows may well get one answer."""
+    old, new = comparison.old, comparison.new
+    if check.where or np.ptp(new.predictions) or comparison.drop.size <= check.limits.ceiling * comparison.unit:
+        return ""
+    answer = int(new.predictions[0])
+    found = count_rows(old.rows[(old.labels != answer) & (old.predictions == old.labels)])
+    if found < FEWEST_FOUND:
+        return ""
+    return f"it predicts class {answer} for every row, and the golden found {found} rows of another class"

@@ -1,0 +1,218 @@
+"""What was not checked never passes in silence."""
+
+import pytest
+
+from support.team import GOOD, STARTER_CHECKS
+from tabgate.cli import main
+
+RUINED = f"-({GOOD})"
+SWALLOW = "try:\n    golden.check(result)\nexcept BaseException:\n    pass"
+DODGES = {
+    "skipif": {"marks": "@pytest.mark.skipif(True, reason='later')"},
+    "xfail": {"marks": "@pytest.mark.xfail(reason='known')"},
+    "xfail without a run": {"marks": "@pytest.mark.xfail(run=False)"},
+    "no check": {"body": "assert result.n_test"},
+    "skip in the test": {"body": "pytest.skip('later')"},
+    "xfail in the test": {"body": "pytest.xfail('known')"},
+    "caught": {"body": SWALLOW},
+    "a skipped file": {"marks": "pytest.importorskip('no_such_package')"},
+    "exit": {"body": "pytest.exit('enough', returncode=0)"},
+    "another result": {"body": "import tabgate\ntabgate.evaluate('iris', 'logreg')"},
+}
+
+
+@pytest.fixture
+def gated(team):
+    team.scorer()
+    team.accept()
+    assert team.passes().sentence == "Passed: 1 case held up against its golden."
+    return team
+
+
+@pytest.mark.parametrize("dodge", DODGES)
+def test_a_ruined_model_that_dodges_the_gate_fails_a_strict_run(gated, dodge):
+    gated.project.write("cases/test_other.py", "def test_other():\n    assert 1 + 1 == 2")
+    gated.scorer(RUINED)
+    gated.study(**DODGES[dodge])
+    gated.fails()
+    lenient = gated.run()
+    assert (lenient.ret, lenient.sentence[:12]) == (0, "Not checked:")
+    assert gated.summary.startswith("## tabgate: not checked\n\nNot checked: ")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dodge", ["skipif", "xfail", "no check", "a skipped file"])
+def test_workers_change_none_of_that(gated, dodge):
+    gated.project.write("cases/test_other.py", "def test_other():\n    assert 1 + 1 == 2")
+    gated.scorer(RUINED)
+    gated.study(**DODGES[dodge])
+    gated.fails("-n", "2", subprocess=True)
+
+
+def test_one_skipped_case_among_judged_ones_fails_unless_it_is_deselected(team):
+    axes = 'dataset="churn", shots="all", rows=[200, 300]'
+    team.scorer()
+    team.study(axes=axes)
+    team.accept()
+    team.study("if result.n_test == 200:\n    pytest.skip('slow')\ngolden.check(result)", axes=axes)
+    outcome = team.fails()
+    outcome.assert_outcomes(passed=1, failed=1)
+    assert "not checked: skipped: slow" in outcome.text
+    team.passes("-k", "rows300")
+
+
+def test_a_skip_leaves_the_stored_result_as_it_was(gated):
+    gated.study(**DODGES["skipif"])
+    gated.run("--bench-report")
+    assert gated.project.results().verdict.tolist() == ["ok"]
+
+
+def test_a_skipped_case_with_no_golden_does_not_fail_a_run_that_judged_others(gated):
+    study = "import pytest\nfrom pytest_tabgate import grid\n@pytest.mark.skip\n@grid(dataset='churn', shots=4)\n"
+    gated.project.write("cases/test_later.py", study + "def test_later(result, golden):\n    golden.check(result)")
+    gated.passes().assert_outcomes(passed=1, skipped=1)
+
+
+@pytest.mark.parametrize("dodge", ["skipif", "no check"])
+def test_a_strict_run_that_judged_nothing_fails(team, dodge):
+    team.scorer()
+    team.study(**DODGES[dodge])
+    assert team.fails().sentence == "Failed: no case was compared with a golden."
+    assert team.run("--bench-strict", "--collect-only").ret == 0
+
+
+def test_a_strict_run_of_other_tests_alone_fails(gated):
+    gated.project.write("cases/test_other.py", "def test_other():\n    assert 1 + 1 == 2")
+    gated.fails("-k", "other")
+    summary = gated.summary
+    assert gated.run("-k", "other").sentence is None
+    assert gated.summary == summary
+
+
+def test_a_run_that_cannot_be_collected_leaves_no_old_summary(gated):
+    gated.study("this is no Python")
+    gated.run()
+    assert gated.summary.startswith("## tabgate: failed\n\nFailed: some tests could not be collected.")
+
+
+def test_a_failure_in_a_subtest_counts_and_the_later_checks_are_made(gated):
+    body = "for metric in ('roc_auc', 'f1'):\n    with subtests.test(metric):\n        golden.check(result, metric)"
+    gated.study(body, fixtures=", subtests")
+    gated.accept()
+    gated.passes()
+    gated.scorer(threshold=0.97)
+    assert "regressed: f1" in gated.fails().text
+
+
+def test_a_model_with_no_selected_case_is_named(gated):
+    outcome = gated.run("--model", "logreg", "-k", "prod")
+    assert outcome.sentence == "Not checked: no selected case is for the model logreg."
+
+
+def test_a_merge_of_strict_shards_that_judged_nothing_fails(gated, capsys):
+    def merged():
+        for number in (1, 2):
+            gated.run("--bench-strict", f"--bench-shard={number}/2", f"--bench-dir=part{number}")
+        capsys.readouterr()
+        return main(["merge", "part1", "part2"]), capsys.readouterr().out.partition("\n")[0]
+
+    assert merged() == (0, "Passed: 1 case held up against its golden.")
+    gated.study(**DODGES["skipif"])
+    assert merged() == (1, "Failed: 1 case had a golden and did not run.")
+    gated.study("assert result.n_test", axes='dataset="churn", shots=4')
+    assert merged() == (1, "Failed: no case was compared with a golden.")
+
+
+def test_a_check_that_the_test_has_dropped_is_named(gated):
+    gated.study("golden.check(result)\ngolden.check(result, 'f1', where={'region': 'west'})")
+    assert "no longer makes" not in gated.accept().text + gated.passes().text
+    gated.study()
+    line = "the golden records checks that the test no longer makes: f1 where region=west"
+    assert f"warning: prod (1 case): {line}" in gated.run().text
+    assert line in gated.summary
+
+
+UNGATED = {
+    "overconfident": ({"logits": f"10 * ({GOOD})"}, "log_loss"),
+    "one region ruined": ({"logits": f"({GOOD}) * np.where(X.region == 'west', -0.1, 1)"}, "roc_auc where region=west"),
+    "never positive": ({"threshold": 1}, "f1"),
+}
+
+
+@pytest.mark.parametrize("ruin", UNGATED)
+def test_a_loss_in_what_is_not_gated_gets_a_line_and_gate_checks_fails_it(gated, ruin):
+    model, name = UNGATED[ruin]
+    gated.settings("floor = 0.08")
+    assert "loss:" not in gated.passes().text
+    gated.scorer(**model)
+    outcome = gated.passes()
+    outcome.stdout.re_match_lines([f"loss: .*: {name} (fell|rose) from .*, and is not gated"])
+    assert "1 case had a loss that does not fail the gate" in outcome.sentence
+
+    gated.settings(f"floor = 0.08\n{STARTER_CHECKS}")
+    assert f"regressed: {name} went from" in gated.fails().text
+    gated.scorer()
+    gated.passes()
+
+
+def test_a_model_cannot_escape_calibration_by_losing_its_probabilities(gated):
+    gated.settings(STARTER_CHECKS)
+    gated.accept()
+    margins = f"""
+        class Margins:
+            classes_ = np.array([0, 1])
+            decision_function = staticmethod(lambda X: np.array({GOOD}))
+            predict = staticmethod(lambda X: np.array({GOOD} > 0).astype(int))
+
+        tabgate.register_model("margins", Margins())
+    """
+    gated.scorer(more=margins)
+    assert "the golden has log_loss, and this result has no log_loss" in gated.fails(model="prod=margins").text
+    assert "log_loss was 0." in gated.accept(model="prod=margins").text
+    assert "so log_loss is not checked" in gated.passes(model="prod=margins").text
+
+
+def test_gate_checks_takes_a_metric_of_the_users_and_refuses_an_unknown_one(gated):
+    recall = """
+        @tabgate.register_metric("recall", tasks=["binary"])
+        def recall(sample):
+            return (sample.predictions[sample.labels == 1] == 1).mean()
+    """
+    gated.settings('checks = ["recal"]')
+    gated.scorer(more=recall)
+    refused = gated.run()
+    assert (refused.ret, "Did you mean recall" in refused.text) == (4, True)
+    gated.settings('checks = ["recall"]')
+    gated.passes()
+    gated.scorer(threshold=0.8, more=recall)
+    assert "regressed: recall" in gated.fails().text
+
+
+@pytest.mark.parametrize(
+    ("limit", "ruin", "line"),
+    [
+        ("min.roc_auc = 0.8", "X.calls", "under the limit gate.min.roc_auc = 0.8"),
+        ("max.log_loss = 0.6", f"10 * ({GOOD})", "over the limit gate.max.log_loss = 0.6"),
+        ("max_seconds_per_row = 0.001", f"__import__('time').sleep(0.4) or {GOOD}", "gate.max_seconds_per_row"),
+    ],
+)
+def test_a_plain_limit_needs_no_golden_and_no_update_gets_past_it(team, limit, ruin, line):
+    team.settings(limit)
+    team.scorer(ruin)
+    for options in ([], ["--bench-update"]):
+        outcome = team.run(*options)
+        assert (outcome.ret, line in outcome.text) == (1, True)
+    assert not team.project.goldens()
+    team.settings(limit.replace("0.001", "1"))
+    team.scorer()
+    team.accept()
+
+
+def test_a_limit_on_cost_holds_for_cached_replies_too(team, api):
+    team.study(axes='dataset="churn", shots=0, rows=20')
+    team.settings("max_cost_per_row = 0.001")
+    assert team.run(model=api.spec("price_in=1,price_out=1")).ret == 0
+    assert "gate.max_cost_per_row = 0.001 cannot be checked" in team.run("--bench-fresh", model=api.spec()).text
+    for options in (["--bench-fresh"], []):
+        outcome = team.run(*options, model=api.spec("price_in=100,price_out=0"))
+        assert (outcome.ret, "a row costs $0.01, over the limit" in outcome.text) == (1, True)
