@@ -162,8 +162,9 @@ def losses(builds: int) -> str:
 
 
 def others(builds: int) -> str:
-    gates = ["tabgate", "by a case", "by the pooled test"]
-    lines = [[each.title, TABLES * each.cases_each, *shares(each, gates, builds)] for each in OTHERS]
+    gates = ["tabgate", "by a case", "by the pooled test", "too few rows"]
+    scenarios = [replace(scenario, strict=True) for scenario in OTHERS]
+    lines = [[each.title, TABLES * each.cases_each, *shares(each, gates, builds)] for each in scenarios]
     return tabulate(lines, ["No loss, with", "Cases", *gates], tablefmt="github")
 
 

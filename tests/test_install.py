@@ -5,13 +5,16 @@
 
 import os
 import subprocess
+import tomllib
 from pathlib import Path
 
 import pytest
+import yaml
 
 import tabgate
 from support import ROOT
 from tabgate.cli import main
+from tabgate.data import downloads, pinned
 
 
 def files_in(folder):
@@ -97,3 +100,20 @@ def test_another_projects_run_is_unchanged(shell, tmp_path, environment):
     (tmp_path / "test_it.py").write_text("import sys\ndef test_it(): assert 'tabgate' not in str(list(sys.modules))")
     assert shell(environment, "pytest --model theirs", ".")[0] == 0
     assert "--bench" not in shell(environment, "pytest --help", ".")[1]
+
+
+def test_a_new_project_gates_all_that_its_settings_name(team, tmp_path):
+    assert main(["init", str(tmp_path)]) == 0
+    checks = tomllib.loads((tmp_path / "pyproject.toml").read_text())["tool"]["tabgate"]["gate"]["checks"]
+    team.settings(f"checks = {checks}")
+    team.scorer()
+    team.accept()
+    team.scorer(threshold=1)
+    assert "regressed: f1" in team.fails().text
+
+
+def test_a_new_projects_workflow_caches_the_folders_of_downloads_and_no_reply(tmp_path):
+    assert main(["init", str(tmp_path)]) == 0
+    steps = yaml.safe_load((tmp_path / ".github/workflows/gate.yml").read_text())["jobs"]["gate"]["steps"]
+    (paths,) = [step["with"]["path"].split() for step in steps if step.get("uses", "").startswith("actions/cache")]
+    assert {Path(path).name for path in paths} == {"hub", downloads.FOLDER, pinned.FOLDER}

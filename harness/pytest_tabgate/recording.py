@@ -153,7 +153,7 @@ class Recorder:
             return
         run.warnings += doubts
         run.conclusion = conclude(run.summaries, run.gaps, run.pooled, faults, doubts, completeness.other_checks)
-        remarks = [*doubts, *run.small_tables, *filter(None, [run.reuse.line()])]
+        remarks = [*doubts, *run.small_tables, *run.unused, *filter(None, [run.reuse.line()])]
         text = gate_summary(run.conclusion, run.summaries, run.gaps, run.pooled, faults, remarks)
         try:
             publish(self._store.folder, text)

@@ -23,6 +23,7 @@ from support.team import NUMBERS, churn
 from tabgate.errors import CannotRun, UsageError
 from tabgate.models.given import Given
 from tabgate.models.reach import code_of
+from tabgate.models.specs import resolve_model
 
 TRAIN, TEST = churn(200, 1), churn(200, 2)
 ESTIMATORS = {
@@ -132,3 +133,15 @@ def test_the_users_code_is_found_behind_what_cannot_be_pickled():
     assert not code_of(model, ()).own
     model[0].kw_args = {"first": threading.Lock(), "then": churn}
     assert code_of(model, ()).own
+
+
+def test_the_users_code_is_found_in_a_patched_class(monkeypatch):
+    monkeypatch.setattr(LogisticRegression, "predict_proba", lambda self, rows: None)
+    assert code_of(LogisticRegression(), ()).own
+
+
+@pytest.mark.parametrize(
+    "name", ["logreg", "logreg-plain", "naive_argmax", "rf", "gboost", "knn", "mlp", "xgboost", "lightgbm", "catboost"]
+)
+def test_a_shipped_model_is_cached(name):
+    assert not code_of(resolve_model(name).estimator("binary"), ()).own

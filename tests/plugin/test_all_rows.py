@@ -9,7 +9,7 @@ import pytest
 from sklearn.metrics import f1_score
 
 from support.api import completion
-from support.team import GOOD, churn
+from support.team import GOOD, STARTER_CHECKS, churn
 from tabgate.cli import main
 
 REGRESSOR = """
@@ -141,3 +141,10 @@ def test_a_drop_that_few_rows_cannot_confirm_fails_as_too_few_rows(team):
 def test_enough_rows_get_no_such_warning(team):
     team.scorer()
     assert "too few rows" not in team.accept().text
+
+
+def test_the_starters_checks_judge_a_regression_by_rmse_in_each_subgroup(team, regression):
+    team.settings(STARTER_CHECKS)
+    team.accept()
+    regression("values[X.region == 'west'] += 1.5")
+    assert "regressed: rmse where region=west" in team.fails().text

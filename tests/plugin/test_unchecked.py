@@ -216,3 +216,52 @@ def test_a_limit_on_cost_holds_for_cached_replies_too(team, api):
     for options in (["--bench-fresh"], []):
         outcome = team.run(*options, model=api.spec("price_in=100,price_out=0"))
         assert (outcome.ret, "a row costs $0.01, over the limit" in outcome.text) == (1, True)
+
+
+@pytest.mark.parametrize("option", ["--setup-only", "--setup-plan"])
+def test_a_strict_run_that_calls_no_test_fails(gated, option):
+    gated.fails(option)
+
+
+@pytest.mark.parametrize("escape", ["__import__('sys').exit(0)", "__import__('pytest').skip()"])
+def test_a_model_cannot_end_its_own_test(gated, escape):
+    gated.scorer(escape)
+    assert gated.run("--bench-strict").ret == 1
+
+
+def test_a_check_outside_any_grid_counts_as_judged(gated):
+    own = "import tabgate\ndef test_own(golden):\n    golden.check(tabgate.evaluate('churn', 'prod'))"
+    gated.project.write("cases/test_own.py", own)
+    assert gated.passes("-k", "test_own").sentence == "Passed: 1 case held up against its golden."
+    gated.scorer(RUINED)
+    assert gated.run("--bench-strict", "-k", "test_own").ret == 1
+
+
+def test_a_failure_does_not_count_as_a_pass_for_being_run_again(gated):
+    again = """
+        from _pytest.runner import runtestprotocol
+
+        def pytest_runtest_protocol(item, nextitem):
+            item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+            for report in runtestprotocol(item, nextitem=nextitem, log=False):
+                report.outcome = "rerun" if report.failed else report.outcome
+                item.ihook.pytest_runtest_logreport(report=report)
+            item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+            return True
+
+        def pytest_report_teststatus(report):
+            return ("rerun", "R", "RERUN") if report.outcome == "rerun" else None
+    """
+    gated.scorer(more=again)
+    gated.passes()
+    gated.scorer(RUINED, more=again)
+    assert "1 case failed before passing" in gated.fails().text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("body", ["pytest.exit('enough', returncode=0)", "__import__('os')._exit(0)"])
+def test_a_worker_that_leaves_with_status_zero_fails_the_run(gated, body):
+    gated.study(body)
+    outcome = gated.project.pytester.runpytest_subprocess("--model=prod", "--bench-strict", "-n", "2")
+    assert outcome.ret != 0
+    assert gated.summary.startswith("## tabgate: failed")

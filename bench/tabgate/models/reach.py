@@ -85,7 +85,10 @@ def code_of(estimator: Any, helpers: tuple[str, ...]) -> Code:
         if version := getattr(sys.modules.get(name), "__version__", None):
             libraries[name] = str(version)
 
-    if not all(map(_is_known, foreign)):
+    # A library's class may have been given a method of the user's.
+    members = [member for step in steps for base in type(step).__mro__ for member in vars(base).values()]
+    patches = {member.__module__ for member in members if inspect.isfunction(member)}
+    if not all(_is_known(name) or _is_standard(name) for name in {*foreign, *filter(None, patches)}):
         return Code(libraries, [], own=True)
     return Code(libraries, [_source_digest(name) for name in foreign], own=False)
 

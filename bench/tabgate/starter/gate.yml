@@ -11,9 +11,6 @@ permissions:
 jobs:
   gate:
     runs-on: ubuntu-latest
-    env:
-      HF_HOME: ${{ github.workspace }}/.cache/huggingface
-      TABGATE_CACHE_DIR: ${{ github.workspace }}/.cache/tabgate
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -25,9 +22,9 @@ jobs:
       - uses: actions/cache@v4
         with:
           path: |
-            .cache/huggingface/hub
-            .cache/tabgate/openml-v1
-            .cache/tabgate/files-v1
+            ~/.cache/huggingface/hub
+            ~/.cache/tabgate/openml-v1
+            ~/.cache/tabgate/files-v1
           key: weights-${{ hashFiles('pyproject.toml', 'cases/**/*.py') }}
           restore-keys: weights-
       - run: pip install -r requirements.txt
