@@ -163,9 +163,13 @@ def losses(builds: int) -> str:
 
 def others(builds: int) -> str:
     gates = ["tabgate", "by a case", "by the pooled test", "too few rows"]
-    scenarios = [replace(scenario, strict=True) for scenario in OTHERS]
-    lines = [[each.title, TABLES * each.cases_each, *shares(each, gates, builds)] for each in scenarios]
-    return tabulate(lines, ["No loss, with", "Cases", *gates], tablefmt="github")
+    lines = []
+    for scenario in OTHERS:
+        # F1's permutation test takes far longer than the others.
+        count = builds // 4 if "f1" in scenario.checks else builds
+        columns = shares(replace(scenario, strict=True), gates, count)
+        lines.append([scenario.title, TABLES * scenario.cases_each, count, *columns])
+    return tabulate(lines, ["No loss, with", "Cases", "Builds", *gates], tablefmt="github")
 
 
 def warned_tables(number: int, scenario: Scenario) -> int:
