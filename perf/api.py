@@ -22,9 +22,9 @@ import openai
 from tabulate import tabulate
 
 from tabgate import Prompt
-from tabgate.context import RunContext
+from tabgate.core.context import RunContext
 from tabgate.engines.cache import CallCache
-from tabgate.models.pool import ApiClients
+from tabgate.models.backends import ApiClients
 
 LEAST_SHARE, RUNS = 0.85, 5
 LABELS = ("0", "1")

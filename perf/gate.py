@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, ndtri
 from tabulate import tabulate
 
-from tabgate.case import Case
+from tabgate.core.settings import Thresholds
 from tabgate.gate.checks import make_checks
 from tabgate.gate.pooled import Pools, share_of
 from tabgate.gate.power import too_few_rows
@@ -26,8 +26,8 @@ from tabgate.gate.snapshot import Golden
 from tabgate.gate.verdicts import Rules, Verdict, gravest, judge
 from tabgate.models.predictions import Predictions
 from tabgate.models.specs import resolve_model
-from tabgate.result import Result
-from tabgate.settings import Thresholds
+from tabgate.run.case import Case
+from tabgate.run.result import Result
 from tabgate.stats.metrics import METRICS, Estimate
 from tabgate.stats.sample import Floats, Sample
 

@@ -15,16 +15,16 @@ import numpy as np
 from playwright.sync_api import sync_playwright
 
 from tabgate import evaluate, suite
-from tabgate.case import MAIN_STUDY, expand
-from tabgate.evaluation import Evaluator
-from tabgate.models.language import row_questions
+from tabgate.core.storage import pack_arrays
+from tabgate.models.language.by_row import row_questions
 from tabgate.models.predictions import Predictions
 from tabgate.models.specs import resolve_models
 from tabgate.project import open_project
 from tabgate.reports.files import write_reports
+from tabgate.run.case import MAIN_STUDY, expand
+from tabgate.run.evaluation import Evaluator
 from tabgate.stats.metrics import measure
-from tabgate.storage import pack_arrays
-from tabgate.store import Store
+from tabgate.store.results import Store
 
 CASES, MOST_SECONDS = 10_000, 30
 MODELS = ("logreg", "rf", "knn", "smollm2-135m", "smollm2-360m", "smollm2-1.7b", "qwen3-1.7b", "qwen3-8b")

@@ -17,13 +17,13 @@ from pathlib import Path
 import numpy as np
 from tabulate import tabulate
 
-from tabgate.case import MAIN_STUDY, expand
 from tabgate.engines.labels import Probe
 from tabgate.engines.trie import packs
-from tabgate.evaluation import Evaluator
-from tabgate.models.language import row_questions
+from tabgate.models.language.by_row import row_questions
 from tabgate.models.specs import resolve_model
 from tabgate.project import open_project
+from tabgate.run.case import MAIN_STUDY, expand
+from tabgate.run.evaluation import Evaluator
 
 # Model, dtype, shots and test rows of compas. The targets are for the first, on a CPU with bfloat16 instructions.
 SETTINGS = {

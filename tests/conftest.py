@@ -10,13 +10,13 @@ from support import SHARED
 from support.api import scripted_api
 from support.project import Project
 from support.team import Team
+from tabgate.core.settings import Settings
 from tabgate.data.catalog import DATASETS
 from tabgate.data.tables import Tables
 from tabgate.engines.cache import CallCache
-from tabgate.evaluation import Evaluator
 from tabgate.models.specs import MODELS
 from tabgate.prompts.serializers import SERIALIZERS
-from tabgate.settings import Settings
+from tabgate.run.evaluation import Evaluator
 from tabgate.shifts import SHIFTS
 from tabgate.stats.metrics import METRICS
 

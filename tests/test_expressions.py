@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from tabgate.core.expressions import evaluate_expression
 from tabgate.errors import UsageError
-from tabgate.expressions import evaluate_expression
 
 X = np.array([-2.0, 0.5, 3.0])
 

@@ -3,13 +3,13 @@
 from typing import TYPE_CHECKING, Any
 
 from tabgate.api import evaluate, load_results
-from tabgate.case import Case
 from tabgate.data.catalog import register_dataset, suite
 from tabgate.engines.calls import Generation, Prompt
 from tabgate.errors import TabgateError
 from tabgate.models.specs import register_model
 from tabgate.prompts.serializers import cell_text, register_serializer
-from tabgate.result import Result
+from tabgate.run.case import Case
+from tabgate.run.result import Result
 from tabgate.shifts import register_shift
 from tabgate.stats.metrics import register_metric
 

@@ -8,21 +8,21 @@ from typing import Any
 
 import pandas as pd
 
-from tabgate.case import AXES, MAIN_STUDY, expand
-from tabgate.context import RunContext
+from tabgate.core.context import RunContext
+from tabgate.core.registry import unknown
+from tabgate.core.settings import Settings, load_settings
 from tabgate.data.catalog import Dataset
 from tabgate.data.own import declare_paths
 from tabgate.errors import UsageError
-from tabgate.evaluation import Evaluator
-from tabgate.models.pool import Backends
+from tabgate.models.backends import Backends
 from tabgate.models.specs import resolve_model
 from tabgate.project import REPORTS_FOLDER, open_project
-from tabgate.registry import unknown
 from tabgate.reports.frames import results_frame
-from tabgate.reports.stored import Stored
-from tabgate.result import Result
-from tabgate.settings import Settings, load_settings
-from tabgate.store import Store
+from tabgate.run.case import AXES, MAIN_STUDY, expand
+from tabgate.run.evaluation import Evaluator
+from tabgate.run.result import Result
+from tabgate.store.reader import Stored
+from tabgate.store.results import Store
 
 _BACKENDS: dict[tuple[Path, Path, str], Backends] = {}
 _RUNS: list[RunContext] = []

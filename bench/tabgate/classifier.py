@@ -11,16 +11,16 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
 from tabgate.api import shared_backends
-from tabgate.case import read_axis
 from tabgate.data.shots import draw_shots
 from tabgate.data.splits import Rows
 from tabgate.data.table import Description
 from tabgate.engines.cached import no_progress
 from tabgate.errors import ModelError, UsageError
-from tabgate.models.language import predict_with_language_model
+from tabgate.models.language.by_row import predict_with_language_model
 from tabgate.models.predictions import Floats, Predictions, Problem
 from tabgate.models.specs import resolve_model
 from tabgate.project import open_project
+from tabgate.run.case import read_axis
 from tabgate.stats.losses import probabilities
 from tabgate.stats.sample import Sample
 

@@ -4,9 +4,9 @@ import os
 import re
 from pathlib import Path
 
+from tabgate.core.settings import Settings, load_settings
 from tabgate.data.catalog import register_dataset
 from tabgate.models.specs import register_model
-from tabgate.settings import Settings, load_settings
 
 GOLDEN_FOLDER = "golden"
 REPORTS_FOLDER = "reports"

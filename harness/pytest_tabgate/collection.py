@@ -4,10 +4,10 @@ import pytest
 
 from pytest_tabgate.grids import MARKER, Grid
 from pytest_tabgate.options import is_worker, options_of, selects_nothing
-from tabgate.case import AXES, MAIN_STUDY, Case, expand, read_axis
+from tabgate.core.registry import unknown
 from tabgate.errors import UnknownColumn, UsageError
 from tabgate.gate.unused import Studies
-from tabgate.registry import unknown
+from tabgate.run.case import AXES, MAIN_STUDY, Case, expand, read_axis
 from tabgate.shifts.columns import check_columns
 
 STUDIES = pytest.StashKey[dict[str, str]]()

@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from pytest_tabgate.options import AXIS_OPTIONS, FILE_OPTIONS, options_of
-from tabgate.case import Case
+from tabgate.run.case import Case
 
 
 def accept_command(item: pytest.Item, case: Case) -> str:

@@ -9,18 +9,18 @@ import pytest
 from pytest_tabgate.collection import case_of
 from pytest_tabgate.commands import accept_command
 from pytest_tabgate.options import options_of
-from pytest_tabgate.outcomes import WALLET, outcome_of
+from pytest_tabgate.outcomes import BUDGET, outcome_of
 from pytest_tabgate.progress import showing_progress
 from pytest_tabgate.workers import context_of, goldens_of
-from tabgate.case import Case
 from tabgate.errors import AlreadyFailed, CannotRun, DatabaseError, TabgateError
-from tabgate.evaluation import Evaluator
 from tabgate.gate.checks import Where, make_checks
 from tabgate.gate.goldens import Goldens
 from tabgate.gate.verdicts import Rules, Verdict, gravest, judge_all
-from tabgate.models.pool import ApiClients, Engines
+from tabgate.models.backends import ApiClients, Engines
 from tabgate.reports.notes import printable
-from tabgate.result import Result
+from tabgate.run.case import Case
+from tabgate.run.evaluation import Evaluator
+from tabgate.run.result import Result
 
 
 @dataclass(frozen=True, repr=False)
@@ -80,7 +80,7 @@ class GoldenCheck:
 @pytest.fixture(scope="session")
 def _tabgate_evaluator(pytestconfig: pytest.Config) -> Iterator[Evaluator]:
     with closing(Evaluator(options_of(pytestconfig).settings, context_of(pytestconfig))) as evaluator:
-        pytestconfig.stash[WALLET] = evaluator.backends.api_clients.wallet
+        pytestconfig.stash[BUDGET] = evaluator.backends.api_clients.budget
         yield evaluator
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import pytest
 
-from tabgate.case import DEFAULTS, read_axis
 from tabgate.models.specs import ModelSpec
+from tabgate.run.case import DEFAULTS, read_axis
 
 MARKER = "tabgate_grid"
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import pytest
 
 from tabgate.gate.pooled import Pooled
-from tabgate.store import Summary
+from tabgate.store.results import Summary
 
 Properties = list[tuple[str, object]]
 

@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 
 from pytest_tabgate.grids import MARKER
-from tabgate.case import read_axis
+from tabgate.core.settings import Settings
 from tabgate.data.catalog import DATASETS
 from tabgate.data.own import declare_paths
 from tabgate.errors import TabgateError, UsageError
@@ -18,7 +18,7 @@ from tabgate.gate.checks import check_settings
 from tabgate.migration.config import Config, read_config
 from tabgate.models.specs import DEFAULT_MODELS, ModelSpec, resolve_model, resolve_models, ungrouped
 from tabgate.project import GOLDEN_FOLDER, REPORTS_FOLDER, open_project
-from tabgate.settings import Settings
+from tabgate.run.case import read_axis
 from tabgate.shifts.columns import check_columns
 
 AXIS_OPTIONS = {

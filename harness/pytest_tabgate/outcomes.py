@@ -13,18 +13,18 @@ from pytest_tabgate.junit import case_properties
 from pytest_tabgate.options import options_of
 from pytest_tabgate.workers import context_of, goldens_of
 from tabgate.api import within_run
-from tabgate.case import Case
-from tabgate.engines.api.wallet import Wallet
+from tabgate.core.reuse import Reuse
+from tabgate.core.storage import pack_arrays
+from tabgate.engines.api.budget import Budget
 from tabgate.errors import StorageError, TabgateError
 from tabgate.gate.limits import broken_limits
 from tabgate.gate.pooled import share_of
 from tabgate.gate.review import Review, review
 from tabgate.gate.verdicts import Verdict, gravest
 from tabgate.reports.notes import printable
-from tabgate.result import Result
-from tabgate.reuse import Reuse
-from tabgate.storage import pack_arrays
-from tabgate.store import Summary
+from tabgate.run.case import Case
+from tabgate.run.result import Result
+from tabgate.store.results import Summary
 
 ATTRIBUTE, SPENDING, REUSE, JUDGED = "tabgate_outcome", "tabgate_spending", "tabgate_reuse", "tabgate_judged"
 STRICT = "--bench-strict does not pass a case that has a golden and was not judged; deselect it with -k or --deselect"
@@ -48,7 +48,7 @@ class Outcome:
 
 
 OUTCOME = pytest.StashKey[Outcome]()
-WALLET = pytest.StashKey[Wallet]()
+BUDGET = pytest.StashKey[Budget]()
 
 
 def outcome_of(item: pytest.Item) -> Outcome:
@@ -107,7 +107,7 @@ def _after_the_checks(config: pytest.Config, outcome: Outcome, result: Result) -
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    if (wallet := item.config.stash.get(WALLET, None)) and (spending := wallet.take_receipt())[0]:
+    if (budget := item.config.stash.get(BUDGET, None)) and (spending := budget.take_receipt())[0]:
         setattr(report, SPENDING, list(spending))
     outcome = item.stash.get(OUTCOME, None)
     if outcome is None or outcome.running or (report.when == "setup" and report.passed):

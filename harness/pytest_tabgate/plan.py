@@ -10,10 +10,10 @@ from pytest_tabgate.collection import case_of
 from pytest_tabgate.options import options_of
 from pytest_tabgate.summary import write_notes
 from pytest_tabgate.workers import context_of
-from tabgate.case import Case
-from tabgate.evaluation import Evaluator
-from tabgate.planning import ModelPlan, plan
 from tabgate.reports.notes import gap_lines
+from tabgate.run.case import Case
+from tabgate.run.evaluation import Evaluator
+from tabgate.run.planning import ModelPlan, plan
 
 TITLES = ("model", "cases", "unique requests", "cached", "to ask", "prompt tokens", "overflowing cases", "cost")
 

@@ -10,8 +10,8 @@ from typing import TextIO
 import pytest
 
 from pytest_tabgate.options import is_worker
-from tabgate.case import Case
 from tabgate.engines.cached import Progress, no_progress
+from tabgate.run.case import Case
 
 SECONDS_ON_TERMINAL, SECONDS_IN_LOG = 0.5, 20.0
 # Save the cursor, write without wrapping, and go back: pytest's own line is left as it was.

@@ -9,7 +9,8 @@ from pytest_tabgate.options import Options, is_worker, options_of, selects_nothi
 from pytest_tabgate.outcomes import REUSE, SPENDING, received
 from pytest_tabgate.pooling import report_pooled
 from pytest_tabgate.summary import Run, write_summary
-from tabgate.engines.api.wallet import Receipt
+from tabgate.core.storage import unpack_arrays
+from tabgate.engines.api.budget import Receipt
 from tabgate.errors import StorageError
 from tabgate.gate.goldens import Goldens
 from tabgate.gate.pooled import Pools, takes_part
@@ -22,10 +23,9 @@ from tabgate.reports.diagnostics.memory import table_verdicts
 from tabgate.reports.files import write_reports
 from tabgate.reports.leaderboard import main_entries
 from tabgate.reports.pull_request import gate_summary, publish
-from tabgate.reports.stored import Stored
 from tabgate.reports.worth import worth_lines, worths
-from tabgate.storage import unpack_arrays
-from tabgate.store import Store, Summary, case_key
+from tabgate.store.reader import Stored
+from tabgate.store.results import Store, Summary, case_key
 
 STORE = pytest.StashKey[Store]()
 RUN = pytest.StashKey[Run]()

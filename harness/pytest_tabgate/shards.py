@@ -8,10 +8,10 @@ import pytest
 from pytest_tabgate.collection import case_of
 from pytest_tabgate.options import is_worker, options_of
 from pytest_tabgate.recording import RUN, STORE
+from tabgate.core.storage import digest, short_digest
 from tabgate.errors import StorageError
 from tabgate.reports.conclusion import NOTHING_EVALUATED
-from tabgate.storage import digest, short_digest
-from tabgate.store import Shard
+from tabgate.store.results import Shard
 
 SELECTION = pytest.StashKey[str]()
 OUTPUT = "tabgate_selection"

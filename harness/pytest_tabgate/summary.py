@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 from tabulate import tabulate
 
-from tabgate.engines.api.wallet import Receipt
+from tabgate.core.reuse import Reuse
+from tabgate.engines.api.budget import Receipt
 from tabgate.gate.pooled import Pooled
 from tabgate.gate.verdicts import VERDICTS
 from tabgate.reports import families
@@ -25,8 +26,7 @@ from tabgate.reports.notes import (
 )
 from tabgate.reports.scores import score_lines
 from tabgate.reports.section import Line
-from tabgate.reuse import Reuse
-from tabgate.store import Summary
+from tabgate.store.results import Summary
 
 MOST_LINES, MOST_NOTES = 40, 10
 HEADING = {"study": "{}", "dataset": "{}", "shift": "shift {}", "rows": "{} test rows", "seeds": "{} seed(s)"}

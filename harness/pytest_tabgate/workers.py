@@ -13,10 +13,10 @@ import pytest
 from pytest_tabgate.collection import case_of
 from pytest_tabgate.options import is_worker, options_of
 from tabgate.api import end_run
-from tabgate.context import RunContext
+from tabgate.core.context import RunContext
 from tabgate.engines.devices import describe_machine
 from tabgate.gate.goldens import Goldens
-from tabgate.models.options import LocalOptions
+from tabgate.models.language.options import LocalOptions
 
 INPUT = "tabgate"
 LOCAL_WEIGHTS = "tabgate-local-weights"

@@ -6,12 +6,12 @@ import openml
 import pytest
 
 from support.servers import QuietHandler, serving
+from tabgate.core.settings import Settings
 from tabgate.data.shots import draw_shots
 from tabgate.data.splits import split_method, split_table
 from tabgate.data.tables import Tables
 from tabgate.errors import DataUnavailable
 from tabgate.prompts.layout import row_prompts
-from tabgate.settings import Settings
 
 RECORDINGS = {
     "/api/v1/xml/task/1882": "task_1882.xml",

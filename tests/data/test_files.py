@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tabgate import register_dataset
+from tabgate.core.settings import Settings
 from tabgate.data import limits
 from tabgate.data.splits import split_table
 from tabgate.data.tables import Tables
 from tabgate.errors import DataError
-from tabgate.settings import Settings
 
 CLEAN = """age,pay,city,branch,since,left
 31,1200.5,São Paulo,007,2020-01-31,yes

@@ -6,11 +6,11 @@ from sklearn.model_selection import train_test_split
 
 from support.servers import QuietHandler, serving
 from tabgate import register_dataset, suite
+from tabgate.core.settings import Settings
 from tabgate.data.catalog import DATASETS
 from tabgate.data.splits import split_table
 from tabgate.data.tables import Tables
 from tabgate.errors import DataError, DataUnavailable
-from tabgate.settings import Settings
 
 PINNED = [name for name in suite("tabfsbench") if DATASETS[name].sha256]
 CONTENT = b"x,label\n1,0\n2,1\n"

@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import make_case
+from tabgate.core.settings import Settings
 from tabgate.data.shots import ORDERS, canonical_order, canonical_ratio, draw_shots
 from tabgate.data.splits import split_table
 from tabgate.data.tables import Tables
 from tabgate.errors import UsageError
-from tabgate.settings import Settings
 
 BUNDLED = Tables(Settings())
 SEEDS = st.integers(0, 2**32 - 1)

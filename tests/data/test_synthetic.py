@@ -5,9 +5,9 @@ from sklearn.model_selection import cross_val_score
 
 from support import make_case, prompts_of
 from tabgate import register_dataset, suite
+from tabgate.core.settings import Settings
 from tabgate.data.tables import Tables
 from tabgate.errors import CannotRun, UsageError
-from tabgate.settings import Settings
 
 
 def load(name):

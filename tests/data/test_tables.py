@@ -2,6 +2,7 @@ import pandas as pd
 import pytest
 
 from tabgate import register_dataset, suite
+from tabgate.core.settings import Settings
 from tabgate.data.catalog import DATASETS, Dataset
 from tabgate.data.raw import RawTable
 from tabgate.data.splits import Rows
@@ -9,7 +10,6 @@ from tabgate.data.table import build_table
 from tabgate.data.tables import Tables
 from tabgate.errors import DataUnavailable, UsageError
 from tabgate.prompts.layout import row_prompts
-from tabgate.settings import Settings
 
 CLEAN = "age,city,left\n31,Oslo,yes\n45.5,,no\n,Lima,no\n"
 

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from support.servers import QuietHandler, serving
+from tabgate.core.settings import Settings
 from tabgate.data.tables import Tables
 from tabgate.errors import DataUnavailable
-from tabgate.settings import Settings
 
 
 @pytest.fixture

@@ -6,12 +6,12 @@ import pytest
 
 from support.checkpoints import save_checkpoint
 from tabgate import Prompt
-from tabgate.context import RunContext
+from tabgate.core.context import RunContext
 from tabgate.engines.cache import CallCache
 from tabgate.engines.cached import CachedEngine
 from tabgate.engines.calls import Reply
 from tabgate.errors import StorageError
-from tabgate.models.pool import Engines
+from tabgate.models.backends import Engines
 
 PROMPTS = [Prompt("", text) for text in ("a", "bb", "a", "ccc")]
 
@@ -92,7 +92,7 @@ def test_fresh_runs_side_by_side_keep_their_own_replies(tmp_path):
 
 
 def test_a_claim_binds_until_its_own_holder_lets_go(calls):
-    with calls.neighbours.claiming(["a", "b"]) as first:
+    with calls.locks.claiming(["a", "b"]) as first:
         for _ in range(2):
-            with calls.neighbours.claiming(["b", "c"]) as second:
+            with calls.locks.claiming(["b", "c"]) as second:
                 assert (first, second) == (["a", "b"], ["c"])

@@ -67,11 +67,13 @@ def test_samples_follow_the_tempered_distribution_and_scores_stay_untempered(eva
     logits = torch.full([261], -50.0)
     zero, one = engine.model.tokenizer.convert_tokens_to_ids(["0", "1"])
     logits[zero], logits[one] = 0.0, 0.5
-    drafts = engine.model.drafts([Prompt("", str(row)) for row in range(2000)], "01", Generation(1, 0.5))
-    for draft in drafts:
-        decoding._choose(draft, logits, Generation(1, 0.5))
-    assert np.mean([draft.tokens == [one] for draft in drafts]) == pytest.approx(1 / (1 + np.exp(-1)), abs=0.03)
-    assert np.diff(drafts[0].reply().spots[0].logprobs) == pytest.approx(0.5)
+    completions = engine.model.completions([Prompt("", str(row)) for row in range(2000)], "01", Generation(1, 0.5))
+    for completion in completions:
+        decoding._choose(completion, logits, Generation(1, 0.5))
+    assert np.mean([completion.tokens == [one] for completion in completions]) == pytest.approx(
+        1 / (1 + np.exp(-1)), abs=0.03
+    )
+    assert np.diff(completions[0].reply().spots[0].logprobs) == pytest.approx(0.5)
 
 
 def test_thinking_reaches_the_template_and_a_block_that_it_opens_is_part_of_the_reply(evaluator, tmp_path):

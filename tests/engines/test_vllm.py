@@ -13,10 +13,10 @@ import pytest
 
 from support import make_case, prompts_of
 from tabgate import Generation, Prompt
-from tabgate.context import RunContext
+from tabgate.core.context import RunContext
+from tabgate.core.settings import Settings
 from tabgate.errors import CannotRun
-from tabgate.evaluation import Evaluator
-from tabgate.settings import Settings
+from tabgate.run.evaluation import Evaluator
 
 pytestmark = [pytest.mark.vllm, pytest.mark.skipif(not importlib.util.find_spec("vllm"), reason="needs vLLM")]
 

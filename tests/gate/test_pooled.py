@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from support.results import make_result, scores_with, verdict_on
+from tabgate.core.settings import Thresholds
 from tabgate.gate.pooled import Pools, share_of
-from tabgate.settings import Thresholds
 
 
 def pooled(pairs, shards=1, **check):

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from support.results import LABELS, make_result, scores_with, verdict_on
+from tabgate.core.settings import Thresholds
 from tabgate.errors import UsageError
-from tabgate.settings import Thresholds
 
 GOOD = scores_with(1.5)
 PEOPLE = pd.DataFrame({"sex": np.where(np.arange(400) < 60, "F", "M"), "age": np.arange(400.0)})

@@ -9,8 +9,8 @@ from tabgate import register_shift
 from tabgate.data.splits import Rows
 from tabgate.engines.cached import CachedEngine, no_progress
 from tabgate.engines.calls import Reply
-from tabgate.models.language import predict_with_language_model
-from tabgate.models.options import LocalOptions
+from tabgate.models.language.by_row import predict_with_language_model
+from tabgate.models.language.options import LocalOptions
 from tabgate.models.predictions import log_odds
 
 

@@ -1,13 +1,13 @@
 import pytest
 
 from support import make_case
-from tabgate.context import RunContext
+from tabgate.core.context import RunContext
 from tabgate.engines import vllm_engine
 from tabgate.engines.cache import CallCache
 from tabgate.engines.network import Network
 from tabgate.engines.transformers_engine import TransformersEngine
 from tabgate.errors import ModelUnavailable
-from tabgate.models.pool import Engines
+from tabgate.models.backends import Engines
 
 
 def test_one_engine_is_closed_before_the_next_opens_and_regimes_share_one(evaluator, tiny_llama, monkeypatch):

@@ -21,8 +21,8 @@ from sklearn.svm import LinearSVC
 import tabgate
 from support.team import NUMBERS, churn
 from tabgate.errors import CannotRun, UsageError
-from tabgate.models.given import Given
-from tabgate.models.reach import code_of
+from tabgate.models.estimators.given import Given
+from tabgate.models.estimators.reach import code_of
 from tabgate.models.specs import resolve_model
 
 TRAIN, TEST = churn(200, 1), churn(200, 2)

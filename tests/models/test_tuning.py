@@ -4,10 +4,10 @@ from sklearn.base import clone
 from skopt import BayesSearchCV
 
 from support import make_case
-from tabgate.case import expand
-from tabgate.evaluation import Evaluator
+from tabgate.core.settings import Settings
 from tabgate.models.specs import resolve_model
-from tabgate.settings import Settings
+from tabgate.run.case import expand
+from tabgate.run.evaluation import Evaluator
 
 TUNED = ["logreg", "knn", "rf", "gboost"]
 

@@ -14,13 +14,13 @@ import pandas as pd
 import pytest
 
 from tabgate.gate.goldens import Goldens
-from tabgate.store import Store
+from tabgate.store.results import Store
 
 AXES = 'dataset=["breast_cancer", "iris", "wine"], serializer="table", shots=3, seed=[1, 2], rows=12'
 # Counts every write to a database and every change of a file, and dies at the one that KILL names.
 KILLER = """
 import collections, os, signal, sys
-from tabgate.storage import Database
+from tabgate.core.storage import Database
 
 counts = collections.Counter()
 

@@ -42,7 +42,7 @@ class Logged(module.TransformersEngine):
         super().close()
 
 import tabgate.models.pool
-tabgate.models.pool.TransformersEngine = Logged
+tabgate.models.backends.TransformersEngine = Logged
 """
 MODELS = ["--model", "hf:./a", "--model", "hf:./b"]
 

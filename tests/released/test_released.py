@@ -17,7 +17,7 @@ from tabgate.data.downloads import Downloads
 from tabgate.data.tables import Tables
 from tabgate.engines.cache import CallCache
 from tabgate.project import open_project
-from tabgate.store import Store
+from tabgate.store.results import Store
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/interface.json"))
 

@@ -9,11 +9,11 @@ from support import make_case
 from support.api import completion, scored
 from support.planted import PAPER, answering, nearest, unseen_label, with_noise
 from support.results import stored, verdict_on
-from tabgate.case import expand
 from tabgate.models import classical, library
 from tabgate.models.specs import resolve_model
 from tabgate.reports.diagnostics import diagnostic_sections
 from tabgate.reports.figures import drawing
+from tabgate.run.case import expand
 
 PLANES = ["moons_clean", "blobs_3", "linear_sep", "xor_clean", "circles_clean"]
 

@@ -8,7 +8,7 @@ from support.results import make_result, scores_with
 from tabgate import register_dataset
 from tabgate.reports.complexity import complexity_figure
 from tabgate.reports.families import family_table, plain_entries
-from tabgate.result import Background
+from tabgate.run.result import Background
 
 
 def stored(skill, background=(), rows=400, **case):

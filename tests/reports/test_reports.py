@@ -4,12 +4,12 @@ import pytest
 from markdown_it import MarkdownIt
 
 from support.results import judged, make_result, scores_with
+from tabgate.core.settings import Thresholds
+from tabgate.core.storage import pack_arrays
 from tabgate.reports.files import write_reports
 from tabgate.reports.scores import score_lines
-from tabgate.result import Caveat
-from tabgate.settings import Thresholds
-from tabgate.storage import pack_arrays
-from tabgate.store import Store
+from tabgate.run.result import Caveat
+from tabgate.store.results import Store
 
 
 def summaries(*results):

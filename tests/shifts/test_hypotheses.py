@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from support import make_case
-from tabgate.case import expand
 from tabgate.errors import UsageError
 from tabgate.models.classical import EIGHT
 from tabgate.models.specs import resolve_model
+from tabgate.run.case import expand
 
 
 @pytest.fixture

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from scipy.stats import pearsonr
 
 from support import make_case, prompts_of
-from tabgate.case import expand
 from tabgate.data.splits import Rows, Split
 from tabgate.data.table import Description
 from tabgate.errors import CannotRun, UsageError
 from tabgate.models.specs import resolve_model
+from tabgate.run.case import expand
 from tabgate.shifts import apply_shift
 from tabgate.shifts.removal import importances
 

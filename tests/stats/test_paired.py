@@ -16,7 +16,7 @@ from tabgate.stats.sample import Sample, jackknife, standard_error
 def paired(name, old, new, task="binary"):
     metric = metric_for(name, task)
     size = metric.sign * (metric.value(old) - metric.value(new))
-    drop = Drop(size, standard_error(old.rows, metric.drop_parts(old, new)))
+    drop = Drop(size, standard_error(old.rows, metric.influence_on_drop(old, new)))
     return drop, metric.p_value(old, new, drop)
 
 
@@ -90,7 +90,7 @@ def test_the_permutation_test_reaches_below_its_number_of_draws():
 def test_the_jackknife_agrees_with_the_known_parts(name, most, monkeypatch):
     monkeypatch.setattr(module, "MOST_LEFT_OUT", most)
     sample, metric = replace(binary(0, 400), intact=binary(0, 400, skill=2)), metric_for(name, "binary")
-    found, known = jackknife(metric.compute, sample), metric.parts(sample)
+    found, known = jackknife(metric.compute, sample), metric.influence(sample)
     assert np.linalg.norm(found) == pytest.approx(np.linalg.norm(known), rel=0.02 if most > 400 else 0.2)
     assert np.corrcoef(found, known)[0, 1] > (0.99 if most > 400 else 0.3)
 

@@ -1,8 +1,8 @@
 from pathlib import Path
 
-from tabgate.case import expand
-from tabgate.models.language import row_questions
+from tabgate.models.language.by_row import row_questions
 from tabgate.models.specs import resolve_model
+from tabgate.run.case import expand
 
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared"

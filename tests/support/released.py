@@ -137,17 +137,17 @@ def public_names():
     import tabgate
     from pytest_tabgate.fixtures import GoldenCheck
     from tabgate import errors
+    from tabgate.core.settings import SearchSteps, Settings, Thresholds
     from tabgate.data.catalog import DATASETS, Dataset
     from tabgate.data.splits import Rows, Split
     from tabgate.data.table import Description
     from tabgate.engines.cached import CachedEngine
     from tabgate.engines.calls import Reply
     from tabgate.gate.verdicts import VERDICTS, Verdict
-    from tabgate.models.options import ApiOptions, LocalOptions
+    from tabgate.models.language.options import ApiOptions, LocalOptions
     from tabgate.models.predictions import Predictions
     from tabgate.models.specs import MODELS, ModelSpec
     from tabgate.prompts.serializers import SERIALIZERS
-    from tabgate.settings import SearchSteps, Settings, Thresholds
     from tabgate.shifts import SHIFTS
     from tabgate.stats.metrics import METRICS, Estimate
     from tabgate.stats.sample import Sample

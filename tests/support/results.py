@@ -3,16 +3,16 @@
 import numpy as np
 
 from support import make_case
+from tabgate.core.settings import Thresholds
+from tabgate.core.storage import pack_arrays
 from tabgate.gate.checks import make_check
 from tabgate.gate.snapshot import Golden
 from tabgate.gate.verdicts import Rules, judge
 from tabgate.models.predictions import Predictions
-from tabgate.reports.stored import Stored
-from tabgate.result import Result, sample_of
-from tabgate.settings import Thresholds
+from tabgate.run.result import Result, sample_of
 from tabgate.stats.metrics import measure
-from tabgate.storage import pack_arrays
-from tabgate.store import Store
+from tabgate.store.reader import Stored
+from tabgate.store.results import Store
 
 LABELS = np.arange(400) % 2
 

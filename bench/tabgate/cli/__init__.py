@@ -6,8 +6,8 @@ import sys
 from collections.abc import Sequence
 
 from tabgate.cli import compare, export, init, listing, merge, report, show
+from tabgate.core.installation import VERSION
 from tabgate.errors import TabgateError, UsageError
-from tabgate.installation import VERSION
 from tabgate.project import open_project
 
 FAILED, USAGE_ERROR = 1, 4

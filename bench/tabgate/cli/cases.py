@@ -7,13 +7,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from tabgate.case import AXES, DEFAULTS, MAIN_STUDY, SETTINGS, Case, expand
 from tabgate.data.catalog import DATASETS, REMOTE_SOURCE
 from tabgate.data.own import declare_paths
 from tabgate.errors import UsageError
 from tabgate.models.specs import resolve_model
 from tabgate.prompts.serializers import SERIALIZERS
-from tabgate.result import Caveat
+from tabgate.run.case import AXES, DEFAULTS, MAIN_STUDY, SETTINGS, Case, expand
+from tabgate.run.result import Caveat
 from tabgate.shifts import SHIFTS
 
 # Every language model is sent the same messages.

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from tabgate.case import Case
-from tabgate.cli.sides import Side, open_sides
+from tabgate.cli.compared import Side, open_sides
+from tabgate.core.settings import Settings
 from tabgate.errors import ModelError, UsageError
 from tabgate.gate.checks import Check, check_settings, make_checks
 from tabgate.gate.explanations import figure
@@ -22,10 +22,10 @@ from tabgate.project import REPORTS_FOLDER
 from tabgate.reports.conclusion import FAILED, conclude
 from tabgate.reports.markup import escaped, table
 from tabgate.reports.notes import counted, gap_lines, printable, verdict_line
-from tabgate.result import Result
-from tabgate.settings import Settings
+from tabgate.run.case import Case
+from tabgate.run.result import Result
 from tabgate.stats.metrics import METRICS
-from tabgate.store import Summary
+from tabgate.store.results import Summary
 
 
 def declare(parser: argparse.ArgumentParser) -> None:

@@ -6,14 +6,14 @@ from contextlib import closing
 from pathlib import Path
 
 from tabgate.cli.cases import declare_case, read_case, tell
+from tabgate.core.settings import Settings
 from tabgate.errors import UsageError
-from tabgate.evaluation import Evaluator
-from tabgate.exporting import export_prompts, export_tables
 from tabgate.migration.tree import Layout, exportable, write_tree
 from tabgate.project import REPORTS_FOLDER
 from tabgate.reports.notes import counted
-from tabgate.settings import Settings
-from tabgate.store import Store
+from tabgate.run.evaluation import Evaluator
+from tabgate.run.exporting import export_prompts, export_tables
+from tabgate.store.results import Store
 
 OF_A_CASE = {"tables": export_tables, "prompts": export_prompts}
 

@@ -4,10 +4,10 @@ import argparse
 import shlex
 from pathlib import Path
 
+from tabgate.core.installation import requirement
+from tabgate.core.settings import Settings
+from tabgate.core.storage import write_atomically
 from tabgate.errors import UsageError
-from tabgate.installation import requirement
-from tabgate.settings import Settings
-from tabgate.storage import write_atomically
 
 STARTER = Path(__file__).parents[1] / "starter"
 # Under other names in the package, where tools would otherwise obey them.

@@ -5,10 +5,10 @@ import inspect
 
 from tabulate import tabulate
 
+from tabgate.core.settings import Settings
 from tabgate.data.catalog import DATASETS
 from tabgate.models.specs import GROUPS, MODELS
 from tabgate.prompts.serializers import SERIALIZERS
-from tabgate.settings import Settings
 from tabgate.shifts import SHIFTS
 
 

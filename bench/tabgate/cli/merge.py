@@ -7,6 +7,8 @@ from contextlib import ExitStack, closing
 from itertools import starmap
 from pathlib import Path
 
+from tabgate.core.reuse import Reuse
+from tabgate.core.settings import Settings
 from tabgate.errors import UsageError
 from tabgate.gate.goldens import Goldens
 from tabgate.gate.pooled import Pooled, takes_part
@@ -18,9 +20,7 @@ from tabgate.reports.contents import pooled_over
 from tabgate.reports.files import write_reports
 from tabgate.reports.notes import counted, gap_lines, gate_lines, printable, verdict_line
 from tabgate.reports.pull_request import gate_caveats, gate_summary, publish
-from tabgate.reuse import Reuse
-from tabgate.settings import Settings
-from tabgate.store import Shard, Store, Summary
+from tabgate.store.results import Shard, Store, Summary
 
 ACCEPT = "run each shard with --bench-update, then: tabgate merge --update FOLDER..."
 MOST_NOTES = 10

@@ -4,10 +4,11 @@ import argparse
 from contextlib import closing
 from pathlib import Path
 
-from tabgate.case import AXES
+from tabgate.core.registry import unknown
+from tabgate.core.settings import Settings
+from tabgate.core.storage import write_atomically
 from tabgate.errors import UsageError
 from tabgate.project import REPORTS_FOLDER
-from tabgate.registry import unknown
 from tabgate.reports.entries import entries_of
 from tabgate.reports.families import with_families
 from tabgate.reports.few_shot import pivot_section
@@ -16,10 +17,9 @@ from tabgate.reports.markdown import markdown_table
 from tabgate.reports.notes import printable
 from tabgate.reports.pivots import pivot
 from tabgate.reports.section import Section
-from tabgate.reports.stored import Stored
-from tabgate.settings import Settings
-from tabgate.storage import write_atomically
-from tabgate.store import Store
+from tabgate.run.case import AXES
+from tabgate.store.reader import Stored
+from tabgate.store.results import Store
 
 CHOICES = ("study", "model", *AXES)
 

@@ -4,10 +4,10 @@ import argparse
 from contextlib import closing
 
 from tabgate.cli.cases import declare_case, read_case, tell
+from tabgate.core.settings import Settings
 from tabgate.errors import UsageError
-from tabgate.evaluation import Evaluator
-from tabgate.models.language import questions_for
-from tabgate.settings import Settings
+from tabgate.models.language.by_row import questions_for
+from tabgate.run.evaluation import Evaluator
 
 
 def declare(parser: argparse.ArgumentParser) -> None:

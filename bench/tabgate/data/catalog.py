@@ -11,12 +11,12 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
+from tabgate.core.dates import FirstDay
+from tabgate.core.registry import Registry
+from tabgate.core.settings import Declaration, declare
 from tabgate.data.generators import PLANES, POINTS, WIDE, WIDE_SHAPE
 from tabgate.data.networks import COPIES, LEVELS, ROWS
 from tabgate.data.recipes import Recipe
-from tabgate.dates import FirstDay
-from tabgate.registry import Registry
-from tabgate.settings import Declaration, declare
 
 Task = Literal["binary", "multiclass", "regression"]
 Spellings = Annotated[

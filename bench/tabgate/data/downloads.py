@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from filelock import FileLock
 
+from tabgate.core.storage import as_npz, explained, replacing, unpack_arrays, write_atomically
 from tabgate.data.raw import Fold, RawTable
 from tabgate.errors import DataUnavailable, StorageError, first_line
-from tabgate.storage import as_npz, explained, replacing, unpack_arrays, write_atomically
 
 FOLDER = "openml-v1"
 ATTEMPTS = 2

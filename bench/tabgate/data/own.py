@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from tabgate.core.settings import load_settings
 from tabgate.data.catalog import DATASETS, REMOTE_SOURCE, Dataset, register_dataset
 from tabgate.data.files import READERS
 from tabgate.errors import UsageError
-from tabgate.settings import load_settings
 
 SUFFIXES = tuple(READERS)
 # Their declarations came from a path, so that a later path of the same name may take their place.

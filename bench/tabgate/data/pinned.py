@@ -4,8 +4,8 @@ import logging
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from tabgate.core.storage import explained
 from tabgate.errors import DataError, DataUnavailable, first_line
-from tabgate.storage import explained
 
 FOLDER = "files-v1"
 SECONDS = 30

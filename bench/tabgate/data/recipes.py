@@ -7,9 +7,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
+from tabgate.core.expressions import evaluate_expression
+from tabgate.core.settings import Declaration
 from tabgate.errors import UsageError
-from tabgate.expressions import evaluate_expression
-from tabgate.settings import Declaration
 
 DRAWS = ("normal", "lognormal", "uniform", "integers", "poisson", "choice")
 

@@ -9,10 +9,10 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from tabgate.core.registry import unknown
 from tabgate.data.splits import Rows
 from tabgate.data.table import Description
 from tabgate.errors import CannotRun, UsageError
-from tabgate.registry import unknown
 
 Shots = int | Literal["all"]
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from tabgate.core.storage import short_digest
 from tabgate.data.audit import audit
 from tabgate.data.catalog import Class, Dataset, Task, Unit
 from tabgate.data.columns import ColumnReader, texts
@@ -27,7 +28,6 @@ from tabgate.data.targets import (
     read_classes,
 )
 from tabgate.errors import DataError
-from tabgate.storage import short_digest
 
 MOST_GROUPS = 20
 

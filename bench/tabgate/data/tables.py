@@ -4,6 +4,7 @@ import uuid
 from functools import lru_cache
 from pathlib import Path
 
+from tabgate.core.settings import Settings, load_settings
 from tabgate.data.catalog import BUNDLED_SOURCE, GENERATED_SOURCE, Dataset, find_dataset
 from tabgate.data.downloads import Downloads
 from tabgate.data.files import find_file, read_file, with_test_file
@@ -13,7 +14,6 @@ from tabgate.data.pinned import fetch_pinned
 from tabgate.data.raw import RawTable
 from tabgate.data.table import Table, build_table
 from tabgate.errors import DataUnavailable, TabgateError
-from tabgate.settings import Settings, load_settings
 
 
 class Tables:

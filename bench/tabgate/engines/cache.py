@@ -8,10 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tabgate.context import RunContext
-from tabgate.engines.neighbours import Neighbours
-from tabgate.reuse import Reuse, Tally
-from tabgate.storage import DAMAGE, Database, digest
+from tabgate.core.context import RunContext
+from tabgate.core.reuse import Reuse, Tally
+from tabgate.core.storage import DAMAGE, Database, digest
+from tabgate.engines.locks import Locks
 
 FORMAT = 1
 # By run too, so that runs which trust only their own replies do not overwrite each other's. The latest one is read.
@@ -28,7 +28,7 @@ class CallCache:
 
     def __init__(self, folder: Path, context: RunContext | None = None) -> None:
         self.context = context or RunContext()
-        self.neighbours = Neighbours(folder)
+        self.locks = Locks(folder)
         self._database = Database(folder / "calls.sqlite", SCHEMA, FORMAT, additions=RUNS)
         self._dated_run = ""
 
@@ -78,5 +78,5 @@ class CallCache:
         return found
 
     def close(self) -> None:
-        self.neighbours.close()
+        self.locks.close()
         self._database.close()

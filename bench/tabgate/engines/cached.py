@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 from pydantic_core import from_json, to_json
 
+from tabgate.core.reuse import Reuse
+from tabgate.core.storage import DAMAGE, digest
 from tabgate.engines.cache import CallCache
 from tabgate.engines.calls import Engine, Generation, Prompt, Reply, Spot, check_fits
-from tabgate.reuse import Reuse
-from tabgate.storage import DAMAGE, digest
 
 Progress = Callable[[int, int], None]
 
@@ -64,7 +64,7 @@ class CachedEngine:
         wanted, replies = dict(zip(keys, prompts, strict=True)), self.stored(keys)
         looks, asked = 0, set[str]()
         while missing := [key for key in wanted if key not in replies]:
-            with self.cache.neighbours.claiming(missing) as claimed:
+            with self.cache.locks.claiming(missing) as claimed:
                 # Another process may have answered some, and let go of them, since the last look.
                 replies |= self.stored(missing)
                 if mine := {key: wanted[key] for key in claimed if key not in replies}:

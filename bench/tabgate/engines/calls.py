@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
+from tabgate.core.storage import digest
 from tabgate.errors import PromptTooLong
-from tabgate.storage import digest
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from functools import partial
 from importlib import metadata
 from pathlib import Path
 
+from tabgate.core.installation import needs_extra
+from tabgate.core.storage import file_digest, short_digest
 from tabgate.engines.cache import CallCache
 from tabgate.errors import ModelUnavailable, first_line
-from tabgate.installation import needs_extra
-from tabgate.storage import file_digest, short_digest
 
 SMALL_FILES = ["*.json", "*.jinja", "*.model", "*.tiktoken", "merges.txt", "vocab.txt"]
 WEIGHT_FILES = ["*.safetensors", "pytorch_model*.bin"]

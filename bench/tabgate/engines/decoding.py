@@ -14,7 +14,7 @@ from torch import Tensor
 
 from tabgate.engines.attention import Slots, Step
 from tabgate.engines.calls import Generation
-from tabgate.engines.drafts import NOT_FINITE, Draft
+from tabgate.engines.generated import NOT_FINITE, Completion
 from tabgate.engines.network import Network
 from tabgate.engines.trie import common_length
 from tabgate.errors import ModelError
@@ -23,28 +23,28 @@ from tabgate.errors import ModelError
 CPU_BATCH, ACCELERATOR_BATCH = (32, 8192), (128, 32768)
 
 
-def write(network: Network, drafts: Sequence[Draft], generation: Generation) -> Iterator[int]:
-    """Finish each draft, and yield its position as soon as it is finished."""
+def write(network: Network, completions: Sequence[Completion], generation: Generation) -> Iterator[int]:
+    """Finish each completion, and yield its position as soon as it is finished."""
     if not network.tree:
-        for number, draft in enumerate(drafts):
-            _write_alone(network, draft, generation)
+        for number, completion in enumerate(completions):
+            _write_alone(network, completion, generation)
             yield number
         return
-    shared = min(common_length(drafts[0].ids, draft.ids) for draft in drafts)
+    shared = min(common_length(completions[0].ids, completion.ids) for completion in completions)
     most_rows, most_slots = CPU_BATCH if network.device.type == "cpu" else ACCELERATOR_BATCH
-    longest = max(len(draft.ids) + draft.max_tokens for draft in drafts) - shared
-    size = min(len(drafts), most_rows, max(1, most_slots // longest))
+    longest = max(len(completion.ids) + completion.max_tokens for completion in completions) - shared
+    size = min(len(completions), most_rows, max(1, most_slots // longest))
     batch = Batch(network, shared, size * longest)
-    for pack, slots, logits in network.prefill([draft.ids for draft in drafts]):
+    for pack, slots, logits in network.prefill([completion.ids for completion in completions]):
         for number, end, row in zip(pack.sequences.tolist(), pack.ends, logits, strict=True):
-            _choose(drafts[number], row, generation)
-            if drafts[number].finished:
+            _choose(completions[number], row, generation)
+            if completions[number].finished:
                 yield number
                 continue
             batch.admit(number, slots, pack.path(end))
             if len(batch.rows) == size:
-                yield from batch.finish(drafts, generation)
-    yield from batch.finish(drafts, generation)
+                yield from batch.finish(completions, generation)
+    yield from batch.finish(completions, generation)
 
 
 class Batch:
@@ -64,51 +64,51 @@ class Batch:
         self._owners = np.append(self._owners, np.full(len(path) - self._shared, row))
         self.rows.append(row)
 
-    def finish(self, drafts: Sequence[Draft], generation: Generation) -> Iterator[int]:
+    def finish(self, completions: Sequence[Completion], generation: Generation) -> Iterator[int]:
         while self.rows:
-            active, start = [drafts[row] for row in self.rows], self._shared + len(self._owners)
+            active, start = [completions[row] for row in self.rows], self._shared + len(self._owners)
             self._owners = np.append(self._owners, self.rows)
             visible = self._network.tensor(np.array(self.rows)[:, None] == self._owners)
             logits = self._network.run(
                 Step(self._slots, start, self._shared, visible),
-                tokens=np.array([draft.tokens[-1] for draft in active], dtype=np.int32),
-                depths=np.array([len(draft.ids) + len(draft.tokens) - 1 for draft in active]),
+                tokens=np.array([completion.tokens[-1] for completion in active], dtype=np.int32),
+                depths=np.array([len(completion.ids) + len(completion.tokens) - 1 for completion in active]),
                 wanted=np.arange(len(active)),
             )
-            for draft, row in zip(active, logits, strict=True):
-                _choose(draft, row, generation)
-            yield from (row for row in self.rows if drafts[row].finished)
-            self.rows = [row for row in self.rows if not drafts[row].finished]
+            for completion, row in zip(active, logits, strict=True):
+                _choose(completion, row, generation)
+            yield from (row for row in self.rows if completions[row].finished)
+            self.rows = [row for row in self.rows if not completions[row].finished]
         self._owners = self._owners[:0]
 
 
-def _choose(draft: Draft, logits: Tensor, generation: Generation) -> None:
+def _choose(completion: Completion, logits: Tensor, generation: Generation) -> None:
     logprobs = torch.log_softmax(logits.cpu().double(), dim=-1).numpy()
     if np.isnan(logprobs).any():
         raise ModelError(NOT_FINITE)
     weights = logprobs
     if generation.temperature:
         # The largest of the tempered log-probabilities plus Gumbel noise is a draw from their softmax.
-        noise = np.random.RandomState([draft.seed, len(draft.tokens)]).gumbel(size=len(logprobs))
+        noise = np.random.RandomState([completion.seed, len(completion.tokens)]).gumbel(size=len(logprobs))
         weights = logprobs / generation.temperature + noise
-    draft.add(int(weights.argmax()), {token: logprobs[token] for token in draft.vocabulary.watched})
+    completion.add(int(weights.argmax()), {token: logprobs[token] for token in completion.vocabulary.watched})
 
 
-def _write_alone(network: Network, draft: Draft, generation: Generation) -> None:
+def _write_alone(network: Network, completion: Completion, generation: Generation) -> None:
     """Through transformers' own loop, which knows each architecture's cache, but with our choice of each token."""
 
     def force(_: Tensor, logits: Tensor) -> Tensor:
-        _choose(draft, logits[0], generation)
+        _choose(completion, logits[0], generation)
         forced = torch.full_like(logits, -torch.inf)
-        forced[0, draft.tokens[-1] if draft.tokens else 0] = 0
+        forced[0, completion.tokens[-1] if completion.tokens else 0] = 0
         return forced
 
-    ids = network.tensor(draft.ids).long()[None]
+    ids = network.tensor(completion.ids).long()[None]
     # The checkpoint's own settings, such as a repetition penalty, would change the scores.
-    network.model.generation_config = transformers.GenerationConfig(max_new_tokens=draft.max_tokens)
+    network.model.generation_config = transformers.GenerationConfig(max_new_tokens=completion.max_tokens)
     network.model.generate(
         ids,
         attention_mask=torch.ones_like(ids),
         logits_processor=[force],
-        stopping_criteria=[lambda *_, **__: torch.tensor([draft.finished], device=ids.device)],
+        stopping_criteria=[lambda *_, **__: torch.tensor([completion.finished], device=ids.device)],
     )

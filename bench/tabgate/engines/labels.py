@@ -12,7 +12,7 @@ import numpy as np
 
 from tabgate.engines.calls import Prompt, Replies, Reply
 from tabgate.engines.chat import ChatEncoder, Ids
-from tabgate.engines.drafts import NOT_FINITE
+from tabgate.engines.generated import NOT_FINITE
 from tabgate.engines.trie import common_length
 from tabgate.errors import ModelError
 

@@ -10,7 +10,7 @@ from tabgate.engines.cache import CallCache
 from tabgate.engines.calls import Generation, Price, Prompt, check_fits
 from tabgate.engines.chat import ChatEncoder
 from tabgate.engines.checkpoints import Checkpoint, installed_version, open_checkpoint
-from tabgate.engines.drafts import Draft, Vocabulary, label_spellings
+from tabgate.engines.generated import Completion, Vocabulary, label_spellings
 from tabgate.engines.labels import Join, join_labels
 from tabgate.errors import ModelUnavailable, first_line
 
@@ -74,7 +74,7 @@ class LocalModel:
         check_fits(max(join.length for join in joins) - 1, None, self.context_limit)
         return joins
 
-    def drafts(self, prompts: Sequence[Prompt], labels: Sequence[str], generation: Generation) -> list[Draft]:
+    def completions(self, prompts: Sequence[Prompt], labels: Sequence[str], generation: Generation) -> list[Completion]:
         encoder, names = self.encoder(generation.thinking), tuple(labels)
         encoded = encoder.encode(prompts)
         check_fits(max(map(len, encoded)), generation, self.context_limit)
@@ -84,7 +84,9 @@ class LocalModel:
         opening = "<think>" if encoder.text(prompts[0]).rstrip().endswith("<think>") else ""
         limit = self.context_limit or sys.maxsize
         return [
-            Draft(vocabulary, ids, generation.seed_for(prompt), min(generation.max_tokens, limit - len(ids)), opening)
+            Completion(
+                vocabulary, ids, generation.seed_for(prompt), min(generation.max_tokens, limit - len(ids)), opening
+            )
             for prompt, ids in zip(prompts, encoded, strict=True)
         ]
 

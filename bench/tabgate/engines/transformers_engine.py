@@ -60,10 +60,12 @@ class TransformersEngine(LocalEngine):
         return self.network.read(probes)
 
     def generate(self, prompts: Sequence[Prompt], labels: Sequence[str], generation: Generation) -> Replies:
-        drafts, network = self.model.drafts(prompts, labels, generation), self.network
+        completions, network = self.model.completions(prompts, labels, generation), self.network
         from tabgate.engines.decoding import write
 
-        return self._explained((number, drafts[number].reply()) for number in write(network, drafts, generation))
+        return self._explained(
+            (number, completions[number].reply()) for number in write(network, completions, generation)
+        )
 
     def close(self) -> None:
         if self._network is not None:

@@ -70,22 +70,23 @@ class VllmEngine(LocalEngine):
         return score_joins(joins, self.read, self.model.token_text)
 
     def generate(self, prompts: Sequence[Prompt], labels: Sequence[str], generation: Generation) -> Replies:
-        drafts = self.model.drafts(prompts, labels, generation)
-        vocabulary = drafts[0].vocabulary
+        completions = self.model.completions(prompts, labels, generation)
+        vocabulary = completions[0].vocabulary
         settings: dict[str, Any] = {"temperature": generation.temperature}
         settings |= {"stop_token_ids": sorted(vocabulary.stops), **_watching(vocabulary.watched)}
         self._load()
 
         def replies() -> Replies:
             requests = [
-                (draft.ids, settings | {"seed": draft.seed, "max_tokens": draft.max_tokens}) for draft in drafts
+                (completion.ids, settings | {"seed": completion.seed, "max_tokens": completion.max_tokens})
+                for completion in completions
             ]
             for number, output in self._run(requests):
                 for step, token in enumerate(output.token_ids):
-                    drafts[number].add(
+                    completions[number].add(
                         token, {each: output.logprobs[step][each].logprob for each in vocabulary.watched}
                     )
-                yield number, drafts[number].reply()
+                yield number, completions[number].reply()
 
         return replies()
 

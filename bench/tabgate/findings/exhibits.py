@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tabgate.case import Case
 from tabgate.data.splits import GRID, Split
 from tabgate.engines.cache import CallCache
 from tabgate.models.library import LIBRARY
 from tabgate.models.sweep import sweep
-from tabgate.setups import Setup
+from tabgate.run.case import Case
+from tabgate.run.preparation import Setup
 from tabgate.shifts import parse_shift
 from tabgate.shifts.hypotheses import separation_moves
 from tabgate.shifts.numbers import as_numbers

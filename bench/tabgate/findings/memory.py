@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tabgate.models.predictions import Predictions
-from tabgate.setups import Setup
+from tabgate.run.preparation import Setup
 
 LEAST_MEMORY = 0.2
 SIGNS = {"real own": 1, "real other": -1, "disguised own": -1, "disguised other": 1}

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from tabgate.case import Case
 from tabgate.engines.cache import CallCache
 from tabgate.errors import ModelError
 from tabgate.models.classical import EIGHT
-from tabgate.models.estimators import predict_with_estimator
+from tabgate.models.estimators.predicting import predict_with_estimator
 from tabgate.models.predictions import Problem
 from tabgate.models.specs import ModelSpec
-from tabgate.setups import Setup
+from tabgate.run.case import Case
+from tabgate.run.preparation import Setup
 
 MAJORITY = "majority"
 # The Gaussian process takes cubic time.

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from tabgate.core.expressions import evaluate_expression
 from tabgate.errors import UsageError
-from tabgate.expressions import evaluate_expression
 from tabgate.models.predictions import Floats, Predictions
-from tabgate.setups import Setup
+from tabgate.run.preparation import Setup
 from tabgate.shifts.numbers import as_numbers
 
 

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from tabgate.core.registry import unknown
+from tabgate.core.settings import Thresholds, declare
 from tabgate.errors import UsageError, first_line
 from tabgate.gate.unanswered import all_right
-from tabgate.registry import unknown
-from tabgate.result import Result
-from tabgate.settings import Thresholds, declare
+from tabgate.run.result import Result
 from tabgate.stats.metrics import METRICS, Metric, metric_for
 
 Where = Mapping[str, Any] | str

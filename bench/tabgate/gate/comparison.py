@@ -16,7 +16,7 @@ Mask = NDArray[np.bool_]
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """`paired` marks the result's entries that `old`, `new` and `parts` are about.
+    """`paired` marks the result's entries that `old`, `new` and `influence` are about.
 
     Of those, `lost` marks the ones that only the golden answered, and `gained` the ones that only the new run did.
     Floors, ceilings and tolerances are multiples of `unit`. `p_value` is one-sided, in the direction of the change.
@@ -30,7 +30,7 @@ class Comparison:
     before: float
     after: float
     drop: Drop
-    parts: Floats
+    influence: Floats
     p_value: float
     unit: float
 
@@ -70,10 +70,10 @@ def _compared(old: Sample, new: Sample, check: Check, paired: Mask) -> Compariso
     before, after = metric.value(old), metric.value(new)
     if not (math.isfinite(before) and math.isfinite(after)):
         return None
-    parts = np.zeros(len(new)) if same_answers(old, new) else metric.drop_parts(old, new)
+    influence = np.zeros(len(new)) if same_answers(old, new) else metric.influence_on_drop(old, new)
     # The order of a sum must not turn "no change" into a loss, nor a loss of just the floor into more.
     size = 0.0 if math.isclose(before, after, rel_tol=1e-12) else float(f"{metric.sign * (before - after):.12g}")
-    drop = Drop(size, standard_error(new.rows, parts))
+    drop = Drop(size, standard_error(new.rows, influence))
     return Comparison(
         paired=paired,
         old=old,
@@ -83,7 +83,7 @@ def _compared(old: Sample, new: Sample, check: Check, paired: Mask) -> Compariso
         before=before,
         after=after,
         drop=drop,
-        parts=parts,
+        influence=influence,
         p_value=metric.p_value(old, new, drop),
         unit=check.unit(before),
     )

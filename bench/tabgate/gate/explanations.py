@@ -79,7 +79,7 @@ def moved_rows(check: Check, comparison: Comparison) -> list[str]:
     what, read = _reading(check, comparison)
     before, after = read(comparison.old), read(new)
     moved = np.flatnonzero(before != after)
-    worst = moved[np.argsort(-comparison.parts[moved], kind="stable")]
+    worst = moved[np.argsort(-comparison.influence[moved], kind="stable")]
     worst = worst[np.sort(np.unique(new.rows[worst], return_index=True)[1])][:MOST_ROWS]
     truth = "target" if new.scores is None else "class"
     rows = [f"row {new.rows[at]} ({truth} {new.labels[at]:g}) {before[at]:.4g} -> {after[at]:.4g}" for at in worst]

@@ -13,10 +13,10 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
-from tabgate.case import Case
+from tabgate.core.storage import as_npz, check_format, explained, short_digest, unpack_arrays, write_atomically
 from tabgate.errors import StorageError, first_line
 from tabgate.gate.snapshot import Arrays, Golden
-from tabgate.storage import as_npz, check_format, explained, short_digest, unpack_arrays, write_atomically
+from tabgate.run.case import Case
 
 FORMAT = 1
 LONGEST_NAME = 120

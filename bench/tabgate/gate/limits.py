@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator
 
+from tabgate.core.settings import Thresholds
 from tabgate.gate.checks import applies
 from tabgate.gate.explanations import figure
 from tabgate.gate.unanswered import at_its_worst
-from tabgate.models.options import ApiOptions
-from tabgate.result import Result
-from tabgate.settings import Thresholds
+from tabgate.models.language.options import ApiOptions
+from tabgate.run.result import Result
 from tabgate.stats.metrics import METRICS, metric_for
 
 

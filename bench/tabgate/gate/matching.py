@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tabgate.case import AXES
+from tabgate.run.case import AXES
 
 Summary = Mapping[str, Any]
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tabgate.core.settings import Thresholds
 from tabgate.gate import explanations
 from tabgate.gate.levels import pooled_level
 from tabgate.gate.verdicts import GRAVITY, Verdict
-from tabgate.settings import Thresholds
 from tabgate.stats.paired import Drop
 from tabgate.stats.sample import Floats
 
@@ -31,10 +31,10 @@ def share_of(verdicts: Iterable[Verdict]) -> tuple[dict[str, Any], dict[str, Flo
             for suffix, found in zip(VIEWS, verdict.comparisons, strict=False):
                 # As a share of the larger value, a loss and a gain of the same ratio cancel.
                 unit = 1.0 if bounded else max(abs(found.before), abs(found.after)) or 1.0
-                parts = np.zeros(len(found.paired))
-                parts[found.paired] = found.parts / unit
+                influence = np.zeros(len(found.paired))
+                influence[found.paired] = found.influence / unit
                 summary[f"pooled_drop{suffix}"] = found.drop.size / unit
-                arrays[f"pooled_part{suffix}"] = parts
+                arrays[f"pooled_part{suffix}"] = influence
             return summary, arrays
     return {}, {}
 
@@ -88,7 +88,7 @@ class Pooled:
 @dataclass
 class _Totals:
     drops: list[tuple[float, str]] = field(default_factory=list)
-    parts: dict[str, Floats] = field(default_factory=dict)
+    influence: dict[str, Floats] = field(default_factory=dict)
     shares: bool = False
 
     def add(self, summary: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]], view: str) -> None:
@@ -96,21 +96,21 @@ class _Totals:
         view = view if f"pooled_drop{view}" in summary else ""
         self.drops.append((summary[f"pooled_drop{view}"], f"{case['study']}[{case['case_id']}]"))
         self.shares |= summary["pooled_as_share"]
-        # Cases on one table share its rows, so their parts add up before the variance is taken.
-        earlier = self.parts.get(table, np.empty(0))
+        # Cases on one table share its rows, so their influence add up before the variance is taken.
+        earlier = self.influence.get(table, np.empty(0))
         summed = np.bincount(arrays["row"], arrays[f"pooled_part{view}"], minlength=len(earlier)).astype(np.float64)
         summed[: len(earlier)] += earlier
-        self.parts[table] = summed
+        self.influence[table] = summed
 
     def judge(self, model: str, floor: float, level: float) -> Pooled:
         count = len(self.drops)
-        error = np.sqrt(sum(np.square(parts).sum() for parts in self.parts.values())) / count
+        error = np.sqrt(sum(np.square(influence).sum() for influence in self.influence.values())) / count
         drop = Drop(round(sum(size for size, _ in sorted(self.drops)) / count, 12), round(float(error), 12))
         return Pooled(
             model=model,
             verdict=_verdict(drop, floor, level),
             cases=count,
-            tables=len(self.parts),
+            tables=len(self.influence),
             worse=sum(size > 0 for size, _ in self.drops),
             drop=drop,
             level=level,

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from tabgate.gate.checks import Check
 from tabgate.gate.levels import case_level
-from tabgate.result import Result
+from tabgate.run.result import Result
 from tabgate.stats.intervals import Z
 from tabgate.stats.paired import Drop
 from tabgate.stats.sample import standard_error
@@ -32,11 +32,11 @@ def precision_of(result: Result, check: Check) -> dict[str, float]:
         return {}
     sample = result.sample.take(check.members & metric.usable(result.sample))
     value, low, high = metric.estimate(sample) if check.where else result.metrics[check.name]
-    if metric.higher_is_better or metric.parts is None:
+    if metric.higher_is_better or metric.influence is None:
         # A score near its top has little variance, yet can fall far.
         error = abs((low if metric.higher_is_better else high) - value) / Z
     else:
-        error = standard_error(sample.rows, metric.parts(sample))
+        error = standard_error(sample.rows, metric.influence(sample))
     ceiling = limits.ceiling * check.unit(value)
     if not (ceiling and math.isfinite(error)):
         return {}

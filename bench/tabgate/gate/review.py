@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from tabgate.core.settings import Thresholds
 from tabgate.gate.checks import Check, listed_metrics, make_check, subgroup_checks
 from tabgate.gate.comparison import same_answers, values
 from tabgate.gate.history import best_values
 from tabgate.gate.snapshot import Golden
 from tabgate.gate.verdicts import Verdict
-from tabgate.result import Caveat, Result
-from tabgate.settings import Thresholds
+from tabgate.run.result import Caveat, Result
 from tabgate.stats.metrics import METRICS
 from tabgate.stats.sample import count_rows
 

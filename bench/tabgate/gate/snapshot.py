@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tabgate.case import Case
 from tabgate.findings.memory import memory_of
-from tabgate.result import Result, sample_of
+from tabgate.run.case import Case
+from tabgate.run.result import Result, sample_of
 from tabgate.stats.sample import Sample
 
 Arrays = dict[str, NDArray[Any]]

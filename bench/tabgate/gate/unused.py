@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from tabgate.case import DEFAULTS, Case, expand, read_axis
 from tabgate.errors import UsageError
 from tabgate.gate.goldens import Listing
 from tabgate.models.specs import ModelSpec
+from tabgate.run.case import DEFAULTS, Case, expand, read_axis
 
 Axes = Mapping[str, Any]
 

@@ -7,10 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
-from tabgate.case import Case
+from tabgate.core.storage import explained, unpack_arrays
 from tabgate.gate.goldens import Goldens
 from tabgate.gate.snapshot import Golden
-from tabgate.storage import explained, unpack_arrays
+from tabgate.run.case import Case
 
 
 class Updates:

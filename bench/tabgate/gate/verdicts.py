@@ -17,7 +17,7 @@ from tabgate.gate.levels import case_level
 from tabgate.gate.power import precision_of, rows_needed
 from tabgate.gate.ruin import ruin_in
 from tabgate.gate.snapshot import Golden
-from tabgate.result import Result
+from tabgate.run.result import Result
 from tabgate.stats.paired import Drop
 from tabgate.stats.sample import Sample
 

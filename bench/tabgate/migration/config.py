@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import yaml
 from pydantic import BeforeValidator, Field
 
-from tabgate.case import read_axis
+from tabgate.core.settings import Declaration, declare
 from tabgate.data.catalog import DATASETS, register_dataset
 from tabgate.data.own import SUFFIXES, declare_paths
 from tabgate.engines.vllm_engine import vllm_can_run
@@ -17,7 +17,7 @@ from tabgate.errors import UsageError, first_line
 from tabgate.migration.tree import Layout
 from tabgate.models.spec_syntax import parse_spec, write_spec
 from tabgate.models.specs import MODELS
-from tabgate.settings import Declaration, declare
+from tabgate.run.case import read_axis
 
 Several = Annotated[list[str], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
 Lower = BeforeValidator(lambda value: "no" if value is False else str(value).strip().lower())

@@ -13,12 +13,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from tabgate.case import DEFAULTS, MAIN_STUDY, SETTINGS, Case
+from tabgate.core.storage import short_digest, write_atomically
 from tabgate.data.catalog import DATASETS
 from tabgate.models.specs import ModelSpec
-from tabgate.result import RANKS_ONLY
-from tabgate.storage import short_digest, write_atomically
-from tabgate.store import Store, Summary
+from tabgate.run.case import DEFAULTS, MAIN_STUDY, SETTINGS, Case
+from tabgate.run.result import RANKS_ONLY
+from tabgate.store.results import Store, Summary
 
 METRICS = ("roc_auc", "f1", "time", "roc_auc_flipped")
 

@@ -41,7 +41,7 @@ EIGHT = {
 def one_of_eight(name: str, task: str, options: Mapping[str, Any]) -> Any:
     from sklearn.pipeline import make_pipeline
 
-    from tabgate.models.plain_encoder import PlainEncoder
+    from tabgate.models.estimators.plain_encoder import PlainEncoder
 
     if task == "regression":
         raise ValueError("it is a classifier")
@@ -51,7 +51,7 @@ def one_of_eight(name: str, task: str, options: Mapping[str, Any]) -> Any:
 
 def _of_sklearn(path: str) -> Any:
     if path == LOGISTIC:
-        from tabgate.models.logistic import Logistic
+        from tabgate.models.estimators.logistic import Logistic
 
         return Logistic
     module, _, name = path.rpartition(".")

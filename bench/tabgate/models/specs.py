@@ -8,14 +8,14 @@ from functools import cached_property, partial
 from importlib.util import find_spec
 from typing import Any
 
+from tabgate.core.installation import needs_extra
+from tabgate.core.registry import Registry, unknown
 from tabgate.errors import UsageError, first_line
-from tabgate.installation import needs_extra
-from tabgate.models import baselines
 from tabgate.models.classical import EIGHT, one_of_eight
-from tabgate.models.given import Given, load_file
-from tabgate.models.options import Regime, options_class, read_options
+from tabgate.models.estimators import baselines
+from tabgate.models.estimators.given import Given, load_file
+from tabgate.models.language.options import Regime, options_class, read_options
 from tabgate.models.spec_syntax import parse_spec, write_spec
-from tabgate.registry import Registry, unknown
 
 DEFAULT_MODELS = ("logreg", "logreg-plain", "naive_argmax")
 GROUPS = {"eight-baselines": tuple(EIGHT)}
@@ -68,7 +68,7 @@ def register_model(name: str, model: Any, *, refit: bool | None = None) -> None:
 
 
 def _pretrained(package: str, task: str, options: Mapping[str, Any]) -> Any:
-    from tabgate.models.pretrained import Pretrained
+    from tabgate.models.estimators.pretrained import Pretrained
 
     return Pretrained(package, task, dict(options))
 

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
+from tabgate.core.storage import pack_arrays, unpack_arrays
 from tabgate.data.table import array_digest, frame_digest
 from tabgate.engines.cache import CallCache
 from tabgate.errors import CannotRun
 from tabgate.models.classical import Classifier
 from tabgate.models.library import LIBRARY
 from tabgate.models.predictions import Floats, Problem
-from tabgate.storage import pack_arrays, unpack_arrays
 
 NO_FIT = -1
 MOST_EXAMPLES = 2000
@@ -32,7 +32,7 @@ def sweep(problem: Problem, calls: CallCache) -> NDArray[np.int8]:
         raise CannotRun("the library needs every feature in the test rows")
 
     def compute() -> bytes:
-        from tabgate.models.plain_encoder import PlainEncoder
+        from tabgate.models.estimators.plain_encoder import PlainEncoder
 
         encoder = PlainEncoder().fit(examples.features)
         data = encoder.transform(examples.features), examples.target, encoder.transform(problem.test)

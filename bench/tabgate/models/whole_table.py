@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from tabgate.core.storage import short_digest
 from tabgate.engines.cached import CachedEngine, Progress
 from tabgate.engines.calls import Generation, Reply
 from tabgate.errors import CannotRun
-from tabgate.models.options import Regime
+from tabgate.models.language.options import Regime
+from tabgate.models.language.protocols import Questions, reply_provenance, reply_usage
+from tabgate.models.language.reply_warnings import QUOTED
 from tabgate.models.predictions import Predictions, Problem, log_odds
-from tabgate.models.questions import Questions, reply_provenance, reply_usage
-from tabgate.models.reply_warnings import QUOTED
 from tabgate.prompts.layout import label_meanings
 from tabgate.prompts.whole_table import REQUESTS, Form, Reading, read_reply, table_prompt
-from tabgate.storage import short_digest
 
 ATTEMPTS = {"full": 10, "quick": 2}
 LONGEST_REPLY, QUICK_PROSE = 16_000, 128

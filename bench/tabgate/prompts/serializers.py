@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeVar
 
+from tabgate.core.registry import Registry
 from tabgate.data.narratives import NARRATIVE_COLUMN
 from tabgate.errors import CannotRun
-from tabgate.registry import Registry
 
 Cell = str | int | float | None
 Row = Sequence[Cell]

@@ -11,10 +11,10 @@ from typing import Any, Literal
 
 import pandas as pd
 
+from tabgate.core.expressions import FUNCTIONS
 from tabgate.data.splits import Rows
 from tabgate.data.table import Description
 from tabgate.engines.calls import Prompt
-from tabgate.expressions import FUNCTIONS
 from tabgate.prompts.layout import class_labels, label_meanings, table_cells
 
 Form = Literal["array", "lines", "explained", "rule"]

@@ -12,8 +12,8 @@ from tabgate.reports.means import contest
 from tabgate.reports.measures import COSTS, TITLES
 from tabgate.reports.pivots import MISSING, NOT_SHARED, cell_text
 from tabgate.reports.section import Line, Section
-from tabgate.reports.stored import Stored
 from tabgate.stats.losses import bins_of, forecasts
+from tabgate.store.reader import Stored
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from tabgate.gate.pooled import Pooled
 from tabgate.reports.notes import counted
-from tabgate.result import CACHED
-from tabgate.store import Summary
+from tabgate.run.result import CACHED
+from tabgate.store.results import Summary
 
 PASSED, FAILED, NOT_CHECKED = "passed", "failed", "not checked"
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from tabgate.case import MAIN_STUDY
+from tabgate.core.settings import Thresholds
 from tabgate.data.catalog import DATASETS
 from tabgate.gate.pooled import Pooled, Pools, takes_part
 from tabgate.reports import beyond_auc, few_shot, shift_sections
@@ -16,12 +16,12 @@ from tabgate.reports.leaderboard import leaderboard, main_entries
 from tabgate.reports.notes import caveat_lines, gap_lines, gate_lines
 from tabgate.reports.pivots import pivot
 from tabgate.reports.section import Line, Section
-from tabgate.reports.stored import Stored
 from tabgate.reports.subgroups import subgroup_section
 from tabgate.reports.worth import worth_section, worths
-from tabgate.result import main_metric_of
-from tabgate.settings import Thresholds
-from tabgate.store import Store, Summary
+from tabgate.run.case import MAIN_STUDY
+from tabgate.run.result import main_metric_of
+from tabgate.store.reader import Stored
+from tabgate.store.results import Store, Summary
 
 DETAILS = (
     "weights",

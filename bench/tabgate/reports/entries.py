@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from tabgate.case import AXES, DEFAULTS
 from tabgate.reports.measures import values_of
+from tabgate.run.case import AXES, DEFAULTS
 from tabgate.shifts import NONE
-from tabgate.store import Summary
+from tabgate.store.results import Summary
 
 # A case's columns, with `model` as it is shown, its `setting` in words, its `values` and its `summary`.
 Entry = dict[str, Any]

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from tabgate.reports.entries import FAMILIES, Entry, entries_of, is_plain
 from tabgate.reports.pivots import Pivot, pivot
-from tabgate.reports.stored import Stored
 from tabgate.shifts import NONE
-from tabgate.store import Summary
+from tabgate.store.reader import Stored
+from tabgate.store.results import Summary
 
 
 def plain_entries(summaries: Sequence[Summary]) -> list[Entry]:

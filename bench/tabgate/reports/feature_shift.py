@@ -12,7 +12,7 @@ from tabgate.reports.entries import by_model, entries_of, grouped, is_plain
 from tabgate.reports.means import contest
 from tabgate.reports.section import Line
 from tabgate.shifts import parse_shift
-from tabgate.store import Summary
+from tabgate.store.results import Summary
 
 SCENARIOS = ("most", "least", "random", "single")
 FIGURES = ("delta", "degradation", "importance", "intact", "shifted")

@@ -11,7 +11,7 @@ from tabgate.reports.means import contest
 from tabgate.reports.measures import TITLES
 from tabgate.reports.pivots import FLIPPED_NOTE, Pivot, pivot
 from tabgate.reports.section import Section
-from tabgate.reports.stored import Stored
+from tabgate.store.reader import Stored
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

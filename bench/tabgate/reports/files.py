@@ -5,6 +5,8 @@ from pathlib import Path
 import pandas as pd
 from filelock import FileLock
 
+from tabgate.core.settings import Thresholds
+from tabgate.core.storage import explained, replacing, write_atomically
 from tabgate.reports.contents import contents_of
 from tabgate.reports.figures import drawing, renderings
 from tabgate.reports.frames import as_csv, results_frame
@@ -13,10 +15,8 @@ from tabgate.reports.latex import latex_document, latex_table
 from tabgate.reports.markdown import markdown_report, markdown_table
 from tabgate.reports.predictions import write_predictions
 from tabgate.reports.section import Section
-from tabgate.reports.stored import Stored
-from tabgate.settings import Thresholds
-from tabgate.storage import explained, replacing, write_atomically
-from tabgate.store import Store
+from tabgate.store.reader import Stored
+from tabgate.store.results import Store
 
 FOLDERS = ("tables", "figures")
 # Names the files of the latest report. Only those are ever removed, once their results are gone.

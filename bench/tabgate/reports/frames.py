@@ -10,7 +10,7 @@ from tabgate.reports.diagnostics.memory import table_verdicts, verdict_of
 from tabgate.reports.measures import COSTS, FLIPPED, values_of
 from tabgate.shifts import NONE
 from tabgate.stats.metrics import BUILT_IN
-from tabgate.store import Summary
+from tabgate.store.results import Summary
 
 FIGURES = ("task", "n_examples", "n_test", "invalid_rate", "label_mass", "seconds", "verdict")
 OF_A_SHIFT = ("intact_accuracy", "intact_roc_auc", "intact_rmse", "importance")

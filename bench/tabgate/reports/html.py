@@ -6,7 +6,6 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tabgate.case import AXES, DEFAULTS, SETTINGS
 from tabgate.gate.explanations import figure
 from tabgate.gate.verdicts import VERDICTS
 from tabgate.reports.contents import Contents
@@ -16,8 +15,9 @@ from tabgate.reports.frames import reading_order
 from tabgate.reports.measures import TITLES
 from tabgate.reports.notes import count_verdicts, printable
 from tabgate.reports.section import Bold, Line, Section, interval, number
-from tabgate.result import Result, main_metric_of
-from tabgate.store import Summary
+from tabgate.run.case import AXES, DEFAULTS, SETTINGS
+from tabgate.run.result import Result, main_metric_of
+from tabgate.store.results import Summary
 
 CASES_PER_PACK = 200
 QUIET = ("ok", "new", "updated", "unchecked")

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tabgate.case import MAIN_STUDY
 from tabgate.reports.entries import Entry, by_model, entries_of, grouped
 from tabgate.reports.figures import panel_grid, undrawn
 from tabgate.reports.means import Contest, contest
@@ -13,10 +12,11 @@ from tabgate.reports.measures import TITLES
 from tabgate.reports.notes import counted
 from tabgate.reports.pivots import MISSING, NOT_SHARED, value_text
 from tabgate.reports.section import Bold, Line, Section, interval, number
-from tabgate.reports.stored import Stored
-from tabgate.result import main_metric_of
+from tabgate.run.case import MAIN_STUDY
+from tabgate.run.result import main_metric_of
 from tabgate.shifts import NONE
-from tabgate.store import Summary
+from tabgate.store.reader import Stored
+from tabgate.store.results import Summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

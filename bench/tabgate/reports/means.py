@@ -12,9 +12,9 @@ import numpy as np
 
 from tabgate.reports.entries import Entry, shared
 from tabgate.reports.measures import Traits, traits_of
-from tabgate.reports.stored import Stored
 from tabgate.stats.intervals import Z
 from tabgate.stats.sample import Floats
+from tabgate.store.reader import Stored
 
 # What makes one question of a table, whichever model and serializer it is put to.
 UNIT = ("dataset", "shots", "seed", "fold")
@@ -73,13 +73,13 @@ class Mean:
         return statistics.stdev(self.by_seed.values()) if self.by_seed else math.nan
 
     @cached_property
-    def parts(self) -> dict[str, Floats] | None:
+    def influence(self) -> dict[str, Floats] | None:
         """By table, each row's part in the error. Cases on one table share its rows, so theirs add up."""
         if not self.stored or math.isnan(self.value):
             return None
         summed: dict[str, Floats] = {}
         for entry, weight in zip(self.entries, self.weights, strict=True):
-            if not (found := self.stored.parts(entry["summary"], self.metric)):
+            if not (found := self.stored.influence(entry["summary"], self.metric)):
                 return None
             summed[entry["dataset"]] = _added(
                 summed.get(entry["dataset"]), np.bincount(*found).astype(np.float64) * weight
@@ -89,25 +89,25 @@ class Mean:
     @property
     def interval(self) -> tuple[float, float]:
         """Over the sampling of test rows. One case keeps its own, as do perfect scores, which have no variance."""
-        if self.parts is None:
+        if self.influence is None:
             return math.nan, math.nan
         ends = np.array([entry["summary"]["metrics"][self.metric][1:] for entry in self.entries], dtype=float)
         low, high = (float(end) for end in np.array(self.weights) @ ends)
-        error = _norm(self.parts)
+        error = _norm(self.influence)
         if len(self.entries) == 1 or not error:
             return low, high
         if self.metric not in SKEWED:
             return max(self.value - Z * error, self.traits.least), min(self.value + Z * error, self.traits.most)
         # The cases' own intervals keep their skew, and narrow as much as the cases' errors cancel.
-        alone = [_norm(Mean([entry], self.metric, self.stored).parts or {}) for entry in self.entries]
+        alone = [_norm(Mean([entry], self.metric, self.stored).influence or {}) for entry in self.entries]
         narrowing = error / float(np.dot(self.weights, alone))
         return self.value - narrowing * (self.value - low), self.value + narrowing * (high - self.value)
 
     def error_against(self, other: "Mean") -> float:
         """Of the difference, paired on the test rows and on the seeds, whose luck counts too."""
-        if self.parts is None or other.parts is None:
+        if self.influence is None or other.influence is None:
             return math.nan
-        variance = _norm({name: _added(own, -other.parts[name]) for name, own in self.parts.items()}) ** 2
+        variance = _norm({name: _added(own, -other.influence[name]) for name, own in self.influence.items()}) ** 2
         if self.by_seed and self.by_seed.keys() == other.by_seed.keys():
             spreads = [[value - other.by_seed[seed] for seed, value in self.by_seed.items()]]
         else:
@@ -122,8 +122,8 @@ def _added(one: Floats | None, other: Floats) -> Floats:
     return np.concatenate([longer[: len(shorter)] + shorter, longer[len(shorter) :]])
 
 
-def _norm(parts: Mapping[str, Floats]) -> float:
-    return math.sqrt(sum(float(each @ each) for each in parts.values()))
+def _norm(influence: Mapping[str, Floats]) -> float:
+    return math.sqrt(sum(float(each @ each) for each in influence.values()))
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,7 @@ class Contest:
     def leaders(self) -> set[Any]:
         """The best, and those that a two-sided paired test at 5% cannot tell from it. Nobody, with no test."""
         first, *others = [self.means[rival] for rival in self.ranked] or [None]
-        if not (first and others and first.traits.sign and first.parts is not None):
+        if not (first and others and first.traits.sign and first.influence is not None):
             return set()
         return {
             rival

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from tabgate.stats.metrics import METRICS, metric_for
-from tabgate.store import Summary
+from tabgate.store.results import Summary
 
 FLIPPED = "roc_auc_flipped"
 COSTS = {"seconds_per_1000_rows": "seconds", "tokens_per_1000_rows": "tokens", "cost_per_1000_rows": "cost"}

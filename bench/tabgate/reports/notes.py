@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from tabgate.gate.verdicts import VERDICTS
-from tabgate.store import Summary
+from tabgate.store.results import Summary
 
 
 def counted(count: int, noun: str) -> str:

@@ -11,7 +11,7 @@ from tabgate.reports.means import Contest, Mean, contest
 from tabgate.reports.measures import COSTS, FLIPPED, TITLES
 from tabgate.reports.notes import counted
 from tabgate.reports.section import Bold, Line, Title, number
-from tabgate.reports.stored import Stored
+from tabgate.store.reader import Stored
 
 MISSING, NOT_SHARED = "-", "not shared"
 CAPTIONS = {"shots": "{} shots", "seed": "seed {}", "fold": "fold {}"}

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tabgate.result import Result
+from tabgate.run.result import Result
 
 CASES_PER_GROUP = 200
 

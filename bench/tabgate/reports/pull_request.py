@@ -4,14 +4,14 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from tabgate.core.storage import explained, write_atomically
 from tabgate.gate.explanations import figure
 from tabgate.gate.pooled import Pooled
 from tabgate.gate.verdicts import VERDICTS
 from tabgate.reports.conclusion import Conclusion
 from tabgate.reports.markup import bullet_section, escaped, fenced, table
 from tabgate.reports.notes import caveat_lines, counted, gap_lines, uncounted_lines, verdict_line
-from tabgate.storage import explained, write_atomically
-from tabgate.store import Summary
+from tabgate.store.results import Summary
 
 # GitHub takes 65,536 characters in a comment.
 MOST_LINES, MOST_TOLD, LONGEST_TEXT = 40, 8, 1500

@@ -4,7 +4,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tabgate.case import DEFAULTS, SETTINGS
+from tabgate.core.storage import short_digest
 from tabgate.data.splits import CV
 from tabgate.reports.diagnostics.memory import Verdicts, verdict_of
 from tabgate.reports.entries import model_labels, model_of
@@ -12,9 +12,9 @@ from tabgate.reports.frames import reading_order
 from tabgate.reports.measures import TITLES
 from tabgate.reports.notes import count_verdicts
 from tabgate.reports.section import Line
-from tabgate.result import main_metric_of
-from tabgate.storage import short_digest
-from tabgate.store import Summary
+from tabgate.run.case import DEFAULTS, SETTINGS
+from tabgate.run.result import main_metric_of
+from tabgate.store.results import Summary
 
 AXES = ("study", "dataset", "shift", "model", "serializer", "shots", *(name for name in SETTINGS if name != "rows"))
 # In results.csv, and too many for a table that people read.

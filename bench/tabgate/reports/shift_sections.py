@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tabgate.reports import feature_shift, shift_figures
 from tabgate.reports.notes import counted
 from tabgate.reports.section import Section
-from tabgate.store import Summary
+from tabgate.store.results import Summary
 
 SHARED = "A cell is a mean over the tables that have all its block's models and degrees, with their number."
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from tabgate.reports.entries import Entry, grouped
 from tabgate.reports.section import Section, interval, number
-from tabgate.reports.stored import Stored
 from tabgate.stats import losses
 from tabgate.stats.metrics import ROC_AUC
 from tabgate.stats.sample import Sample
+from tabgate.store.reader import Stored
 
 TITLES = ("ROC-AUC", "error rate", "false positive rate", "false negative rate", "RMSE")
 

@@ -10,9 +10,9 @@ from tabgate.reports.entries import Entry, grouped
 from tabgate.reports.means import Mean
 from tabgate.reports.measures import TITLES
 from tabgate.reports.section import Section, number
-from tabgate.reports.stored import Stored
-from tabgate.result import main_metric_of
+from tabgate.run.result import main_metric_of
 from tabgate.stats.intervals import Z
+from tabgate.store.reader import Stored
 
 FEWEST_STEPS = 2
 ABOUT = (

@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from tabgate.core.registry import unknown
 from tabgate.data.catalog import find_dataset
 from tabgate.data.raw import few, folded
 from tabgate.data.tables import feature_names
 from tabgate.errors import UnknownColumn, UsageError
-from tabgate.registry import unknown
 from tabgate.shifts.registry import EACH, PROJECT, SINGLE, Step, parse_shift, shift_name
 
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+from tabgate.core.registry import Registry
 from tabgate.data.splits import Split
 from tabgate.errors import UsageError
-from tabgate.registry import Registry
 
 NONE, SINGLE, PROJECT, UNSEEN_CLASS = "none", "single", "project", "unseen_class"
 # As an argument, every column in turn for `single`, and every width for `project`.

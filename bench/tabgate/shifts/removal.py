@@ -10,8 +10,8 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
+from tabgate.core.registry import unknown
 from tabgate.data.splits import Rows, Split
-from tabgate.registry import unknown
 from tabgate.shifts.registry import register_shift
 
 MOST_SUBSETS = 20

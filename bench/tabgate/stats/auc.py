@@ -38,15 +38,15 @@ def _area(ones: Floats, zeros: Floats) -> float:
 
 
 def influence(sample: Sample) -> Floats:
-    """Each entry's part in the error of the AUC."""
+    """Each entry's influence on the AUC."""
     contests = _contests(sample)
-    parts = np.zeros(len(sample))
+    total = np.zeros(len(sample))
     for positive, scores in contests:
         shares = placements(positive, scores)
         for members in (positive, ~positive):
             count = int(members.sum())
-            parts[members] += (shares[members] - shares[members].mean()) / math.sqrt(count * max(count - 1, 1))
-    return parts / max(len(contests), 1)
+            total[members] += (shares[members] - shares[members].mean()) / math.sqrt(count * max(count - 1, 1))
+    return total / max(len(contests), 1)
 
 
 def standings(sample: Sample) -> Floats:

@@ -23,9 +23,11 @@ def relative_gap(compute: Callable[[Sample], float], sample: Sample) -> float:
     return (compute(sample) - intact) / intact if intact else math.nan
 
 
-def relative_gap_parts(compute: Callable[[Sample], float], parts: Callable[[Sample], Floats], sample: Sample) -> Floats:
+def relative_gap_influence(
+    compute: Callable[[Sample], float], influence: Callable[[Sample], Floats], sample: Sample
+) -> Floats:
     """Both values come from the same rows, so the errors that they share cancel."""
     assert sample.intact is not None
     if not (intact := _intact(compute, sample)):
         return np.zeros(len(sample))
-    return (parts(sample) - compute(sample) / intact * parts(sample.intact)) / intact
+    return (influence(sample) - compute(sample) / intact * influence(sample.intact)) / intact

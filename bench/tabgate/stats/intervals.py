@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit
 
 from tabgate.stats import auc, losses
-from tabgate.stats.sample import Floats, Sample, parts_of_mean, resamples, standard_error
+from tabgate.stats.sample import Floats, Sample, influence_on_mean, resamples, standard_error
 
 Interval = tuple[float, float]
 
@@ -32,8 +32,8 @@ def bootstrap(compute: Callable[[Sample], float], sample: Sample) -> Interval:
     return float(low), float(high)
 
 
-def linearised(parts: Callable[[Sample], Floats], sample: Sample, value: float) -> Interval:
-    reach = Z * standard_error(sample.rows, parts(sample))
+def linearised(influence: Callable[[Sample], Floats], sample: Sample, value: float) -> Interval:
+    reach = Z * standard_error(sample.rows, influence(sample))
     return value - reach, value + reach
 
 
@@ -48,22 +48,22 @@ def auc_interval(sample: Sample, value: float) -> Interval:
     return float(expit(logit(value) - reach)), float(expit(logit(value) + reach))
 
 
-def share_interval(sample: Sample, value: float, parts: Floats) -> Interval:
+def share_interval(sample: Sample, value: float, influence: Floats) -> Interval:
     """Wilson's, for as many independent rows as would give this error. A row's repeats never count as more."""
-    error = standard_error(sample.rows, parts)
+    error = standard_error(sample.rows, influence)
     return wilson(value, value * (1 - value) / error**2 if error > 1e-12 and 0 < value < 1 else sample.n_rows)
 
 
 def accuracy_interval(sample: Sample, value: float) -> Interval:
     if sample.independent:
         return wilson(value, len(sample))
-    return share_interval(sample, value, parts_of_mean(losses.hits(sample)))
+    return share_interval(sample, value, influence_on_mean(losses.hits(sample)))
 
 
 def f1_interval(sample: Sample, value: float) -> Interval:
     """Of class 1, F1 is 2J / (1 + J), where J is the share of hits among the rows that are, or are called, class 1."""
     if not (sample.binary and sample.independent):
-        return share_interval(sample, value, losses.f1_parts(sample))
+        return share_interval(sample, value, losses.f1_influence(sample))
     low, high = wilson(value / (2 - value), int(((sample.labels == 1) | (sample.predictions == 1)).sum()))
     return 2 * low / (1 + low), 2 * high / (1 + high)
 
@@ -112,7 +112,7 @@ def ece_interval(sample: Sample, value: float) -> Interval:
     gaps = (forecast - outcome) / len(sample)
     errors = [standard_error(sample.rows[bins == each], gaps[bins == each]) for each in np.unique(bins)]
     by_chance = math.sqrt(2 / math.pi) * sum(errors)
-    reach = Z * standard_error(sample.rows, parts_of_mean(losses.calibration_gaps(sample)))
+    reach = Z * standard_error(sample.rows, influence_on_mean(losses.calibration_gaps(sample)))
     # A confident model with no mistake in these rows has next to no variance, yet may make one in the next.
     reach = max(reach, 3 / sample.n_rows)
     return max(value - by_chance - reach, 0.0), min(value + reach, 1.0)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from tabgate.stats.sample import Floats, Sample, parts_of_mean
+from tabgate.stats.sample import Floats, Sample, influence_on_mean
 
 BINS = 10
 
@@ -66,8 +66,8 @@ def rmse(sample: Sample) -> float:
     return float(np.sqrt(squared_errors(sample).mean()))
 
 
-def rmse_parts(sample: Sample) -> Floats:
-    return parts_of_mean(squared_errors(sample)) / (2 * rmse(sample) or 1)
+def rmse_influence(sample: Sample) -> Floats:
+    return influence_on_mean(squared_errors(sample)) / (2 * rmse(sample) or 1)
 
 
 def _f1_counts(sample: Sample) -> tuple[NDArray[np.int64], Floats, Floats]:
@@ -85,8 +85,8 @@ def f1(sample: Sample) -> float:
     return float(scores[weights > 0].mean()) if weights.any() else math.nan
 
 
-def f1_parts(sample: Sample) -> Floats:
+def f1_influence(sample: Sample) -> Floats:
     predictions, scores, weights = _f1_counts(sample)
     costs = scores * weights
-    parts: Floats = 2 * hits(sample) * weights[sample.labels] - costs[sample.labels] - costs[predictions]
-    return parts
+    influence: Floats = 2 * hits(sample) * weights[sample.labels] - costs[sample.labels] - costs[predictions]
+    return influence

@@ -9,10 +9,10 @@ from typing import Literal, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from tabgate.registry import Registry
+from tabgate.core.registry import Registry
 from tabgate.stats import auc, gaps, intervals, losses, paired
 from tabgate.stats.paired import Drop
-from tabgate.stats.sample import Floats, Sample, jackknife, parts_of_mean
+from tabgate.stats.sample import Floats, Sample, influence_on_mean, jackknife
 
 Compute = Callable[[Sample], float]
 F = TypeVar("F", bound=Compute)
@@ -31,7 +31,7 @@ class Estimate(NamedTuple):
 
 @dataclass(frozen=True)
 class Metric:
-    """Only `compute` is needed. The jackknife stands in for `parts`, a permutation for `test`, and the bootstrap
+    """Only `compute` is needed. The jackknife stands in for `influence`, a permutation for `test`, and the bootstrap
     for `interval`.
 
     A metric that is not `bounded` is in units of its own, so the gate takes a loss as a share of the old value.
@@ -41,7 +41,7 @@ class Metric:
     tasks: tuple[str, ...] = CLASSIFICATION
     higher_is_better: bool = True
     interval: Callable[[Sample, float], intervals.Interval] | None = None
-    parts: Callable[[Sample], Floats] | None = None
+    influence: Callable[[Sample], Floats] | None = None
     test: paired.Test | None = None
     needs: Literal["probabilities", "a shift", "test rows of one class", None] = None
     bounded: bool = True
@@ -69,12 +69,12 @@ class Metric:
         ends = self.interval(sample, value) if self.interval else intervals.bootstrap(self.compute, sample)
         return Estimate(value, *ends)
 
-    def parts_of(self, sample: Sample) -> Floats:
-        return self.parts(sample) if self.parts else jackknife(self.compute, sample)
+    def influence_of(self, sample: Sample) -> Floats:
+        return self.influence(sample) if self.influence else jackknife(self.compute, sample)
 
-    def drop_parts(self, old: Sample, new: Sample) -> Floats:
-        """Each entry's part in the error of the drop from old to new."""
-        return self.sign * (self.parts_of(old) - self.parts_of(new))
+    def influence_on_drop(self, old: Sample, new: Sample) -> Floats:
+        """Each entry's influence on the drop from old to new."""
+        return self.sign * (self.influence_of(old) - self.influence_of(new))
 
     def p_value(self, old: Sample, new: Sample, drop: Drop) -> float:
         """One-sided, in the direction of the change: for a gain, it is the p-value of that gain."""
@@ -116,7 +116,9 @@ def measure(task: str, sample: Sample) -> dict[str, Estimate]:
 
 
 def _mean_of(values: Callable[[Sample], Floats]) -> Metric:
-    return Metric(lambda sample: float(values(sample).mean()), parts=lambda sample: parts_of_mean(values(sample)))
+    return Metric(
+        lambda sample: float(values(sample).mean()), influence=lambda sample: influence_on_mean(values(sample))
+    )
 
 
 def _calibration(loss: Callable[[Sample], Floats], interval: Callable[[Sample, float], intervals.Interval]) -> Metric:
@@ -126,38 +128,38 @@ def _calibration(loss: Callable[[Sample], Floats], interval: Callable[[Sample, f
 
 def _delta(base: Metric, sign: int = 1) -> Metric:
     """Δ of a metric, or with a sign of -1 its negative."""
-    base_parts = base.parts
-    assert base_parts
+    base_influence = base.influence
+    assert base_influence
 
-    def parts(sample: Sample) -> Floats:
-        return sign * gaps.relative_gap_parts(base.compute, base_parts, sample)
+    def influence(sample: Sample) -> Floats:
+        return sign * gaps.relative_gap_influence(base.compute, base_influence, sample)
 
     return Metric(
         lambda sample: sign * gaps.relative_gap(base.compute, sample) + 0.0,
         base.tasks,
         higher_is_better=sign * base.sign > 0,
-        interval=partial(intervals.linearised, parts),
-        parts=parts,
+        interval=partial(intervals.linearised, influence),
+        influence=influence,
         test=paired.linearised,
         needs="a shift",
     )
 
 
-ROC_AUC = Metric(auc.roc_auc, interval=intervals.auc_interval, parts=auc.influence, test=paired.delong)
+ROC_AUC = Metric(auc.roc_auc, interval=intervals.auc_interval, influence=auc.influence, test=paired.delong)
 ACCURACY = replace(_mean_of(losses.hits), interval=intervals.accuracy_interval, test=paired.mcnemar)
 RMSE = Metric(
     losses.rmse,
     REGRESSION,
     higher_is_better=False,
     interval=intervals.rmse_interval,
-    parts=losses.rmse_parts,
+    influence=losses.rmse_influence,
     test=paired.differences(losses.squared_errors),
     bounded=False,
 )
 
 BUILT_IN = {
     "roc_auc": (ROC_AUC,),
-    "f1": (Metric(losses.f1, interval=intervals.f1_interval, parts=losses.f1_parts),),
+    "f1": (Metric(losses.f1, interval=intervals.f1_interval, influence=losses.f1_influence),),
     "accuracy": (ACCURACY,),
     "rmse": (RMSE,),
     "brier": (_calibration(losses.brier_losses, intervals.brier_interval),),

@@ -10,7 +10,7 @@ from scipy.special import bdtr, ndtr, ndtri, stdtr
 from tabgate.stats.intervals import Z
 from tabgate.stats.losses import hits
 from tabgate.stats.ranks import on_one_scale
-from tabgate.stats.sample import RESAMPLES, Floats, Sample, count_rows, parts_of_mean, standard_error
+from tabgate.stats.sample import RESAMPLES, Floats, Sample, count_rows, influence_on_mean, standard_error
 
 POWER = 0.8
 # The mean gap that the largest errors are taken to have at least, on the log scale, since whole numbers tie.
@@ -55,7 +55,7 @@ def differences(loss: Callable[[Sample], Floats]) -> Test:
 
     def test(old: Sample, new: Sample, drop: Drop) -> float:
         change, freedom = loss(new) - loss(old), old.n_rows - 1
-        if not (error := standard_error(old.rows, parts_of_mean(change))):
+        if not (error := standard_error(old.rows, influence_on_mean(change))):
             return float(not freedom)
         return float(stdtr(freedom, -change.mean() / error))
 

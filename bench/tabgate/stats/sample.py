@@ -71,21 +71,21 @@ def count_rows(rows: NDArray[np.int64]) -> int:
     return int(np.count_nonzero(np.bincount(rows)))
 
 
-def standard_error(rows: NDArray[np.int64], parts: Floats) -> float:
-    """From each entry's part in an error. The parts of two models on the same rows can be subtracted first.
+def standard_error(rows: NDArray[np.int64], influence: Floats) -> float:
+    """From each entry's influence on a metric. Those of two models on the same rows can be subtracted first.
 
     The entries of one test row add up before anything is squared, since they are not independent.
     """
-    return float(np.sqrt(np.square(np.bincount(rows, weights=parts)).sum()))
+    return float(np.sqrt(np.square(np.bincount(rows, weights=influence)).sum()))
 
 
-def parts_of_mean(values: Floats) -> Floats:
-    parts: Floats = (values - values.mean()) / np.sqrt(len(values) * max(len(values) - 1, 1))
-    return parts
+def influence_on_mean(values: Floats) -> Floats:
+    influence: Floats = (values - values.mean()) / np.sqrt(len(values) * max(len(values) - 1, 1))
+    return influence
 
 
 def jackknife(compute: Callable[[Sample], float], sample: Sample) -> Floats:
-    """The parts of any metric, from leaving out each test row in turn, or each group of them when they are many."""
+    """Each entry's influence on any metric, from leaving out each test row in turn, or each group of many."""
     row_of = np.unique(sample.rows, return_inverse=True)[1]
     group_of = row_of % MOST_LEFT_OUT
     count = int(group_of.max()) + 1
@@ -97,8 +97,8 @@ def jackknife(compute: Callable[[Sample], float], sample: Sample) -> Floats:
     # Shared out so that the rows' squares add up to the group's.
     entries = np.bincount(row_of)
     members = np.bincount(np.arange(len(entries)) % MOST_LEFT_OUT)
-    parts: Floats = (of_group / np.sqrt(members))[group_of] / entries[row_of]
-    return parts
+    influence: Floats = (of_group / np.sqrt(members))[group_of] / entries[row_of]
+    return influence
 
 
 def resamples(sample: Sample) -> Iterator[NDArray[np.int64]]:

@@ -10,15 +10,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tabgate.core.storage import short_digest
+from tabgate.engines.api.budget import Budget
 from tabgate.engines.api.completions import NoLogprobs, read_completion, read_usage
 from tabgate.engines.api.dispatch import dispatch
 from tabgate.engines.api.faults import Fault
 from tabgate.engines.api.pace import Pace
 from tabgate.engines.api.services import Endpoint
-from tabgate.engines.api.wallet import Wallet
 from tabgate.engines.calls import Generation, Price, Prompt, Replies, Reply
 from tabgate.errors import CannotRun, ModelError, ModelUnavailable, first_line
-from tabgate.storage import short_digest
 
 if TYPE_CHECKING:
     from tabgate.engines.api.connection import Connection
@@ -44,11 +44,11 @@ class Transport:
 
 
 class ApiEngine:
-    def __init__(self, endpoint: Endpoint, transport: Transport, wallet: Wallet, env_file: Path) -> None:
+    def __init__(self, endpoint: Endpoint, transport: Transport, budget: Budget, env_file: Path) -> None:
         self.endpoint = endpoint
         self.context_limit = transport.context_limit
         self._transport = transport
-        self._wallet = wallet
+        self._budget = budget
         self._env_file = env_file
         self._connection: Connection | None = None
         self._refused: dict[str, str | None] = {}
@@ -106,8 +106,8 @@ class ApiEngine:
         if any(label != other and other.startswith(label) for label in labels for other in labels):
             raise CannotRun(f"a service scores one token, which may not tell 1 from 10; {ANSWERS_ONLY}")
         connection, body = self.connection, self.endpoint.body(bool(labels), generation)
-        price = self._transport.price if self._wallet.cap is None else self.price
-        if self._wallet.cap is not None and not price:
+        price = self._transport.price if self._budget.cap is None else self.price
+        if self._budget.cap is not None and not price:
             raise ModelUnavailable(
                 f"a budget needs the price of {self.endpoint.model}; "
                 "add price_in=USD,price_out=USD, each for a million tokens, to its spec"
@@ -135,7 +135,7 @@ class ApiEngine:
         failures = 0
         while self._pace.wait(stop):
             reserved, changes = most * self._markup, dict(self._refused)
-            if not self._wallet.reserve(reserved, stop):
+            if not self._budget.reserve(reserved, stop):
                 break
             sent = {changes.get(name, name): value for name, value in request.items()}
             started = time.monotonic()
@@ -143,13 +143,13 @@ class ApiEngine:
             if not isinstance(answer, Fault):
                 self._pace.answered(time.monotonic() - started)
                 usage = read_usage(answer, price)
-                self._wallet.settle(reserved, usage.cost, answered=True)
+                self._budget.settle(reserved, usage.cost, answered=True)
                 if usage.cost and most:
                     self._markup = max(self._markup, usage.cost / most)
                 adapted = (f"{old} sent as {new}" if new else f"{old} left out" for old, new in sorted(changes.items()))
                 return answer, replace(usage, adapted=", ".join(adapted))
 
-            self._wallet.settle(reserved, None if answer.billed else 0.0, answered=False)
+            self._budget.settle(reserved, None if answer.billed else 0.0, answered=False)
             if answer.kind == "refused":
                 return None, Reply(text=f"[refused: {answer.message}]")
             if answer.parameter in SUBSTITUTES and answer.parameter in request and answer.parameter not in changes:

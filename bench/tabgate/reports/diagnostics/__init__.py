@@ -2,7 +2,7 @@
 
 from tabgate.reports.diagnostics import agreement, explanations, hypotheses, memory, normalised
 from tabgate.reports.section import Section
-from tabgate.reports.stored import Stored
+from tabgate.store.reader import Stored
 
 
 def diagnostic_sections(stored: Stored) -> dict[str, list[Section]]:

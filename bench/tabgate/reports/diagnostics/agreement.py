@@ -12,10 +12,10 @@ from tabgate.reports.diagnostics.behaviour_figures import maps_figure, mds_figur
 from tabgate.reports.diagnostics.blocks import Block, answered, blocks, failures, to_draw
 from tabgate.reports.entries import grouped
 from tabgate.reports.section import Line, Section, number
-from tabgate.reports.stored import Stored
-from tabgate.result import Result
+from tabgate.run.result import Result
 from tabgate.stats.noise import best_agreement, fit_noise
 from tabgate.stats.sample import Floats
+from tabgate.store.reader import Stored
 
 SHOWN = 5
 NOISE = (

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 from tabgate.data.grids import SIDE
 from tabgate.reports.figures import add_legend, panel_grid, style_of
-from tabgate.result import Result
+from tabgate.run.result import Result
 from tabgate.stats.embedding import weighted_mds
 from tabgate.stats.sample import Floats
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from tabgate.findings.reference import MAJORITY
 from tabgate.reports.entries import Entry, entries_of, grouped
-from tabgate.store import Summary
+from tabgate.store.results import Summary
 
 # A table on which no baseline beats the majority class by this much accuracy has nothing to learn.
 LEAST_GAIN = 0.05

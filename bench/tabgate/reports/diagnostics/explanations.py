@@ -13,8 +13,8 @@ from tabgate.reports.entries import grouped
 from tabgate.reports.figures import panel_grid
 from tabgate.reports.notes import printable
 from tabgate.reports.section import Line, Section, number
-from tabgate.reports.stored import Stored
-from tabgate.result import Result
+from tabgate.run.result import Result
+from tabgate.store.reader import Stored
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -11,12 +11,12 @@ from tabgate.reports.diagnostics.normalised import SCALE
 from tabgate.reports.diagnostics.trend_figures import components_figure, trend_figure
 from tabgate.reports.entries import Entry, grouped
 from tabgate.reports.section import Line, Section, interval, number
-from tabgate.reports.stored import Stored
 from tabgate.shifts import NONE
 from tabgate.shifts.hypotheses import STEPS
 from tabgate.stats.metrics import Estimate
 from tabgate.stats.trends import FEWEST_TABLES, Trend, fit_trend, mean_over_tables
-from tabgate.store import Summary
+from tabgate.store.reader import Stored
+from tabgate.store.results import Summary
 
 # In normalised score, over the whole range that was tried.
 MARGIN = 0.1

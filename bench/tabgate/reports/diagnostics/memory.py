@@ -11,7 +11,7 @@ from tabgate.reports.diagnostics.blocks import LEAST_GAIN, Reference, accuracy, 
 from tabgate.reports.entries import Entry, grouped, model_of
 from tabgate.reports.section import Section, interval, number
 from tabgate.stats.intervals import Z
-from tabgate.store import Summary
+from tabgate.store.results import Summary
 
 MEMORISED, NOTHING, RETAINED, UNKNOWN = VERDICTS = ("memorised", "nothing to learn", "retained", "not known")
 ABOUT = (

@@ -12,7 +12,7 @@ from tabgate.reports.figures import new_figure
 from tabgate.reports.notes import counted
 from tabgate.reports.section import Line, Section, number
 from tabgate.shifts import NONE
-from tabgate.store import Summary
+from tabgate.store.results import Summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

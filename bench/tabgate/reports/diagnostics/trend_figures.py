@@ -8,8 +8,8 @@ import pandas as pd
 
 from tabgate.reports.entries import Entry, grouped
 from tabgate.reports.figures import add_legend, new_figure, style_of
-from tabgate.reports.stored import Stored
 from tabgate.shifts.hypotheses import STEPS
+from tabgate.store.reader import Stored
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from tabgate.case import Case
 from tabgate.data.grids import with_grid
 from tabgate.data.shots import draw_shots
 from tabgate.data.splits import CV, GRID, OWN, Rows, Split, hold_class_out, split_table
 from tabgate.data.table import Table
 from tabgate.errors import CannotRun
 from tabgate.models.predictions import Asking, Problem, Source
-from tabgate.result import Caveat
+from tabgate.run.case import Case
+from tabgate.run.result import Caveat
 from tabgate.shifts import NONE, apply_shift
 from tabgate.shifts.numbers import as_numbers, disguised
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
+from tabgate.core.registry import unknown
 from tabgate.data.catalog import find_dataset
 from tabgate.data.shots import BALANCED, Shots, canonical_order, canonical_ratio
 from tabgate.data.splits import GRID, OWN, SPLITS
@@ -14,7 +15,6 @@ from tabgate.errors import UsageError
 from tabgate.models.specs import ModelSpec
 from tabgate.prompts.layout import TASK_TEXTS
 from tabgate.prompts.serializers import SERIALIZERS
-from tabgate.registry import unknown
 from tabgate.shifts import NONE, parse_shift, shift_name
 from tabgate.shifts.columns import check_columns, shifts_for
 from tabgate.shifts.registry import EACH, SINGLE, UNSEEN_CLASS

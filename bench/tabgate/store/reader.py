@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from tabgate.result import Result, sample_of
+from tabgate.run.result import Result, sample_of
 from tabgate.stats.metrics import BUILT_IN, METRICS, metric_for
 from tabgate.stats.sample import Sample
-from tabgate.store import Store, Summary
+from tabgate.store.results import Store, Summary
 
 PARTS_KEPT = 25_000_000
 
@@ -34,19 +34,19 @@ class Stored:
         ((_, arrays),) = self.store.entries([summary])
         return sample_of(arrays["row"], arrays["label"], arrays, summary["provenance"])
 
-    def parts(self, summary: Summary, name: str) -> tuple[NDArray[np.int64], NDArray[np.float32]] | None:
+    def influence(self, summary: Summary, name: str) -> tuple[NDArray[np.int64], NDArray[np.float32]] | None:
         """The test rows, and each one's part in the error of a metric. Several tables ask, so some are kept."""
         if name not in METRICS or not (metric := metric_for(name, summary["task"])):
             return None
         if found := self._parts.get(key := (id(summary), name)):
             return found
         usable = metric.usable(sample := self.sample(summary))
-        parts = np.zeros(len(sample), dtype=np.float32)
-        parts[usable] = metric.parts_of(sample.take(usable))
-        if self._room >= len(parts):
-            self._room -= len(parts)
-            self._parts[key] = self._rows.setdefault(hash(sample.rows.tobytes()), sample.rows), parts
-        return sample.rows, parts
+        influence = np.zeros(len(sample), dtype=np.float32)
+        influence[usable] = metric.influence_of(sample.take(usable))
+        if self._room >= len(influence):
+            self._room -= len(influence)
+            self._parts[key] = self._rows.setdefault(hash(sample.rows.tobytes()), sample.rows), influence
+        return sample.rows, influence
 
     def _measure(self, summary: Summary, names: Iterable[str]) -> None:
         """Anew, since a metric's code may have changed under its name."""

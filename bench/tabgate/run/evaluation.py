@@ -12,8 +12,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tabgate.case import Case
-from tabgate.context import RunContext
+from tabgate.core.context import RunContext
+from tabgate.core.installation import VERSION
+from tabgate.core.settings import Settings
+from tabgate.core.storage import short_digest
 from tabgate.data.raw import folded
 from tabgate.data.splits import CV, OWN, split_method
 from tabgate.data.table import Table, array_digest, frame_digest
@@ -22,18 +24,16 @@ from tabgate.engines.cached import Progress, no_progress
 from tabgate.errors import AlreadyFailed, BudgetSpent, CannotRun, DataError, ModelUnavailable
 from tabgate.findings import exhibits, memory, rules
 from tabgate.findings.reference import References
-from tabgate.installation import VERSION
-from tabgate.models.estimators import predict_with_estimator
-from tabgate.models.language import predict_with_language_model
-from tabgate.models.pool import Backends
+from tabgate.models.backends import Backends
+from tabgate.models.estimators.predicting import predict_with_estimator
+from tabgate.models.language.by_row import predict_with_language_model
+from tabgate.models.language.reply_warnings import ANSWERS_ONLY
 from tabgate.models.predictions import Predictions, Problem, concatenate
-from tabgate.models.reply_warnings import ANSWERS_ONLY
-from tabgate.result import CACHED, Background, Caveat, Result, sample_of
-from tabgate.settings import Settings
-from tabgate.setups import Setup, set_up
+from tabgate.run.case import Case
+from tabgate.run.preparation import Setup, set_up
+from tabgate.run.result import CACHED, Background, Caveat, Result, sample_of
 from tabgate.shifts import NONE
 from tabgate.stats.metrics import measure
-from tabgate.storage import short_digest
 
 OLD_REPLIES = (
     "replies came from the cache, so a change behind the model's name would not show; --bench-fresh asks again"
@@ -70,9 +70,9 @@ class Evaluator:
     @contextmanager
     def failing_once(self, case: Case) -> Iterator[None]:
         """A broken model or table is not tried again, by this worker or by another on this machine."""
-        neighbours, run_id = self.calls.neighbours, self._attempt
+        locks, run_id = self.calls.locks, self._attempt
         model, dataset = f"model {case.model.name} {case.model.resolved}", f"dataset {case.dataset}"
-        failures = neighbours.failures(run_id)
+        failures = locks.failures(run_id)
         if reason := failures.get(model) or failures.get(dataset):
             raise AlreadyFailed(reason)
         try:
@@ -80,7 +80,7 @@ class Evaluator:
         except (ModelUnavailable, DataError, BudgetSpent) as error:
             # A spent budget bars no case, since a later one may be wholly in the cache.
             subject = "budget" if isinstance(error, BudgetSpent) else dataset if isinstance(error, DataError) else model
-            if neighbours.tell_failure(run_id, subject, str(error)):
+            if locks.tell_failure(run_id, subject, str(error)):
                 raise
             raise AlreadyFailed(str(error)) from None
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tabgate.engines.calls import Reply, bare
-from tabgate.models.options import Regime
+from tabgate.models.language.options import Regime
 from tabgate.models.predictions import Predictions
 
 LOW_LABEL_MASS = 0.5

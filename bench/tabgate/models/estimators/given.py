@@ -13,7 +13,7 @@ from typing import Any
 import joblib
 
 from tabgate.errors import ModelUnavailable, first_line
-from tabgate.models.reach import parts_of
+from tabgate.models.estimators.reach import parts_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,7 +24,7 @@ def logreg(task: str, options: Options) -> Any:
     """For a regression, its counterpart with the same penalty."""
     from sklearn.linear_model import Ridge
 
-    from tabgate.models.logistic import Logistic
+    from tabgate.models.estimators.logistic import Logistic
 
     if task == "regression":
         return _tuned("ridge", Ridge(), options)
@@ -74,8 +74,8 @@ def logreg_plain(task: str, options: Options) -> Any:
     from sklearn.linear_model import LinearRegression
     from sklearn.pipeline import make_pipeline
 
-    from tabgate.models.logistic import Logistic
-    from tabgate.models.plain_encoder import PlainEncoder
+    from tabgate.models.estimators.logistic import Logistic
+    from tabgate.models.estimators.plain_encoder import PlainEncoder
 
     model = LinearRegression() if task == "regression" else Logistic()
     return make_pipeline(PlainEncoder(), model.set_params(**options))
@@ -102,8 +102,8 @@ def with_preprocessing(estimator: Any, sparse: bool = False) -> Any:
 
 
 def _tuned(name: str, model: Any, options: Options, sparse: bool = False) -> Any:
-    from tabgate.models import spaces
-    from tabgate.models.tuning import Tuned
+    from tabgate.models.estimators import spaces
+    from tabgate.models.estimators.tuning import Tuned
 
     fixed = dict(options)
     steps = fixed.pop("search_steps", None)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from tabgate.storage import Database
+from tabgate.core.storage import Database
 
 FORMAT = 1
 SCHEMA = """
@@ -21,7 +21,7 @@ SCHEMA = """
 """
 
 
-class Neighbours:
+class Locks:
     def __init__(self, folder: Path) -> None:
         self.name = uuid.uuid4().hex
         self._folder = folder / "running"

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tabgate.core.storage import short_digest
 from tabgate.engines.cached import CachedEngine, Progress
 from tabgate.engines.calls import Generation, Reply
-from tabgate.models.options import Regime
+from tabgate.models.language.options import Regime
+from tabgate.models.language.protocols import Questions, reply_provenance, reply_usage
+from tabgate.models.language.reply_warnings import reply_warnings
 from tabgate.models.predictions import Predictions, Problem, log_odds
-from tabgate.models.questions import Questions, reply_provenance, reply_usage
-from tabgate.models.reply_warnings import reply_warnings
 from tabgate.models.whole_table import predict_whole_table, table_questions, with_rule
 from tabgate.prompts.answers import read_answer, read_number
 from tabgate.prompts.layout import class_labels, row_prompts, wording
-from tabgate.storage import short_digest
 
 KEPT_OF_A_REPLY = 200
 

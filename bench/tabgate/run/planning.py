@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from tabgate.case import Case
 from tabgate.engines.calls import Engine, Prompt, check_fits
 from tabgate.errors import PromptTooLong, TabgateError
-from tabgate.evaluation import Evaluator
-from tabgate.models.language import questions_for
+from tabgate.models.language.by_row import questions_for
+from tabgate.run.case import Case
+from tabgate.run.evaluation import Evaluator
 
 # Tokenising every prompt of a full grid would take hours. The longest, which decide an overflow, are always counted.
 LONGEST_COUNTED, OTHERS_COUNTED = 8, 8

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tabgate.case import Case
+from tabgate.core.storage import replacing, write_atomically
 from tabgate.data.splits import Rows, Split
 from tabgate.errors import UsageError
 from tabgate.prompts.layout import label_column, label_text, row_prompts
-from tabgate.setups import Setup
-from tabgate.storage import replacing, write_atomically
+from tabgate.run.case import Case
+from tabgate.run.preparation import Setup
 
 FORMAT = 1
 ROWS_AT_ONCE = 2000

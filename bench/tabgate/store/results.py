@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from numpy.typing import NDArray
 
+from tabgate.core.storage import DAMAGE, Database, unpack_arrays
 from tabgate.errors import StorageError, first_line
-from tabgate.result import Result
-from tabgate.storage import DAMAGE, Database, unpack_arrays
+from tabgate.run.result import Result
 
 FORMAT = 1
 SCHEMA = """

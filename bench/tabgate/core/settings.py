@@ -9,8 +9,8 @@ from typing import Annotated, Any, TypeVar
 import platformdirs
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from tabgate.core.registry import unknown
 from tabgate.errors import UsageError
-from tabgate.registry import unknown
 
 
 class Declaration(BaseModel):

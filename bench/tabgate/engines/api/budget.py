@@ -3,8 +3,8 @@
 import threading
 from typing import NamedTuple
 
-from tabgate.context import RunContext
-from tabgate.engines.neighbours import Neighbours
+from tabgate.core.context import RunContext
+from tabgate.engines.locks import Locks
 from tabgate.errors import BudgetSpent
 
 SECONDS_BETWEEN_LOOKS = 0.02
@@ -25,13 +25,13 @@ class Receipt(NamedTuple):
         return Receipt(self.requests + other.requests, self.unpriced + other.unpriced, self.dollars + other.dollars)
 
 
-class Wallet:
+class Budget:
     """`cap` binds all the processes of a run on this machine."""
 
-    def __init__(self, neighbours: Neighbours, context: RunContext) -> None:
+    def __init__(self, locks: Locks, context: RunContext) -> None:
         self.cap = context.budget
         self._receipt = Receipt()
-        self._neighbours = neighbours
+        self._locks = locks
         self._run_id = context.run_id
         changes = {" without --bench-fresh": context.fresh, " with --bench-resume": not context.reuse_remote}
         self._to_go_on = "the same command" + " and".join(change for change, needed in changes.items() if needed)
@@ -40,12 +40,12 @@ class Wallet:
     def reserve(self, amount: float, stop: threading.Event) -> bool:
         """Wait while requests in flight hold the money, since most of it comes back. False if stopped meanwhile."""
         while self.cap is not None:
-            with self._neighbours.transaction() as connection:
+            with self._locks.transaction() as connection:
                 rows = connection.execute("SELECT owner, spent, held FROM spending WHERE run = ?", [self._run_id])
                 gone = held = 0.0
                 for owner, spent, holding in rows.fetchall():
                     # What a dead process held may well have been charged.
-                    lost = holding if holding > 1e-12 and not self._neighbours.is_alive(owner) else 0.0
+                    lost = holding if holding > 1e-12 and not self._locks.is_alive(owner) else 0.0
                     gone, held = gone + spent + lost, held + holding - lost
                 if gone + amount > self.cap:
                     raise BudgetSpent(
@@ -53,7 +53,7 @@ class Wallet:
                         f"and {self._to_go_on} goes on from there"
                     )
                 if gone + held + amount <= self.cap + 1e-12:
-                    connection.execute(UPSERT, (self._run_id, self._neighbours.name, 0.0, amount))
+                    connection.execute(UPSERT, (self._run_id, self._locks.name, 0.0, amount))
                     break
             if stop.wait(SECONDS_BETWEEN_LOOKS):
                 return False
@@ -65,9 +65,9 @@ class Wallet:
             if answered:
                 self._receipt = self._receipt.plus(Receipt(1, cost is None, cost or 0.0))
         if self.cap is not None:
-            with self._neighbours.transaction() as connection:
+            with self._locks.transaction() as connection:
                 spent = reserved if cost is None else cost
-                connection.execute(UPSERT, (self._run_id, self._neighbours.name, spent, -reserved))
+                connection.execute(UPSERT, (self._run_id, self._locks.name, spent, -reserved))
 
     def take_receipt(self) -> Receipt:
         """For this process's requests since the last receipt."""

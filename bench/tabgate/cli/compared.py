@@ -5,12 +5,12 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from tabgate.core.registry import unknown
 from tabgate.errors import UsageError
 from tabgate.models.spec_syntax import parse_spec
 from tabgate.models.specs import resolve_model
-from tabgate.registry import unknown
 from tabgate.reports.frames import reading_order
-from tabgate.store import Store, Summary
+from tabgate.store.results import Store, Summary
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,10 @@ from tabgate.data.columns import CODE, texts
 from tabgate.data.raw import few, folded
 from tabgate.data.targets import NO, YES
 from tabgate.errors import CannotRun
-from tabgate.models.fits import Fit
-from tabgate.models.given import fitted_inside, is_frozen, last_step
+from tabgate.models.estimators.fits import Fit
+from tabgate.models.estimators.given import fitted_inside, is_frozen, last_step
+from tabgate.models.estimators.reach import parts_of
 from tabgate.models.predictions import Predictions, Problem
-from tabgate.models.reach import parts_of
 
 MOST_UNKNOWN = 0.2
 AS_IT_IS = "it is judged as it was trained, so shots and seeds do not change it; refit=True trains it on the examples"

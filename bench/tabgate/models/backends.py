@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from tabgate.context import RunContext
+from tabgate.core.context import RunContext
+from tabgate.core.settings import Settings
+from tabgate.engines.api.budget import Budget
 from tabgate.engines.api.engine import ApiEngine, Transport
 from tabgate.engines.api.services import Endpoint
-from tabgate.engines.api.wallet import Wallet
 from tabgate.engines.cache import CallCache
 from tabgate.engines.cached import CachedEngine
 from tabgate.engines.calls import Engine, Price
@@ -14,10 +15,9 @@ from tabgate.engines.local import LocalModel
 from tabgate.engines.transformers_engine import TransformersEngine
 from tabgate.engines.vllm_engine import VllmEngine, vllm_can_run
 from tabgate.errors import UsageError
-from tabgate.models.estimators import Fits
-from tabgate.models.options import ApiOptions, LocalOptions, Regime
+from tabgate.models.estimators.predicting import Fits
+from tabgate.models.language.options import ApiOptions, LocalOptions, Regime
 from tabgate.models.specs import ModelSpec, resolve_model
-from tabgate.settings import Settings
 
 
 class Engines:
@@ -66,7 +66,7 @@ class ApiClients:
     """
 
     def __init__(self, calls: CallCache, env_file: Path) -> None:
-        self.wallet = Wallet(calls.neighbours, calls.context)
+        self.budget = Budget(calls.locks, calls.context)
         self._calls = calls
         self._env_file = env_file
         self._engines: dict[tuple[str, str], CachedEngine] = {}
@@ -100,7 +100,7 @@ class ApiClients:
         price = None if options.price_in is None else Price(options.price_in, options.price_out or 0.0)
         concurrency = max(1, options.concurrency // self._calls.context.workers)
         transport = Transport(concurrency, options.retries, options.timeout, price, options.max_model_len)
-        return ApiEngine(endpoint, transport, self.wallet, self._env_file)
+        return ApiEngine(endpoint, transport, self.budget, self._env_file)
 
 
 class Backends:

@@ -12,16 +12,16 @@ from typing import Any
 import joblib
 from threadpoolctl import threadpool_limits
 
+from tabgate.core.storage import digest, file_digest, pack_arrays, short_digest, unpack_arrays
 from tabgate.data.table import array_digest, frame_digest
 from tabgate.engines.cache import CallCache
 from tabgate.errors import BudgetSpent, CannotRun, ModelError, ModelUnavailable, first_line
-from tabgate.models.fits import Fit
-from tabgate.models.given import Given, fitted_inside, last_step, of_scikit_learn
+from tabgate.models.estimators.fits import Fit
+from tabgate.models.estimators.given import Given, fitted_inside, last_step, of_scikit_learn
+from tabgate.models.estimators.reach import Code, code_of
+from tabgate.models.estimators.trained import predict_as_trained
 from tabgate.models.predictions import Predictions, Problem, log_odds
-from tabgate.models.reach import Code, code_of
 from tabgate.models.specs import ModelSpec
-from tabgate.models.trained import predict_as_trained
-from tabgate.storage import digest, file_digest, pack_arrays, short_digest, unpack_arrays
 
 # Enough for the intact and the transformed examples of a case, and for a case or two in between.
 FITS_KEPT = 4

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from tabgate.storage import digest
+from tabgate.core.storage import digest
 
 # Their results follow from their version and their arguments. Any other package may be the user's own, even an
 # installed one, and may read any module, file or service.

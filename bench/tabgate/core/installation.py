@@ -25,5 +25,5 @@ def requirement(extra: str) -> str:
 
 def needs_extra(extra: str) -> str:
     editable = _origin().get("dir_info", {}).get("editable")
-    words = ["-e", f"{Path(__file__).parents[2]}[{extra}]"] if editable else [requirement(extra)]
+    words = ["-e", f"{Path(__file__).parents[3]}[{extra}]"] if editable else [requirement(extra)]
     return f"install tabgate's `{extra}` extra: pip install {shlex.join(words)}"

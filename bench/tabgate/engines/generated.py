@@ -45,7 +45,7 @@ def label_spellings(tokenizer: Any, labels: Sequence[str]) -> list[list[int]]:
 
 
 @dataclass(eq=False)
-class Draft:
+class Completion:
     """A reply while it is written. `opening` is what the template has already written of it."""
 
     vocabulary: Vocabulary

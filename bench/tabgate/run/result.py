@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tabgate.case import Case
 from tabgate.data.splits import OWN
 from tabgate.models.predictions import Predictions
+from tabgate.run.case import Case
 from tabgate.shifts.registry import UNSEEN_CLASS
 from tabgate.stats.metrics import METRICS, Estimate, metric_for
 from tabgate.stats.sample import Sample, count_rows

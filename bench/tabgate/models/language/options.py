@@ -7,10 +7,10 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
-from tabgate.dates import LastDay
+from tabgate.core.dates import LastDay
+from tabgate.core.settings import Declaration, declare
 from tabgate.engines.vllm_engine import PLACEMENT
 from tabgate.errors import UsageError
-from tabgate.settings import Declaration, declare
 
 SHORT_REPLY, THINKING_REPLY = 32, 2048
 VLLM_ARGUMENTS = frozenset(

@@ -1,6 +1,6 @@
 """What is searched for each baseline: LLMTabBench's ranges, narrowed so that a few examples can still be split."""
 
-from tabgate.models.tuning import Sizes, Space
+from tabgate.models.estimators.tuning import Sizes, Space
 
 # Early stopping holds out a fifth of the examples once the rarest class has this many. Before, it watches the fit.
 ENOUGH_TO_HOLD_OUT = 20

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from tabgate.reuse import Reuse, Tally
+from tabgate.core.reuse import Reuse, Tally
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""scikit-learn estimators as models: the baselines, and the user's own."""

@@ -1,0 +1,1 @@
+"""Language models: their options, their providers, and the protocols by which they are asked."""
