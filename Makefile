@@ -13,7 +13,7 @@ GATE := $(BIN)/pytest cases --bench-fresh --bench-dir=build/reports $(if $(wildc
 
 PACKAGES := chromium texlive-latex-recommended poppler-utils
 
-.PHONY: setup run lint test programs test-install test-all perf example constraints
+.PHONY: setup run lint test programs test-install test-all test-apart perf example constraints
 .NOTPARALLEL:
 
 setup: .venv/installed
@@ -40,10 +40,10 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-test test-all: export TABGATE_OFFLINE = 1
+test test-all test-apart: export TABGATE_OFFLINE = 1
 
 test: lint
-	$(TESTS) -m 'not slow and not vllm and not install'
+	$(TESTS) -m 'not (slow or vllm or install or apart)'
 	OMP_NUM_THREADS=1 $(GATE) -n 2 $(BASELINES) --model smollm2-135m -k 'not smollm2 or (few_shot and iris and shots0)'
 
 # The reports are checked in a real browser and with a real TeX. Only root gets them installed.
@@ -68,11 +68,14 @@ test-install: setup
 
 test-all: lint programs test-install .venv-vllm/installed
 	$(BIN)/python $(INSTALL) --editable '.[tabpfn,tabicl]'
-	$(TESTS) -m 'not vllm and not install'
+	$(TESTS) -m 'not (vllm or install or apart)'
 	.venv-vllm/bin/python -c 'import vllm'
 	.venv-vllm/bin/pytest tests/engines/test_vllm.py -rP --show-capture=stdout
 	$(GATE) $(BASELINES) --model smollm2-135m
 	$(GATE) $(DEMO) $(BASELINES) --model smollm2-135m
+
+test-apart: setup
+	$(BIN)/pytest tests/studies/test_independence.py -m apart -rP
 
 perf: setup .venv-vllm/installed
 	$(BIN)/python $(INSTALL) --editable '.[perf]'

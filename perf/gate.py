@@ -20,7 +20,7 @@ from tabulate import tabulate
 
 from tabgate.core.settings import Thresholds
 from tabgate.gate.checks import make_checks
-from tabgate.gate.pooled import Pools, share_of
+from tabgate.gate.pooled import Pools, with_verdicts
 from tabgate.gate.power import too_few_rows
 from tabgate.gate.snapshot import Golden
 from tabgate.gate.verdicts import Rules, Verdict, gravest, judge
@@ -130,8 +130,8 @@ def build(number: int, scenario: Scenario) -> list[str]:
         checks = make_checks(new, limits)
         rules = Rules(family=TABLES * scenario.cases_each * len(checks), strict=scenario.strict)
         own = [judge(new, Golden.of(old), check, rules) for check in checks]
-        pooled, parts = share_of(own)
-        pools.add(new.summary() | {"verdict": gravest(own).name} | pooled, new.arrays() | parts)
+        record, influence = with_verdicts(replace(new.record(), verdict=gravest(own).name), own)
+        pools.add(record, new.arrays() | influence)
         verdicts += own
     failed = {
         "by a case": any(verdict.fails and not verdict.rows_needed for verdict in verdicts),
@@ -174,12 +174,12 @@ def others(builds: int) -> str:
 
 def warned_tables(number: int, scenario: Scenario) -> int:
     """How many of a build's tables an update calls too small."""
-    summaries = []
+    records = []
     for old, _ in pairs_of(number, scenario):
         result = replace(old, metrics={"roc_auc": METRICS["roc_auc"][0].estimate(old.sample)})
         verdict = judge(result, None, make_checks(result, Thresholds())[0], Rules(update=True))
-        summaries.append(result.summary() | {"verdict": verdict.name, "checks": [verdict.record()]})
-    return len(too_few_rows(summaries, lambda model: len(summaries)))
+        records.append(replace(result.record(), verdict=verdict.name, checks=(verdict.stored(),)))
+    return len(too_few_rows(records, lambda model: len(records)))
 
 
 def small(builds: int) -> str:

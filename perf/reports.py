@@ -21,8 +21,8 @@ from tabgate.models.predictions import Predictions
 from tabgate.models.specs import resolve_models
 from tabgate.project import open_project
 from tabgate.reports.files import write_reports
-from tabgate.run.case import MAIN_STUDY, expand
 from tabgate.run.evaluation import Evaluator
+from tabgate.run.grids import MAIN_STUDY, expand
 from tabgate.stats.metrics import measure
 from tabgate.store.results import Store
 
@@ -54,8 +54,7 @@ def fill(store: Store) -> None:
         )
         result = replace(like, case=case, predictions=Predictions((scores > 0) * 1.0, scores, texts=texts))
         result = replace(result, metrics=measure(result.task, result.sample))
-        summary = result.summary() | {"verdict": "new", "failed": False, "checks": [], "notes": [], "when": 0}
-        store.put(summary, pack_arrays(result.stored_arrays()))
+        store.put(replace(result.record(), verdict="new"), pack_arrays(result.stored_arrays()))
 
 
 def main(folder: Path) -> int:
@@ -63,8 +62,8 @@ def main(folder: Path) -> int:
     if store.is_empty():
         fill(store)
     started = time.perf_counter()
-    for summary in store.summaries():
-        json.dumps(store.result(summary).summary())
+    for record in store.records():
+        json.dumps(store.result(record).summary())
     reading, started = time.perf_counter() - started, time.perf_counter()
     write_reports(store, settings.gate)
     seconds, page_file = time.perf_counter() - started, folder / "report.html"

@@ -6,19 +6,17 @@ import pytest
 from _pytest.pytester import SysModulesSnapshot
 from hypothesis import HealthCheck, settings
 
-from support import SHARED
+from support import SHARED, SHIPPED_STUDIES
 from support.api import scripted_api
 from support.project import Project
 from support.team import Team
+from tabgate.core.registry import Registry
 from tabgate.core.settings import Settings
-from tabgate.data.catalog import DATASETS
+from tabgate.data.catalog import register_dataset
 from tabgate.data.tables import Tables
 from tabgate.engines.cache import CallCache
-from tabgate.models.specs import MODELS
-from tabgate.prompts.serializers import SERIALIZERS
 from tabgate.run.evaluation import Evaluator
-from tabgate.shifts import SHIFTS
-from tabgate.stats.metrics import METRICS
+from tabgate.run.study import STUDIES
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, max_examples=40, deadline=None, suppress_health_check=list(HealthCheck)
@@ -37,9 +35,29 @@ def isolated(monkeypatch, tmp_path_factory):
         name for name in os.environ if name.startswith(("TABGATE_DATA", "OPENAI_", "OPENROUTER_", "GITHUB_STEP"))
     ]:
         monkeypatch.delenv(name, raising=False)
-    for registry in (DATASETS, METRICS, MODELS, SERIALIZERS, SHIFTS):
+    for registry in Registry.ALL:
         monkeypatch.setattr(registry, "entries", dict(registry.entries))
         monkeypatch.setattr(registry, "aliases", dict(registry.aliases))
+
+
+def pytest_runtest_setup(item):
+    for marker in item.iter_markers("needs_studies"):
+        for name in marker.args or SHIPPED_STUDIES:
+            if name not in STUDIES:
+                pytest.skip(f"the study {name} is not there")
+
+
+@pytest.fixture
+def loans():
+    """A table of the user's, with numbers and categories."""
+    columns = {
+        "income": {"lognormal": [50, 0.4]},
+        "debt": {"uniform": [0, 1], "decimals": 2},
+        "home": {"choice": {"mortgage": 3, "owns": 2, "rents": 5}},
+    }
+    register_dataset(
+        "loans", recipe={"columns": columns, "rule": "debt + 0.3 * (home == 'rents') > 0.4 + income / 200"}
+    )
 
 
 @pytest.fixture(scope="session")

@@ -55,9 +55,9 @@ def test_the_classifier_works_in_cross_val_score_and_loads_its_weights_once(proj
     )
 
 
-def test_the_classifier_asks_what_a_case_asks(project, tiny_llama, evaluator):
-    case = make_case(f"hf:{tiny_llama}", dataset="loan_default", shots=4, rows=8, serializer="csv")
-    (split,), result = evaluator.set_up(case).splits, evaluator.evaluate(case)
+def test_the_classifier_asks_what_a_case_asks(loans, project, tiny_llama, evaluator):
+    case = make_case(f"hf:{tiny_llama}", dataset="loans", shots=4, rows=8, serializer="csv")
+    (split,), result = evaluator.set_up(case).shifted, evaluator.evaluate(case)
     about = {"task": split.description.text, "meanings": dict(enumerate(split.description.classes))}
     classifier = tabgate.LLMClassifier(f"hf:{tiny_llama}", serializer="csv", shots=4, **about)
     shares = classifier.fit(split.train.features, split.train.target).predict_proba(split.test.features)

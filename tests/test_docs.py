@@ -73,6 +73,7 @@ def bench(project, tiny_llama, api, shared, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")], ids=lambda page: page.stem)
+@pytest.mark.needs_studies
 def test_the_commands_run(bench, page, api, capsys):
     for line in "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines():
         program, *words = shlex.split(
@@ -108,6 +109,7 @@ def test_the_commands_run(bench, page, api, capsys):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "(?:python|toml)")], ids=lambda page: page.stem
 )
+@pytest.mark.needs_studies
 def test_the_examples_run(bench, page):
     for code in blocks(page, "python"):
         if "@grid" in code:

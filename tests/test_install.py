@@ -21,6 +21,7 @@ def files_in(folder):
     return {path.name: path.read_bytes() for path in folder.glob("test_*.py")}
 
 
+@pytest.mark.needs_studies
 def test_init_writes_the_studies_and_replaces_nothing(tmp_path, capsys):
     assert main(["init", str(tmp_path / "new")]) == 0
     assert files_in(tmp_path / "new/cases") == files_in(ROOT / "cases")
@@ -102,6 +103,7 @@ def test_another_projects_run_is_unchanged(shell, tmp_path, environment):
     assert "--bench" not in shell(environment, "pytest --help", ".")[1]
 
 
+@pytest.mark.needs_studies
 def test_a_new_project_gates_all_that_its_settings_name(team, tmp_path):
     assert main(["init", str(tmp_path)]) == 0
     checks = tomllib.loads((tmp_path / "pyproject.toml").read_text())["tool"]["tabgate"]["gate"]["checks"]

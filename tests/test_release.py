@@ -19,6 +19,7 @@ def gate(tmp_path, *arguments):
     return outcome.returncode, outcome.stdout
 
 
+@pytest.mark.needs_studies
 def test_the_workflows_command_passes_the_committed_goldens(tmp_path):
     steps = yaml.safe_load((ROOT / ".github/workflows/gate.yml").read_text())["jobs"]["gate"]["steps"]
     program, *arguments = shlex.split(next(step["run"] for step in steps if step.get("name") == "Gate"))
@@ -31,6 +32,7 @@ def test_the_workflows_command_passes_the_committed_goldens(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.needs_studies
 def test_a_constant_model_fails_under_the_name_of_a_good_one(tmp_path):
     status, output = gate(tmp_path, "cases/test_few_shot.py", "-k", "iris", "--model", "logreg=naive_argmax")
     assert status == 1
@@ -38,6 +40,7 @@ def test_a_constant_model_fails_under_the_name_of_a_good_one(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.needs_studies
 def test_a_checkpoint_with_damaged_weights_fails_and_its_intact_copy_passes(tmp_path):
     import torch
     from huggingface_hub import snapshot_download

@@ -4,35 +4,85 @@ from typing import TYPE_CHECKING, Any
 
 from tabgate.api import evaluate, load_results
 from tabgate.data.catalog import register_dataset, suite
-from tabgate.engines.calls import Generation, Prompt
+from tabgate.engines.calls import Engine, Generation, Prompt, Reply
 from tabgate.errors import TabgateError
-from tabgate.models.specs import register_model
+from tabgate.models.backends import Backends
+from tabgate.models.catalog import register_model, register_shipped_models
+from tabgate.models.estimators.providers import EstimatorProvider
+from tabgate.models.language.options import Regime
+from tabgate.models.language.protocols import Conversation, Questions, register_protocol
+from tabgate.models.language.providers import LanguageProvider
+from tabgate.models.predictions import Predictions, Problem
+from tabgate.models.specs import ModelSpec, Provider, Tags, register_provider
+from tabgate.project import mark_as_found
 from tabgate.prompts.serializers import cell_text, register_serializer
-from tabgate.run.case import Case
+from tabgate.reports.contents import Report
+from tabgate.reports.section import Section
+from tabgate.run.axes import BUILT_IN_AXES
+from tabgate.run.case import Axis, Case, register_axis
+from tabgate.run.evaluation import Trial
+from tabgate.run.preparation import Setup
+from tabgate.run.record import Caveat, Record
 from tabgate.run.result import Result
-from tabgate.shifts import register_shift
+from tabgate.run.study import Measurements, Study, TableVerdict, Watched, register_study
+from tabgate.shifts.registry import register_shift
 from tabgate.stats.metrics import register_metric
+from tabgate.studies import register_shipped_studies
 
 if TYPE_CHECKING:
     from tabgate.classifier import LLMClassifier
 
 __all__ = [
+    "Axis",
+    "Backends",
     "Case",
+    "Caveat",
+    "Conversation",
+    "Engine",
+    "EstimatorProvider",
     "Generation",
     "LLMClassifier",
+    "LanguageProvider",
+    "Measurements",
+    "ModelSpec",
+    "Predictions",
+    "Problem",
     "Prompt",
+    "Provider",
+    "Questions",
+    "Record",
+    "Regime",
+    "Reply",
+    "Report",
     "Result",
+    "Section",
+    "Setup",
+    "Study",
     "TabgateError",
+    "TableVerdict",
+    "Tags",
+    "Trial",
+    "Watched",
     "cell_text",
     "evaluate",
     "load_results",
+    "register_axis",
     "register_dataset",
     "register_metric",
     "register_model",
+    "register_protocol",
+    "register_provider",
     "register_serializer",
     "register_shift",
+    "register_study",
     "suite",
 ]
+
+register_shipped_models()
+for _axis in BUILT_IN_AXES:
+    register_axis(_axis)
+register_shipped_studies()
+mark_as_found()
 
 
 def __getattr__(name: str) -> Any:

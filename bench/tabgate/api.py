@@ -10,7 +10,7 @@ import pandas as pd
 
 from tabgate.core.context import RunContext
 from tabgate.core.registry import unknown
-from tabgate.core.settings import Settings, load_settings
+from tabgate.core.settings import Settings
 from tabgate.data.catalog import Dataset
 from tabgate.data.own import declare_paths
 from tabgate.errors import UsageError
@@ -18,11 +18,12 @@ from tabgate.models.backends import Backends
 from tabgate.models.specs import resolve_model
 from tabgate.project import REPORTS_FOLDER, open_project
 from tabgate.reports.frames import results_frame
-from tabgate.run.case import AXES, MAIN_STUDY, expand
+from tabgate.run.case import AXES
 from tabgate.run.evaluation import Evaluator
+from tabgate.run.grids import MAIN_STUDY, expand
 from tabgate.run.result import Result
-from tabgate.store.reader import Stored
 from tabgate.store.results import Store
+from tabgate.store.stored import Stored
 
 _BACKENDS: dict[tuple[Path, Path, str], Backends] = {}
 _RUNS: list[RunContext] = []
@@ -58,21 +59,26 @@ def end_run(context: RunContext) -> None:
 def evaluate(dataset: str | Path, model: str = "logreg", **settings: Any) -> Result:
     """Run one case, through the call cache. Nothing is added to the result store.
 
-    `settings` are a grid's axes, with one value each. For a file, they may also be fields of its declaration.
-    Without `shots`, a language model gets no example, and an estimator all the training rows.
+    Args:
+        dataset: A name in the catalog, or the path of a file.
+        model: A spec, as for `--model`.
+        settings: A grid's axes, with one value each. For a file, also fields of its declaration, such as `target`.
+            Without `shots`, a language model gets no example, and an estimator all the training rows.
 
-    >>> evaluate("breast_cancer", "rf", shots=16).roc_auc
-    >>> evaluate("churn.csv", "smollm2-135m", target="churned", shots=4, serializer="csv", rows=100).caveats
+    >>> evaluate("breast_cancer", "logreg-plain", shots=16).roc_auc > 0.9
+    True
     """
     project = open_project()
-    if strangers := [name for name in settings if name not in (*AXES, *Dataset.model_fields)]:
-        raise unknown("argument", strangers[0], [*AXES, *Dataset.model_fields])
+    for name in settings:
+        if name not in (*AXES, *Dataset.model_fields):
+            raise unknown("argument", name, [*AXES, *Dataset.model_fields])
     if not isinstance(dataset, str | Path):
         raise UsageError("a dataset is a name or a path; save a DataFrame first, as with to_parquet")
     spec = resolve_model(model)
-    axes = {} if spec.language else {"shots": "all"}
+    axes = {} if spec.tags.reads_text else {"shots": "all"}
     axes |= {name: value for name, value in settings.items() if name in AXES}
-    names = declare_paths([str(dataset)], Path.cwd(), {name: settings[name] for name in settings if name not in AXES})
+    declaration = {name: value for name, value in settings.items() if name not in AXES}
+    names = declare_paths([str(dataset)], Path.cwd(), declaration)
     cases = expand(MAIN_STUDY, {"dataset": names, **axes}, [spec])
     if not cases:
         raise UsageError(f"{model} is an estimator: it needs shots, and takes no shift that only changes the text")
@@ -86,8 +92,17 @@ def evaluate(dataset: str | Path, model: str = "logreg", **settings: Any) -> Res
 
 
 def load_results(folder: str | Path | None = None) -> pd.DataFrame:
-    """The result store as `results.csv` would hold it, with a row for each case. The default folder is `reports`."""
-    with closing(Store(Path(folder) if folder else load_settings().root / REPORTS_FOLDER)) as store:
+    """The result store as `results.csv` would hold it, with a row for each case.
+
+    Args:
+        folder: A `--bench-dir`. Default: the project's `reports`.
+
+    >>> load_results("no-such-folder")
+    Traceback (most recent call last):
+    tabgate.errors.UsageError: no-such-folder holds no results; run some cases first, as in: pytest cases/
+    """
+    root = open_project().root
+    with closing(Store(Path(folder) if folder else root / REPORTS_FOLDER)) as store:
         if store.is_empty():
             raise UsageError(f"{store.folder} holds no results; run some cases first, as in: pytest cases/")
-        return results_frame(Stored(store).summaries)
+        return results_frame(Stored(store).records)

@@ -14,25 +14,33 @@ from tabgate.api import shared_backends
 from tabgate.data.shots import draw_shots
 from tabgate.data.splits import Rows
 from tabgate.data.table import Description
-from tabgate.engines.cached import no_progress
 from tabgate.errors import ModelError, UsageError
-from tabgate.models.language.by_row import predict_with_language_model
-from tabgate.models.predictions import Floats, Predictions, Problem
+from tabgate.models.predictions import Predictions, Problem
 from tabgate.models.specs import resolve_model
 from tabgate.project import open_project
 from tabgate.run.case import read_axis
 from tabgate.stats.losses import probabilities
-from tabgate.stats.sample import Sample
+from tabgate.stats.sample import Floats, Sample
 
 
 class LLMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """`fit` keeps the examples, and each row to predict becomes one prompt. Replies go through the call cache.
 
-    `model` is a spec as for `--model`. `shots` is how many of the fitted rows are shown, drawn evenly from the classes.
-    `task` says what a row is, and `meanings` what each class stands for. A reply that cannot be read raises an error.
+    A reply that cannot be read raises an error.
 
-    >>> classifier = LLMClassifier("smollm2-135m", task="Each row is a subscriber. Will they cancel?", shots=8)
-    >>> cross_val_score(classifier, features, cancelled, scoring="roc_auc")
+    Args:
+        model: A spec, as for `--model`.
+        task: What a row is, and what to predict.
+        meanings: What each class stands for.
+        serializer: How rows are written.
+        shots: How many of the fitted rows are shown, drawn evenly from the classes.
+        random_state: Draws them.
+
+    >>> from sklearn.datasets import load_iris
+    >>> flowers = load_iris(as_frame=True)
+    >>> classifier = LLMClassifier("smollm2-135m", task="Each row is an iris. Predict its species.", shots=6)
+    >>> len(classifier.fit(flowers.data, flowers.target).examples_)
+    6
     """
 
     def __init__(
@@ -57,11 +65,11 @@ class LLMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.spec_ = resolve_model(self.model)
         if not self.spec_.is_language_model:
             raise UsageError(f"{self.model} is no language model")
-        (self.serializer_,), (shots,), (self.seed_,) = (
-            read_axis(*pair)
-            for pair in (("serializer", self.serializer), ("shots", self.shots), ("seed", self.random_state))
-        )
-        check_consistent_length(X, y := column_or_1d(y, warn=True))
+        (self.serializer_,) = read_axis("serializer", self.serializer)
+        (shots,) = read_axis("shots", self.shots)
+        (self.seed_,) = read_axis("seed", self.random_state)
+        y = column_or_1d(y, warn=True)
+        check_consistent_length(X, y)
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
@@ -99,9 +107,9 @@ class LLMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         test = self._frame(X, reset=False).set_axis(self.examples_.features.columns, axis=1)
         problem = Problem(self.description_, self.examples_, test, self.seed_, self.serializer_)
-        engine = shared_backends(self.settings_).engine_for(self.spec_)
-        asked = predict_with_language_model(engine, problem, self.spec_.language, no_progress)  # type: ignore[arg-type]
-        if unreadable := int((~asked.valid).sum()):
+        asked = shared_backends(self.settings_).predict(self.spec_, problem)
+        unreadable = int((~asked.valid).sum())
+        if unreadable:
             raise ModelError(f"{unreadable} of {len(test)} replies hold no answer; {asked.warnings.get('invalid', '')}")
         return asked
 

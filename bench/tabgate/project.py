@@ -1,24 +1,149 @@
-"""A user's project: its settings, and the models and datasets that they declare."""
+"""A user's project, and the one way in which its parts are found: by pytest, the command line and Python alike.
 
+They come from installed packages that have a `tabgate` entry point, then from the root `conftest.py`, then from the
+settings. Where two give one name, the later one stands.
+"""
+
+import importlib
+import importlib.util
 import os
 import re
+import sys
+import tomllib
+import traceback
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib import metadata
 from pathlib import Path
+from typing import Any
 
+from tabgate.core.registry import Registry
 from tabgate.core.settings import Settings, load_settings
 from tabgate.data.catalog import register_dataset
-from tabgate.models.specs import register_model
+from tabgate.errors import UsageError, first_line
+from tabgate.models.catalog import register_model
 
 GOLDEN_FOLDER = "golden"
 REPORTS_FOLDER = "reports"
+ENTRY_POINTS = "tabgate"
+PLUGIN = "pytest_tabgate"
+
+# The roots whose conftest.py has run in this process, and the parts that were found and not registered by the caller.
+_OPENED: set[Path] = set()
+_FOUND: dict[int, object] = {}
 
 
 def open_project(start: Path | None = None) -> Settings:
+    """For Python. A script may run in a project whose conftest.py has nothing to do with it, so that may fail."""
     settings = load_settings(start)
+    load_entry_points()
+    if settings.root not in _OPENED:
+        try:
+            with _behind_the_callers_own():
+                import_conftest(settings.root)
+        except UsageError as error:
+            warnings.warn(f"{error}; the parts that it registers are missing", stacklevel=3)
+    return with_declared_parts(settings)
+
+
+def with_declared_parts(settings: Settings) -> Settings:
+    """The last step of opening a project. Under pytest it is the only one left, since that has imported conftest.py."""
+    _OPENED.add(settings.root)
     for name, spec in settings.models.items():
         register_model(name, _anchored(spec, settings.root))
     for name, fields in settings.datasets.items():
         register_dataset(name, **fields)
     return settings
+
+
+def mark_as_found() -> None:
+    """All that is registered by now ships with tabgate."""
+    _FOUND.update((id(entry), entry) for registry in Registry.ALL for entry in registry.entries.values())
+
+
+@cache
+def load_entry_points() -> None:
+    """Each names a module that registers parts, or a function that does."""
+    for entry_point in sorted(metadata.entry_points(group=ENTRY_POINTS), key=lambda each: each.name):
+        with _explained(f"the tabgate entry point {entry_point.name} ({entry_point.value})"), _behind_the_callers_own():
+            loaded = entry_point.load()
+            if callable(loaded):
+                loaded()
+
+
+def import_conftest(root: Path) -> None:
+    """As pytest would: with its folder and pytest's `pythonpath` on `sys.path`, and then its `pytest_plugins`."""
+    path = root / "conftest.py"
+    if not path.is_file():
+        return
+    base, name = root, "conftest"
+    while (base / "__init__.py").is_file() and base.name.isidentifier():
+        base, name = base.parent, f"{base.name}.{name}"
+    # It may be the one that is calling, or pytest may have imported it without tabgate's plugin.
+    if getattr(sys.modules.get(name), "__file__", None) == str(path):
+        return
+    for folder in map(str, [*reversed(_pythonpath(root)), base]):
+        if folder not in sys.path:
+            sys.path.insert(0, folder)
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec
+    assert spec.loader
+    module = importlib.util.module_from_spec(spec)
+    with _explained(str(path)):
+        sys.modules[name] = module
+        try:
+            spec.loader.exec_module(module)
+        except BaseException:
+            del sys.modules[name]
+            raise
+        plugins = getattr(module, "pytest_plugins", ())
+        for plugin in plugins.split(",") if isinstance(plugins, str) else plugins:
+            # pytest's own plugins are no modules.
+            if plugin != PLUGIN and importlib.util.find_spec(plugin):
+                importlib.import_module(plugin)
+
+
+def _pythonpath(root: Path) -> list[Path]:
+    path = root / "pyproject.toml"
+    tools = tomllib.loads(path.read_text("utf-8-sig")).get("tool", {}) if path.is_file() else {}
+    options = tools.get("pytest", {})
+    folders = options.get("ini_options", options).get("pythonpath", [])
+    return [root / folder for folder in (folders.split() if isinstance(folders, str) else folders)]
+
+
+@contextmanager
+def _behind_the_callers_own() -> Iterator[None]:
+    """Parts are found late, when they are first needed. What was registered by then is the later word, and stands."""
+    own: list[tuple[Registry[Any], str, object]] = [
+        (registry, name, entry)
+        for registry in Registry.ALL
+        for name, entry in registry.entries.items()
+        if id(entry) not in _FOUND
+    ]
+    before = {id(entry) for _, _, entry in own}
+    try:
+        yield
+    finally:
+        for registry in Registry.ALL:
+            _FOUND.update((id(entry), entry) for entry in registry.entries.values() if id(entry) not in before)
+        for registry, name, entry in own:
+            registry.entries[name] = entry
+
+
+@contextmanager
+def _explained(what: str) -> Iterator[None]:
+    """Turn a failure of the user's code into one line, with the place where it was raised."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:  # pytest.importorskip raises no Exception.
+        frames = traceback.extract_tb(error.__traceback__)
+        theirs = [frame for frame in frames if not frame.filename.startswith(("<", str(Path(__file__).parent)))]
+        place = f" at {Path(theirs[-1].filename).name}:{theirs[-1].lineno}" if theirs else ""
+        raise UsageError(f"cannot import {what}: {type(error).__name__}{place}: {first_line(error)}") from None
 
 
 def _anchored(spec: str, root: Path) -> str:

@@ -6,12 +6,13 @@ from pytest_tabgate.grids import MARKER, Grid
 from pytest_tabgate.options import is_worker, options_of, selects_nothing
 from tabgate.core.registry import unknown
 from tabgate.errors import UnknownColumn, UsageError
-from tabgate.gate.unused import Studies
-from tabgate.run.case import AXES, MAIN_STUDY, Case, expand, read_axis
+from tabgate.gate.unused import Grids
+from tabgate.run.case import AXES, Case, read_axis
+from tabgate.run.grids import MAIN_STUDY, expand
 from tabgate.shifts.columns import check_columns
 
 STUDIES = pytest.StashKey[dict[str, str]]()
-GRIDS = pytest.StashKey[Studies]()
+GRIDS = pytest.StashKey[Grids]()
 COLUMN_FAULTS = pytest.StashKey[dict[str, str]]()
 BAD_GRID = pytest.StashKey[bool]()
 EMPTY_STUDIES = pytest.StashKey[list[str]]()
@@ -23,7 +24,8 @@ def case_of(item: pytest.Item) -> Case | None:
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    if marker := metafunc.definition.get_closest_marker(MARKER):
+    marker = metafunc.definition.get_closest_marker(MARKER)
+    if marker:
         try:
             cases = _cases(metafunc, marker.args[0])
         except UsageError as error:
@@ -33,7 +35,8 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 
 def _cases(metafunc: pytest.Metafunc, grid: Grid) -> list[Case]:
-    options, function = options_of(metafunc.config), metafunc.definition
+    options = options_of(metafunc.config)
+    function = metafunc.definition
     study = function.name.removeprefix("test_")
     first = metafunc.config.stash.setdefault(STUDIES, {}).setdefault(study, function.nodeid)
     if first != function.nodeid:
@@ -42,9 +45,9 @@ def _cases(metafunc: pytest.Metafunc, grid: Grid) -> list[Case]:
         raise UsageError("a study takes at least one of the fixtures case and result")
     if "golden" in metafunc.fixturenames and function.get_closest_marker("parametrize"):
         raise UsageError("a case has one golden and one verdict; in place of parametrize, call golden.check in a loop")
-    if strangers := sorted({*grid.full, *grid.for_estimators, *grid.fixed} - set(AXES)):
-        raise unknown("axis", strangers[0], AXES, "Models are chosen with --model." * (strangers[0] == "model"))
-    metafunc.config.stash.setdefault(GRIDS, Studies()).grids[study] = grid.axes
+    for name in sorted({*grid.full, *grid.for_estimators, *grid.fixed} - set(AXES)):
+        raise unknown("axis", name, AXES, "Models are chosen with --model." if name == "model" else "")
+    metafunc.config.stash.setdefault(GRIDS, Grids()).grids[study] = grid.axes
     if grid.fixed & set(options.axes):
         return []
     cases = []
@@ -73,8 +76,10 @@ def _applies(config: pytest.Config, tables: list[str], shift: str) -> bool:
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    options, studies = options_of(config), config.stash.get(STUDIES, {})
-    if (faults := list(filter(None, config.stash.get(COLUMN_FAULTS, {}).values()))) and not is_worker(config):
+    options = options_of(config)
+    studies = config.stash.get(STUDIES, {})
+    faults = list(filter(None, config.stash.get(COLUMN_FAULTS, {}).values()))
+    if faults and not is_worker(config):
         raise pytest.UsageError(faults[0])
     file_named = any((config.invocation_params.dir / arg.partition("::")[0]).is_file() for arg in config.args)
     only_main = ("dataset" in options.axes and not file_named) or (options.report and selects_nothing(config))
@@ -85,13 +90,14 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         case = case_of(item)
         return case is not None and (not only_main or MAIN_STUDY not in studies or case.study == MAIN_STUDY)
 
-    if left_out := [item for item in items if not selected(item)]:
+    left_out = [item for item in items if not selected(item)]
+    if left_out:
         config.hook.pytest_deselected(items=left_out)
         items[:] = filter(selected, items)
 
     # Model by model, so that each is loaded once. Other tests keep their places.
     turn = {model: number for number, model in enumerate(options.models)}
-    cases = {place: case for place, item in enumerate(items) if (case := case_of(item))}
+    cases = {place: case for place, case in enumerate(map(case_of, items)) if case}
     ordered = [items[place] for place in sorted(cases, key=lambda place: turn.get(cases[place].model, 0))]
     for place, item in zip(cases, ordered, strict=True):
         items[place] = item

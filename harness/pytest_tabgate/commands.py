@@ -5,19 +5,21 @@ import shlex
 
 import pytest
 
-from pytest_tabgate.options import AXIS_OPTIONS, FILE_OPTIONS, options_of
-from tabgate.run.case import Case
+from pytest_tabgate.options import FILE_OPTIONS, options_of
+from tabgate.run.case import AXES, Case
 
 
 def accept_command(item: pytest.Item, case: Case) -> str:
     """For this one case."""
-    config, words = item.config, []
-    if written := options_of(config).written.get(case.model.name):
+    config = item.config
+    words = []
+    written = options_of(config).written.get(case.model.name)
+    if written:
         words.append(f"--model={written}")
-    words += [f"{option}={text}" for axis, (option, _) in AXIS_OPTIONS.items() for text in _given(config, axis)]
+    words += [f"{axis.flag}={text}" for name, axis in AXES.entries.items() for text in _given(config, name)]
     words += [
         f"--bench-{name}={text}"
-        for name in (*FILE_OPTIONS, "declare", "config", "profile", "rows", "golden", "dir", "budget")
+        for name in (*FILE_OPTIONS, "declare", "config", "profile", "golden", "dir", "budget")
         for text in _given(config, name)
     ]
     test = f"{os.path.relpath(item.path, config.invocation_params.dir)}::{item.nodeid.partition('::')[2]}"
@@ -36,5 +38,5 @@ def _update(config: pytest.Config) -> list[str]:
 
 
 def _given(config: pytest.Config, name: str) -> list[str]:
-    value = getattr(config.option, f"bench_{name}")
+    value = getattr(config.option, f"bench_{name}", None)
     return [] if value is None else [value] if isinstance(value, str) else value

@@ -5,9 +5,9 @@ import pytest
 from pytest_tabgate.options import Options
 from pytest_tabgate.outcomes import JUDGED
 from pytest_tabgate.summary import Run
+from tabgate.core.wording import counted
 from tabgate.gate.goldens import Goldens, Listing
 from tabgate.reports.conclusion import NOTHING_EVALUATED, NOTHING_JUDGED, was_judged
-from tabgate.reports.notes import counted
 
 STOPPED = "the run stopped early"
 REGULAR = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
@@ -41,28 +41,31 @@ class Completeness:
 
     def errors(self, run: Run) -> list[str]:
         """What fails a run that pytest itself would pass."""
-        tried = [*run.summaries, *(gap for gap in run.gaps if not gap.get("skipped"))]
-        if tried and all(entry.get("unanswered", True) for entry in tried):
+        tried = run.records or any(not gap.skipped for gap in run.gaps)
+        if tried and all(record.unanswered for record in run.records):
             return [NOTHING_EVALUATED]
         if self._session.exitstatus != pytest.ExitCode.OK:
             return []
         errors = []
         # As when a plugin runs a test again until it passes.
-        if failed := [summary["case"]["case_id"] for summary in run.summaries if summary["failed"]]:
+        failed = [record.case.id for record in run.records if record.failed]
+        if failed:
             errors.append(f"{counted(len(failed), 'case')} failed before passing, such as {failed[0]}")
         if self._options.strict:
             errors += self._left_out()
-            judged = {summary["case"]["case_id"] for summary in run.summaries}
-            if lost := [gap for gap in run.gaps if gap["has_golden"] and gap["case"]["case_id"] not in judged]:
+            judged = {record.case.id for record in run.records}
+            lost = [gap for gap in run.gaps if gap.has_golden and gap.case.id not in judged]
+            if lost:
                 errors.append(f"{counted(len(lost), 'case')} with a golden had no result")
-            if not (errors or self.other_checks or any(map(was_judged, run.summaries)) or self._left_to_merge(run)):
+            if not (errors or self.other_checks or any(map(was_judged, run.records)) or self._left_to_merge(run)):
                 errors.append(NOTHING_JUDGED)
         return errors
 
     def other_failures(self, run: Run) -> list[str]:
         """Why pytest fails the run, beyond its cases and pooled tests."""
-        session, faults = self._session, []
-        ours = sum(entry["failed"] for entry in (*run.summaries, *run.gaps)) + sum(each.fails for each in run.pooled)
+        session = self._session
+        faults = []
+        ours = sum(entry.failed for entry in run.outcomes) + sum(each.fails for each in run.pooled)
         if self._collection_failed:
             faults.append("some tests could not be collected")
         elif session.testsfailed > ours:
@@ -78,7 +81,7 @@ class Completeness:
     def doubts(self, run: Run) -> list[str]:
         """Why the run does not count as checked, though it may pass."""
         doubts = [line for line in self._left_out() if line not in run.errors]
-        ran = {entry["case"]["model"] for entry in (*run.summaries, *run.gaps, *run.skipped)}
+        ran = {entry.case.model.name for entry in (*run.outcomes, *run.skipped)}
         if ran and not self._options.shard and self._ran_all:
             doubts += [f"no selected case is for the model {name}" for name in self._options.written if name not in ran]
         return doubts
@@ -94,7 +97,8 @@ class Completeness:
             lines.append(STOPPED)
         for file in sorted(self._skipped_files):
             places = (f"{file}::", f"{file}/")
-            if count := sum(f"{listed.test_file}::".startswith(places) for listed in self._listing()):
+            count = sum(f"{listed.test_file}::".startswith(places) for listed in self._listing())
+            if count:
                 lines.append(f"{file} was skipped, and has {counted(count, 'golden')}")
         return lines
 
@@ -102,7 +106,7 @@ class Completeness:
         """A shard may hold none of the cases that are judged."""
         if not self._options.shard or self._options.shard[1] == 1:
             return False
-        return not (run.summaries or run.gaps or run.skipped) or bool(self._listing())
+        return not (run.records or run.gaps or run.skipped) or bool(self._listing())
 
     def _listing(self) -> list[Listing]:
         goldens = Goldens(self._options.golden_dir)

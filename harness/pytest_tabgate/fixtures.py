@@ -12,12 +12,12 @@ from pytest_tabgate.options import options_of
 from pytest_tabgate.outcomes import BUDGET, outcome_of
 from pytest_tabgate.progress import showing_progress
 from pytest_tabgate.workers import context_of, goldens_of
+from tabgate.core.wording import printable
 from tabgate.errors import AlreadyFailed, CannotRun, DatabaseError, TabgateError
 from tabgate.gate.checks import Where, make_checks
 from tabgate.gate.goldens import Goldens
 from tabgate.gate.verdicts import Rules, Verdict, gravest, judge_all
 from tabgate.models.backends import ApiClients, Engines
-from tabgate.reports.notes import printable
 from tabgate.run.case import Case
 from tabgate.run.evaluation import Evaluator
 from tabgate.run.result import Result
@@ -39,17 +39,21 @@ class GoldenCheck:
     ) -> Verdict:
         """Fail if `result` is worse than its golden, and return the gravest verdict if it is not.
 
-        Without a metric, it makes the checks of the setting `gate.checks`, or else the one of `result.main_metric`.
+        Args:
+            result: The fixture of that name.
+            metric: Without it, the checks of the setting `gate.checks` are made, or else that of `result.main_metric`.
+            where: Keeps to a subgroup of the test rows.
+            floor: Replaces the project's.
+            tolerance: Any larger drop fails, with no test of significance.
 
-        `where` keeps to a subgroup of the test rows. `floor` replaces the project's, and with a `tolerance` any larger
-        drop fails, with no test of significance.
-
-        >>> golden.check(result, "ece", floor=0.03)
-        >>> golden.check(result, "roc_auc", where={"sex": 0})
-        >>> golden.check(result, "accuracy", where="age < 25", tolerance=0.02)
+        >>> def test_release(result, golden):
+        ...     golden.check(result, "ece", floor=0.03)
+        ...     golden.check(result, "roc_auc", where={"sex": 0})
+        ...     golden.check(result, "accuracy", where="age < 25", tolerance=0.02)
         """
         __tracebackhide__ = True
-        options, outcome = options_of(self._item.config), outcome_of(self._item)
+        options = options_of(self._item.config)
+        outcome = outcome_of(self._item)
         limits = options.settings.gate
         try:
             checks = make_checks(result, limits, metric, where, floor=floor, tolerance=tolerance)
@@ -80,7 +84,7 @@ class GoldenCheck:
 @pytest.fixture(scope="session")
 def _tabgate_evaluator(pytestconfig: pytest.Config) -> Iterator[Evaluator]:
     with closing(Evaluator(options_of(pytestconfig).settings, context_of(pytestconfig))) as evaluator:
-        pytestconfig.stash[BUDGET] = evaluator.backends.api_clients.budget
+        pytestconfig.stash[BUDGET] = evaluator.backends.budget
         yield evaluator
 
 
@@ -99,7 +103,8 @@ def api_clients(_tabgate_evaluator: Evaluator) -> ApiClients:
 @pytest.fixture
 def case(request: pytest.FixtureRequest) -> Case:
     """This item's point of the grid."""
-    if not isinstance(point := getattr(request, "param", None), Case):
+    point = getattr(request, "param", None)
+    if not isinstance(point, Case):
         pytest.fail("the fixtures case and result need @grid(...) on the test", pytrace=False)
     return point
 

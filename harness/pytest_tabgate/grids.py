@@ -7,7 +7,7 @@ from typing import Any
 import pytest
 
 from tabgate.models.specs import ModelSpec
-from tabgate.run.case import DEFAULTS, read_axis
+from tabgate.run.case import AXES, read_axis
 
 MARKER = "tabgate_grid"
 
@@ -20,9 +20,12 @@ class Grid:
     for_estimators: Mapping[str, Any]
 
     def axes(self, profile: str, model: ModelSpec) -> Mapping[str, Any]:
-        axes = {"search": "full", **self.full} if profile == "full" else {"effort": "quick", **self.quick}
-        for axis, more in ({} if model.is_language_model else self.for_estimators).items():
-            axes[axis] = [*read_axis(axis, axes.get(axis, DEFAULTS[axis])), *read_axis(axis, more)]
+        of_the_profile = {name: getattr(axis, profile) for name, axis in AXES.entries.items()}
+        axes = {name: value for name, value in of_the_profile.items() if value is not None}
+        axes |= self.full if profile == "full" else self.quick
+        if not model.tags.reads_text:
+            for name, more in self.for_estimators.items():
+                axes[name] = [*read_axis(name, axes.get(name, AXES[name].default)), *read_axis(name, more)]
         return axes
 
 
@@ -35,11 +38,11 @@ def grid(
 ) -> pytest.MarkDecorator:
     """Run a test for every combination of the axes, and for every `--model`.
 
-    The axes are `dataset`, `serializer`, `shots`, `seed` and `shift`, and the settings `rows`, `ratio`, `order`,
-    `task_text`, `fold`, `search`, `split`, `protocol`, `prompts`, `orders`, `effort` and `probe`. Each takes one value
-    or a list. `full` holds the axes that `--bench-profile full` replaces, and
-    `for_estimators` further values that language models do not get.
-    An option that would replace an axis named in `fixed` leaves the study out.
+    Args:
+        axes: `dataset`, and any others that `tabgate list axes` names. Each takes one value or a list.
+        full: The axes that `--bench-profile full` replaces.
+        fixed: The axes that the study is about. An option that would replace one of them leaves the study out.
+        for_estimators: Further values of axes, which language models do not get.
 
     >>> @grid(dataset=["compas", "vote"], shots=[0, 4], rows=256, full={"shots": [0, 4, 16, 64], "rows": "all"})
     ... def test_few_shot(result, golden):

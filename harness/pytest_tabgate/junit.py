@@ -1,25 +1,26 @@
 """Verdicts and metrics as properties in `--junitxml`."""
 
+import math
 from collections.abc import Iterable
 
 import pytest
 
 from tabgate.gate.pooled import Pooled
-from tabgate.store.results import Summary
+from tabgate.run.record import Gap, Record
 
 Properties = list[tuple[str, object]]
 
 
-def case_properties(summary: Summary) -> Properties:
-    """Of a result, or of a case that has none."""
-    if "reason" in summary:
-        return [("verdict", "error" if summary["failed"] else "skipped")]
-    figures = {name: value for name, (value, *_) in summary["metrics"].items()}
-    figures |= {name: summary[name] for name in ("n_test", "invalid_rate", "label_mass")}
-    for check in summary["checks"]:
-        own = {"verdict": "verdict", "golden": "old", "drop": "drop", "p_value": "p_value"}
-        figures |= {f"{check['check']}.{title}": check.get(key) for title, key in own.items() if check["check"]}
-    return [("verdict", summary["verdict"]), *((name, value) for name, value in figures.items() if value is not None)]
+def case_properties(stored: Record | Gap) -> Properties:
+    if isinstance(stored, Gap):
+        return [("verdict", "error" if stored.failed else "skipped")]
+    figures: dict[str, object] = {name: value for name, (value, *_) in stored.metrics.items() if math.isfinite(value)}
+    figures |= {"n_test": stored.n_test, "invalid_rate": stored.invalid_rate, "label_mass": stored.label_mass}
+    for check in stored.checks:
+        if check.check:
+            own = {"verdict": check.verdict, "golden": check.old, "drop": check.drop, "p_value": check.p_value}
+            figures |= {f"{check.check}.{title}": value for title, value in own.items()}
+    return [("verdict", stored.verdict), *((name, value) for name, value in figures.items() if value is not None)]
 
 
 def pooled_properties(found: Pooled) -> Properties:

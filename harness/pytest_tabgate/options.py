@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,26 +11,18 @@ from typing import Any
 import pytest
 
 from pytest_tabgate.grids import MARKER
-from tabgate.core.settings import Settings
+from tabgate.core.settings import Settings, load_settings
 from tabgate.data.catalog import DATASETS
 from tabgate.data.own import declare_paths
 from tabgate.errors import TabgateError, UsageError
 from tabgate.gate.checks import check_settings
-from tabgate.migration.config import Config, read_config
-from tabgate.models.specs import DEFAULT_MODELS, ModelSpec, resolve_model, resolve_models, ungrouped
-from tabgate.project import GOLDEN_FOLDER, REPORTS_FOLDER, open_project
-from tabgate.run.case import read_axis
+from tabgate.models.catalog import DEFAULT_MODELS
+from tabgate.models.specs import ModelSpec, resolve_model, resolve_models, ungrouped
+from tabgate.project import GOLDEN_FOLDER, REPORTS_FOLDER, load_entry_points, with_declared_parts
+from tabgate.run.case import AXES
+from tabgate.run.study import Configuration, studies
 from tabgate.shifts.columns import check_columns
 
-AXIS_OPTIONS = {
-    "dataset": ("--bench-dataset", "catalog names, files, folders, openml:ID, openml-task:ID or uci:ID"),
-    "serializer": ("--bench-serializer", "serializers"),
-    "shots": ("--bench-shots", "numbers of examples"),
-    "seed": ("--bench-seeds", "seeds"),
-    "shift": ("--bench-shift", "shifts"),
-    "fold": ("--bench-folds", "folds, from 0"),
-    "protocol": ("--bench-protocol", "protocols: row for one row in a prompt, table for all of them"),
-}
 FILE_OPTIONS = {
     "target": ("COLUMN", "The column to predict in your file. Default: label or target."),
     "task": ("TEXT", "What a row of your file is and what to predict, for the prompt."),
@@ -56,7 +49,7 @@ class Options:
     fresh: bool
     resume: bool
     budget: float | None
-    migrated: Config | None
+    migrated: Configuration | None
     shard: tuple[int, int] | None
 
 
@@ -75,13 +68,22 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add(
         "--bench-profile", choices=["quick", "full"], help="quick (default) suits a laptop; full is the published grid."
     )
-    for axis, (option, what) in AXIS_OPTIONS.items():
-        add(option, action="append", dest=f"bench_{axis}", metavar="A,B", help=f"Replace that axis with these {what}.")
+    # The root conftest.py has run by now, since it is what names this plugin.
+    with suppress(UsageError):  # It is raised again with the options, where pytest shows it in one line.
+        load_entry_points()
+    for name, axis in AXES.entries.items():
+        about = f"Replace that axis with these {axis.about or 'values'}.".replace("%", "%%")
+        # A later cap on the rows replaces an earlier one, such as one in addopts.
+        action = "store" if name == "rows" else "append"
+        add(axis.flag, action=action, dest=f"bench_{name}", metavar="A,B", help=about)
     for name, (metavar, about) in FILE_OPTIONS.items():
         add(f"--bench-{name}", metavar=metavar, help=about)
     add("--bench-declare", action="append", metavar="FIELD=VALUE", help="Any other field of your file's declaration.")
-    add("--bench-config", metavar="FILE", help="Run an LLMTabBench config.yaml. Other options replace its parts.")
-    add("--bench-rows", metavar="N|all", help="Cap the test rows at a fixed stratified subset.")
+    add(
+        "--bench-config",
+        metavar="FILE",
+        help="Run a study's own configuration, such as a config.yaml. Other options replace its parts.",
+    )
     add("--bench-golden", metavar="DIR", help=f"The folder of goldens. Default: {GOLDEN_FOLDER}.")
     add("--bench-dir", metavar="DIR", help=f"The folder of results and reports. Default: {REPORTS_FOLDER}.")
     add("--bench-update", action="store_true", help="Write goldens for the cases that ran. An API is asked again.")
@@ -89,7 +91,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--bench-prune", action="store_true", help="Remove these models' goldens that are in no study's grid.")
     add("--bench-strict", action="store_true", help="For CI: fail a case that was not judged against a golden.")
     add("--bench-report", action="store_true", help="Write reports over everything in the result store.")
-    add("--bench-flipped", action="store_true", help="In reports, add max(AUC, 1 - AUC), as LLMTabBench publishes it.")
+    add("--bench-flipped", action="store_true", help="In reports, add max(AUC, 1 - AUC), as some papers publish it.")
     add("--bench-fresh", action="store_true", help="Do not read the call cache.")
     add("--bench-resume", action="store_true", help="In a strict run or an update, reuse an API's earlier replies.")
     add("--bench-plan", action="store_true", help="Show what would run and what it would cost, without running it.")
@@ -116,28 +118,19 @@ def is_worker(config: pytest.Config) -> bool:
 
 
 def _read(config: pytest.Config) -> Options:
-    given, settings = config.option, open_project(config.rootpath)
+    given, here = config.option, config.invocation_params.dir
+    load_entry_points()
+    settings = with_declared_parts(load_settings(config.rootpath))
     check_settings(settings.gate)
     if given.bench_reset_best and not given.bench_update:
         raise UsageError("--bench-reset-best goes with --bench-update")
-    here, migrated = config.invocation_params.dir, None
-    if given.bench_config:
-        migrated = read_config(here / Path(given.bench_config).expanduser(), with_datasets=not given.bench_dataset)
-        if migrated.gpus:
-            os.environ.setdefault("CUDA_VISIBLE_DEVICES", migrated.gpus)
+    migrated = _configuration(config)
     axes = (migrated.axes if migrated else {}) | _axes(config)
     # Here as well as study by study, since the controller of xdist's workers collects nothing.
-    check_columns(
-        axes.get(
-            "dataset",
-            [
-                name
-                for name in DATASETS
-                if not DATASETS[name].suite or DATASETS[name].features or DATASETS[name].network
-            ],
-        ),
-        axes.get("shift", ()),
-    )
+    at_hand = [
+        name for name, dataset in DATASETS.entries.items() if dataset.features or dataset.maker or not dataset.suite
+    ]
+    check_columns(axes.get("dataset", at_hand), axes.get("shift", ()))
     written = ungrouped(given.bench_models or ())
     models = written or (migrated.models if migrated else DEFAULT_MODELS)
 
@@ -167,29 +160,49 @@ def _read(config: pytest.Config) -> Options:
     )
 
 
+def _configuration(config: pytest.Config) -> Configuration | None:
+    given = config.option
+    if not given.bench_config:
+        return None
+    readers = [study.read_config for study in studies() if study.read_config]
+    if not readers:
+        raise UsageError("no study here reads a file for --bench-config")
+    path = config.invocation_params.dir / Path(given.bench_config).expanduser()
+    configuration = readers[-1](path, not given.bench_dataset)
+    if configuration.gpus:
+        os.environ.setdefault("CUDA_VISIBLE_DEVICES", configuration.gpus)
+    return configuration
+
+
 def _axes(config: pytest.Config) -> dict[str, list[Any]]:
-    given, axes = config.option, {}
-    fields: dict[str, Any] = {name: text for name in FILE_OPTIONS if (text := getattr(given, f"bench_{name}"))}
-    for name, equals, text in (pair.partition("=") for pair in given.bench_declare or ()):
+    given = config.option
+    paths = filter(str.strip, given.bench_dataset or ())
+    datasets = declare_paths(paths, config.invocation_params.dir, _declaration(config))
+    axes: dict[str, list[Any]] = {}
+    if given.bench_config and given.bench_profile:
+        axes["search"] = [given.bench_profile]
+    for name, axis in AXES.entries.items():
+        texts = getattr(given, f"bench_{name}", None)
+        if texts is not None:
+            axes[name] = axis.values(
+                datasets if name == "dataset" else _listed([texts] if isinstance(texts, str) else texts)
+            )
+            if not axes[name]:
+                raise UsageError(f"{axis.flag} names nothing")
+    return axes
+
+
+def _declaration(config: pytest.Config) -> dict[str, Any]:
+    """The fields that the options give to a file."""
+    given = {name: getattr(config.option, f"bench_{name}") for name in FILE_OPTIONS}
+    fields: dict[str, Any] = {name: text for name, text in given.items() if text}
+    for pair in config.option.bench_declare or ():
+        name, equals, text = pair.partition("=")
         if not equals:
             raise UsageError(f"--bench-declare takes FIELD=VALUE, such as sheet=2026, not {name!r}")
         fields[name.strip()] = text
-    fields |= {
-        name: _listed([fields[name]])
-        for name in ("drop", "categorical", "missing", "leaks", "subgroups")
-        if name in fields
-    }
-    datasets = declare_paths(filter(str.strip, given.bench_dataset or ()), config.invocation_params.dir, fields)
-    for axis, (option, _) in AXIS_OPTIONS.items():
-        if (lists := getattr(given, f"bench_{axis}")) is not None:
-            axes[axis] = read_axis(axis, datasets if axis == "dataset" else _listed(lists))
-            if not axes[axis]:
-                raise UsageError(f"{option} names nothing")
-    if given.bench_rows is not None:
-        axes["rows"] = read_axis("rows", given.bench_rows)
-    if given.bench_config and given.bench_profile:
-        axes["search"] = [given.bench_profile]
-    return axes
+    lists = ("drop", "categorical", "missing", "leaks", "subgroups")
+    return fields | {name: _listed([fields[name]]) for name in lists if name in fields}
 
 
 def _listed(lists: list[str]) -> list[str]:
@@ -211,9 +224,9 @@ def _shard(text: str) -> tuple[int, int]:
 
 def selects_nothing(config: pytest.Config) -> bool:
     """Whether the command names no path, model, axis or other choice of what to run."""
-    ours = ["bench_models", "bench_profile", "bench_rows", "bench_update", "bench_fresh", "bench_strict"]
+    ours = ["bench_models", "bench_profile", "bench_update", "bench_fresh", "bench_strict"]
     ours += ["bench_plan", "bench_shard", "bench_budget", "bench_resume", "bench_prune", "bench_config"]
     theirs = ["keyword", "markexpr", "deselect", "lf", "collectonly"]
-    names = [*ours, *(f"bench_{axis}" for axis in AXIS_OPTIONS), *theirs]
+    names = [*ours, *(f"bench_{axis}" for axis in AXES), *theirs]
     named = config.args_source == pytest.Config.ArgsSource.ARGS
     return not named and not any(config.getoption(name, None) for name in names)

@@ -4,7 +4,7 @@ import base64
 import json
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pytest
 
@@ -15,16 +15,16 @@ from pytest_tabgate.workers import context_of, goldens_of
 from tabgate.api import within_run
 from tabgate.core.reuse import Reuse
 from tabgate.core.storage import pack_arrays
-from tabgate.engines.api.budget import Budget
+from tabgate.core.wording import printable
+from tabgate.engines.api.budget import Budget, Receipt
 from tabgate.errors import StorageError, TabgateError
 from tabgate.gate.limits import broken_limits
-from tabgate.gate.pooled import share_of
+from tabgate.gate.pooled import with_verdicts
 from tabgate.gate.review import Review, review
 from tabgate.gate.verdicts import Verdict, gravest
-from tabgate.reports.notes import printable
 from tabgate.run.case import Case
+from tabgate.run.record import Gap, Record
 from tabgate.run.result import Result
-from tabgate.store.results import Summary
 
 ATTRIBUTE, SPENDING, REUSE, JUDGED = "tabgate_outcome", "tabgate_spending", "tabgate_reuse", "tabgate_judged"
 STRICT = "--bench-strict does not pass a case that has a golden and was not judged; deselect it with -k or --deselect"
@@ -67,7 +67,8 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
     with _watching(item):
         yield
     outcome = outcome_of(item)
-    if outcome.result and (verdict := _after_the_checks(item.config, outcome, outcome.result)):
+    verdict = _after_the_checks(item.config, outcome, outcome.result) if outcome.result else None
+    if verdict:
         outcome.verdicts.append(verdict)
         pytest.fail(printable(verdict.explanation), pytrace=False)
 
@@ -76,7 +77,8 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
 def _watching(item: pytest.Item) -> Iterator[None]:
     """Count the calls of models. In a test of the gate, those of the user's own code keep to the run's rules."""
     __tracebackhide__ = True
-    outcome, context = outcome_of(item), context_of(item.config)
+    outcome = outcome_of(item)
+    context = context_of(item.config)
     with ExitStack() as stack:
         if case_of(item) or "golden" in getattr(item, "fixturenames", ()):
             stack.enter_context(within_run(context))
@@ -93,7 +95,8 @@ def _after_the_checks(config: pytest.Config, outcome: Outcome, result: Result) -
     """Review the case of a test that passed. Returns a verdict if it fails after all."""
     limits = options_of(config).settings.gate
     try:
-        if broken := broken_limits(result, limits):
+        broken = broken_limits(result, limits)
+        if broken:
             return Verdict("failed", fails=True, explanation="\n".join(f"failed: {line}" for line in broken))
         # A test that makes no check has no use for its golden, even a damaged one.
         if outcome.verdicts:
@@ -107,8 +110,9 @@ def _after_the_checks(config: pytest.Config, outcome: Outcome, result: Result) -
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    if (budget := item.config.stash.get(BUDGET, None)) and (spending := budget.take_receipt())[0]:
-        setattr(report, SPENDING, list(spending))
+    receipt = item.config.stash[BUDGET].take_receipt() if BUDGET in item.config.stash else Receipt()
+    if receipt.requests:
+        setattr(report, SPENDING, list(receipt))
     outcome = item.stash.get(OUTCOME, None)
     if outcome is None or outcome.running or (report.when == "setup" and report.passed):
         return report
@@ -116,7 +120,8 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
 
     case = case_of(item)
     has_golden = case is not None and _has_golden(item.config, case)
-    skip_reason, verdict = _skip_reason(report), _verdict(outcome.verdicts, report)
+    skip_reason = _skip_reason(report)
+    verdict = _verdict(outcome.verdicts, report)
     if options_of(item.config).strict and report.when != "teardown":
         _fail_if_unjudged(report, outcome, has_golden)
     if outcome.reuse.tallies:
@@ -127,23 +132,21 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
         return report
 
     arrays = None
+    stored: Record | Gap
     if outcome.result:
-        pooled, parts = share_of(outcome.verdicts)
-        summary = outcome.result.summary() | _judged(item, case, outcome) | pooled | {"verdict": verdict}
-        summary["caveats"] = [*summary["caveats"], *outcome.review.caveats]
-        arrays = base64.b64encode(pack_arrays(outcome.result.stored_arrays() | parts)).decode()
+        stored, influence = with_verdicts(_record(item, outcome, outcome.result, verdict), outcome.verdicts)
+        arrays = base64.b64encode(pack_arrays(outcome.result.stored_arrays() | influence)).decode()
     elif outcome.gap:
-        summary = {"case": case.columns(), "reason": outcome.gap}
+        stored = Gap(case, outcome.gap)
     elif skip_reason or has_golden:
-        reason = skip_reason or "its test ended without a result"
-        summary = {"case": case.columns(), "reason": reason, "skipped": verdict == "unchecked"}
+        stored = Gap(case, skip_reason or "its test ended without a result", skipped=verdict == "unchecked")
     else:
         return report
-    summary |= {"failed": report.failed, "has_golden": has_golden, "when": report.stop}
+    stored = replace(stored, failed=report.failed, has_golden=has_golden, when=report.stop)
     # As one string, since xdist cannot send NumPy's types.
-    setattr(report, ATTRIBUTE, json.dumps([summary, arrays]))
+    setattr(report, ATTRIBUTE, json.dumps([stored.to_json(), arrays]))
     # JUnit reads them off the teardown's report, which is yet to be made.
-    item.user_properties += case_properties(summary)
+    item.user_properties += case_properties(stored)
     return report
 
 
@@ -175,38 +178,43 @@ def _fail_if_unjudged(report: pytest.TestReport, outcome: Outcome, has_golden: b
         text = f"not checked: {reason}\n{STRICT}"
     else:
         return
-    report.outcome, report.longrepr = "failed", printable(text)
+    report.outcome = "failed"
+    report.longrepr = printable(text)
     vars(report).pop("wasxfail", None)
 
 
 def _verdict(verdicts: list[Verdict], report: pytest.TestReport) -> str:
-    if failing := [verdict for verdict in verdicts if verdict.fails]:
+    failing = [verdict for verdict in verdicts if verdict.fails]
+    if failing:
         return gravest(failing).name
     if report.failed:
         return "failed"
     return gravest(verdicts).name if verdicts and report.passed else "unchecked"
 
 
-def _judged(item: pytest.Item, case: Case, outcome: Outcome) -> Summary:
-    options, studies = options_of(item.config), item.config.stash[GRIDS]
-    notes = [*(note for verdict in outcome.verdicts for note in verdict.notes), *outcome.review.losses]
+def _record(item: pytest.Item, outcome: Outcome, result: Result, verdict: str) -> Record:
+    options = options_of(item.config)
+    grids = item.config.stash[GRIDS]
+    notes = [*(note for each in outcome.verdicts for note in each.notes), *outcome.review.losses]
     # Beside a failure, the losses that would have passed only distract.
-    if any(verdict.fails for verdict in outcome.verdicts):
+    if any(each.fails for each in outcome.verdicts):
         notes = []
-    return {
-        "checks": [verdict.record() for verdict in outcome.verdicts],
-        "notes": list(dict.fromkeys(notes)),
-        "best": {} if options.reset_best else outcome.review.best,
-        "reuse": outcome.reuse.record(),
-        "strict": options.strict,
-        "options": studies.options_beyond(case, options.axes, options.profile) if options.update else {},
-        "test_file": item.nodeid.partition("::")[0],
-    }
+    return replace(
+        result.record(),
+        verdict=verdict,
+        caveats=(*result.caveats, *outcome.review.caveats),
+        notes=tuple(dict.fromkeys(notes)),
+        best={} if options.reset_best else outcome.review.best,
+        reuse=outcome.reuse.record(),
+        strict=options.strict,
+        options=grids.options_beyond(result.case, options.axes, options.profile) if options.update else {},
+        test_file=item.nodeid.partition("::")[0],
+    )
 
 
-def received(report: pytest.TestReport) -> tuple[Summary, bytes | None] | None:
-    """Take a result's summary and arrays off a report, or a gap and None. pytest keeps its reports to the end."""
-    if (sent := vars(report).pop(ATTRIBUTE, None)) is None:
+def received(report: pytest.TestReport) -> tuple[Record, bytes] | Gap | None:
+    """Take a result with its arrays, or a gap, off a report. pytest keeps its reports to the end."""
+    if ATTRIBUTE not in vars(report):
         return None
-    summary, arrays = json.loads(sent)
-    return summary, arrays and base64.b64decode(arrays)
+    stored, arrays = json.loads(vars(report).pop(ATTRIBUTE))
+    return (Record.from_json(stored), base64.b64decode(arrays)) if arrays else Gap.from_json(stored)

@@ -1,6 +1,5 @@
 """`--bench-plan`: what would run and what it would cost."""
 
-from collections.abc import Sequence
 from contextlib import closing
 
 import pytest
@@ -11,7 +10,6 @@ from pytest_tabgate.options import options_of
 from pytest_tabgate.summary import write_notes
 from pytest_tabgate.workers import context_of
 from tabgate.reports.notes import gap_lines
-from tabgate.run.case import Case
 from tabgate.run.evaluation import Evaluator
 from tabgate.run.planning import ModelPlan, plan
 
@@ -21,7 +19,8 @@ TITLES = ("model", "cases", "unique requests", "cached", "to ask", "prompt token
 def pytest_configure(config: pytest.Config) -> None:
     if config.option.bench_plan:
         # Requests are counted across all cases, so one process does it, whatever -n says.
-        config.option.dist, config.option.tx = "no", []
+        config.option.dist = "no"
+        config.option.tx = []
         config.pluginmanager.register(Planner(), "tabgate-planner")
 
 
@@ -46,11 +45,12 @@ class Planner:
         alignment = ["left"] + ["right"] * (len(TITLES) - 1)
         terminal.line(tabulate(map(_row, self._plans), TITLES, disable_numparse=True, colalign=alignment))
         terminal.line("Tokens and cost are estimates for what is still to ask, with replies of full length.")
-        write_notes(terminal, "overflow", _lines([pair for entry in self._plans for pair in entry.overflows]), "yellow")
+        write_notes(terminal, "overflow", gap_lines([gap for each in self._plans for gap in each.overflows]), "yellow")
         write_notes(
-            terminal, "cannot run", _lines([pair for entry in self._plans for pair in entry.obstacles]), "yellow"
+            terminal, "cannot run", gap_lines([gap for each in self._plans for gap in each.obstacles]), "yellow"
         )
-        cost, budget = sum(entry.cost or 0 for entry in self._plans), context_of(config).budget
+        cost = sum(entry.cost or 0 for entry in self._plans)
+        budget = context_of(config).budget
         if budget is not None and cost > budget:
             terminal.line(f"warning: about ${cost:,.4f} in all, over the budget of ${budget:g}", yellow=True)
 
@@ -66,9 +66,7 @@ def _row(entry: ModelPlan) -> list[str]:
         entry.tokens,
         len(entry.overflows),
     ]
-    cost = "unknown" * entry.remote if entry.cost is None else f"${entry.cost:,.4f}"
+    cost = "unknown" if entry.remote else ""
+    if entry.cost is not None:
+        cost = f"${entry.cost:,.4f}"
     return [entry.name, *(f"{count:,.0f}" for count in counts), cost]
-
-
-def _lines(reasons: Sequence[tuple[Case, str]]) -> list[str]:
-    return gap_lines([{"case": case.columns(), "reason": reason} for case, reason in reasons])

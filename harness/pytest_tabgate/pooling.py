@@ -12,7 +12,8 @@ from tabgate.gate.pooled import Pooled
 def report_pooled(session: pytest.Session, pooled: Iterable[Pooled]) -> None:
     config, hook = session.config, session.config.hook
     for found in pooled:
-        name, properties = f"pooled[{found.model}]", pooled_properties(found)
+        name = f"pooled[{found.model}]"
+        properties = pooled_properties(found)
         nodeid, location = f"tabgate::{name}", ("tabgate", None, name)
         add_to_suite(config, ((f"{name}.{key}", value) for key, value in properties))
         if not found.fails:

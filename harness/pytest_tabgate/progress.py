@@ -40,7 +40,9 @@ class Meter:
         if self._in_place:
             self._stream.write(IN_PLACE.format(f" {status}: {self._name}"))
         else:
-            self._stream.write("\n" * (not self._written) + f"{self._name}: {status}\n")
+            # pytest's own line is still open before the first.
+            start = "" if self._written else "\n"
+            self._stream.write(f"{start}{self._name}: {status}\n")
         self._stream.flush()
         self._shown, self._written = now, True
 
@@ -53,7 +55,7 @@ class Meter:
 @contextmanager
 def showing_progress(config: pytest.Config, case: Case) -> Iterator[Progress]:
     """Output is not captured meanwhile, so that a download of weights shows too."""
-    if not case.model.is_language_model or config.get_verbosity() < -1:
+    if not case.model.tags.reads_text or config.get_verbosity() < -1:
         yield no_progress
         return
     capture = config.pluginmanager.get_plugin("capturemanager")

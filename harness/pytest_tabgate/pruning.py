@@ -11,9 +11,9 @@ from pytest_tabgate.collection import GRIDS
 from pytest_tabgate.options import is_worker, options_of
 from pytest_tabgate.recording import RUN
 from pytest_tabgate.workers import goldens_of
+from tabgate.core.wording import counted
 from tabgate.errors import StorageError
 from tabgate.gate.goldens import Goldens, Listing
-from tabgate.reports.notes import counted
 
 OUTPUT = "tabgate_unused"
 
@@ -36,13 +36,14 @@ class Pruner:
         self._all_imported &= report.passed
 
     def pytest_collection_finish(self) -> None:
-        config, options = self._config, options_of(self._config)
-        if not (studies := config.stash.get(GRIDS, None)):
+        config = self._config
+        options = options_of(self._config)
+        if GRIDS not in config.stash:
             return
         # After less than the whole suite, a study may only have moved to another file.
         whole = self._all_imported and _whole_suite(config)
         goldens = goldens_of(config)
-        self._unused = studies.unused(
+        self._unused = config.stash[GRIDS].unused(
             (listed for model in options.models for listed in goldens.listing(model.name)),
             gone=lambda file: whole and (file in self._collected or not (config.rootpath / file).exists()),
         )
@@ -50,14 +51,16 @@ class Pruner:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        if sent := getattr(node, "workeroutput", {}).get(OUTPUT):
+        sent = getattr(node, "workeroutput", {}).get(OUTPUT)
+        if sent:
             self._unused = [Listing(**fields) for fields in json.loads(sent)]
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         config = self._config
-        if is_worker(config) or not (run := config.stash.get(RUN, None)):
+        if is_worker(config) or RUN not in config.stash:
             return
+        run = config.stash[RUN]
         prune = config.option.bench_prune and not config.option.collectonly
         if prune:
             try:

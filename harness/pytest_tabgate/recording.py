@@ -8,24 +8,26 @@ from pytest_tabgate.completeness import Completeness
 from pytest_tabgate.options import Options, is_worker, options_of, selects_nothing
 from pytest_tabgate.outcomes import REUSE, SPENDING, received
 from pytest_tabgate.pooling import report_pooled
-from pytest_tabgate.summary import Run, write_summary
+from pytest_tabgate.summary import MOST_LINES, Run, write_summary
 from tabgate.core.storage import unpack_arrays
 from tabgate.engines.api.budget import Receipt
-from tabgate.errors import StorageError
+from tabgate.errors import StorageError, TabgateError
 from tabgate.gate.goldens import Goldens
 from tabgate.gate.pooled import Pools, takes_part
 from tabgate.gate.power import too_few_rows
 from tabgate.gate.updates import Updates
-from tabgate.migration.tree import exportable, with_siblings, write_tree
 from tabgate.reports.conclusion import conclude
 from tabgate.reports.contents import pooled_over
-from tabgate.reports.diagnostics.memory import table_verdicts
 from tabgate.reports.files import write_reports
-from tabgate.reports.leaderboard import main_entries
+from tabgate.reports.leaderboard import ranked_entries
 from tabgate.reports.pull_request import gate_summary, publish
+from tabgate.reports.scores import score_table
+from tabgate.reports.table_verdicts import TableVerdicts
 from tabgate.reports.worth import worth_lines, worths
-from tabgate.store.reader import Stored
-from tabgate.store.results import Store, Summary, case_key
+from tabgate.run.record import Gap, Record
+from tabgate.run.study import studies
+from tabgate.store.results import Store, case_key
+from tabgate.store.stored import Stored
 
 STORE = pytest.StashKey[Store]()
 RUN = pytest.StashKey[Run]()
@@ -82,65 +84,77 @@ class Recorder:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._run.receipt = self._run.receipt.plus(Receipt(*getattr(report, SPENDING, ())))
         self._run.reuse.add_record(getattr(report, REUSE, {}))
-        if not (outcome := received(report)):
-            return
-        summary, arrays = outcome
+        outcome = received(report)
         try:
-            if arrays is None:
-                self._add_gap(summary)
-                return
-            if not self._is_news(summary):
-                return
-            if summary["verdict"] == "updated":
-                self._updates.add(summary, arrays)
-            elif takes_part(summary):
-                self._pools.add(summary, unpack_arrays(arrays))
-            self._store.put(summary, arrays)
+            if isinstance(outcome, Gap):
+                self._add_gap(outcome)
+            elif outcome:
+                self._add_result(*outcome)
         except StorageError as error:
             self._run.errors.append(str(error))
             self._session.shouldfail = "results cannot be stored"
 
-    def _add_gap(self, gap: Summary) -> None:
+    def _add_result(self, record: Record, arrays: bytes) -> None:
+        if not self._is_news(record):
+            return
+        if record.verdict == "updated":
+            self._updates.add(record, arrays)
+        elif takes_part(record):
+            self._pools.add(record, unpack_arrays(arrays))
+        self._store.put(record, arrays)
+
+    def _add_gap(self, gap: Gap) -> None:
         """A skipped case with no golden is pytest's own affair."""
-        if gap.get("skipped") and not gap["has_golden"]:
+        if gap.skipped and not gap.has_golden:
             self._run.skipped.append(gap)
             return
         self._run.gaps.append(gap)
         self._store.put_gap(gap)
 
-    def _is_news(self, summary: Summary) -> bool:
+    def _is_news(self, record: Record) -> bool:
         """A parametrized test meets one case several times. That is one result, which fails if any of them does."""
-        summaries = self._run.summaries
-        place = self._places.setdefault(case_key(summary["case"]), len(summaries))
-        if place < len(summaries) and (summaries[place]["failed"] or not summary["failed"]):
+        records = self._run.records
+        place = self._places.setdefault(case_key(record.case), len(records))
+        if place < len(records) and (records[place].failed or not record.failed):
             return False
-        summaries[place : place + 1] = [summary]
+        records[place : place + 1] = [record]
         return True
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         run, limits = self._run, self._options.settings.gate
         try:
             run.goldens = self._updates.write()
-            run.small_tables = too_few_rows(run.summaries, Goldens(self._options.golden_dir).family)
-            if (migrated := self._options.migrated) and (ran := exportable(run.summaries)):
-                write_tree(self._store, with_siblings(self._store, ran, migrated.layout), migrated.layout)
-                run.exports = [migrated.layout.results, migrated.layout.probabilities]
+            run.small_tables = too_few_rows(run.records, Goldens(self._options.golden_dir).family)
+            if self._options.migrated:
+                run.layout = self._options.migrated.layout
+                run.exports = self._options.migrated.export(self._store, run.records)
             if self._only_report:
-                run.summaries, run.gaps = self._store.summaries(), self._store.gaps()
-                run.pooled = pooled_over(self._store, run.summaries, limits)
+                run.records = self._store.records()
+                run.gaps = self._store.gaps()
+                run.pooled = pooled_over(self._store, run.records, limits)
                 session.exitstatus = pytest.ExitCode.OK
-            run.memory = table_verdicts(run.summaries)
-            run.worth = worth_lines(list(worths(main_entries(run.summaries), Stored(self._store, run.summaries))))
+            self._tabulate(session.config)
             if self._options.report and not session.config.option.collectonly and not self._store.is_empty():
                 run.reports = write_reports(self._store, limits, session.config.option.bench_flipped)
-        except StorageError as error:
+        except TabgateError as error:
             run.errors.append(str(error))
-        if run.summaries and not self._options.update and not self._options.golden_dir.is_dir():
+        if run.records and not self._options.update and not self._options.golden_dir.is_dir():
             run.missing_folder = self._options.golden_dir if session.config.option.bench_golden else None
         if not (self._only_report or session.config.option.collectonly):
             self._conclude(session)
         if run.errors and session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _tabulate(self, config: pytest.Config) -> None:
+        run = self._run
+        if not run.records:
+            return
+        stored = Stored(self._store, run.records)
+        run.verdicts = TableVerdicts(run.records)
+        most_lines = MOST_LINES if config.get_verbosity() < 1 else None
+        run.scores = score_table(run.records, stored, run.verdicts, most_lines=most_lines)
+        run.worth = worth_lines(list(worths(ranked_entries(run.records), stored)))
+        run.remarks = [study.terminal(run.records) for study in studies() if study.terminal]
 
     def _conclude(self, session: pytest.Session) -> None:
         run, completeness = self._run, self._completeness
@@ -148,18 +162,20 @@ class Recorder:
         faults = list(dict.fromkeys([*run.errors, *completeness.other_failures(run)]))
         doubts = completeness.doubts(run)
         # A run of the project's other tests is none of the gate's. One that broke must not leave an old summary.
-        of_the_gate = run.summaries or run.gaps or run.skipped or run.errors or doubts or self._options.strict
+        of_the_gate = run.records or run.gaps or run.skipped or run.errors or doubts or self._options.strict
         if not of_the_gate and not (completeness.broke and (self._store.folder / "summary.md").exists()):
             return
         run.warnings += doubts
-        run.conclusion = conclude(run.summaries, run.gaps, run.pooled, faults, doubts, completeness.other_checks)
+        run.conclusion = conclude(
+            run.records, run.gaps, run.pooled, faults=faults, doubts=doubts, other_checks=completeness.other_checks
+        )
         remarks = [*doubts, *run.small_tables, *run.unused, *filter(None, [run.reuse.line()])]
-        text = gate_summary(run.conclusion, run.summaries, run.gaps, run.pooled, faults, remarks)
+        text = gate_summary(run.conclusion, run.records, run.gaps, run.pooled, faults=faults, remarks=remarks)
         try:
             publish(self._store.folder, text)
         except StorageError as error:
             run.errors.append(str(error))
-            run.conclusion = conclude(run.summaries, run.gaps, run.pooled, run.errors)
+            run.conclusion = conclude(run.records, run.gaps, run.pooled, run.errors)
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         write_summary(terminalreporter, self._run, stored=self._only_report)

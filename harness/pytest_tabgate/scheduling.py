@@ -57,7 +57,8 @@ class DeviceScheduling(LoadScheduling):  # type: ignore[misc]
     def _send(self, node: Any, count: int) -> None:
         local = (index for index in self.pending if index in self._local) if node in self._owners else ()
         others = (index for index in self.pending if index not in self._local)
-        if chosen := list(itertools.islice(itertools.chain(local, others), count)):
+        chosen = list(itertools.islice(itertools.chain(local, others), count))
+        if chosen:
             for index in chosen:
                 self.pending.remove(index)
             self.node2pending[node].extend(chosen)

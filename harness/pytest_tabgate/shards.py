@@ -20,7 +20,8 @@ OUTPUT = "tabgate_selection"
 @pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> Generator[None]:
     yield
-    if not (shard := options_of(config).shard) or not items:
+    shard = options_of(config).shard
+    if not shard or not items:
         return
     number, count = shard
 
@@ -39,7 +40,8 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_testnodedown(node: Any) -> None:
-    if selection := getattr(node, "workeroutput", {}).get(OUTPUT):
+    selection = getattr(node, "workeroutput", {}).get(OUTPUT)
+    if selection:
         node.config.stash[SELECTION] = selection
 
 
@@ -73,7 +75,8 @@ class ShardRecord:
         self._put(finished, failures=session.testsfailed + len(errors))
 
     def _put(self, finished: bool, failures: int) -> None:
-        part, stash = options_of(self._config).shard, self._config.stash
+        part = options_of(self._config).shard
+        stash = self._config.stash
         assert part
         try:
             stash[STORE].put_shard(

@@ -16,7 +16,6 @@ from tabgate.api import end_run
 from tabgate.core.context import RunContext
 from tabgate.engines.devices import describe_machine
 from tabgate.gate.goldens import Goldens
-from tabgate.models.language.options import LocalOptions
 
 INPUT = "tabgate"
 LOCAL_WEIGHTS = "tabgate-local-weights"
@@ -52,7 +51,8 @@ def pytest_configure(config: pytest.Config) -> None:
     if is_worker(config):
         # A worker then tells the controller each item's group, whatever the scheduler.
         config.option.loadgroup = True
-        if threads := config.workerinput.get(INPUT, {}).get("context", {}).get("threads"):  # type: ignore[attr-defined]
+        threads = config.workerinput.get(INPUT, {}).get("context", {}).get("threads")  # type: ignore[attr-defined]
+        if threads:
             os.environ.setdefault("LOKY_MAX_CPU_COUNT", str(threads))
     elif config.pluginmanager.has_plugin("xdist"):
         config.pluginmanager.register(Allotment(config), "tabgate-allotment")
@@ -60,7 +60,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def pytest_itemcollected(item: pytest.Item) -> None:
     case = case_of(item)
-    local = (case and case.model.provider == "hf") or "engines" in getattr(item, "fixturenames", ())
+    local = (case and case.model.tags.needs_device) or "engines" in getattr(item, "fixturenames", ())
     if local and is_worker(item.config):
         item.add_marker(pytest.mark.xdist_group(LOCAL_WEIGHTS))
 
@@ -86,13 +86,15 @@ class Allotment:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        options, place = options_of(self._config), _place(node.gateway.spec)
+        options = options_of(self._config)
+        place = _place(node.gateway.spec)
         host, cores, gpus = node.gateway.remote_exec(PROBE).receive() if place else describe_machine()
         # A model that names its GPU or spans several leaves no other worker a GPU that is certainly free.
-        local = [model.language for model in options.models if isinstance(model.language, LocalOptions)]
-        replicas = gpus if gpus > 1 and all(each.takes_any_gpu for each in local) else 1
+        regimes = [model.language for model in options.models if model.tags.needs_device]
+        replicas = gpus if gpus > 1 and all(regime and regime.takes_any_gpu for regime in regimes) else 1
         free = (Device(host, number) for number in range(replicas) if Device(host, number) not in self.owners.values())
-        if device := next(free, None):
+        device = next(free, None)
+        if device:
             self.owners[node] = device
 
         workers = self._places.total()
@@ -116,7 +118,7 @@ class Allotment:
         from pytest_tabgate.scheduling import DeviceScheduling
 
         mode = config.getvalue("dist")
-        if mode not in ("load", "loadgroup") and any(model.provider == "hf" for model in options_of(config).models):
+        if mode not in ("load", "loadgroup") and any(model.tags.needs_device for model in options_of(config).models):
             raise pytest.UsageError(f"--dist {mode} would load a local model in every worker; use plain -n")
         return DeviceScheduling(config, log, LOCAL_WEIGHTS, self.owners) if mode == "load" else None
 

@@ -7,8 +7,9 @@ import pytest
 
 from support.servers import QuietHandler, serving
 from tabgate.core.settings import Settings
+from tabgate.data.catalog import register_dataset
 from tabgate.data.shots import draw_shots
-from tabgate.data.splits import split_method, split_table
+from tabgate.data.splits import SPLITS, split_table
 from tabgate.data.tables import Tables
 from tabgate.errors import DataUnavailable
 from tabgate.prompts.layout import row_prompts
@@ -55,6 +56,7 @@ def prompts(table):
     return row_prompts(table.description, examples, test.features, "feat_val")
 
 
+@pytest.mark.needs_studies("llmtabbench")
 def test_cancer_is_the_same_from_openml_as_from_its_file(replay, tables):
     downloaded, local = Tables(Settings()).load("cancer"), tables.load("cancer")
     assert (downloaded.origin, local.origin) == ("openml:15", "cancer.arff")
@@ -63,6 +65,7 @@ def test_cancer_is_the_same_from_openml_as_from_its_file(replay, tables):
 
 
 def test_a_data_folder_comes_before_any_download(replay, tables):
+    register_dataset("cancer", source="openml:15", target="Class")
     tables.load("cancer")
     assert replay.requests == []
 
@@ -73,7 +76,7 @@ def test_a_task_brings_its_own_folds(replay):
     _, expected = openml.tasks.get_task(1882).get_train_test_split_indices(repeat=0, fold=0)
     assert (len(train), len(test), len(table.folds)) == (808, 90, 100)
     assert test.features.index.tolist() == expected.tolist()
-    assert split_method(table) == "the task's own folds"
+    assert SPLITS["own"].method(table) == "the task's own folds"
     assert len(table.description.classes) == 5
 
 
@@ -86,6 +89,7 @@ def test_a_downloaded_table_opens_offline(replay, monkeypatch):
 
 
 def test_an_outage_is_tried_once_per_run_by_all_its_workers(replay):
+    register_dataset("cancer", source="openml:15", target="Class")
     replay.down = True
     for worker in (Tables(Settings(), "run"), Tables(Settings(), "run")):
         for _ in range(2):
@@ -97,6 +101,7 @@ def test_an_outage_is_tried_once_per_run_by_all_its_workers(replay):
 
 
 def test_no_connection_is_one_line(replay):
+    register_dataset("cancer", source="openml:15", target="Class")
     replay.shutdown()
     replay.server_close()
     with pytest.raises(DataUnavailable, match=r"^no data for cancer: OpenML cannot be reached; put [^\n]*$"):

@@ -3,7 +3,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support import make_case
 from tabgate.core.settings import Settings
 from tabgate.data.shots import ORDERS, canonical_order, canonical_ratio, draw_shots
 from tabgate.data.splits import split_table
@@ -17,31 +16,6 @@ SEEDS = st.integers(0, 2**32 - 1)
 def draw(name, shots, seed=864, **options):
     table = BUNDLED.load(name)
     return draw_shots(split_table(table)[0], table.description, shots, seed, **options)
-
-
-@pytest.mark.parametrize(
-    ("name", "rows", "positives"),
-    [
-        ("compas", 1760, 828),
-        ("telco", 2348, 623),
-        ("pc4", 486, 59),
-        ("kc1", 703, 108),
-        ("tae", 51, 18),
-        ("irish", 167, 74),
-        ("vote", 145, 89),
-        ("steel", 647, 423),
-    ],
-)
-def test_test_sets_have_llmtabbenchs_sizes(tables, name, rows, positives):
-    _, test = split_table(tables.load(name))
-    assert (len(test), test.target.sum()) == (rows, positives)
-
-
-def test_a_task_without_its_folds_says_that_other_rows_are_tested(evaluator, shared):
-    result = evaluator.evaluate(make_case(dataset="diabetes"))
-    assert result.n_test == 256
-    assert "in place of the task's own folds" in result.provenance["split"]
-    assert [caveat.kind for caveat in result.caveats] == ["split"]
 
 
 @given(st.integers(2, 189))

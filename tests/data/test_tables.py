@@ -25,26 +25,6 @@ def test_bundled_tables_load_with_no_file_and_no_network(name):
     assert Tables(Settings()).load(name).features.shape == DATASETS[name].shape
 
 
-@pytest.mark.parametrize("name", suite("llmtabbench"))
-def test_llmtabbench_tables_match_their_declarations(tables, name):
-    table = tables.load(name)
-    assert table.features.shape == table.dataset.shape
-    assert set(table.description.features) == set(table.features.columns)
-    assert table.description.task == "binary"
-    assert table.dataset.credit
-
-
-def test_the_suite_has_all_fifteen_tables():
-    assert len(suite("llmtabbench")) == 15
-
-
-@pytest.mark.parametrize("name", ["steel", "irish"])
-def test_declared_leaks_do_give_the_target_away(tables, name):
-    table = tables.load(name)
-    leaks = [table.dataset.rename.get(column, column) for column in table.dataset.leaks]
-    assert table.features.assign(y=table.target).groupby(leaks).y.nunique().max() == 1
-
-
 def test_pandas_dtypes_change_neither_fingerprint_nor_prompts():
     def seen(dtype):
         frame = pd.DataFrame({"city": pd.Series(["Oslo", None], dtype=dtype), "x": [0.1, 2], "y": ["a", "b"]})
@@ -57,9 +37,10 @@ def test_pandas_dtypes_change_neither_fingerprint_nor_prompts():
 
 
 def test_a_missing_table_says_where_to_put_the_file(tmp_path):
+    register_dataset("absent")
     with pytest.raises(DataUnavailable) as caught:
-        Tables(Settings(data_dirs=(tmp_path,))).load("compas")
-    assert f"put compas.csv, or another table file of that name, in {tmp_path}" in str(caught.value)
+        Tables(Settings(data_dirs=(tmp_path,))).load("absent")
+    assert f"put absent.csv, or another table file of that name, in {tmp_path}" in str(caught.value)
     assert "\n" not in str(caught.value)
 
 

@@ -113,6 +113,7 @@ def test_the_family_counts_every_check_of_one_model(tmp_path):
     assert Goldens(tmp_path / "elsewhere", goldens.export(["logreg", "naive_argmax"])).family("logreg") == 6
 
 
+@pytest.mark.needs_studies
 def test_the_committed_goldens_are_small_and_hold_for_users_who_download_the_tables():
     # For these, the offline copy is known to be the table that OpenML serves. docs/gate.md gives the evidence.
     confirmed = {"cancer", "compas", "vote", "kc1", "pc4", "irish"}

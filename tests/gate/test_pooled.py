@@ -1,17 +1,17 @@
 import numpy as np
 import pytest
 
-from support.results import make_result, scores_with, verdict_on
+from support.results import judged, make_result, scores_with, verdict_on
 from tabgate.core.settings import Thresholds
-from tabgate.gate.pooled import Pools, share_of
+from tabgate.gate.pooled import Pools, with_verdicts
 
 
 def pooled(pairs, shards=1, **check):
     pools, verdicts = Pools(), []
     for old, new in pairs:
         verdicts.append(verdict := verdict_on(new, old, family=len(pairs), **check))
-        summary, arrays = share_of([verdict])
-        pools.add(new.summary() | {"verdict": verdict.name} | summary, new.arrays() | arrays)
+        record, arrays = with_verdicts(judged(new, verdict=verdict.name), [verdict])
+        pools.add(record, new.arrays() | arrays)
     return pools.judge(Thresholds(), shards), verdicts
 
 

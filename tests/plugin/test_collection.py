@@ -33,7 +33,7 @@ def test_ids_use_only_safe_characters(project):
 def test_collection_reads_no_table_and_no_model(project, monkeypatch):
     monkeypatch.delattr(Tables, "load")
     monkeypatch.delattr(LocalModel, "checkpoint")
-    assert len(project.collect("--model", "qwen3-8b", "--bench-dataset=compas,openml:61")) == 12
+    assert len(project.collect("--model", "qwen3-8b", "--bench-dataset=absent,openml:61")) == 12
 
 
 def test_items_run_model_by_model_across_studies(project):
@@ -72,7 +72,7 @@ def test_an_axis_option_leaves_out_the_studies_that_fix_that_axis(project):
     ("option", "message"),
     [
         ("--model=smolm2-135m", "unknown model 'smolm2-135m'. Did you mean smollm2-135m"),
-        ("--bench-dataset=compass", "unknown dataset 'compass'. Did you mean compas"),
+        ("--bench-dataset=digit", "unknown dataset 'digit'. Did you mean digits"),
         ("--bench-serializer=markdwn", "unknown serializer 'markdwn'. Did you mean markdown"),
         ("--bench-shift=non", "unknown shift 'non'. Did you mean none"),
         ("--bench-shots=4.5", "shots must be a whole number"),

@@ -76,7 +76,7 @@ def holdings(project):
     """Opens all that is stored, and names it."""
     goldens, held = Goldens(project.path / "golden"), set()
     with closing(Store(project.path / "reports")) as store:
-        for result in store.results():
+        for result in map(store.result, store.records()):
             held |= {result.case.id, *[f"golden {result.case.id}"] * bool(goldens.get(result.case))}
     for path in project.path.glob("reports/**/[!.]*.*"):
         ending = {".html": b"</html>", ".png": b"IEND\xaeB`\x82", ".pdf": b"%%EOF", ".parquet": b"PAR1"}.get(
@@ -97,7 +97,7 @@ def predictions(project, folder):
 def test_twenty_kills_lose_nothing_and_the_resumed_run_equals_an_unbroken_one(project, tiny_llama, tmp_path):
     project.study(axes=AXES)
     project.conftest(KILLER)
-    command = ["--model", f"tiny=hf:{tiny_llama}", "--model", "knn1", "--bench-update", "--bench-report"]
+    command = ["--model", f"tiny=hf:{tiny_llama}", "--model", "knn", "--bench-update", "--bench-report"]
     unbroken = start(
         project, *command, "--bench-dir=whole", "--bench-golden=whole-golden", TABGATE_CACHE_DIR=str(tmp_path)
     )
@@ -118,19 +118,19 @@ def test_twenty_kills_lose_nothing_and_the_resumed_run_equals_an_unbroken_one(pr
 def test_two_runs_share_one_folder(project):
     project.study(axes=AXES)
     runs = [
-        start(project, "--model", "knn1", f"--bench-seeds={seeds}", "--bench-update", "--bench-report")
+        start(project, "--model", "knn", f"--bench-seeds={seeds}", "--bench-update", "--bench-report")
         for seeds in ("1,2", "2,3")
     ]
     assert [finished(run)[0] for run in runs] == [0, 0]
     assert len(project.results()) == 9
-    project.run("--model", "knn1", "--bench-seeds=1,2,3", "--bench-strict").assert_outcomes(passed=9)
+    project.run("--model", "knn", "--bench-seeds=1,2,3", "--bench-strict").assert_outcomes(passed=9)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("limit", [2_000, 50_000])
 def test_a_disk_that_takes_no_more_is_one_line_and_costs_nothing_stored(project, limit):
     project.study(axes=AXES)
-    project.run("--model", "knn1", "--bench-update", "--bench-report")
+    project.run("--model", "knn", "--bench-update", "--bench-report")
     held, goldens = holdings(project), project.goldens()
     project.conftest(f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit}))")
     status, text = finished(start(project, "--model", "logreg", "--bench-update", "--bench-report", "--capture=sys"))
@@ -142,7 +142,7 @@ def test_a_disk_that_takes_no_more_is_one_line_and_costs_nothing_stored(project,
 @pytest.mark.slow
 def test_a_read_only_cache_stops_the_run_with_one_line(project):
     project.study(axes=AXES)
-    project.run("--model", "knn1")
+    project.run("--model", "knn")
     subprocess.run(["chmod", "-R", "a-w", os.environ["TABGATE_CACHE_DIR"]], check=True)
     # Root would write all the same.
     before = [] if os.geteuid() else [shutil.which("setpriv"), "--bounding-set=-dac_override"]
@@ -164,9 +164,9 @@ def newer(path):
 def test_a_database_that_cannot_be_read_is_named_and_left_as_it_is(project, monkeypatch, name, harm, advice):
     monkeypatch.setenv("TABGATE_CACHE_DIR", str(project.path / "reports"))
     project.study(axes=AXES)
-    project.run("--model", "knn1")
+    project.run("--model", "knn")
     harm(path := project.path / "reports" / name)
-    before, outcome = path.read_bytes(), project.run("--model", "knn1")
+    before, outcome = path.read_bytes(), project.run("--model", "knn")
     assert (outcome.ret, path.read_bytes() == before) == (1, True)
     assert sum(outcome.parseoutcomes().values()) == 1
     outcome.stdout.fnmatch_lines([f"*{name}*{advice}*"])
@@ -174,7 +174,7 @@ def test_a_database_that_cannot_be_read_is_named_and_left_as_it_is(project, monk
 
 def test_a_damaged_reply_is_asked_for_again_and_a_damaged_result_is_named(project, api):
     project.study(axes='dataset="breast_cancer", shots=2, rows=6')
-    project.run(*(models := ["--model", "knn1", "--model", api.spec()]), "--bench-update")
+    project.run(*(models := ["--model", "knn", "--model", api.spec()]), "--bench-update")
     with closing(sqlite3.connect(f"{os.environ['TABGATE_CACHE_DIR']}/calls.sqlite")) as cache, cache:
         cache.execute("UPDATE calls SET reply = substr(reply, 1, 20)")
     assert "2 cases: 2 ok" in project.run(*models).text
@@ -188,8 +188,8 @@ def test_a_damaged_reply_is_asked_for_again_and_a_damaged_result_is_named(projec
 
 def test_a_golden_of_a_newer_format_fails_its_cases_and_is_not_overwritten(project):
     project.study(axes='dataset="iris", shots=3')
-    project.run("--model", "knn1", "--bench-update")
+    project.run("--model", "knn", "--bench-update")
     path = next(project.path.glob("golden/**/*.json"))
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 99}))
-    before, outcome = project.goldens(), project.run("--model", "knn1", "--bench-update")
+    before, outcome = project.goldens(), project.run("--model", "knn", "--bench-update")
     assert (outcome.ret, "upgrade tabgate" in outcome.text, project.goldens()) == (1, True, before)

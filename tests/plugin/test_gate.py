@@ -122,7 +122,7 @@ def test_the_summary_says_failed_whatever_failed(gated):
 def test_a_fault_of_the_machine_is_an_error_and_no_regression(gated):
     next((gated.path / "golden").rglob("*.npz")).write_bytes(b"")
     outcome = gated.run(
-        "--model", GOOD, "--bench-dataset=breast_cancer,compas", "--bench-strict", "--junitxml=junit.xml"
+        "--model", GOOD, "--bench-dataset=breast_cancer,absent", "--bench-strict", "--junitxml=junit.xml"
     )
     outcome.assert_outcomes(failed=4, errors=4)
     assert {case["verdict"] for case in junit(gated)[1].values()} == {"error"}
@@ -177,10 +177,3 @@ def test_a_merge_refuses_shards_that_ran_different_models_under_one_name(gated, 
         gated.run("--model", model, f"--bench-shard={number}/2", f"--bench-dir=part{number}")
     assert main(["merge", "part1", "part2"]) == 1
     assert "different models ran under the name prod" in capsys.readouterr().err
-
-
-def test_other_values_from_a_shift_make_a_golden_stale(project, monkeypatch):
-    project.study(axes='dataset="iris", shots=6, shift="scaling"')
-    project.run("--model", GOOD, "--bench-update")
-    monkeypatch.setattr("tabgate.shifts.transforms.DECIMALS", 1)
-    assert "1 stale" in project.run("--model", GOOD).text

@@ -146,14 +146,14 @@ def test_a_plan_counts_what_a_run_then_asks(project, api):
 
 
 def test_a_plan_finds_overflows_and_tokens_without_loading_weights(project, tiny_llama, monkeypatch):
-    project.study(axes='dataset=["iris", "compas"], serializer="csv", shots=[0, 30], rows=40')
+    project.study(axes='dataset=["iris", "absent"], serializer="csv", shots=[0, 30], rows=40')
     model = ["--model", f"tiny=hf:{tiny_llama},max_model_len=600"]
     with monkeypatch.context() as patch:
         patch.delattr(Network, "run")
         patch.delattr(Network, "__init__")
         outcome = project.run(*model, "--bench-plan")
     assert not (project.path / "reports").exists()
-    outcome.stdout.fnmatch_lines(["overflow: iris-csv-shots30-*", "cannot run: 2 cases: no data for compas*"])
+    outcome.stdout.fnmatch_lines(["overflow: iris-csv-shots30-*", "cannot run: 2 cases: no data for absent*"])
     *_, tokens, overflows = plan_row(outcome, "tiny")
     run = project.run(*model, "--bench-report")
     assert re.search(r"the prompt needs .*", outcome.text)[0] in run.text

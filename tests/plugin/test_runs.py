@@ -144,11 +144,11 @@ def test_a_prompt_over_the_context_gets_no_metric(project, tiny_llama):
 
 
 def test_unreachable_data_skips_with_one_line_and_never_passes_for_success(project):
-    outcome = project.run("--bench-dataset", "compas,iris")
+    outcome = project.run("--bench-dataset", "absent,iris")
     outcome.assert_outcomes(passed=6, skipped=6)
-    assert outcome.text.count("put compas.csv") == 1
-    assert project.run("--bench-dataset", "compas").ret == 1
-    project.run("--bench-dataset", "compas,iris", "--bench-strict", "--bench-update").assert_outcomes(
+    assert outcome.text.count("put absent.csv") == 1
+    assert project.run("--bench-dataset", "absent").ret == 1
+    project.run("--bench-dataset", "absent,iris", "--bench-strict", "--bench-update").assert_outcomes(
         passed=6, errors=6
     )
 

@@ -41,12 +41,14 @@ def old(project, release, monkeypatch):
     return project
 
 
+@pytest.mark.needs_studies
 def test_every_public_name_option_fixture_and_case_id_is_still_there(interface, tmp_path):
     names = released.public_names()["names"] | released.command_options() | released.plugin_names(ROOT, tmp_path)
     lost = {title: sorted(set(pinned) - set(names.get(title, ()))) for title, pinned in interface["names"].items()}
     assert {title: each for title, each in lost.items() if each} == {}
 
 
+@pytest.mark.needs_studies
 def test_every_call_that_was_valid_still_is(interface):
     signatures = released.public_names()["signatures"]
     for name, pinned in interface["signatures"].items():
@@ -66,7 +68,7 @@ def test_goldens_judge_every_case_and_replies_come_from_the_cache(old):
     assert "loss:" not in outcome.text
     assert old.goldens() == before
     with closing(Store(old.path / "new")) as store:
-        drops = [check["drop"] for summary in store.summaries() for check in summary["checks"]]
+        drops = [check.drop for record in store.records() for check in record.checks]
     assert drops == pytest.approx([0] * (12 * 3 + 5), abs=1e-6)
 
 
@@ -76,6 +78,7 @@ def test_its_goldens_catch_a_worse_model(old):
     assert (outcome.ret, "1 regressed" in outcome.text) == (1, True)
 
 
+@pytest.mark.needs_studies
 def test_the_store_gives_the_same_tables_with_the_same_columns(old, release):
     for name in ("results.csv", "predictions.parquet"):
         (old.path / "reports" / name).unlink()
@@ -115,6 +118,7 @@ def test_downloaded_tables_open_offline(old):
     np.testing.assert_array_equal([test for _, test in raw.folds], [np.arange(30, 45), np.arange(15)])
 
 
+@pytest.mark.needs_studies
 def test_a_case_is_exported_as_it_was(old, release):
     for layout in ("tables", "prompts"):
         assert main([*released.EXPORT, f"--layout={layout}", "--out=again"]) == 0

@@ -4,15 +4,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from support import make_case
 from support.results import LABELS, judged, make_result, scores_with, stored
 from support.samples import delong_covariance
 from tabgate.reports.entries import entries_of
-from tabgate.reports.leaderboard import leaderboard, main_entries
+from tabgate.reports.leaderboard import leaderboard, ranked_entries
 from tabgate.reports.notes import caveat_lines
 from tabgate.reports.pivots import pivot
 from tabgate.reports.section import Bold
 from tabgate.reports.subgroups import subgroup_section
 from tabgate.reports.worth import worths
+from tabgate.run.record import Caveat, Record
 
 LLM = "smollm2-135m"
 
@@ -21,7 +23,7 @@ LLM = "smollm2-135m"
 def table(tmp_path):
     def lines(results, rows=("dataset",), metric="roc_auc", **options):
         found = stored(tmp_path, results)
-        return pivot(entries_of(found.summaries, rows), rows, ["model"], metric, found).lines(**options)
+        return pivot(entries_of(found.records, rows), rows, ["model"], metric, found).lines(**options)
 
     return lines
 
@@ -51,7 +53,7 @@ def test_a_lower_loss_is_the_better_one(table):
 def test_a_model_gains_nothing_from_an_easy_table_that_its_rival_did_not_run(tmp_path):
     weak, strong = make_result(scores_with(0.5)), make_result(scores_with(1), model="rf")
     found = stored(tmp_path, [weak, make_result(scores_with(9), dataset="iris"), strong])
-    board = leaderboard(main_entries(found.summaries), found)
+    board = leaderboard(ranked_entries(found.records), found)
     assert [(line["model"], line["ROC-AUC"], line["tables"]) for line in board.lines] == [
         ("rf", f"{strong.roc_auc:.3f}", "1"),
         ("logreg", f"{weak.roc_auc:.3f}", "1"),
@@ -61,14 +63,17 @@ def test_a_model_gains_nothing_from_an_easy_table_that_its_rival_did_not_run(tmp
 
 def test_a_figure_without_room_for_every_panel_says_so(tmp_path):
     found = stored(tmp_path, [make_result(scores_with(1), shots=shots) for shots in range(2, 16)])
-    board = leaderboard(main_entries(found.summaries), found)
+    board = leaderboard(ranked_entries(found.records), found)
     assert (len(board.lines), len(board.figure.axes)) == (14, 12)
     assert "only the first 12 of 14 panels" in board.figure.get_supxlabel()
 
 
 def test_the_warning_of_low_label_mass_gives_the_lowest():
-    summaries = [{"label_mass": mass, "caveats": [(LLM, "label mass", f"{mass:.0%}")]} for mass in (0.4, 0.03, 0.2)]
-    assert caveat_lines(summaries) == [f"{LLM} (3 cases, at worst): 3%"]
+    records = [
+        Record(make_case(), "binary", label_mass=mass, caveats=(Caveat(LLM, "label mass", f"{mass:.0%}"),))
+        for mass in (0.4, 0.03, 0.2)
+    ]
+    assert caveat_lines(records) == [f"{LLM} (3 cases, at worst): 3%"]
 
 
 def test_seeds_add_no_test_rows_and_tables_do(tmp_path):
@@ -76,15 +81,14 @@ def test_seeds_add_no_test_rows_and_tables_do(tmp_path):
         found = stored(tmp_path / folder, results)
         ((mean,),) = (
             each.means.values()
-            for each in pivot(main_entries(found.summaries), [], [], "roc_auc", found).contests.values()
+            for each in pivot(ranked_entries(found.records), [], [], "roc_auc", found).contests.values()
         )
         return np.ptp(mean.interval) / 2 / 1.96
 
     error = math.sqrt(delong_covariance(make_result(scores_with(1)).sample))
-    assert reach("seeds", [make_result(scores_with(1), seed=seed) for seed in range(4)]) == pytest.approx(
-        error, rel=1e-3
-    )
-    tables = [make_result(scores_with(1), dataset=name) for name in ("iris", "wine", "digits", "vote")]
+    alone = reach("alone", [make_result(scores_with(1))])
+    assert reach("seeds", [make_result(scores_with(1), seed=seed) for seed in range(4)]) == pytest.approx(alone)
+    tables = [make_result(scores_with(1), dataset=name) for name in ("iris", "wine", "digits", "breast_cancer")]
     assert reach("tables", tables) == pytest.approx(error / 2, rel=1e-3)
 
 
@@ -111,11 +115,11 @@ def test_other_row_caps_weights_and_data_are_never_pooled(table):
 
 
 def test_an_invalid_case_is_shown_and_not_skipped():
-    summaries = [
+    records = [
         judged(make_result(scores_with(1), seed=1)),
         judged(make_result(scores_with(1), seed=2), verdict="invalid"),
     ]
-    assert pivot(entries_of(summaries), ["dataset"], [], "roc_auc", None).lines()[0]["logreg"] == "invalid"
+    assert pivot(entries_of(records), ["dataset"], [], "roc_auc", None).lines()[0]["logreg"] == "invalid"
 
 
 def test_the_flipped_column_flips_each_seed(table):
@@ -133,7 +137,7 @@ def test_worth_is_where_the_best_baseline_first_matches(tmp_path, skill, amount)
     results += [make_result(scores_with(0.2), model="knn", shots=shots) for shots in skills]
     results += [make_result(scores_with(9), shots=8, rows=50), make_result(scores_with(skill), model=LLM, shots=0)]
     found = stored(tmp_path, results)
-    (worth,) = worths(main_entries(found.summaries), found)
+    (worth,) = worths(ranked_entries(found.records), found)
     if skill == 1.25:
         below, above, own = (make_result(scores_with(each)).roc_auc for each in (1.0, 1.5, skill))
         assert worth.rows == pytest.approx(16 * 2 ** ((own - below) / (above - below)))
@@ -147,7 +151,7 @@ def test_subgroups_get_their_own_auc_and_error_rates(tmp_path):
     groups, scores = np.where(np.arange(400) < 120, "a", "b"), scores_with(1)
     result = replace(make_result(scores), findings={"subgroups": ["sex"]}, exhibits={"group sex": groups})
     found = stored(tmp_path, [result])
-    for line in subgroup_section(main_entries(found.summaries), found).lines:
+    for line in subgroup_section(ranked_entries(found.records), found).lines:
         own = groups == line["group"]
         (_, false_positives), (false_negatives, _) = confusion_matrix(LABELS[own], scores[own] > 0, normalize="true")
         assert line["ROC-AUC"].startswith(f"{roc_auc_score(LABELS[own], scores[own]):.3f} [")

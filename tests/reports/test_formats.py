@@ -20,7 +20,7 @@ def reports(project, api):
     frame.to_csv(project.path / "@churn.csv", index=False)
     project.study(axes='dataset="iris", serializer=["csv", "json"], shots=[4, 8, 16], seed=[1, 2]')
     api.answer = lambda request: completion(f"{SCRIPT}\n{len(request['messages'][1]['content']) % 2}")
-    models = ["--model", api.spec("logprobs=False"), "--model", f"{NAME}=logreg", "--model", "knn1"]
+    models = ["--model", api.spec("logprobs=False"), "--model", f"{NAME}=logreg", "--model", "knn"]
     outcome = project.run(
         *models, "--bench-dataset=./@churn.csv", "--bench-declare=subgroups=note", "--bench-report", "--bench-flipped"
     )
@@ -102,7 +102,7 @@ def test_the_files_for_a_paper_and_a_spreadsheet(reports, monkeypatch, capsys):
 
 def test_a_new_metric_needs_no_rerun_and_only_our_own_stale_files_go(project):
     project.study(axes='dataset="breast_cancer", shots=[4, 8], rows=40')
-    project.run("--model", "knn1", "--bench-report")
+    project.run("--model", "knn", "--bench-report")
     project.conftest("""
         import tabgate
 
@@ -115,5 +115,5 @@ def test_a_new_metric_needs_no_rerun_and_only_our_own_stale_files_go(project):
 
     mine = project.write("reports/figures/mine.png", "")
     (project.path / "reports/results.sqlite").unlink()
-    project.run("--model", "knn1", "--bench-shots=4", "--bench-report")
+    project.run("--model", "knn", "--bench-shots=4", "--bench-report")
     assert (mine.exists(), mine.with_name("shots.png").exists()) == (True, False)

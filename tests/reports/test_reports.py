@@ -3,25 +3,31 @@ import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
-from support.results import judged, make_result, scores_with
+from support.results import judged, make_result, scores_with, stored
 from tabgate.core.settings import Thresholds
 from tabgate.core.storage import pack_arrays
 from tabgate.reports.files import write_reports
-from tabgate.reports.scores import score_lines
-from tabgate.run.result import Caveat
+from tabgate.reports.scores import score_table
+from tabgate.reports.table_verdicts import TableVerdicts
+from tabgate.run.record import Caveat
 from tabgate.store.results import Store
 
 
-def summaries(*results):
-    return list(map(judged, results))
+@pytest.fixture
+def score_lines(tmp_path):
+    def lines(*results):
+        found = stored(tmp_path, results)
+        return score_table(found.records, found, TableVerdicts()).lines
+
+    return lines
 
 
 @pytest.fixture
 def report(tmp_path):
     def write(*results):
         store = Store(tmp_path)
-        for result, summary in zip(results, summaries(*results), strict=True):
-            store.put(summary, pack_arrays(result.arrays()))
+        for result in results:
+            store.put(judged(result), pack_arrays(result.arrays()))
         write_reports(store, Thresholds())
         store.close()
         return tmp_path
@@ -29,27 +35,27 @@ def report(tmp_path):
     return write
 
 
-def test_seeds_are_summed_up_by_their_mean_and_sample_deviation():
+def test_seeds_are_summed_up_by_their_mean_and_sample_deviation(score_lines):
     results = [make_result(scores_with(seed / 2), seed=seed) for seed in (1, 2, 3)]
     areas = [result.roc_auc for result in results]
-    (line,) = score_lines(summaries(*results))
+    (line,) = score_lines(*results)
     assert line["ROC-AUC"].startswith(f"{np.mean(areas):.3f} ± {np.std(areas, ddof=1):.3f} [")
     assert line["seeds"] == "3"
 
 
-def test_one_seed_shows_an_interval_and_no_deviation():
+def test_one_seed_shows_an_interval_and_no_deviation(score_lines):
     result = make_result(scores_with(1))
-    assert score_lines(summaries(result))[0]["ROC-AUC"] == "{:.3f} [{:.2f}, {:.2f}]".format(*result.metrics["roc_auc"])
+    assert score_lines(result)[0]["ROC-AUC"] == "{:.3f} [{:.2f}, {:.2f}]".format(*result.metrics["roc_auc"])
 
 
-def test_a_mean_does_not_skip_a_seed_with_no_value():
+def test_a_mean_does_not_skip_a_seed_with_no_value(score_lines):
     results = make_result(scores_with(1), seed=1), make_result(np.full(400, np.nan), seed=2)
-    assert score_lines(summaries(*results))[0]["ROC-AUC"] == "n/a"
+    assert score_lines(*results)[0]["ROC-AUC"] == "n/a"
 
 
-def test_results_of_different_weights_are_never_averaged():
+def test_results_of_different_weights_are_never_averaged(score_lines):
     results = [make_result(scores_with(1), seed=seed, provenance={"weights": f"v{seed}"}) for seed in (1, 2)]
-    assert [line["model"] for line in score_lines(summaries(*results))] == ["logreg (v1)", "logreg (v2)"]
+    assert [line["model"] for line in score_lines(*results)] == ["logreg (v1)", "logreg (v2)"]
 
 
 def test_a_renamed_model_shows_its_target_and_replaces_no_result(report):

@@ -11,9 +11,10 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 from support.samples import binary, delong_covariance
+from tabgate.errors import UsageError
 from tabgate.models.predictions import log_odds
 from tabgate.stats import auc, intervals
-from tabgate.stats.metrics import measure, metric_for
+from tabgate.stats.metrics import measure, metric_for, register_metric
 from tabgate.stats.sample import Sample, standard_error
 
 
@@ -180,3 +181,26 @@ def test_the_interval_of_macro_f1_covers_the_true_value():
     truth = metric.compute(drawn(0, 400_000))
     estimates = [metric.estimate(drawn(seed, 150)) for seed in range(1, 601)]
     assert 0.92 <= np.mean([low <= truth <= high for _, low, high in estimates]) <= 0.98
+
+
+@pytest.mark.parametrize(
+    ("tasks", "expected"),
+    [
+        ("binary", ["binary"]),
+        ("Regression", ["regression"]),
+        ("binary, regression", ["binary", "regression"]),
+        ("classification", ["binary", "multiclass"]),
+        (iter(["multiclass"]), ["multiclass"]),
+    ],
+)
+def test_a_metrics_tasks_may_be_a_string(tasks, expected):
+    register_metric("own", tasks=tasks)(lambda sample: 0.5)
+    assert [task for task in ("binary", "multiclass", "regression") if metric_for("own", task)] == expected
+
+
+@pytest.mark.parametrize(
+    ("tasks", "message"), [("binry", "Did you mean binary"), (["ranking"], "'ranking'"), ([], "no task")]
+)
+def test_a_metric_for_an_unknown_task_is_refused(tasks, message):
+    with pytest.raises(UsageError, match=message):
+        register_metric("own", tasks=tasks)

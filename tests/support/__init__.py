@@ -2,10 +2,11 @@ from pathlib import Path
 
 from tabgate.models.language.by_row import row_questions
 from tabgate.models.specs import resolve_model
-from tabgate.run.case import expand
+from tabgate.run.grids import expand
 
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared"
+SHIPPED_STUDIES = ("llmtabbench", "feature_shift", "diagnostics")
 
 
 def make_case(model="logreg", study="few_shot", **axes):

@@ -34,9 +34,10 @@ class Project:
     def settings(self, toml, gate="min_label_mass = 0"):
         """Random weights give the labels next to no probability, so that check is off unless a test wants it.
 
-        The search is left to the tests of tuning.
+        The search is left to the tests of tuning. The table `absent` is in no data folder.
         """
         sections = ['[tool.pytest.ini_options]\ntestpaths = ["cases"]', "[tool.tabgate]", "search_steps.quick = 0"]
+        sections.append('datasets.absent = { source = "openml:999999", target = "label" }')
         sections.append(textwrap.dedent(toml))
         self.write("pyproject.toml", "\n".join([*sections, "[tool.tabgate.gate]", gate]))
 

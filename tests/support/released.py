@@ -148,7 +148,7 @@ def public_names():
     from tabgate.models.predictions import Predictions
     from tabgate.models.specs import MODELS, ModelSpec
     from tabgate.prompts.serializers import SERIALIZERS
-    from tabgate.shifts import SHIFTS
+    from tabgate.shifts.registry import SHIFTS
     from tabgate.stats.metrics import METRICS, Estimate
     from tabgate.stats.sample import Sample
 

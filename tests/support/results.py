@@ -1,5 +1,7 @@
 """Results with planted predictions."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from support import make_case
@@ -11,8 +13,8 @@ from tabgate.gate.verdicts import Rules, judge
 from tabgate.models.predictions import Predictions
 from tabgate.run.result import Result, sample_of
 from tabgate.stats.metrics import measure
-from tabgate.store.reader import Stored
 from tabgate.store.results import Store
+from tabgate.store.stored import Stored
 
 LABELS = np.arange(400) % 2
 
@@ -35,8 +37,8 @@ def make_result(scores, labels=LABELS, extras=None, provenance=None, caveats=(),
 
 
 def judged(result, **fields):
-    """Its summary as the plugin stores it."""
-    return result.summary() | {"verdict": "ok", "failed": False, "checks": [], "notes": [], "when": 0} | fields
+    """Its record as the plugin stores it."""
+    return replace(result.record(), **{"verdict": "ok"} | fields)
 
 
 def stored(folder, results):

@@ -12,9 +12,10 @@ from tabgate.data.own import declare_paths
 from tabgate.errors import UsageError
 from tabgate.models.specs import resolve_model
 from tabgate.prompts.serializers import SERIALIZERS
-from tabgate.run.case import AXES, DEFAULTS, MAIN_STUDY, SETTINGS, Case, expand
-from tabgate.run.result import Caveat
-from tabgate.shifts import SHIFTS
+from tabgate.run.case import AXES, LEADING, Case
+from tabgate.run.grids import MAIN_STUDY, expand
+from tabgate.run.record import Caveat
+from tabgate.shifts.registry import SHIFTS
 
 # Every language model is sent the same messages.
 ANY_MODEL = "smollm2-135m"
@@ -23,22 +24,22 @@ FILE_FIELDS = ("target", "task", "positive")
 
 def declare_case(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("case", nargs="?", help="a dataset, a file, or a case's id as pytest prints it")
-    for axis in (axis for axis in AXES if axis not in ("search", "effort")):
-        default = "" if axis == "dataset" else f"default: {'all' if DEFAULTS[axis] is None else DEFAULTS[axis]}"
-        parser.add_argument(f"--{axis.replace('_', '-')}", help=default)
+    for name, axis in AXES.entries.items():
+        default = "" if axis.default in (None, "") else f"default: {axis.default}"
+        parser.add_argument(f"--{name.replace('_', '-')}", help=default.replace("%", "%%"))
     for name in FILE_FIELDS:
         parser.add_argument(f"--{name}", help="of a file")
 
 
 def read_case(options: argparse.Namespace, model: str | None = None) -> Case:
     axes = _from_id(options.case) if options.case else {}
-    axes |= {axis: value for axis in AXES if (value := getattr(options, axis, None)) is not None}
+    axes |= {name: getattr(options, name) for name in AXES if getattr(options, name) is not None}
     if "dataset" not in axes:
         raise UsageError(f"name a dataset or a case, as in: tabgate {options.command} iris --shots 4")
-    fields = {name: value for name in FILE_FIELDS if (value := getattr(options, name))}
+    fields = {name: getattr(options, name) for name in FILE_FIELDS if getattr(options, name)}
     axes["dataset"] = declare_paths([axes["dataset"]], Path.cwd(), fields)
     spec = resolve_model(model or ANY_MODEL)
-    if not spec.language:
+    if not spec.tags.reads_text:
         raise UsageError(f"{spec.name} is an estimator, and gets no prompt")
     first, *others = expand(MAIN_STUDY, axes, [spec])
     if others:
@@ -47,8 +48,8 @@ def read_case(options: argparse.Namespace, model: str | None = None) -> Case:
 
 
 def tell(caveats: Iterable[Caveat]) -> None:
-    for subject, kind, text in caveats:
-        print(f"{'note' if kind.startswith('note') else 'warning'}: {subject}: {text}", file=sys.stderr)
+    for caveat in caveats:
+        print(f"{'note' if caveat.is_note else 'warning'}: {caveat.subject}: {caveat.text}", file=sys.stderr)
 
 
 def _from_id(text: str) -> dict[str, Any]:
@@ -57,7 +58,9 @@ def _from_id(text: str) -> dict[str, Any]:
     if text in DATASETS or REMOTE_SOURCE.fullmatch(text) or "-shots" not in text:
         return {"dataset": text}
     shift = rf"(?:{'|'.join(map(re.escape, SHIFTS))})(?::[^+]+?)?"
-    settings = "".join(rf"(?:-{name}(?::|(?=[0-9]))(?P<{name}>[\w.:]+))?" for name in SETTINGS)
+    settings = "".join(
+        rf"(?:-{name}(?::|(?=-?[0-9]|True|False))(?P<{name}>[\w.:+-]+?))?" for name in AXES if name not in LEADING
+    )
     match = re.fullmatch(
         rf"(?P<dataset>.+?)(?:-(?P<serializer>{'|'.join(map(re.escape, SERIALIZERS))}))?"
         rf"-shots(?P<shots>\w+)(?:-seed(?P<seed>\d+))?-.+?-(?P<shift>{shift}(?:\+{shift})*){settings}",

@@ -3,29 +3,30 @@
 import argparse
 import re
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tabulate import tabulate
 
-from tabgate.cli.compared import Side, open_sides
+from tabgate.cli.compared import Candidate, open_candidates
 from tabgate.core.settings import Settings
+from tabgate.core.wording import counted, printable
 from tabgate.errors import ModelError, UsageError
 from tabgate.gate.checks import Check, check_settings, make_checks
 from tabgate.gate.explanations import figure
 from tabgate.gate.matching import match
-from tabgate.gate.pooled import Pools, share_of
+from tabgate.gate.pooled import Pools, with_verdicts
 from tabgate.gate.review import review
 from tabgate.gate.snapshot import Golden
 from tabgate.gate.verdicts import Rules, Verdict, gravest, judge_all
 from tabgate.project import REPORTS_FOLDER
 from tabgate.reports.conclusion import FAILED, conclude
 from tabgate.reports.markup import escaped, table
-from tabgate.reports.notes import counted, gap_lines, printable, verdict_line
+from tabgate.reports.notes import gap_lines, verdict_line
 from tabgate.run.case import Case
+from tabgate.run.record import Record
 from tabgate.run.result import Result
 from tabgate.stats.metrics import METRICS
-from tabgate.store.results import Summary
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -43,67 +44,96 @@ def run(options: argparse.Namespace, settings: Settings) -> int:
     """Fails if B is worse."""
     metric = options.metric and METRICS.canonical(options.metric)
     check_settings(settings.gate)
-    lines, notes, judged, pools = [], [], [], Pools()
     with ExitStack() as stack:
-        old, new = sides = open_sides([options.a, options.b], options.dir or settings.root / REPORTS_FOLDER, stack)
-        notes += [f"no result in B: {line}" for line in gap_lines(new.gaps)]
-        if not new.summaries:
+        old, new = open_candidates([options.a, options.b], options.dir or settings.root / REPORTS_FOLDER, stack)
+        if not new.records:
             raise ModelError(f"B has no result: {gap_lines(new.gaps)[0]}")
         pairs = _pairs(old, new, metric)
         family = sum(len(_checks(before, new.store.result(after), metric, settings)) for before, after in pairs)
+        judgement = Judgement(settings, metric, Rules(family=family, strict=options.strict))
         for before, after in pairs:
-            reference, result = old.store.result(before), new.store.result(after)
-            golden, checks = Golden.of(reference), _checks(before, result, metric, settings)
-            rules = Rules(family, options.strict, rivals=reference.case.model.name != result.case.model.name)
-            verdicts = judge_all(result, golden, checks, rules, listed=not metric)
-            verdict = gravest(verdicts)
-            pooled, parts = share_of(verdicts)
-            pools.add(result.summary() | {"verdict": verdict.name} | pooled, result.arrays() | parts)
+            judgement.add(old.store.result(before), new.store.result(after))
 
-            case = result.case if result.case.serializer else replace(reference.case, model=result.case.model)
-            shown = [each for each in verdicts if each.check and (not each.check.declared or each.name != "ok")]
-            lines += [_line(case, reference, result, each) for each in shown]
-            if verdict.name in ("invalid", "stale"):
-                notes.append(f"{case.id}: {verdict.explanation.splitlines()[0]}")
-            losses = [note for each in verdicts for note in each.notes]
-            # Two models differ in many ways. Two builds of one should not.
-            if not (rules.rivals or verdict.fails):
-                losses += review(result, golden, verdicts, settings.gate).losses
-            in_the_table = [each.notes[0] for each in verdicts if each.name == "inconclusive" and not each.rows_needed]
-            notes += [f"loss: {case.id}: {loss}" for loss in losses if loss not in in_the_table]
-            records = [each.record() for each in verdicts]
-            judged.append(
-                {"verdict": verdict.name, "failed": verdict.fails, "checks": records, "notes": losses, "caveats": []}
-            )
-
-    tests = pools.judge(settings.gate)
-    notes += [f"pooled: {found.line}" for found in tests]
-    alone = [len(side.summaries) - len({id(pair[place]) for pair in pairs}) for place, side in enumerate(sides)]
-    notes += [f"unpaired: {counted(count, 'case')} of {name}" for name, count in zip("AB", alone, strict=True) if count]
-    unpaired = [f"B lacks {counted(alone[0], 'case')} of A"] if alone[0] else []
-    conclusion = conclude(judged, new.gaps, tests, unpaired if options.strict else (), unpaired)
+    tests = judgement.pools.judge(settings.gate)
+    notes = [f"no result in B: {line}" for line in gap_lines(new.gaps)]
+    notes += [*judgement.notes, *(f"pooled: {found.line}" for found in tests)]
+    alone = {
+        "A": len(set(old.records) - {before for before, _ in pairs}),
+        "B": len(set(new.records) - {after for _, after in pairs}),
+    }
+    notes += [f"unpaired: {counted(count, 'case')} of {name}" for name, count in alone.items() if count]
+    lacking = [f"B lacks {counted(alone['A'], 'case')} of A"] if alone["A"] else []
+    conclusion = conclude(judgement.records, new.gaps, tests, faults=lacking if options.strict else (), doubts=lacking)
     heading = [
-        f"{name}: {', '.join(side.models)} in {side.store.folder}" for name, side in zip("AB", sides, strict=True)
+        f"{name}: {', '.join(each.models)} in {each.store.folder}" for name, each in {"A": old, "B": new}.items()
     ]
-    closing = [*map(_against_a, notes), verdict_line(judged)]
-    _print([_against_a(conclusion.sentence), *heading], lines, closing, options.markdown)
+    closing = [*map(_against_a, notes), verdict_line(judgement.records)]
+    _print([_against_a(conclusion.sentence), *heading], judgement.lines, closing, options.markdown)
     return int(conclusion.word == FAILED)
 
 
-def _checks(before: Summary, result: Result, metric: str | None, settings: Settings) -> list[Check]:
+@dataclass
+class Judgement:
+    """B's results, each judged with A's as its golden."""
+
+    settings: Settings
+    metric: str | None
+    rules: Rules
+    lines: list[dict[str, str]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    records: list[Record] = field(default_factory=list)
+    pools: Pools = field(default_factory=Pools)
+
+    def add(self, reference: Result, result: Result) -> None:
+        golden = Golden.of(reference)
+        checks = _checks(reference, result, self.metric, self.settings)
+        rules = replace(self.rules, rivals=reference.case.model.name != result.case.model.name)
+        verdicts = judge_all(result, golden, checks, rules, listed=not self.metric)
+        verdict = gravest(verdicts)
+
+        case = _more_specific(reference.case, result.case)
+        shown = [each for each in verdicts if each.check and (not each.check.declared or each.name != "ok")]
+        self.lines += [_line(case, reference, result, each) for each in shown]
+        if verdict.name in ("invalid", "stale"):
+            self.notes.append(f"{case.id}: {verdict.explanation.splitlines()[0]}")
+        losses = [note for each in verdicts for note in each.notes]
+        # Two models differ in many ways. Two builds of one should not.
+        if not (rules.rivals or verdict.fails):
+            losses += review(result, golden, verdicts, self.settings.gate).losses
+        in_the_table = [
+            each.notes[0] for each in verdicts if each.name == "inconclusive" and each.notes and not each.rows_needed
+        ]
+        self.notes += [f"loss: {case.id}: {loss}" for loss in losses if loss not in in_the_table]
+
+        record = replace(result.record(), verdict=verdict.name, failed=verdict.fails, notes=tuple(losses), caveats=())
+        record, influence = with_verdicts(record, verdicts)
+        self.records.append(record)
+        self.pools.add(record, result.arrays() | influence)
+
+
+def _more_specific(reference: Case, case: Case) -> Case:
+    """B's case, with A's serializer or seed where it has none, since it may then stand beside several of A's."""
+    if case.serializer is None:
+        return replace(reference, model=case.model)
+    return case.changed(seed=reference.seed) if case.seed is None else case
+
+
+def _checks(before: Record | Result, result: Result, metric: str | None, settings: Settings) -> list[Check]:
     """Of `gate.checks`, those that A has a value for."""
     checks = make_checks(result, settings.gate, metric)
-    return [check for check in checks if check.metric_name in before["metrics"]] or checks[:1]
+    return [check for check in checks if check.metric_name in before.metrics] or checks[:1]
 
 
 def _against_a(text: str) -> str:
     return re.sub(r"\b(the|its|their) goldens?\b", "A", text)
 
 
-def _pairs(old: Side, new: Side, metric: str | None) -> list[tuple[Summary, Summary]]:
-    if not (pairs := match(old.summaries, new.summaries, by_name=len(old.models) + len(new.models) > 2)):
+def _pairs(old: Candidate, new: Candidate, metric: str | None) -> list[tuple[Record, Record]]:
+    pairs = match(old.records, new.records, by_name=len(old.models) + len(new.models) > 2)
+    if not pairs:
         raise UsageError("A and B share no case; run both with the same options")
-    if not (usable := [pair for pair in pairs if not metric or all(metric in each["metrics"] for each in pair)]):
+    usable = [pair for pair in pairs if not metric or all(metric in each.metrics for each in pair)]
+    if not usable:
         raise UsageError(f"no case has {metric} in both A and B")
     return usable
 

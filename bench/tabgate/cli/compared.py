@@ -9,58 +9,63 @@ from tabgate.core.registry import unknown
 from tabgate.errors import UsageError
 from tabgate.models.spec_syntax import parse_spec
 from tabgate.models.specs import resolve_model
-from tabgate.reports.frames import reading_order
-from tabgate.store.results import Store, Summary
+from tabgate.reports.entries import reading_order
+from tabgate.run.record import Gap, Record
+from tabgate.store.results import Store
 
 
 @dataclass(frozen=True)
-class Side:
+class Candidate:
     store: Store
-    summaries: list[Summary]
-    gaps: list[Summary]
+    records: list[Record]
+    gaps: list[Gap]
 
     @classmethod
-    def of(cls, store: Store, entries: Sequence[Summary]) -> "Side":
-        ordered = sorted(entries, key=reading_order)
-        return cls(store, *([entry for entry in ordered if ("reason" in entry) == gap] for gap in (False, True)))
+    def of(cls, store: Store, outcomes: Sequence[Record | Gap]) -> "Candidate":
+        ordered = sorted(outcomes, key=reading_order)
+        records = [each for each in ordered if isinstance(each, Record)]
+        gaps = [each for each in ordered if isinstance(each, Gap)]
+        return cls(store, records, gaps)
 
     @property
     def models(self) -> list[str]:
-        cases = (summary["case"] for summary in (*self.summaries, *self.gaps))
-        return sorted({case["model"] + f"={case['target']}" * case["renamed"] for case in cases})
+        models = [each.case.model for each in self.records] + [gap.case.model for gap in self.gaps]
+        return sorted({f"{model.name}={model.resolved}" if model.renamed else model.name for model in models})
 
 
-def open_sides(texts: Sequence[str], folder: Path, stack: ExitStack) -> list[Side]:
+def open_candidates(texts: Sequence[str], folder: Path, stack: ExitStack) -> list[Candidate]:
     """Folders of results, or else models in the store in `folder`."""
     stores = [stack.enter_context(closing(Store(Path(text)))) for text in texts]
     if all(store.exists for store in stores):
-        return [Side.of(store, _latest_models(_current(store))) for store in stores]
+        return [Candidate.of(store, _latest_models(_current(store))) for store in stores]
     if any(store.exists for store in stores):
         raise UsageError(f"{next(store.folder for store in stores if not store.exists)} holds no result store")
     store = stack.enter_context(closing(Store(folder)))
-    if not (summaries := _current(store)):
+    records = _current(store)
+    if not records:
         raise UsageError(f"{texts[0]} is no folder of results, and {store.folder} holds no model's")
-    return [Side.of(store, _of_model(summaries, text)) for text in texts]
+    return [Candidate.of(store, _of_model(records, text)) for text in texts]
 
 
-def _current(store: Store) -> list[Summary]:
+def _current(store: Store) -> list[Record | Gap]:
     """Results and gaps, from the oldest on."""
-    results = [summary for summary in store.summaries() if summary["verdict"] != "outdated"]
-    return sorted([*results, *store.gaps()], key=lambda entry: entry["when"])
+    results: list[Record | Gap] = [record for record in store.records() if record.verdict != "outdated"]
+    return sorted([*results, *store.gaps()], key=lambda entry: entry.when)
 
 
-def _latest_models(summaries: Sequence[Summary]) -> list[Summary]:
+def _latest_models(records: Sequence[Record | Gap]) -> list[Record | Gap]:
     """Of a name that has stood for several targets, the one that ran last."""
-    latest = {summary["case"]["model"]: summary["case"]["target"] for summary in summaries}
-    return [summary for summary in summaries if latest[summary["case"]["model"]] == summary["case"]["target"]]
+    latest = {record.case.model.name: record.case.model.resolved for record in records}
+    return [record for record in records if latest[record.case.model.name] == record.case.model.resolved]
 
 
-def _of_model(summaries: Sequence[Summary], text: str) -> list[Summary]:
+def _of_model(records: Sequence[Record | Gap], text: str) -> list[Record | Gap]:
     """By its name, or as NAME=TARGET, or by its target."""
-    known = {(summary["case"]["model"], summary["case"]["target"]) for summary in summaries}
+    known = {(record.case.model.name, record.case.model.resolved) for record in records}
     found = {model for model in known if text.casefold() in (model[0].casefold(), "=".join(model).casefold())}
     if not found:
-        name, targets = parse_spec(text).name, {text}
+        name = parse_spec(text).name
+        targets = {text}
         with suppress(UsageError):
             targets.add(resolve_model(text).resolved)
         found = {model for model in known if model[1] in targets and name in (None, "", model[0])}
@@ -68,4 +73,4 @@ def _of_model(summaries: Sequence[Summary], text: str) -> list[Summary]:
         raise unknown("model or folder", text, {name for name, _ in known})
     if len(found) > 1:
         raise UsageError(f"{text} is ambiguous; write one of {', '.join(map('='.join, sorted(found)))}")
-    return [summary for summary in summaries if (summary["case"]["model"], summary["case"]["target"]) in found]
+    return [record for record in records if (record.case.model.name, record.case.model.resolved) in found]

@@ -1,4 +1,4 @@
-"""Write a case's shifted tables or its prompts, or the stored results in LLMTabBench's layout."""
+"""Write a case's shifted tables or its prompts, or the stored results in a study's layout."""
 
 import argparse
 import re
@@ -8,11 +8,10 @@ from pathlib import Path
 from tabgate.cli.cases import declare_case, read_case, tell
 from tabgate.core.settings import Settings
 from tabgate.errors import UsageError
-from tabgate.migration.tree import Layout, exportable, write_tree
 from tabgate.project import REPORTS_FOLDER
-from tabgate.reports.notes import counted
 from tabgate.run.evaluation import Evaluator
 from tabgate.run.exporting import export_prompts, export_tables
+from tabgate.run.study import STUDIES
 from tabgate.store.results import Store
 
 OF_A_CASE = {"tables": export_tables, "prompts": export_prompts}
@@ -22,18 +21,19 @@ def declare(parser: argparse.ArgumentParser) -> None:
     declare_case(parser)
     parser.add_argument(
         "--layout",
-        choices=[*OF_A_CASE, "llmtabbench"],
+        choices=[*OF_A_CASE, *(name for name in STUDIES if STUDIES[name].export)],
         default="tables",
-        help="a case as CSV files (default) or as JSON Lines, or the whole store",
+        help="a case as CSV files (default) or as JSON Lines, or the whole store in a study's layout",
     )
     parser.add_argument("--out", type=Path, help="where to write (default: a folder under results)")
     parser.add_argument("--dir", "--bench-dir", type=Path, help=f"the folder of the store (default: {REPORTS_FOLDER})")
-    parser.add_argument("--config-code", default=Layout.code, help="the tag that ends each of LLMTabBench's names")
+    parser.add_argument("--config-code", help="the tag that ends each file's name in a study's layout")
 
 
 def run(options: argparse.Namespace, settings: Settings) -> None:
     if options.layout not in OF_A_CASE:
-        return _export_store(options, settings)
+        _export_store(options, settings)
+        return
     case = read_case(options)
     if options.layout == "prompts" and case.shots == "all":
         raise UsageError("with all rows as examples, none is left to train on; give --shots, such as 0")
@@ -41,22 +41,13 @@ def run(options: argparse.Namespace, settings: Settings) -> None:
         setup = evaluator.set_up(case)
     tell(setup.caveats)
     folder = options.out or Path("results", re.sub(r"[^\w.+-]", "_", case.key))
-    print(*OF_A_CASE[options.layout](case, setup, folder), sep="\n")
-    return None
+    print(*OF_A_CASE[options.layout](setup, folder), sep="\n")
 
 
 def _export_store(options: argparse.Namespace, settings: Settings) -> None:
     if options.case or options.dataset:
-        raise UsageError("--layout llmtabbench writes the whole store, and takes no case")
-    out = options.out or Path("results")
-    layout = Layout(out / "experiments_result", out / "llm_probs", options.config_code)
+        raise UsageError(f"--layout {options.layout} writes the whole store, and takes no case")
+    export = STUDIES[options.layout].export
+    assert export
     with closing(Store(options.dir or settings.root / REPORTS_FOLDER)) as store:
-        stored = store.summaries()
-        if not (summaries := exportable(stored)):
-            raise UsageError(f"{store.folder} holds no result of a binary task; run some first, as in: pytest cases/")
-        count = write_tree(store, summaries, layout)
-    print(
-        f"{counted(count, 'file')} for {counted(len(summaries), 'case')} in {layout.results} and {layout.probabilities}"
-    )
-    if left_out := len(stored) - len(summaries):
-        print(f"Left out: {counted(left_out, 'case')}, outdated or not binary.")
+        print(*export(store, options.out or Path("results"), options.config_code), sep="\n")

@@ -28,7 +28,8 @@ def run(options: argparse.Namespace, settings: Settings) -> None:
         f"# CI installs this, so it has to be able to reach it.\n{requirement('local')}\n".encode()
     )
     folder = options.folder.expanduser()
-    if taken := [name for name in files if (folder / name).exists()]:
+    taken = [name for name in files if (folder / name).exists()]
+    if taken:
         raise UsageError(f"{folder / min(taken)} is there already, so nothing was written; choose a new folder")
     for name, data in files.items():
         write_atomically(folder / name, data)

@@ -1,4 +1,4 @@
-"""Name the datasets, models, serializers and shifts."""
+"""Name the datasets, models, serializers, shifts and axes."""
 
 import argparse
 import inspect
@@ -9,7 +9,8 @@ from tabgate.core.settings import Settings
 from tabgate.data.catalog import DATASETS
 from tabgate.models.specs import GROUPS, MODELS
 from tabgate.prompts.serializers import SERIALIZERS
-from tabgate.shifts import SHIFTS
+from tabgate.run.case import AXES
+from tabgate.shifts.registry import SHIFTS
 
 
 def _datasets() -> list[list[str]]:
@@ -52,7 +53,15 @@ def _shifts() -> list[list[str]]:
     return lines
 
 
-KINDS = {"datasets": _datasets, "models": _models, "serializers": _serializers, "shifts": _shifts}
+def _axes() -> list[list[str]]:
+    lines = [
+        [name, axis.flag, "" if axis.default is None else str(axis.default), axis.about]
+        for name, axis in AXES.entries.items()
+    ]
+    return [["axis", "option", "default", "values"], *lines]
+
+
+KINDS = {"datasets": _datasets, "models": _models, "serializers": _serializers, "shifts": _shifts, "axes": _axes}
 
 
 def declare(parser: argparse.ArgumentParser) -> None:

@@ -9,9 +9,11 @@ from pydantic import BeforeValidator
 
 
 def _day(value: object, last: bool) -> str:
-    if not (match := re.fullmatch(r"(\d{4})(?:[-/.](\d\d?)(?:[-/.](\d\d?))?)?", str(value).strip())):
+    match = re.fullmatch(r"(\d{4})(?:[-/.](\d\d?)(?:[-/.](\d\d?))?)?", str(value).strip())
+    if not match:
         raise ValueError(f"write {str(value)!r} with the year first, as in 2024, 2024-06 or 2024-06-30")
-    year, month = int(match[1]), int(match[2] or (12 if last else 1))
+    year = int(match[1])
+    month = int(match[2] or (12 if last else 1))
     return datetime.date(year, month, int(match[3] or (calendar.monthrange(year, month)[1] if last else 1))).isoformat()
 
 

@@ -15,9 +15,11 @@ def _origin() -> dict[str, Any]:
 
 
 def requirement(extra: str) -> str:
-    if not (origin := _origin()):
+    origin = _origin()
+    if not origin:
         return f"tabgate[{extra}]=={VERSION}"
-    if vcs := origin.get("vcs_info"):
+    vcs = origin.get("vcs_info")
+    if vcs:
         url = origin["url"].replace("file:///", "file://localhost/")  # The pip of Python 3.11 wants a host here.
         return f"tabgate[{extra}] @ {vcs['vcs']}+{url}@{vcs['commit_id']}"
     return f"tabgate[{extra}] @ {origin['url']}"

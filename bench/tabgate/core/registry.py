@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable, Iterator
-from typing import Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from tabgate.errors import UsageError
 
@@ -23,11 +23,14 @@ def unknown(noun: str, name: str, choices: Iterable[str], hint: str = "") -> Usa
 class Registry(Generic[T]):
     """The components of one kind, looked up by name in any letter case."""
 
+    ALL: ClassVar[list["Registry[Any]"]] = []
+
     def __init__(self, noun: str, hint: str = "") -> None:
         self.noun = noun
         self.hint = hint
         self.entries: dict[str, T] = {}
         self.aliases: dict[str, str] = {}
+        self.ALL.append(self)
 
     def add(self, name: str, entry: T, aliases: Iterable[str] = ()) -> None:
         if not re.fullmatch(r"\w[\w.-]*", name):

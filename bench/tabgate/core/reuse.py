@@ -38,7 +38,8 @@ class Tally:
     def age(self, now: float) -> str:
         if self.first is None or self.last is None:
             return "of unknown age"
-        youngest, oldest = _duration(now - self.last), _duration(now - self.first)
+        youngest = _duration(now - self.last)
+        oldest = _duration(now - self.first)
         known = f"{oldest} old" if youngest == oldest else f"{youngest} to {oldest} old"
         return f"{known}, and {self.undated:,} of unknown age" if self.undated else known
 

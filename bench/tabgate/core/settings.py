@@ -24,7 +24,8 @@ D = TypeVar("D", bound=Declaration)
 
 def declare(kind: type[D], fields: Mapping[str, Any], where: str) -> D:
     """Validate a declaration, reporting its first fault in one line."""
-    if strangers := [key for key in fields if key not in kind.model_fields]:
+    strangers = [key for key in fields if key not in kind.model_fields]
+    if strangers:
         raise UsageError(f"{where}: {unknown('key', strangers[0], kind.model_fields)}")
     try:
         return kind.model_validate(fields)

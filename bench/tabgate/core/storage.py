@@ -58,7 +58,8 @@ def unpack_arrays(data: bytes) -> dict[str, NDArray[Any]]:
         with np.load(io.BytesIO(data), allow_pickle=False) as archive:
             return dict(archive)
     header, _, body = zlib.decompress(data).partition(b"\n")
-    arrays, start = {}, 0
+    arrays = {}
+    start = 0
     for name, kind, shape in json.loads(header):
         arrays[name] = np.frombuffer(body, kind, math.prod(shape), start).reshape(shape).copy()
         start += arrays[name].nbytes

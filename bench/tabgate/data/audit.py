@@ -24,17 +24,21 @@ def audit(features: pd.DataFrame, target: NDArray[Any], known_leaks: Collection[
     hashes = pd.util.hash_array(target)
     for _, column in features.items():
         hashes = hashes * np.uint64(1_000_003) + pd.util.hash_pandas_object(column, index=False).to_numpy()
-    if repeats := int(pd.Series(hashes).duplicated().sum()):
+    repeats = int(pd.Series(hashes).duplicated().sum())
+    if repeats:
         warnings["repeats"] = (
             f"{repeats:,} of {len(target):,} rows repeat an earlier row, so a test row may be among the examples"
         )
     if len(target) < FEWEST_ROWS:
         return warnings
     looked_at = np.sort(np.random.RandomState(0).permutation(len(target))[:MOST_ROWS])
-    features, target = features.iloc[looked_at].reset_index(drop=True), target[looked_at]
-    if names := [name for name in features.columns if _identifies(name, features[name])]:
+    features = features.iloc[looked_at].reset_index(drop=True)
+    target = target[looked_at]
+    names = [name for name in features.columns if _identifies(name, features[name])]
+    if names:
         warnings["id"] = f"{few(names)} looks like a row's id, not a feature; leave it out with `drop` or --bench-drop"
-    if names := [name for name in features.columns if name not in known_leaks and _gives_away(features[name], target)]:
+    names = [name for name in features.columns if name not in known_leaks and _gives_away(features[name], target)]
+    if names:
         warnings["leak"] = f"{few(names)} alone gives the target away; if it leaks, use `drop` or --bench-drop"
     return warnings
 

@@ -1,10 +1,10 @@
 """What is known about each dataset before any of its rows is read."""
 
 import codecs
-import itertools
 import re
 import tomllib
-from importlib import resources
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -14,11 +14,11 @@ from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 from tabgate.core.dates import FirstDay
 from tabgate.core.registry import Registry
 from tabgate.core.settings import Declaration, declare
-from tabgate.data.generators import PLANES, POINTS, WIDE, WIDE_SHAPE
-from tabgate.data.networks import COPIES, LEVELS, ROWS
+from tabgate.data.raw import RawTable
 from tabgate.data.recipes import Recipe
 
 Task = Literal["binary", "multiclass", "regression"]
+TASKS = ("binary", "multiclass", "regression")
 Spellings = Annotated[
     tuple[str, ...], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 ]
@@ -31,15 +31,12 @@ Subgroups = Annotated[
 ]
 
 REMOTE_SOURCE = re.compile(r"(openml|openml-task|uci):([1-9]\d*)")
-GENERATED_SOURCE = re.compile(f"generated:({'|'.join([*WIDE, *PLANES])})")
-BUNDLED_SOURCE = re.compile(r"sklearn:(breast_cancer|diabetes|digits|iris|wine)")
-NETWORK_SOURCE = re.compile(r"mlp:([1-7]):([1-9]\d{0,5})")
 DEFAULT_TARGETS = ("label", "target")
 RECIPES = "recipes"
-# Suites that cut across the declarations: the paper's 11 retained tables, and all of its 19.
-RETAINED = [*"ionosphere australian sonar parkinsons vertebral glass ecoli dermatology balance_scale".split(), *WIDE]  # noqa: SIM905
-DISCARDED = ["breast_cancer", "iris", "wine", "banknote", "heart_disease", "haberman", "blood", "tic_tac_toe"]
-MIXED_SUITES = {"retained": RETAINED, "why_llms_fail": RETAINED + DISCARDED}
+# Tables that are made on this machine, by the pattern of their `source`.
+SOURCES: dict[str, Callable[[re.Match[str]], RawTable]] = {}
+# Suites that cut across the declarations.
+SUITES: dict[str, list[str]] = {}
 
 
 class Class(Declaration):
@@ -94,12 +91,13 @@ class Dataset(Declaration):
     @model_validator(mode="before")
     @classmethod
     def _implied(cls, given: dict[str, Any]) -> dict[str, Any]:
-        implied: dict[str, Any] = (
-            {} if REMOTE_SOURCE.fullmatch(str(given.get("source"))) else {"target": DEFAULT_TARGETS}
-        )
+        implied: dict[str, Any] = {}
+        if not REMOTE_SOURCE.fullmatch(str(given.get("source"))):
+            implied["target"] = DEFAULT_TARGETS
         if isinstance(given.get("positive"), bool):
             given = given | {"positive": str(given["positive"])}
-        if isinstance(recipe := given.get("recipe"), dict) and isinstance(recipe.get("columns"), dict):
+        recipe = given.get("recipe")
+        if isinstance(recipe, dict) and isinstance(recipe.get("columns"), dict):
             columns = {name: column for name, column in recipe["columns"].items() if isinstance(column, dict)}
             implied |= {
                 "suite": RECIPES,
@@ -110,16 +108,19 @@ class Dataset(Declaration):
         return implied | given
 
     @property
-    def network(self) -> tuple[int, int] | None:
-        """The level and the copy of an MLP-synthetic table."""
-        return (int(match[1]), int(match[2])) if (match := NETWORK_SOURCE.fullmatch(self.source)) else None
+    def maker(self) -> Callable[[], RawTable] | None:
+        """What makes the table, if it needs no file and no download."""
+        for pattern, make in SOURCES.items():
+            match = re.fullmatch(pattern, self.source)
+            if match:
+                return partial(make, match)
+        return None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.source.startswith(("https://", "http://")) != bool(self.sha256):
             raise ValueError("an address as the source and a sha256 go together")
-        kinds = (REMOTE_SOURCE, BUNDLED_SOURCE, NETWORK_SOURCE, GENERATED_SOURCE)
-        if self.source and not self.sha256 and not any(kind.fullmatch(self.source) for kind in kinds):
+        if self.source and not (self.sha256 or REMOTE_SOURCE.fullmatch(self.source) or self.maker):
             raise ValueError(
                 f"source {self.source!r} is no address, openml:ID, openml-task:ID or uci:ID; is it a `file`?"
             )
@@ -138,12 +139,11 @@ class Dataset(Declaration):
             raise ValueError("a regression target has no classes")
         if len(self.classes) == 1:
             raise ValueError("declare every class, not one")
-        if leaked := set(self.target) & set(self.features):
+        leaked = set(self.target) & set(self.features)
+        if leaked:
             raise ValueError(f"the target {leaked.pop()!r} cannot be a feature")
-        if self.features and (
-            strangers := {*self.categorical, *self.rename, *self.leaks, *self.units, *self.subgroups}
-            - set(self.features)
-        ):
+        strangers = {*self.categorical, *self.rename, *self.leaks, *self.units, *self.subgroups} - set(self.features)
+        if self.features and strangers:
             raise ValueError(f"{sorted(strangers)[0]!r} is not among the features")
         return self
 
@@ -152,7 +152,11 @@ DATASETS = Registry[Dataset]("dataset", "`tabgate list` names them all; a file, 
 
 
 def register_dataset(name: str, /, **fields: Any) -> None:
-    """Add a dataset to the catalog. With no `file`, `source` or `recipe`, it is looked for in the data folders.
+    """Add a dataset to the catalog.
+
+    Args:
+        name: What a grid or `--bench-dataset` takes.
+        fields: Those of docs/data.md. With no `file`, `source` or `recipe`, it is looked for in the data folders.
 
     >>> register_dataset("churn", file="data/churn.csv", target="churned", task="Will this subscriber cancel?")
     """
@@ -167,35 +171,28 @@ def find_dataset(name: str) -> Dataset:
 
 
 def suite(name: str) -> list[str]:
-    """The names of the datasets in a suite, such as `llmtabbench`."""
-    return list(MIXED_SUITES.get(name) or (dataset for dataset in DATASETS if DATASETS[dataset].suite == name))
+    """The names of the datasets in a suite, which is the field `suite` of their declarations.
+
+    >>> suite("sklearn")[:3]
+    ['breast_cancer', 'iris', 'wine']
+    """
+    return list(SUITES.get(name) or (dataset for dataset in DATASETS if DATASETS[dataset].suite == name))
 
 
-def _register_shipped() -> None:
-    for file in sorted((resources.files(__package__) / "declarations").iterdir(), key=lambda file: file.name):
-        for name, fields in tomllib.loads(file.read_text("utf-8")).items():
-            register_dataset(name, suite=file.name.removesuffix(".toml"), **fields)
-    for level, copy in itertools.product(range(1, len(LEVELS) + 1), range(1, COPIES + 1)):
-        register_dataset(
-            f"mlp{level}_{copy}",
-            source=f"mlp:{level}:{copy}",
-            suite="mlp",
-            target="label",
-            classes=[{"values": label, "meaning": f"a {size} output"} for label, size in enumerate(["low", "high"])],
-            shape=(ROWS, LEVELS[level - 1][1]),
-            task="Each row holds the inputs of an unknown function. Predict whether its output is above the median.",
-        )
-    for name, count in (dict.fromkeys(WIDE, 2) | {name: count for name, (_, count) in PLANES.items()}).items():
-        register_dataset(
-            name,
-            source=f"generated:{name}",
-            suite="wide" if name in WIDE else "planes",
-            target="label",
-            classes=[{"values": label, "meaning": f"class {label}"} for label in range(count)],
-            shape=WIDE_SHAPE if name in WIDE else (POINTS, 2),
-            task="Each row holds the coordinates of a point. Predict its class.",
-            credit="after Marta Garnelo and Wojciech M. Czarnecki (2026)",
-        )
+def register_declarations(path: Path) -> None:
+    """Each table of a TOML file, in the suite that has the file's name."""
+    for name, fields in tomllib.loads(path.read_text("utf-8")).items():
+        register_dataset(name, suite=path.stem, **fields)
 
 
-_register_shipped()
+def _of_scikit_learn(source: re.Match[str]) -> RawTable:
+    from sklearn import datasets
+
+    # The diabetes features are standardised by default, which would hide their units from a language model.
+    options = {"scaled": False} if source[1] == "diabetes" else {}
+    bundle = getattr(datasets, f"load_{source[1]}")(as_frame=True, **options)
+    return RawTable(bundle.frame, "scikit-learn", "target")
+
+
+SOURCES["sklearn:(breast_cancer|diabetes|digits|iris|wine)"] = _of_scikit_learn
+register_declarations(Path(__file__).with_name("sklearn.toml"))

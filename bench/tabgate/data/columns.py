@@ -60,8 +60,8 @@ class ColumnReader:
 
     def _column(self, name: str, text: Column, numeric: bool) -> Column | Readings:
         # A long column of plain text is spared the search for numbers.
-        if not numeric and len(text) > GLANCE and (glance := text.dropna()[:: len(text) // GLANCE]).size:
-            known = numerals(glance)
+        if not numeric and len(text) > GLANCE and text.count():
+            known = numerals(text.dropna()[:: len(text) // GLANCE])
             if is_numeral(known).sum() < 0.1 * known.count():
                 return self._categories(name, text)
         cells = numerals(text)
@@ -86,7 +86,7 @@ class ColumnReader:
         # One stray word would otherwise turn measurements into categories.
         if numeric or words.empty or (words.nunique() <= FEW_WORDS and text.nunique() > FEW_VALUES):
             advice = f"; mend it, or {declare('missing=WORD')} or categorical=COLUMN"
-            raise DataError(fault + advice * (not numeric))
+            raise DataError(fault if numeric else fault + advice)
         self.notes[f"mixed {name}"] = f"{name} is read as categories, since beside its numbers {_at(words)}"
         return text
 
@@ -98,7 +98,8 @@ class ColumnReader:
         if len(shown) == 1 and min(shown) != self.separator:
             return fitting[min(shown)]
         differs = first.notna() & (first != others[0])
-        example, commas = _at(texts(column)[differs]), bool(texts(column)[differs].str.contains(",").any())
+        example = _at(texts(column)[differs])
+        commas = bool(texts(column)[differs].str.contains(",").any())
         usual = self.separator == "," or (self.separator != ";" and not commas and differs.sum() == first.count())
         if "," in shown or not usual:
             doubt = f"in {column.name}, {example}, which may have a decimal mark or grouped thousands"
@@ -111,7 +112,8 @@ class ColumnReader:
 
     def _categories(self, name: str, text: Column) -> Column:
         spellings = text.value_counts().sort_index().sort_values(ascending=False, kind="stable").index.to_series()
-        if spellings.str.fullmatch(DATE_LIKE).all() and (dates := self._dates(name, text)) is not None:
+        dates = self._dates(name, text) if spellings.str.fullmatch(DATE_LIKE).all() else None
+        if dates is not None:
             return dates
         if spellings.str.lower().isin(["true", "false"]).all():
             return text.str.lower()
@@ -119,7 +121,8 @@ class ColumnReader:
         # Short codes, such as the genotypes Aa and AA, mean something by their case.
         words = same.str.fullmatch(r"(?i)no|[^0-9]{3,}")
         commonest = same.groupby(same.mask(words, same.str.lower()).to_numpy()).transform("first")
-        if len(merged := commonest[commonest != same]):
+        merged = commonest[commonest != same]
+        if len(merged):
             self.notes[f"note case {name}"] = f"in {name}, {merged.index[0]!r} is read as {merged.iloc[0]!r}"
         return text if commonest.equals(spellings) else text.map(commonest).astype("str")
 
@@ -129,7 +132,8 @@ class ColumnReader:
         formats = (day + time for day in (*DAYS, *NAMED_DAYS) for time in TIMES)
         likely = [each for each in formats if pd.to_datetime(dashed[:20], format=each, errors="coerce").notna().all()]
         tried = (pd.to_datetime(dashed, format=each, errors="coerce") for each in likely)
-        if not (fitting := [dates for dates in tried if dates.notna().all()]):
+        fitting = [dates for dates in tried if dates.notna().all()]
+        if not fitting:
             return None
         if any(not dates.equals(fitting[0]) for dates in fitting):
             doubt = f"in {name}, {_at(text.dropna())}, where day and month may be either way round"

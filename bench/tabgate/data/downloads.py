@@ -39,7 +39,8 @@ class Downloads:
         return _kept(stem, source)
 
     def _download_once(self, source: str, failure: Path) -> RawTable:
-        if failure.exists() and (last := json.loads(failure.read_bytes()))["run"] == self.run_id:
+        last = json.loads(failure.read_bytes()) if failure.exists() else {}
+        if last.get("run") == self.run_id:
             raise DataUnavailable(last["reason"])
         service, download = ("UCI", _from_uci) if source.startswith("uci:") else ("OpenML", _from_openml)
         reason = f"{service} cannot be reached"
@@ -82,7 +83,8 @@ def _from_openml(source: str) -> RawTable:
                 for repeat in range(repeats)
                 for fold in range(per_repeat)
             ]
-            dataset, target = task.get_dataset(), task.target_name
+            dataset = task.get_dataset()
+            target = task.target_name
         else:
             dataset = openml.datasets.get_dataset(int(number))
             target = dataset.default_target_attribute

@@ -34,7 +34,8 @@ def _text(path: Path, dataset: Dataset) -> tuple[Callable[[], io.TextIOWrapper],
     """A way to read the file as text, as often as needed, and what to say of its encoding."""
     data = path.read_bytes()
     check_limit("rows", data.count(b"\n") - TITLE_ROWS)
-    encoding, notes = dataset.encoding, {}
+    encoding = dataset.encoding
+    notes = {}
     if not encoding:
         found = UnicodeDammit(data, user_encodings=ENCODINGS)
         data, encoding = found.markup, found.original_encoding or ENCODINGS[0]
@@ -73,12 +74,14 @@ def _read_csv(path: Path, dataset: Dataset) -> RawTable:
 
     earlier = csv.field_size_limit(LIMITS["characters in a cell"])
     try:
-        headers = {each: header for each in SEPARATORS if (header := find_header(start(each), dataset.target))}
+        tried = {each: find_header(start(each), dataset.target) for each in SEPARATORS}
+        headers = {each: header for each, header in tried.items() if header}
         if not headers:
             next(_records(text(), ","), None)
             raise DataError("it is empty")
         separator = max(headers, key=lambda each: (*headers[each][:2], -headers[each].place))
-        if not (header := headers[separator]).names_target:
+        header = headers[separator]
+        if not header.names_target:
             raise no_target(header.names, dataset.target)
         return RawTable(below_header(_records(text(), separator), header), path.name, separator=separator, notes=notes)
     except csv.Error as error:
@@ -102,10 +105,12 @@ def _read_xlsx(path: Path, dataset: Dataset) -> RawTable:
         if not names:
             raise DataError(f"it has no sheet {dataset.sheet!r}; its sheets are {few(book.sheet_names)}")
         sheets = {name: book.get_sheet_by_name(name) for name in names}
-    headers = {name: header for name, sheet in sheets.items() if (header := find_header(rows(sheet), dataset.target))}
+    tried = {name: find_header(rows(sheet), dataset.target) for name, sheet in sheets.items()}
+    headers = {name: header for name, header in tried.items() if header}
     if not headers:
         raise DataError("it is empty")
-    if not (fitting := [name for name, header in headers.items() if header.names_target]):
+    fitting = [name for name, header in headers.items() if header.names_target]
+    if not fitting:
         raise no_target(max(headers.values()).names, dataset.target)
     if len(fitting) > 1:
         raise DataError(f"the sheets {few(fitting)} all have the target column; {declare('sheet=NAME')}")
@@ -128,7 +133,8 @@ def _read_arff(path: Path, dataset: Dataset) -> RawTable:
 def _read_parquet(path: Path, dataset: Dataset) -> RawTable:
     about = pq.read_metadata(path)
     check_size(about.num_rows, about.num_columns)
-    if repeated := [name for name, same in itertools.groupby(sorted(pq.read_schema(path).names)) if len([*same]) > 1]:
+    repeated = [name for name, same in itertools.groupby(sorted(pq.read_schema(path).names)) if len([*same]) > 1]
+    if repeated:
         raise DataError(f"the column {repeated[0]!r} appears twice")
     frame = pd.read_parquet(path)
     return RawTable(frame, path.name, categorical=tuple(frame.select_dtypes("category").columns))
@@ -151,7 +157,8 @@ def find_file(dataset: Dataset, folders: Iterable[Path]) -> Path | None:
 
 def read_file(path: Path, dataset: Dataset) -> RawTable:
     try:
-        check_limit("bytes", size := path.stat().st_size)
+        size = path.stat().st_size
+        check_limit("bytes", size)
         if not size:
             raise DataError("it is empty")
         return READERS.get(path.suffix.lower(), _read_csv)(path, dataset)
@@ -162,13 +169,15 @@ def read_file(path: Path, dataset: Dataset) -> RawTable:
 def with_test_file(train: RawTable, path: Path, dataset: Dataset) -> RawTable:
     """The rows of both files, with those of the second as the one test fold."""
     parts = []
-    for raw in (train, test := read_file(path, dataset)):
+    test = read_file(path, dataset)
+    for raw in (train, test):
         try:
             parts.append(named_columns(dataset, raw)[0].astype("str"))
         except DataError as error:
             raise DataError(f"{dataset.name} from {raw.origin}: {error}") from None
     spelling = {folded(name): name for name in parts[0]}
-    if strangers := sorted(set(spelling) ^ set(map(folded, parts[1]))):
+    strangers = sorted(set(spelling) ^ set(map(folded, parts[1])))
+    if strangers:
         raise DataError(f"{train.origin} and {test.origin} do not both have the columns {few(strangers)}")
     frame = pd.concat([parts[0], parts[1].rename(columns=lambda name: spelling[folded(name)])], ignore_index=True)
     fold = np.arange(len(parts[0])), np.arange(len(parts[0]), len(frame))

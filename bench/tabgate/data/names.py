@@ -27,7 +27,8 @@ def named_columns(dataset: Dataset, raw: RawTable) -> tuple[pd.DataFrame, str]:
     frame = _without_index(raw.frame, set(declared))
     names = [declared.get(folded(name), tidy(name)) for name in frame.columns]
     counts = Counter(map(folded, names))
-    if repeated := [name for name in names if counts[folded(name)] > 1]:
+    repeated = [name for name in names if counts[folded(name)] > 1]
+    if repeated:
         raise DataError(f"the column {repeated[0]!r} appears twice")
 
     present = [name for name in targets if name in names]
@@ -38,7 +39,8 @@ def named_columns(dataset: Dataset, raw: RawTable) -> tuple[pd.DataFrame, str]:
     features = list(dataset.features) or [name for name in names if name not in (*targets, *dataset.drop)]
     # With `features` declared, a column to drop does no harm by its absence. Otherwise, it is likely misspelt.
     needed = (*features, *dataset.categorical, *(() if dataset.features or raw.folds else dataset.drop))
-    if absent := [name for name in needed if name not in names]:
+    absent = [name for name in needed if name not in names]
+    if absent:
         raise DataError(f"it has no column {absent[0]!r}; its columns are {few(names)}")
     if not features or frame.empty:
         raise DataError("it has no rows" if features else "it has no column beside the target")
@@ -46,10 +48,11 @@ def named_columns(dataset: Dataset, raw: RawTable) -> tuple[pd.DataFrame, str]:
 
 
 def no_target(header: Sequence[str], targets: Sequence[str]) -> DataError:
-    if len(names := [name.strip() for name in header if name.strip()]) == 1:
+    names = [name.strip() for name in header if name.strip()]
+    if len(names) == 1:
         return DataError(f"it has one column only, {few(names)}; separate columns by commas, semicolons, tabs or |")
     wanted = " or ".join(map(repr, targets))
-    advice = ". Name the target with --bench-target" * (tuple(targets) == DEFAULT_TARGETS)
+    advice = ". Name the target with --bench-target" if tuple(targets) == DEFAULT_TARGETS else ""
     return DataError(f"it has no column {wanted}; its columns are {few(names)}{advice}")
 
 

@@ -50,7 +50,8 @@ def is_numeral(cells: Column) -> Column:
 
 def readings(cells: Column) -> Readings:
     """The column's values under each decimal mark that fits all its cells."""
-    found, present = {}, cells.dropna()
+    found = {}
+    present = cells.dropna()
     for mark, gaps in ((".", "[, ']"), (",", "[. ']")):
         if present.str.fullmatch(PATTERNS[mark]).all():
             plain = cells.str.replace(gaps, "", regex=True).str.replace(",", ".") if _dressed(present, gaps) else cells

@@ -26,7 +26,8 @@ def declare_paths(texts: Iterable[str], here: Path, fields: Mapping[str, Any]) -
     stems = Counter(_name(path.stem).casefold() for path in paths)
     names: dict[Path, str] = {}
     for path in paths:
-        declared = _declared(stem := _name(path.stem))
+        stem = _name(path.stem)
+        declared = _declared(stem)
         # A file of a shipped table's name is not that table, and must not meet its goldens.
         elsewhere = declared and declared.file and (load_settings(here).root / declared.file).resolve() != path
         other = declared and (declared.source or declared.recipe or elsewhere)
@@ -58,7 +59,8 @@ def _entries(text: str, here: Path) -> list[str | Path]:
     # Unlike those of Path, these two take a list of names that is too long for a path.
     if os.path.isdir(path):  # noqa: PTH112
         inside = (each for each in path.iterdir() if each.suffix.lower() in SUFFIXES and each.name[0] not in ".~")
-        if not (files := sorted(each for each in inside if each.is_file())):
+        files = sorted(each for each in inside if each.is_file())
+        if not files:
             raise UsageError(f"the folder {text} holds no {', '.join(SUFFIXES)} file")
         return [*files]
     if os.path.isfile(path):  # noqa: PTH113

@@ -13,7 +13,10 @@ Fold = tuple[NDArray[np.int64], NDArray[np.int64]]
 
 @dataclass(frozen=True, eq=False)
 class RawTable:
-    """`separator` is a text file's. `notes` are what a reader should be told, by kind."""
+    """`separator` is a text file's. `notes` are what a reader should be told, by kind.
+
+    `family` says how its labels came about, and `level` how complex a synthetic table is meant to be.
+    """
 
     frame: pd.DataFrame
     origin: str
@@ -23,6 +26,8 @@ class RawTable:
     separator: str = ","
     rule: str = ""
     notes: Mapping[str, str] = field(default_factory=dict)
+    family: str = "real"
+    level: int | None = None
 
 
 def tidy(name: object) -> str:

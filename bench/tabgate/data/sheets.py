@@ -7,6 +7,7 @@ from typing import NamedTuple
 import pandas as pd
 import pyarrow as pa
 
+from tabgate.core.wording import counted
 from tabgate.data.limits import check_limit, check_size
 from tabgate.data.raw import few, folded
 from tabgate.errors import DataError
@@ -27,11 +28,12 @@ class Header(NamedTuple):
 
 def find_header(rows: Iterable[Row], targets: Sequence[str]) -> Header | None:
     wanted = set(map(folded, targets))
-    found = [
-        Header(len(names) > 1 and not wanted.isdisjoint(map(folded, names)), len(names), place, row)
-        for place, row in enumerate(itertools.islice(rows, TITLE_ROWS))
-        if (names := [cell for cell in row if cell.strip()])
-    ]
+    found = []
+    for place, row in enumerate(itertools.islice(rows, TITLE_ROWS)):
+        names = [cell for cell in row if cell.strip()]
+        names_target = len(names) > 1 and not wanted.isdisjoint(map(folded, names))
+        if names:
+            found.append(Header(names_target, len(names), place, row))
     if not found:
         return None
     # The header may lack the name of an index, and a line of data may hold the target's name as a value.
@@ -52,7 +54,8 @@ def below_header(rows: Iterable[Row], header: Header) -> pd.DataFrame:
 
 
 def _fitted(rows: Iterable[Row], names: Row) -> Iterator[Row]:
-    width, named = len(names), max(place for place, name in enumerate(names, 1) if name.strip())
+    width = len(names)
+    named = max(place for place, name in enumerate(names, 1) if name.strip())
     for number, row in enumerate(rows, 1):
         if len(row) == width:
             yield row
@@ -62,7 +65,7 @@ def _fitted(rows: Iterable[Row], names: Row) -> Iterator[Row]:
             cause = (
                 "is a separator or a decimal comma left unquoted?" if len(row) > width else "is it a note, or cut off?"
             )
-            cells = f"{len(row)} cell{'s' * (len(row) > 1)}"
+            cells = counted(len(row), "cell")
             raise DataError(f"data row {number} has {cells} and the header has {named}; {cause} {few(row)}")
 
 
@@ -71,7 +74,8 @@ def frame_of(rows: Iterator[Sequence[str | None]], names: Row) -> pd.DataFrame:
     chunks: list[list[pa.Array]] = [[] for _ in names]
     count = 0
     while batch := list(itertools.islice(rows, CELLS_AT_ONCE // len(names) or 1)):
-        check_size(count := count + len(batch), len(names))
+        count += len(batch)
+        check_size(count, len(names))
         for parts, cells in zip(chunks, zip(*batch, strict=True), strict=True):
             parts.append(pa.array(cells, pa.large_string()))
     columns = (pd.Series(pa.chunked_array(parts, pa.large_string()), dtype="str") for parts in chunks)

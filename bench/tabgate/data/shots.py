@@ -53,7 +53,8 @@ def draw_shots(
     if shots == "all":
         return train, ""
     if description.task == "regression":
-        pools, quotas = [np.arange(len(train))], [shots]
+        pools = [np.arange(len(train))]
+        quotas = [shots]
     else:
         pools = [np.flatnonzero(train.target == label) for label in range(len(description.classes))]
         quotas = _quotas(shots, len(pools) - (unseen is not None), ratio)
@@ -69,7 +70,8 @@ def draw_shots(
     ]
     if sum(quotas) < shots:
         reasons.append(f"the class ratio {ratio} rounds down")
-    if shots and (left_out := quotas.count(0) - (unseen is not None)) and ratio == BALANCED:
+    left_out = sum(not quota for label, quota in enumerate(quotas) if label != unseen)
+    if shots and left_out and ratio == BALANCED:
         reasons.append(f"{left_out} of the {len(quotas)} classes have none")
     return examples, f"{shots} shots give {len(examples)} examples: {'; '.join(reasons)}" if reasons else ""
 

@@ -2,7 +2,7 @@
 
 import itertools
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from tabgate.core.registry import Registry
 from tabgate.data.raw import Fold
 from tabgate.data.table import Description, Table
 from tabgate.errors import CannotRun
@@ -18,8 +19,7 @@ from tabgate.errors import CannotRun
 FOLDS, REPEATS, SPLIT_SEED = 3, 10, 42
 HELD_OUT = 0.2
 CV_FOLDS, CV_REPEATS = 5, 5
-# The table's own split, five folds by five repeats, or the grid of data/grids.py.
-OWN, CV, GRID = SPLITS = ("own", "cv", "grid")
+OWN, CV = "own", "cv"
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +50,24 @@ class Split:
     removed: Mapping[str, float] = field(default_factory=dict)
 
 
-def split_method(table: Table, split: str = OWN) -> str:
-    if split != OWN:
-        return f"{CV_FOLDS} folds by {CV_REPEATS} repeats" if split == CV else "60 examples, and a grid of 20 by 20"
+@dataclass(frozen=True)
+class Splitter:
+    """A value of the axis `split`.
+
+    `fold(table, number)` gives the positions of the training and the test rows, and `method(table)` says in words how.
+    `table` may first change the table. Unless it is `capped`, the axis `rows` has no effect.
+    """
+
+    fold: Callable[[Table, int], Fold]
+    method: Callable[[Table], str]
+    table: Callable[[Table], Table] | None = None
+    capped: bool = True
+
+
+SPLITS = Registry[Splitter]("split")
+
+
+def _own_method(table: Table) -> str:
     if table.folds:
         return "the declared test file" if table.dataset.test_file else "the task's own folds"
     if table.dataset.split == "holdout":
@@ -64,15 +79,12 @@ def split_method(table: Table, split: str = OWN) -> str:
 @lru_cache(maxsize=32)
 def split_table(table: Table, fold: int = 0, rows: int | None = None, split: str = OWN) -> tuple[Rows, Rows]:
     """The training rows and at most `rows` test rows. No seed of a run changes them."""
-    return _taken(table, *(_cv_fold if split == CV else _fold)(table, fold), rows)
+    train, test = SPLITS[split].fold(table, fold)
+    return taken(table, train, test, rows)
 
 
-def hold_class_out(table: Table, label: int, rows: int | None) -> tuple[Rows, Rows]:
-    """The rows of every other class, and at most `rows` of this one."""
-    return _taken(table, np.flatnonzero(table.target != label), np.flatnonzero(table.target == label), rows)
-
-
-def _taken(table: Table, train: NDArray[np.int64], test: NDArray[np.int64], rows: int | None) -> tuple[Rows, Rows]:
+def taken(table: Table, train: NDArray[np.int64], test: NDArray[np.int64], rows: int | None) -> tuple[Rows, Rows]:
+    """The rows at these positions, with a stratified subset of the test rows if there are more than `rows`."""
     if rows is not None and rows < len(test):
         strata = np.zeros(len(test)) if table.description.task == "regression" else table.target[test]
         test = test[_stratified_subset(strata, rows)]
@@ -88,7 +100,7 @@ def _cv_fold(table: Table, fold: int) -> Fold:
     return _nth(splitter(CV_FOLDS, shuffle=True, random_state=fold // CV_FOLDS), table, fold % CV_FOLDS, CV_FOLDS)
 
 
-def _fold(table: Table, fold: int) -> Fold:
+def own_fold(table: Table, fold: int) -> Fold:
     from sklearn.model_selection import RepeatedKFold, RepeatedStratifiedKFold, train_test_split
 
     _check_fold(table, fold, len(table.folds) or FOLDS * REPEATS)
@@ -125,3 +137,7 @@ def _stratified_subset(strata: NDArray[Any], size: int) -> NDArray[np.int64]:
         members = shuffled[strata[shuffled] == stratum]
         turn[members] = np.arange(len(members)) / len(members)
     return np.sort(np.argsort(turn, kind="stable")[:size])
+
+
+SPLITS.add(OWN, Splitter(own_fold, _own_method))
+SPLITS.add(CV, Splitter(_cv_fold, lambda table: f"{CV_FOLDS} folds by {CV_REPEATS} repeats"))

@@ -62,6 +62,8 @@ class Table:
     notes: Mapping[str, str] = field(default_factory=dict)
     subgroups: Mapping[str, NDArray[np.str_]] = field(default_factory=dict)
     spellings: tuple[tuple[str, ...], ...] = ()
+    family: str = "real"
+    level: int | None = None
 
     @cached_property
     def fingerprint(self) -> str:
@@ -117,6 +119,8 @@ def build_table(dataset: Dataset, raw: RawTable) -> Table:
         notes=notes,
         subgroups=groups,
         spellings=tuple(entry.values for entry in classes),
+        family=raw.family,
+        level=raw.level,
     )
 
 
@@ -126,7 +130,8 @@ def _read(dataset: Dataset, raw: RawTable) -> tuple[pd.DataFrame, NDArray[Any], 
         frame = frame.apply(lambda column: column.mask(texts(column).isin(dataset.missing)))
     nominal = {name for name in frame.columns if folded(name) in set(map(folded, raw.categorical))}
     classes: tuple[Class, ...] = ()
-    if not (regression := is_regression(dataset, frame[target], target in nominal)):
+    regression = is_regression(dataset, frame[target], target in nominal)
+    if not regression:
         labels, classes = read_classes(dataset, frame.pop(target))
     reader = ColumnReader(raw.separator, dataset.decimal, dict(raw.notes))
     categorical = {*dataset.categorical, *(() if dataset.features else nominal - {target})}
@@ -149,7 +154,8 @@ def _groups(features: pd.DataFrame, name: str, meanings: Mapping[str, str]) -> N
     if name not in features:
         raise DataError(f"subgroups names {name!r}, and the features are {few(list(features.columns))}")
     values = texts(features[name]).fillna("missing")
-    if (count := values.nunique()) > MOST_GROUPS:
+    count = values.nunique()
+    if count > MOST_GROUPS:
         raise DataError(f"{name} has {count:,} values, and subgroups take a column with at most {MOST_GROUPS}")
     return values.replace(dict(meanings)).str.slice(0, 60).to_numpy(dtype=str)
 

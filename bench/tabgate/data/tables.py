@@ -5,11 +5,9 @@ from functools import lru_cache
 from pathlib import Path
 
 from tabgate.core.settings import Settings, load_settings
-from tabgate.data.catalog import BUNDLED_SOURCE, GENERATED_SOURCE, Dataset, find_dataset
+from tabgate.data.catalog import Dataset, find_dataset
 from tabgate.data.downloads import Downloads
 from tabgate.data.files import find_file, read_file, with_test_file
-from tabgate.data.generators import generated_table
-from tabgate.data.networks import network_table
 from tabgate.data.pinned import fetch_pinned
 from tabgate.data.raw import RawTable
 from tabgate.data.table import Table, build_table
@@ -39,21 +37,18 @@ class Tables:
 
     def _read(self, dataset: Dataset) -> RawTable:
         # A bundled table is always at hand, so a stranger's iris.csv in a data folder never stands in for it.
-        if bundled := BUNDLED_SOURCE.fullmatch(dataset.source):
-            return _bundled(bundled[1])
-        if generated := GENERATED_SOURCE.fullmatch(dataset.source):
-            return RawTable(generated_table(generated[1]), "its generator")
-        if dataset.network:
-            features, labels, rule = network_table(*dataset.network)
-            return RawTable(features.assign(label=labels), "a random network", rule=rule)
+        if dataset.maker:
+            return dataset.maker()
         if dataset.recipe:
             features, labels = dataset.recipe.sample()
-            return RawTable(features.assign(**{dataset.target[0]: labels}), "its recipe", rule=dataset.recipe.rule)
-        if dataset.target and (path := dataset.file or find_file(dataset, self._folders)):
+            frame = features.assign(**{dataset.target[0]: labels})
+            return RawTable(frame, "its recipe", rule=dataset.recipe.rule, family="llm")
+        path = (dataset.file or find_file(dataset, self._folders)) if dataset.target else None
+        if path:
             raw = read_file(self._root / path.expanduser(), dataset)
-            return (
-                with_test_file(raw, self._root / dataset.test_file.expanduser(), dataset) if dataset.test_file else raw
-            )
+            if dataset.test_file:
+                return with_test_file(raw, self._root / dataset.test_file.expanduser(), dataset)
+            return raw
         try:
             if not dataset.source:
                 raise DataUnavailable("it has no source to download from")
@@ -86,11 +81,3 @@ def _read_names(name: str, declaration: str) -> list[str] | None:
         return list(Tables(load_settings(), offline=True).load(name).features.columns)
     except TabgateError:
         return None
-
-
-def _bundled(name: str) -> RawTable:
-    from sklearn import datasets
-
-    # The diabetes features are standardised by default, which would hide their units from a language model.
-    options = {"scaled": False} if name == "diabetes" else {}
-    return RawTable(getattr(datasets, f"load_{name}")(as_frame=True, **options).frame, "scikit-learn", "target")

@@ -34,7 +34,8 @@ def is_regression(dataset: Dataset, column: Column, nominal: bool) -> bool:
 
 
 def check_complete(values: Column) -> None:
-    if (missing := values.isna()).any():
+    missing = values.isna()
+    if missing.any():
         more = f" and {missing.sum() - 1:,} more" * int(missing.sum() > 1)
         raise DataError(f"the target {values.name} is missing in data row {missing.argmax() + 1}{more}")
 
@@ -65,12 +66,14 @@ def describe_classes(name: str, labels: NDArray[Any], classes: Sequence[Class]) 
             f"the positive class is {name} = {' or '.join(classes[1].values)}, in {counts[1]:,} of {len(labels):,} rows"
         )
     shown = ", ".join(f"{entry.values[0]} ({count:,})" for entry, count in zip(classes[:12], counts, strict=False))
-    return f"{name} has {len(classes)} classes: {shown}{', ...' * (len(classes) > 12)}"
+    more = ", ..." if len(classes) > 12 else ""
+    return f"{name} has {len(classes)} classes: {shown}{more}"
 
 
 def doubts_of_classes(labels: NDArray[Any], classes: Sequence[Class]) -> dict[str, str]:
     counts = np.bincount(labels) if classes else np.empty(0)
-    if len(lone := np.flatnonzero(counts == 1)) and len(labels) > 5 * len(classes):
+    lone = np.flatnonzero(counts == 1)
+    if len(lone) and len(labels) > 5 * len(classes):
         where = f"data row {np.flatnonzero(labels == lone[0])[0] + 1}"
         return {"lone class": f"only {where} has the class {classes[lone[0]].values[0]!r}; is it a total, or a slip?"}
     return {}

@@ -138,7 +138,9 @@ def _attend(
     if output is None:
         # Shared slots sit at their own positions, and no query is nearer to the start than `shared`.
         first = max(0, step.shared - window + 1) if window else 0
-        keys, values, mask = keys[:, :, first:], values[:, :, first:], step.mask(first, groups, window, query.dtype)
+        keys = keys[:, :, first:]
+        values = values[:, :, first:]
+        mask = step.mask(first, groups, window, query.dtype)
         if softcap:
             scores = torch.tanh(folded @ keys.mT * (scaling / softcap)) * softcap
             output = torch.softmax(scores + mask, dim=-1, dtype=torch.float32).to(query.dtype) @ values
@@ -154,7 +156,8 @@ def _by_products(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor) ->
     """
     if queries.dtype not in STEEPEST:
         return None
-    output, masses = torch.empty_like(queries), queries.new_empty(queries.shape[1:3])
+    output = torch.empty_like(queries)
+    masses = queries.new_empty(queries.shape[1:3])
     for head in range(len(masses)):
         scores = product(queries[0, head], keys[0, head])
         scores[:, -mask.shape[1] :] += mask

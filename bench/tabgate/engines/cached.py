@@ -12,6 +12,7 @@ from tabgate.core.reuse import Reuse
 from tabgate.core.storage import DAMAGE, digest
 from tabgate.engines.cache import CallCache
 from tabgate.engines.calls import Engine, Generation, Prompt, Reply, Spot, check_fits
+from tabgate.errors import ModelError
 
 Progress = Callable[[int, int], None]
 
@@ -61,17 +62,21 @@ class CachedEngine:
         progress: Progress = no_progress,
     ) -> list[Reply]:
         keys = self.keys(prompts, labels, generation)
-        wanted, replies = dict(zip(keys, prompts, strict=True)), self.stored(keys)
-        looks, asked = 0, set[str]()
+        wanted = dict(zip(keys, prompts, strict=True))
+        replies = self.stored(keys)
+        asked: set[str] = set()
+        looks = 0
         while missing := [key for key in wanted if key not in replies]:
             with self.cache.locks.claiming(missing) as claimed:
                 # Another process may have answered some, and let go of them, since the last look.
                 replies |= self.stored(missing)
-                if mine := {key: wanted[key] for key in claimed if key not in replies}:
+                mine = {key: wanted[key] for key in claimed if key not in replies}
+                if mine:
                     replies |= self._ask(mine, labels, generation, progress)
                     asked.update(mine)
             if not claimed:
-                if (looks := looks + 1) == LOOKS_BEFORE_SAYING_SO:
+                looks += 1
+                if looks == LOOKS_BEFORE_SAYING_SO:
                     print(
                         f"\ntabgate: waiting for {len(missing)} replies that another process is asking for",
                         file=sys.stderr,
@@ -85,7 +90,9 @@ class CachedEngine:
     def _ask(
         self, wanted: dict[str, Prompt], labels: Sequence[str], generation: Generation | None, progress: Progress
     ) -> dict[str, Reply]:
-        keys, prompts, replies = list(wanted), list(wanted.values()), {}
+        keys = list(wanted)
+        prompts = list(wanted.values())
+        replies = {}
         arriving = (
             self.engine.generate(prompts, labels, generation) if generation else self.engine.score(prompts, labels)
         )
@@ -98,7 +105,8 @@ class CachedEngine:
                 self.cache.put(keys[position], _encode(timed))
                 progress(len(replies), len(keys))
                 previous = now
-        assert len(replies) == len(keys), "an engine answers every prompt, or raises"
+        if len(replies) != len(keys):
+            raise ModelError(f"the engine answered {len(replies):,} of {len(keys):,} prompts")
         return replies
 
 

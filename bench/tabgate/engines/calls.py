@@ -1,17 +1,22 @@
 """What is asked of an engine, and what it answers."""
 
 import hashlib
+import re
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from tabgate.core.storage import digest
-from tabgate.errors import PromptTooLong
+from tabgate.errors import CannotRun, PromptTooLong
+
+ESTIMATED_TOKEN = re.compile(r"\d{1,3}| ?[^\W\d_]{1,7}| ?[^\w\s]{1,2}|\s+|_")
 
 
 @dataclass(frozen=True)
 class Prompt:
+    """A system message, which may be empty, and a user's message."""
+
     system: str
     user: str
 
@@ -54,7 +59,8 @@ class Generation:
 def check_fits(prompt_tokens: int, generation: Generation | None, limit: int | None) -> None:
     """A score needs room for one token."""
     for_reply = generation.needed if generation else 0
-    if limit and (needed := prompt_tokens + (for_reply or 1)) > limit:
+    needed = prompt_tokens + (for_reply or 1)
+    if limit and needed > limit:
         raise PromptTooLong(needed, limit, for_reply)
 
 
@@ -108,32 +114,39 @@ def bare(token: str) -> str:
     return token.lstrip(" \t\r\n\"'*:=([").rstrip(" \t\r\n\"'*.,)]}")
 
 
-class Engine(Protocol):
+class Engine:
     """A model behind one interface. It is cheap to make, and loads its weights when first asked for a reply.
 
     `score` and `generate` check the prompts and load the model. Then they yield each prompt's position with its
-    reply, in any order, as soon as it is known.
+    reply, in any order, as soon as it is known. An engine of your own needs `identity` and one of those two.
     """
 
     @property
     def identity(self) -> dict[str, str]:
         """Everything beside the request that decides a reply. It is part of each cache key, and of provenance."""
+        raise NotImplementedError(f"{type(self).__name__} has no identity")
 
     @property
-    def context_limit(self) -> int | None: ...
+    def context_limit(self) -> int | None:
+        return None
 
     @property
-    def price(self) -> Price | None: ...
+    def price(self) -> Price | None:
+        return None
 
     def text(self, prompt: Prompt, thinking: bool = False) -> str:
         """The prompt as the model reads it, as far as that can be known."""
+        return str(prompt)
 
     def count_tokens(self, prompts: Sequence[Prompt], thinking: bool = False) -> list[int]:
-        """Exact for local weights, and estimated for a service."""
+        """Exact for local weights, and else an estimate."""
+        return [len(ESTIMATED_TOKEN.findall(str(prompt))) for prompt in prompts]
 
-    def score(self, prompts: Sequence[Prompt], labels: Sequence[str]) -> Replies: ...
+    def score(self, prompts: Sequence[Prompt], labels: Sequence[str]) -> Replies:
+        raise CannotRun("this model scores no labels; give it logprobs=False")
 
-    def generate(self, prompts: Sequence[Prompt], labels: Sequence[str], generation: Generation) -> Replies: ...
+    def generate(self, prompts: Sequence[Prompt], labels: Sequence[str], generation: Generation) -> Replies:
+        raise CannotRun("this model writes no text, which a regression and regime=gen need")
 
     def close(self) -> None:
         """Free the weights or the connections. A later call opens them again."""

@@ -66,7 +66,8 @@ class Batch:
 
     def finish(self, completions: Sequence[Completion], generation: Generation) -> Iterator[int]:
         while self.rows:
-            active, start = [completions[row] for row in self.rows], self._shared + len(self._owners)
+            active = [completions[row] for row in self.rows]
+            start = self._shared + len(self._owners)
             self._owners = np.append(self._owners, self.rows)
             visible = self._network.tensor(np.array(self.rows)[:, None] == self._owners)
             logits = self._network.run(

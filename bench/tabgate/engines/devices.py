@@ -21,7 +21,8 @@ def visible_gpus() -> list[str]:
         return []
     listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, check=False).stdout
     present = [str(number) for number in range(sum(line.startswith("GPU ") for line in listing.splitlines()))]
-    if not present or (named := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+    named = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if not present or named is None:
         return present
     return [name.strip() for name in named.split(",") if name.strip() not in ("", "-1")]
 

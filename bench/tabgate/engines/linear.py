@@ -91,5 +91,6 @@ def pack_linears(model: Any) -> None:
                 setattr(parent, name, WidenedLinear(child))
     for layer in model.model.layers if getattr(model.config, "hidden_act", "") == "silu" else ():
         parts = [getattr(layer.mlp, f"{name}_proj", None) for name in ("gate", "up", "down")]
-        if len(packed := [part for part in parts if isinstance(part, PackedLinear)]) == len(parts):
+        packed = [part for part in parts if isinstance(part, PackedLinear)]
+        if len(packed) == len(parts):
             layer.mlp = GatedMlp(*packed)

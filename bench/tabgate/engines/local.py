@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from tabgate.engines.cache import CallCache
-from tabgate.engines.calls import Generation, Price, Prompt, check_fits
+from tabgate.engines.calls import Engine, Generation, Prompt, check_fits
 from tabgate.engines.chat import ChatEncoder
 from tabgate.engines.checkpoints import Checkpoint, installed_version, open_checkpoint
 from tabgate.engines.generated import Completion, Vocabulary, label_spellings
@@ -56,7 +56,8 @@ class LocalModel:
         if (self.checkpoint.folder / "generation_config.json").is_file():
             with self.loading() as transformers:
                 sources.append(transformers.GenerationConfig.from_pretrained(self.checkpoint.folder))
-        named = [each for source in sources if (each := getattr(source, "eos_token_id", None)) is not None]
+        stated = (getattr(source, "eos_token_id", None) for source in sources)
+        named = [each for each in stated if each is not None]
         return frozenset(token for each in named for token in (each if isinstance(each, list) else [each]))
 
     @cached_property
@@ -75,7 +76,8 @@ class LocalModel:
         return joins
 
     def completions(self, prompts: Sequence[Prompt], labels: Sequence[str], generation: Generation) -> list[Completion]:
-        encoder, names = self.encoder(generation.thinking), tuple(labels)
+        encoder = self.encoder(generation.thinking)
+        names = tuple(labels)
         encoded = encoder.encode(prompts)
         check_fits(max(map(len, encoded)), generation, self.context_limit)
         if names not in self._spellings:
@@ -112,10 +114,8 @@ class LocalModel:
             raise ModelUnavailable(f"cannot load {self.source}: {first_line(error)}") from None
 
 
-class LocalEngine:
+class LocalEngine(Engine):
     """The part of an engine that needs no weights."""
-
-    price: Price | None = None
 
     def __init__(self, model: LocalModel) -> None:
         self.model = model

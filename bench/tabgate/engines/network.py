@@ -76,7 +76,8 @@ class Network:
             attn_implementation=attention.NAME if self.tree else plain,
             output_loading_info=True,
         )
-        if missing := sorted(loading["missing_keys"]):
+        missing = sorted(loading["missing_keys"])
+        if missing:
             raise ModelUnavailable(f"it lacks {len(missing)} of the model's tensors, such as {missing[0]}")
         self.model = model.to(self.device).eval().requires_grad_(False)
         if dtype != "float32":

@@ -45,7 +45,9 @@ class TransformersEngine(LocalEngine):
     @property
     def network(self) -> "Network":
         if self._network is None:
-            config, dtype, folder = self.model.config, self.identity["dtype"], self.model.checkpoint.with_weights()
+            config = self.model.config
+            dtype = self.identity["dtype"]
+            folder = self.model.checkpoint.with_weights()
             with self.model.loading():
                 from tabgate.engines.network import Network
 
@@ -60,7 +62,8 @@ class TransformersEngine(LocalEngine):
         return self.network.read(probes)
 
     def generate(self, prompts: Sequence[Prompt], labels: Sequence[str], generation: Generation) -> Replies:
-        completions, network = self.model.completions(prompts, labels, generation), self.network
+        completions = self.model.completions(prompts, labels, generation)
+        network = self.network
         from tabgate.engines.decoding import write
 
         return self._explained(

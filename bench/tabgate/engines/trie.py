@@ -55,7 +55,8 @@ def packs(sequences: Sequence[NDArray[np.int32]], size: int) -> Iterator[Pack]:
     for first in range(0, len(tokens), size):
         nodes = slice(first, first + size)
         ending = slice(*np.searchsorted(ends, [first, first + size]))
-        start, shared = int(depths[first]), int(depths[nodes].min())
+        start = int(depths[first])
+        shared = int(depths[nodes].min())
         visible = _ancestors(depths[nodes], start, shared)
         yield Pack(tokens[nodes], depths[nodes], start, shared, visible, order[ending], ends[ending] - first)
 

@@ -39,9 +39,11 @@ def _suits(device: str, on_cpu: bool) -> bool:
 
 
 def vllm_can_run(device: str) -> bool:
-    if not (build := _build()) or not _suits(device, on_cpu := build[1]):
+    build = _build()
+    if not build:
         return False
-    return on_cpu or (may_have_accelerator() and bool(visible_gpus()))
+    on_cpu = build[1]
+    return _suits(device, on_cpu) and (on_cpu or (may_have_accelerator() and bool(visible_gpus())))
 
 
 class VllmEngine(LocalEngine):
@@ -60,7 +62,8 @@ class VllmEngine(LocalEngine):
             raise ModelUnavailable(f"this build of vLLM cannot run on {self._device}; use engine=transformers")
         dtype = "float32" if on_cpu and self._dtype == "auto" else self._dtype
         own = {"engine": "vllm", "vllm": version, "dtype": dtype, "device": "cpu" if on_cpu else "cuda"}
-        if arguments := {name: value for name, value in self._arguments.items() if name not in PLACEMENT}:
+        arguments = {name: value for name, value in self._arguments.items() if name not in PLACEMENT}
+        if arguments:
             own["arguments"] = json.dumps(arguments, sort_keys=True, default=repr)
         return self.model.identity | own
 
@@ -101,7 +104,8 @@ class VllmEngine(LocalEngine):
     def _load(self) -> None:
         if self._llm is not None:
             return
-        dtype, folder = self.identity["dtype"], self.model.checkpoint.with_weights()
+        dtype = self.identity["dtype"]
+        folder = self.model.checkpoint.with_weights()
         arguments = {
             "enable_prefix_caching": True,
             "use_tqdm_on_load": False,
@@ -133,11 +137,13 @@ class VllmEngine(LocalEngine):
         """Submit all requests at once. Unlike `LLM.generate`, hand over each output as soon as it is finished."""
         from vllm.sampling_params import RequestOutputKind, SamplingParams
 
-        engine, waiting = self._llm.llm_engine, {}
+        engine = self._llm.llm_engine
+        waiting = {}
         try:
             for number, (ids, settings) in enumerate(requests):
                 parameters = SamplingParams(**settings, detokenize=False, output_kind=RequestOutputKind.FINAL_ONLY)
-                waiting[name := str(next(self._numbers))] = number
+                name = str(next(self._numbers))
+                waiting[name] = number
                 engine.add_request(name, {"prompt_token_ids": ids.tolist()}, parameters)
             while waiting:
                 for output in engine.step():
@@ -165,7 +171,8 @@ def _starting_at(device: str) -> Iterator[None]:
     if not number:
         yield
         return
-    gpus, before = visible_gpus(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    gpus = visible_gpus()
+    before = os.environ.get("CUDA_VISIBLE_DEVICES")
     if int(number) >= len(gpus):
         raise ModelUnavailable(f"there is no {device}: this machine shows {len(gpus)} GPUs")
     os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(gpus[int(number) :])

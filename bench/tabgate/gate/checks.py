@@ -63,19 +63,24 @@ def make_check(
 ) -> Check:
     """`own` holds the thresholds that replace the project's, where they are not None."""
     _check_arguments(result, metric)
-    name, floor = METRICS.canonical(metric or result.main_metric), limits.floor
+    name = METRICS.canonical(metric or result.main_metric)
+    floor = limits.floor
     pooled = not where and limits.tolerance is None
-    if not (rule := metric_for(name, result.task)) or name not in result.metrics:
+    rule = metric_for(name, result.task)
+    if not rule or name not in result.metrics:
         raise UsageError(result.lacks(name))
-    if own := {key: value for key, value in own.items() if value is not None}:
+    own = {key: value for key, value in own.items() if value is not None}
+    if own:
         limits = declare(Thresholds, limits.model_dump() | {"tolerance": None} | own, "golden.check")
-    members, spelt = np.ones(len(result.rows), dtype=bool), ""
+    members = np.ones(len(result.rows), dtype=bool)
+    spelt = ""
     if where:
         members = _members(result, where)
         spelt = where if isinstance(where, str) else ", ".join(f"{key}={value}" for key, value in where.items())
         if not members.any():
             raise UsageError(f"there is no test row where {spelt}")
-    return Check(name, rule, members, limits, pooled and all(value <= floor for value in own.values() if value), spelt)
+    allows_more = any(value > floor for value in own.values() if value)
+    return Check(name, rule, members, limits, pooled=pooled and not allows_more, where=spelt)
 
 
 def make_checks(

@@ -68,7 +68,8 @@ def changes(old: Golden, new: Golden) -> list[str]:
     for key in changed[:MOST_CHANGES]:
         before, after = old.provenance.get(key, "not used"), new.provenance.get(key, "not used")
         lines.append(f"  {titles.get(key, key)} changed: {before} -> {after}")
-    if rest := changed[MOST_CHANGES:]:
+    rest = changed[MOST_CHANGES:]
+    if rest:
         lines[-1] += f"; so did {', '.join(rest)}"
     return lines or ["  nothing on record changed: not the data, the prompts, the weights, the engine or the provider"]
 
@@ -77,7 +78,8 @@ def moved_rows(check: Check, comparison: Comparison) -> list[str]:
     """Those that add most to the drop, by their place in the table."""
     new = comparison.new
     what, read = _reading(check, comparison)
-    before, after = read(comparison.old), read(new)
+    before = read(comparison.old)
+    after = read(new)
     moved = np.flatnonzero(before != after)
     worst = moved[np.argsort(-comparison.influence[moved], kind="stable")]
     worst = worst[np.sort(np.unique(new.rows[worst], return_index=True)[1])][:MOST_ROWS]

@@ -63,14 +63,24 @@ class Goldens:
 
     def listing(self, model: str) -> list[Listing]:
         """All of a model's goldens. A file that cannot be read is left to fail its own cases."""
-        found, own = [], self.folder / _file_name(model)
+        found = []
+        own = self.folder / _file_name(model)
         paths = own.glob("*/*.json") if self._copies is None else (self.folder / name for name in self._copies)
         for path in sorted(path for path in paths if path.suffix == ".json" and path.parents[1] == own):
             with suppress(StorageError), _damage_explained(path):
                 summary = self._summary(path)
                 for key, entry in summary["cases"].items():
-                    about = entry["provenance"]["target"], entry["test_file"], len(entry["checks"]), entry["options"]
-                    found.append(Listing(self._name(path), model, summary["study"], key, *about))
+                    listed = Listing(
+                        file=self._name(path),
+                        model=model,
+                        study=summary["study"],
+                        key=key,
+                        target=entry["provenance"]["target"],
+                        test_file=entry["test_file"],
+                        checks=len(entry["checks"]),
+                        options=entry["options"],
+                    )
+                    found.append(listed)
         return found
 
     def family(self, model: str) -> int:
@@ -88,7 +98,8 @@ class Goldens:
         for path, group in by_path.items():
             with self._writing():
                 entries = self._read(path)
-                if news := {case.key: new for case, new in group if not new.repeats(entries.get(case.key))}:
+                news = {case.key: new for case, new in group if not new.repeats(entries.get(case.key))}
+                if news:
                     self._write(path, group[0][0].study, entries | news)
                     changed.append(path)
         return changed
@@ -97,7 +108,8 @@ class Goldens:
         for name in sorted({listed.file for listed in unused}):
             gone = [listed for listed in unused if listed.file == name]
             with self._writing():
-                entries = self._read(path := self.folder / name)
+                path = self.folder / name
+                entries = self._read(path)
                 for listed in gone:
                     entries.pop(listed.key, None)
                 self._write(path, gone[0].study, entries)
@@ -129,16 +141,19 @@ class Goldens:
             for name, array in unpack_arrays(packed).items():
                 key, _, kind = name.rpartition("/")
                 rows[key][kind] = array
-            if lost := [key for key in summary["cases"] if "prediction" not in rows[key]]:
+            lost = [key for key in summary["cases"] if "prediction" not in rows[key]]
+            if lost:
                 raise ValueError(f"{summary['rows']} has no rows for {lost[0]}")
             return {key: Golden.from_entry(entry, rows[key]) for key, entry in summary["cases"].items()}
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        self._latest, self._families = None, {}
+        self._latest = None
+        self._families = {}
         with explained("write", self.folder):
             self.folder.mkdir(parents=True, exist_ok=True)
-            if not (ignored := self.folder / ".gitignore").exists():
+            ignored = self.folder / ".gitignore"
+            if not ignored.exists():
                 write_atomically(ignored, b".lock\n.*.tmp\n")
             with FileLock(self.folder / ".lock"):
                 yield

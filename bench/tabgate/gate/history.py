@@ -27,7 +27,8 @@ def best_values(golden: Golden, task: str, old: Mapping[str, float], new: Mappin
     remembered = {}
     for name, value in ({**old, **golden.best}).items():
         metric = metric_for(name.partition(" where ")[0], task) if _is_metric(name) else None
-        best, now = readable(value), readable(new.get(name, math.nan))
+        best = readable(value)
+        now = readable(new.get(name, math.nan))
         if best is None:
             continue
         if now is None or metric is None:

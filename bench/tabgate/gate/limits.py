@@ -7,7 +7,6 @@ from tabgate.core.settings import Thresholds
 from tabgate.gate.checks import applies
 from tabgate.gate.explanations import figure
 from tabgate.gate.unanswered import at_its_worst
-from tabgate.models.language.options import ApiOptions
 from tabgate.run.result import Result
 from tabgate.stats.metrics import METRICS, metric_for
 
@@ -20,7 +19,8 @@ def broken_limits(result: Result, limits: Thresholds) -> list[str]:
 def _of_metrics(result: Result, limits: Thresholds) -> Iterator[str]:
     for key, side, sign, bounds in (("min", "under", 1, limits.min), ("max", "over", -1, limits.max)):
         for written, bound in bounds.items():
-            name, setting = METRICS.canonical(written), f"gate.{key}.{written} = {bound:g}"
+            name = METRICS.canonical(written)
+            setting = f"gate.{key}.{written} = {bound:g}"
             metric = metric_for(name, result.task)
             if not metric or not applies(name, result) or (result.case.holds_class_out and name != result.main_metric):
                 continue
@@ -37,7 +37,7 @@ def _of_metrics(result: Result, limits: Thresholds) -> Iterator[str]:
 
 
 def _of_cost(result: Result, limits: Thresholds) -> Iterator[str]:
-    if limits.max_cost_per_row is None or not isinstance(result.case.model.language, ApiOptions):
+    if limits.max_cost_per_row is None or not result.case.model.tags.remote:
         return
     setting = f"gate.max_cost_per_row = {limits.max_cost_per_row:g}"
     if "cost" not in result.predictions.usage:

@@ -1,30 +1,46 @@
 """Which stored results answer the same question, so that two models or two runs can be compared."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from tabgate.run.case import AXES
-
-Summary = Mapping[str, Any]
-
-# An estimator has no text, so its one case stands beside each of a language model's. Likewise for the search.
-TEXT_AXES = ("serializer", "task_text", "protocol", "prompts", "orders")
+from tabgate.run.case import Axis, Case, axis_named, has_effect
+from tabgate.run.record import Record
 
 
-def match(old: Sequence[Summary], new: Sequence[Summary], by_name: bool) -> list[tuple[Any, Any]]:
-    """Pairs of cases with the same study and axes, and with `by_name` the same name of their model."""
-    names = ["study", *(axis for axis in AXES if axis not in (*TEXT_AXES, "search", "effort")), *["model"] * by_name]
-    alike: dict[tuple[Any, ...], list[Summary]] = defaultdict(list)
-    for summary in old:
-        alike[tuple(summary["case"][name] for name in names)].append(summary)
+def match(old: Sequence[Record], new: Sequence[Record], by_name: bool) -> list[tuple[Record, Record]]:
+    """Pairs of cases with the same study and axes, and with `by_name` the same name of their model.
+
+    A case stands beside every value of an axis that its model ignores: an estimator's beside each serializer, and one
+    with nothing random in it beside each seed.
+    """
+    names = {name for record in (*old, *new) for name in record.case.axes}
+    loose = [axis for axis in map(axis_named, names) if _can_be_ignored(axis, [*old, *new])]
+    fixed = sorted(names - {axis.name for axis in loose})
+
+    def question(case: Case) -> tuple[Any, ...]:
+        return case.study, case.model.name if by_name else "", *(getattr(case, name, None) for name in fixed)
+
+    alike: dict[tuple[Any, ...], list[Record]] = defaultdict(list)
+    for record in old:
+        alike[question(record.case)].append(record)
     return [
         (before, after)
         for after in new
-        for before in alike[tuple(after["case"][name] for name in names)]
-        if _agree(before["case"], after["case"], TEXT_AXES) and _agree(before["case"], after["case"], ["search"])
+        for before in alike[question(after.case)]
+        if all(_agree(axis, before.case, after.case) for axis in loose)
     ]
 
 
-def _agree(one: Mapping[str, Any], other: Mapping[str, Any], axes: Sequence[str]) -> bool:
-    return None in (one[axes[0]], other[axes[0]]) or all(one[axis] == other[axis] for axis in axes)
+def _can_be_ignored(axis: Axis, records: Sequence[Record]) -> bool:
+    return any(_ignores(axis, record.case) for record in records)
+
+
+def _ignores(axis: Axis, case: Case) -> bool:
+    if getattr(case, axis.name, None) is None:
+        return axis.default is not None
+    return axis.role == "compared" and not has_effect(axis, case)
+
+
+def _agree(axis: Axis, one: Case, other: Case) -> bool:
+    return getattr(one, axis.name) == getattr(other, axis.name) or _ignores(axis, one) or _ignores(axis, other)

@@ -1,47 +1,61 @@
 """One test for each model over all its cases, for a loss that is too small to show in any of them."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tabgate.core.settings import Thresholds
+from tabgate.core.wording import counted
 from tabgate.gate import explanations
+from tabgate.gate.comparison import Comparison
 from tabgate.gate.levels import pooled_level
 from tabgate.gate.verdicts import GRAVITY, Verdict
+from tabgate.run.record import Record
+from tabgate.stats.averages import Average
 from tabgate.stats.paired import Drop
 from tabgate.stats.sample import Floats
 
 FEWEST_CASES = 2
-VIEWS = ("", "_answered")
+# The names of the stored arrays: on the rows that either run answered, and on those that both did.
+INFLUENCE, INFLUENCE_ANSWERED = "pooled_part", "pooled_part_answered"
 
 
-def share_of(verdicts: Iterable[Verdict]) -> tuple[dict[str, Any], dict[str, Floats]]:
-    """What a result's summary and its arrays gain for the pooled test, from the first check that takes part.
+def with_verdicts(record: Record, verdicts: Sequence[Verdict]) -> tuple[Record, dict[str, Floats]]:
+    """The record with its checks and its share of the pooled test, and the arrays that go with that share.
 
-    Where the two runs did not answer the same rows, the comparison on those that both did goes by `_answered`.
+    The share is that of the first check that takes part.
     """
+    record = replace(record, checks=tuple(verdict.stored() for verdict in verdicts))
     for verdict in verdicts:
         if verdict.check and verdict.check.pooled and verdict.comparisons:
-            bounded = verdict.check.metric.bounded
-            summary: dict[str, Any] = {"pooled_as_share": not bounded}
-            arrays = {}
-            for suffix, found in zip(VIEWS, verdict.comparisons, strict=False):
-                # As a share of the larger value, a loss and a gain of the same ratio cancel.
-                unit = 1.0 if bounded else max(abs(found.before), abs(found.after)) or 1.0
-                influence = np.zeros(len(found.paired))
-                influence[found.paired] = found.influence / unit
-                summary[f"pooled_drop{suffix}"] = found.drop.size / unit
-                arrays[f"pooled_part{suffix}"] = influence
-            return summary, arrays
-    return {}, {}
+            as_share = not verdict.check.metric.bounded
+            drop, influence = _share(verdict.comparisons[0], as_share)
+            record = replace(record, pooled_as_share=as_share, pooled_drop=drop)
+            arrays = {INFLUENCE: influence}
+            if len(verdict.comparisons) > 1:
+                drop, arrays[INFLUENCE_ANSWERED] = _share(verdict.comparisons[1], as_share)
+                record = replace(record, pooled_drop_answered=drop)
+            return record, arrays
+    return record, {}
 
 
-def takes_part(summary: Mapping[str, Any]) -> bool:
+def _share(comparison: Comparison, as_share: bool) -> tuple[float, Floats]:
+    """As a share of the larger value, a loss and a gain of the same ratio cancel."""
+    unit = 1.0
+    if as_share:
+        unit = max(abs(comparison.before), abs(comparison.after)) or 1.0
+    influence = np.zeros(len(comparison.paired))
+    influence[comparison.paired] = comparison.influence / unit
+    return comparison.drop.size / unit, influence
+
+
+def takes_part(record: Record) -> bool:
     """A loss that an update has accepted no longer counts."""
-    return "pooled_drop" in summary and summary["verdict"] not in ("updated", "outdated")
+    return record.pooled_drop is not None and record.verdict not in ("updated", "outdated")
 
 
 @dataclass(frozen=True)
@@ -65,14 +79,15 @@ class Pooled:
 
     @property
     def line(self) -> str:
-        scope = f"{self.cases:,} cases on {self.tables:,} table{'s' * (self.tables != 1)}"
-        scope += ", with each error as a share of its value" * self.shares
+        scope = f"{self.cases:,} cases on {counted(self.tables, 'table')}"
+        if self.shares:
+            scope += ", with each error as a share of its value"
         change = f"a mean drop of {explanations.with_interval(self.drop)}"
         if self.drop.size < 0:
             change = f"a mean gain of {explanations.with_interval(Drop(-self.drop.size, self.drop.standard_error))}"
         elif not (self.drop.size or self.drop.standard_error):
             change = "no change"
-        reach = f"; {explanations.reach(self.drop, self.level)}" * (self.verdict == "inconclusive")
+        reach = f"; {explanations.reach(self.drop, self.level)}" if self.verdict == "inconclusive" else ""
         return f"{self.model}: {self.verdict}: {change} over {scope}{reach}"
 
     def explanation(self, accept: str = "") -> str:
@@ -87,30 +102,23 @@ class Pooled:
 
 @dataclass
 class _Totals:
+    average: Average = field(default_factory=Average)
     drops: list[tuple[float, str]] = field(default_factory=list)
-    influence: dict[str, Floats] = field(default_factory=dict)
     shares: bool = False
 
-    def add(self, summary: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]], view: str) -> None:
-        case, table = summary["case"], summary["provenance"]["data"]
-        view = view if f"pooled_drop{view}" in summary else ""
-        self.drops.append((summary[f"pooled_drop{view}"], f"{case['study']}[{case['case_id']}]"))
-        self.shares |= summary["pooled_as_share"]
-        # Cases on one table share its rows, so their influence add up before the variance is taken.
-        earlier = self.influence.get(table, np.empty(0))
-        summed = np.bincount(arrays["row"], arrays[f"pooled_part{view}"], minlength=len(earlier)).astype(np.float64)
-        summed[: len(earlier)] += earlier
-        self.influence[table] = summed
+    def add(self, record: Record, drop: float, rows: NDArray[np.int64], influence: Floats) -> None:
+        self.average.add(record.data, drop)
+        self.average.add_influence(record.data, rows, influence)
+        self.drops.append((drop, f"{record.case.study}[{record.case.id}]"))
+        self.shares |= record.pooled_as_share
 
     def judge(self, model: str, floor: float, level: float) -> Pooled:
-        count = len(self.drops)
-        error = np.sqrt(sum(np.square(influence).sum() for influence in self.influence.values())) / count
-        drop = Drop(round(sum(size for size, _ in sorted(self.drops)) / count, 12), round(float(error), 12))
+        drop = Drop(round(self.average.value, 12), round(self.average.standard_error, 12))
         return Pooled(
             model=model,
             verdict=_verdict(drop, floor, level),
-            cases=count,
-            tables=len(self.influence),
+            cases=len(self.drops),
+            tables=self.average.tables,
             worse=sum(size > 0 for size, _ in self.drops),
             drop=drop,
             level=level,
@@ -123,28 +131,33 @@ class _Totals:
 class Pools:
     """Takes one case at a time, and keeps a number for each row of each table, for each of a case's comparisons."""
 
-    def __init__(self, stored: Iterable[tuple[Mapping[str, Any], Mapping[str, NDArray[Any]]]] = ()) -> None:
-        self._totals: dict[tuple[str, ...], dict[str, _Totals]] = {}
-        for summary, arrays in stored:
-            self.add(summary, arrays)
+    def __init__(self) -> None:
+        self._totals: dict[tuple[str, ...], tuple[_Totals, _Totals]] = defaultdict(lambda: (_Totals(), _Totals()))
 
-    def add(self, summary: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> None:
+    def add(self, record: Record, arrays: Mapping[str, NDArray[Any]]) -> None:
         """From a result as it is stored."""
-        if not takes_part(summary):
+        if record.pooled_drop is None or not takes_part(record):
             return
-        model = (summary["case"]["model"], summary["case"]["target"], summary["provenance"].get("weights", ""))
-        for view, totals in self._totals.setdefault(model, {view: _Totals() for view in VIEWS}).items():
-            totals.add(summary, arrays, view)
+        # The name, the target and the weights.
+        on_all_rows, on_answered_rows = self._totals[record.model_identity[:3]]
+        on_all_rows.add(record, record.pooled_drop, arrays["row"], arrays[INFLUENCE])
+        if record.pooled_drop_answered is None:
+            on_answered_rows.add(record, record.pooled_drop, arrays["row"], arrays[INFLUENCE])
+        else:
+            on_answered_rows.add(record, record.pooled_drop_answered, arrays["row"], arrays[INFLUENCE_ANSWERED])
 
     def judge(self, limits: Thresholds, shards: int = 1) -> list[Pooled]:
         """For each model, the graver of its two comparisons."""
-        names, level, found = [name for name, *_ in self._totals], pooled_level(limits.alpha, shards), []
-        for (name, target, _), views in sorted(self._totals.items()):
-            if len(views[""].drops) < FEWEST_CASES:
+        names = [name for name, *_ in self._totals]
+        level = pooled_level(limits.alpha, shards)
+        found = []
+        for name, target, weights in sorted(self._totals):
+            both = self._totals[name, target, weights]
+            if len(both[0].drops) < FEWEST_CASES:
                 continue
             label = f"{name} ({target})" if names.count(name) > 1 else name
-            both = [totals.judge(label, limits.pooled_floor, level) for totals in views.values()]
-            found.append(min(both, key=lambda each: (GRAVITY.index(each.verdict), -each.drop.size)))
+            verdicts = [totals.judge(label, limits.pooled_floor, level) for totals in both]
+            found.append(min(verdicts, key=lambda each: (GRAVITY.index(each.verdict), -each.drop.size)))
         return found
 
 

@@ -1,13 +1,13 @@
 """How many test rows it takes to tell a drop of the ceiling from chance."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable
 
 from scipy.special import ndtri
 
 from tabgate.gate.checks import Check
 from tabgate.gate.levels import case_level
+from tabgate.run.record import Precision, Record
 from tabgate.run.result import Result
 from tabgate.stats.intervals import Z
 from tabgate.stats.paired import Drop
@@ -21,7 +21,7 @@ def rows_needed(rows: int, error: float, ceiling: float, level: float) -> int:
     return int(math.ceil(needed / step) * step)
 
 
-def precision_of(result: Result, check: Check) -> dict[str, float]:
+def precision_of(result: Result, check: Check) -> Precision | None:
     """What an update records of a check, so that `too_few_rows` can be told once all goldens are counted.
 
     The next model is not known yet. One whose errors are half correlated with this one's gives a drop whose standard
@@ -29,7 +29,7 @@ def precision_of(result: Result, check: Check) -> dict[str, float]:
     """
     limits, metric = check.limits, check.metric
     if check.declared or limits.tolerance is not None or result.unanswered:
-        return {}
+        return None
     sample = result.sample.take(check.members & metric.usable(result.sample))
     value, low, high = metric.estimate(sample) if check.where else result.metrics[check.name]
     if metric.higher_is_better or metric.influence is None:
@@ -39,22 +39,23 @@ def precision_of(result: Result, check: Check) -> dict[str, float]:
         error = standard_error(sample.rows, metric.influence(sample))
     ceiling = limits.ceiling * check.unit(value)
     if not (ceiling and math.isfinite(error)):
-        return {}
-    return {"rows": sample.n_rows, "error": error, "ceiling": ceiling, "alpha": limits.alpha}
+        return None
+    return Precision(rows=sample.n_rows, error=error, ceiling=ceiling, alpha=limits.alpha)
 
 
-def too_few_rows(summaries: Iterable[Mapping[str, Any]], family: Callable[[str], int]) -> list[str]:
+def too_few_rows(records: Iterable[Record], family: Callable[[str], int]) -> list[str]:
     """A line for each model and table on which chance alone can pass the ceiling. `family` counts a model's checks."""
     most: dict[tuple[str, str], tuple[int, int, str]] = {}
-    for summary in summaries:
-        model, dataset = summary["case"]["model"], summary["case"]["dataset"]
-        for check in summary["checks"] if summary["verdict"] == "updated" else ():
-            if not (known := check.get("precision")):
+    for record in records:
+        model, dataset = record.case.model.name, record.case.dataset
+        for check in record.checks if record.verdict == "updated" else ():
+            known = check.precision
+            if known is None:
                 continue
-            level = case_level(known["alpha"], family(model))
-            if -ndtri(level) * known["error"] > known["ceiling"]:
-                needed = rows_needed(known["rows"], known["error"], known["ceiling"], level)
-                found = (needed, known["rows"], check["check"])
+            level = case_level(known.alpha, family(model))
+            if -ndtri(level) * known.error > known.ceiling:
+                needed = rows_needed(known.rows, known.error, known.ceiling, level)
+                found = (needed, known.rows, check.check)
                 most[model, dataset] = max(most.get((model, dataset), found), found)
     return [
         f"{model} on {dataset}: too few rows: with {rows:,}, --bench-strict can fail a changed model that is no worse "

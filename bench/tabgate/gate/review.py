@@ -10,7 +10,8 @@ from tabgate.gate.comparison import same_answers, values
 from tabgate.gate.history import best_values
 from tabgate.gate.snapshot import Golden
 from tabgate.gate.verdicts import Verdict
-from tabgate.run.result import Caveat, Result
+from tabgate.run.record import Caveat
+from tabgate.run.result import Result
 from tabgate.stats.metrics import METRICS
 from tabgate.stats.sample import count_rows
 
@@ -31,7 +32,8 @@ class Review:
 
 def review(result: Result, golden: Golden | None, verdicts: Sequence[Verdict], limits: Thresholds) -> Review:
     """Of a test that ran to its end, and passed."""
-    model, made = result.case.model.name, [verdict.check.name for verdict in verdicts if verdict.check]
+    model = result.case.model.name
+    made = [verdict.check.name for verdict in verdicts if verdict.check]
     lacking = [name for name in listed_metrics(result, limits) if name not in result.metrics]
     said = [f"it gives no probabilities, so {name} is not checked" for name in lacking]
     if golden is None:
@@ -78,7 +80,8 @@ def _ungated_losses(
         if paired and check.metric.suits(old):
             before, after = values(old, new, check)
         else:
-            before, after = _known(golden.metrics.get(check.name)), result.metrics[check.metric_name].value
+            before = _known(golden.metrics.get(check.name))
+            after = result.metrics[check.metric_name].value
         best = golden.best.get(check.name, before)
         if _is_large(check, before, after):
             yield _loss(result, check, f"{before:.3f}", after, paired)

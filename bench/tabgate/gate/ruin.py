@@ -24,7 +24,8 @@ def ruin_in(comparison: Comparison, check: Check, level: float) -> str:
 
 def _wild_predictions(comparison: Comparison, level: float) -> str:
     answered = ~comparison.lost & ~comparison.gained
-    old, new = comparison.old.take(answered), comparison.new.take(answered)
+    old = comparison.old.take(answered)
+    new = comparison.new.take(answered)
     if not len(old):
         return ""
     before, after = np.abs(old.predictions - old.labels), np.abs(new.predictions - new.labels)
@@ -43,7 +44,8 @@ def _lost_class(comparison: Comparison, level: float) -> str:
     rows, labels, lost = comparison.new.rows, comparison.new.labels, comparison.lost
     classes = np.unique(labels)
     for label in classes:
-        members, missing = count_rows(rows[labels == label]), count_rows(rows[lost & (labels == label)])
+        members = count_rows(rows[labels == label])
+        missing = count_rows(rows[lost & (labels == label)])
         if hypergeom.sf(missing - 1, count_rows(rows), members, count_rows(rows[lost])) < level / len(classes):
             return f"the missing answers are not at random: they take {missing} of the {members} rows of class {label}"
     return ""

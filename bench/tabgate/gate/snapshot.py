@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tabgate.findings.memory import memory_of
 from tabgate.run.case import Case
+from tabgate.run.record import Record
 from tabgate.run.result import Result, sample_of
+from tabgate.run.study import watched_figures
 from tabgate.stats.sample import Sample
 
 Arrays = dict[str, NDArray[Any]]
@@ -42,25 +43,22 @@ class Golden:
         figures |= {"invalid_rate": result.invalid_rate}
         if result.label_mass is not None:
             figures["label_mass"] = result.label_mass
-        if counts := result.findings.get("memory"):
-            figures["memory"] = memory_of([[counts]]).size
+        figures |= {watched.name: watched.value for watched in watched_figures(result)}
         # A float32 holds neither a timestamp nor a large price to the last digit.
         kind = np.float64 if result.task == "regression" else np.float32
         return cls(
-            {name: readable(value) for name, value in figures.items()},
-            result.n_test,
-            dict(sorted({"target": result.case.model.resolved, **result.provenance}.items())),
-            {name: array.astype(kind) for name, array in result.predictions.arrays().items() if name in KEPT},
-            tuple(dict.fromkeys(checks)),
+            metrics={name: readable(value) for name, value in figures.items()},
+            n_test=result.n_test,
+            provenance=dict(sorted({"target": result.case.model.resolved, **result.provenance}.items())),
+            arrays={name: array.astype(kind) for name, array in result.predictions.arrays().items() if name in KEPT},
+            checks=tuple(dict.fromkeys(checks)),
         )
 
     @classmethod
-    def accepted(cls, summary: Mapping[str, Any], arrays: Arrays) -> tuple[Case, "Golden"]:
+    def accepted(cls, record: Record, arrays: Arrays) -> tuple[Case, "Golden"]:
         """From a judged result as it is stored."""
-        result = Result.restore(summary, arrays)
-        golden = cls.of(result, (check["check"] for check in summary["checks"]))
-        best = summary.get("best", {})
-        return result.case, replace(golden, options=summary["options"], test_file=summary["test_file"], best=best)
+        golden = cls.of(Result.restore(record, arrays), (check.check for check in record.checks))
+        return record.case, replace(golden, options=record.options, test_file=record.test_file, best=record.best)
 
     @classmethod
     def from_entry(cls, entry: Mapping[str, Any], arrays: Arrays) -> "Golden":

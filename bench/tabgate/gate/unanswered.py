@@ -36,7 +36,8 @@ def all_right(sample: Sample) -> Sample:
 
 
 def _fillings(sample: Sample, other: Sample) -> Iterator[Sample]:
-    missing, margin = ~sample.valid, max(_extreme(sample), _extreme(other))
+    missing = ~sample.valid
+    margin = max(_extreme(sample), _extreme(other))
     for answers in (_answering(sample, False, margin), _answering(sample, True, margin)):
         yield sample.mixed(answers, missing)
     if other.valid[missing].all():
@@ -52,7 +53,8 @@ def _extreme(sample: Sample) -> float:
 
 
 def _answering(sample: Sample, right: bool, margin: float) -> Sample:
-    labels, sign = sample.labels, 1 if right else -1
+    labels = sample.labels
+    sign = 1 if right else -1
     if sample.scores is None:
         # A wrong number lies towards the mean, and no nearer to the truth than the mean does.
         to_mean = labels.mean() - labels

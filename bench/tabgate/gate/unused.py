@@ -6,15 +6,15 @@ from typing import Any
 from tabgate.errors import UsageError
 from tabgate.gate.goldens import Listing
 from tabgate.models.specs import ModelSpec
-from tabgate.run.case import DEFAULTS, Case, expand, read_axis
+from tabgate.run.axes import PROFILES
+from tabgate.run.case import AXES, Case, read_axis
+from tabgate.run.grids import expand
 
 Axes = Mapping[str, Any]
 
-PROFILES = ("quick", "full")
 
-
-class Studies:
-    """The studies that were collected. Each gives its axes for a profile and a model."""
+class Grids:
+    """Those of the studies that were collected. Each gives its axes for a profile and a model."""
 
     def __init__(self) -> None:
         self.grids: dict[str, Callable[[str, ModelSpec], Axes]] = {}
@@ -22,14 +22,16 @@ class Studies:
 
     def options_beyond(self, case: Case, given: Iterable[str], profile: str) -> dict[str, Any]:
         """Of the axes given on the command line, those that put this case outside its study's grids."""
-        values = {axis: getattr(case, axis) for axis in given if getattr(case, axis) is not None or axis == "rows"}
+        values = {axis: getattr(case, axis) for axis in given}
+        # None stands for an axis that the model ignores, unless it is the default.
+        values = {axis: value for axis, value in values.items() if value is not None or AXES[axis].default is None}
         if not values or self._holds(case.study, case.model, case.key, {}):
             return {}
         grid = self.grids[case.study](profile, case.model)
         return {
             axis: value
             for axis, value in values.items()
-            if value not in read_axis(axis, grid.get(axis, DEFAULTS[axis]))
+            if value not in read_axis(axis, grid.get(axis, AXES[axis].default))
         }
 
     def unused(self, listing: Iterable[Listing], gone: Callable[[str], bool]) -> list[Listing]:
@@ -50,7 +52,8 @@ class Studies:
 
     def _holds(self, study: str, model: ModelSpec, key: str, options: Axes) -> bool:
         for profile in PROFILES:
-            if (known := (study, profile, model.resolved, *options.items())) not in self._keys:
+            known = (study, profile, model.resolved, *options.items())
+            if known not in self._keys:
                 cases = expand(study, {**self.grids[study](profile, model), **options}, [model])
                 self._keys[known] = {case.key for case in cases}
             if key in self._keys[known]:

@@ -2,31 +2,32 @@
 
 import tempfile
 from collections import defaultdict
-from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from tabgate.core.storage import explained, unpack_arrays
 from tabgate.gate.goldens import Goldens
 from tabgate.gate.snapshot import Golden
 from tabgate.run.case import Case
+from tabgate.run.record import Record
 
 
 class Updates:
     def __init__(self, goldens: Goldens) -> None:
         self._goldens = goldens
-        self._waiting: dict[Path, list[tuple[Mapping[str, Any], int, int]]] = defaultdict(list)
+        self._waiting: dict[Path, list[tuple[Record, int, int]]] = defaultdict(list)
 
     @cached_property
     def _spool(self) -> IO[bytes]:
         return tempfile.TemporaryFile()
 
-    def add(self, summary: Mapping[str, Any], arrays: bytes) -> None:
+    def add(self, record: Record, arrays: bytes) -> None:
         with explained("write to", Path(tempfile.gettempdir())):
-            start, size = self._spool.tell(), self._spool.write(arrays)
+            start = self._spool.tell()
+            size = self._spool.write(arrays)
             self._spool.flush()
-        self._waiting[self._goldens.path(Case.from_columns(summary["case"]))].append((summary, start, size))
+        self._waiting[self._goldens.path(record.case)].append((record, start, size))
 
     def write(self) -> list[Path] | None:
         """One golden file at a time. Returns those that changed, or None if nothing was accepted."""
@@ -39,6 +40,6 @@ class Updates:
                 for path in self._goldens.update(self._golden(*each) for each in group)
             ]
 
-    def _golden(self, summary: Mapping[str, Any], start: int, size: int) -> tuple[Case, Golden]:
+    def _golden(self, record: Record, start: int, size: int) -> tuple[Case, Golden]:
         self._spool.seek(start)
-        return Golden.accepted(summary, unpack_arrays(self._spool.read(size)))
+        return Golden.accepted(record, unpack_arrays(self._spool.read(size)))

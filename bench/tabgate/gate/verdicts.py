@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from tabgate.findings.memory import LEAST_MEMORY, memory_of
 from tabgate.gate import explanations
 from tabgate.gate.checks import Check, listed_metrics
 from tabgate.gate.comparison import Comparison, compare, values
@@ -17,7 +16,9 @@ from tabgate.gate.levels import case_level
 from tabgate.gate.power import precision_of, rows_needed
 from tabgate.gate.ruin import ruin_in
 from tabgate.gate.snapshot import Golden
+from tabgate.run.record import CheckRecord, Precision
 from tabgate.run.result import Result
+from tabgate.run.study import watched_figures
 from tabgate.stats.paired import Drop
 from tabgate.stats.sample import Sample
 
@@ -67,22 +68,31 @@ class Verdict:
     comparisons: tuple[Comparison, ...] = ()
     values: tuple[float, float] | None = None
     rows_needed: int | None = None
-    precision: dict[str, float] = field(default_factory=dict)
+    precision: Precision | None = None
+
+    def stored(self) -> CheckRecord:
+        old, new = self.values or (None, None)
+        found = self.comparison
+        low, high = found.drop.interval if found else (None, None)
+        return CheckRecord(
+            check=self.check.name if self.check else "",
+            verdict=self.name,
+            fails=self.fails,
+            uncounted=self.uncounted,
+            old=old,
+            new=new,
+            drop=found.drop.size if found else None,
+            low=low,
+            high=high,
+            p_value=found.p_value if found else None,
+            rows_needed=self.rows_needed,
+            precision=self.precision,
+            explanation=self.explanation if self.fails else "",
+        )
 
     def record(self) -> dict[str, Any]:
         """In values that JSON can hold."""
-        record: dict[str, Any] = {"check": self.check.name if self.check else "", "verdict": self.name}
-        record |= {"fails": self.fails, "uncounted": self.uncounted}
-        if self.values:
-            record["old"], record["new"] = self.values
-        if found := self.comparison:
-            low, high = found.drop.interval
-            record |= {"drop": found.drop.size, "low": low, "high": high, "p_value": found.p_value}
-        if self.rows_needed:
-            record["rows_needed"] = self.rows_needed
-        if self.precision:
-            record["precision"] = self.precision
-        return record | {"explanation": self.explanation if self.fails else ""}
+        return self.stored().to_json()
 
 
 def gravest(verdicts: Iterable[Verdict]) -> Verdict:
@@ -120,13 +130,15 @@ def judge(result: Result, golden: Golden | None, check: Check, rules: Rules) -> 
     # Rounded as the golden was, so that equal predictions differ by exactly nothing.
     fresh = Golden.of(result)
     obstacle = _obstacle(golden, fresh, result, check) if golden else ""
-    if verdict := _without_a_test(result, golden, fresh, check, rules, paired=bool(golden) and not obstacle):
+    verdict = _without_a_test(result, golden, fresh, check, rules, paired=bool(golden) and not obstacle)
+    if verdict:
         return verdict
+    comparisons = compare(golden.sample(result), fresh.sample(result), check) if golden and not obstacle else []
 
     if golden is None:
         advice = explanations.accept(rules.accept, "To write one")
         verdict = _refusal("new", "this case has no golden", check, [advice], fails=rules.strict)
-    elif not obstacle and (comparisons := compare(golden.sample(result), fresh.sample(result), check)):
+    elif comparisons:
         verdict = _tested(result, golden, fresh, check, comparisons, rules)
     else:
         obstacle = obstacle or f"{check.name} is not defined on the golden's predictions"
@@ -154,12 +166,14 @@ def _without_a_test(
         if golden and not golden.unanswered:
             return refusal("invalid", "no attempt gave a label for each row, and the golden has them", NOT_STORED)
         return Verdict("unanswered", check) if paired and not rules.update else None
-    if fault := _fault(result, fresh.sample(result), check):
+    fault = _fault(result, fresh.sample(result), check)
+    if fault:
         return refusal("invalid", fault)
     if golden is None:
         return None
     if paired and not rules.update:
-        if reason := _new_memory(result, golden, check, rules):
+        reason = _risen_figure(result, golden, check, rules)
+        if reason:
             return refusal("regressed", reason, explanations.accept(rules.accept))
         if golden.unanswered:
             return Verdict("improved", check)
@@ -176,7 +190,8 @@ def _tested(
     weighed = [(*_weighed(each, check, level, rules.family), each) for each in comparisons]
     name, reason, found = min(weighed, key=lambda each: (GRAVITY.index(each[0]), -each[2].drop.size))
 
-    ceiling, needed = check.limits.ceiling * found.unit, None
+    ceiling = check.limits.ceiling * found.unit
+    needed = None
     beyond_ceiling = found.drop.size > ceiling
     if name == "inconclusive" and check.declared and not beyond_ceiling:
         # Some small group moves by more than the floor in nearly every retraining.
@@ -220,7 +235,8 @@ def _tested(
 
 def _weighed(comparison: Comparison, check: Check, level: float, family: int) -> tuple[str, str]:
     """The verdict's name, and for a loss the reason."""
-    size, least = comparison.drop.size, check.least(comparison.before)
+    size = comparison.drop.size
+    least = check.least(comparison.before)
     if size <= least:
         return "improved" if size < -least and comparison.p_value < level else "ok", ""
     if check.limits.tolerance is not None:
@@ -228,7 +244,8 @@ def _weighed(comparison: Comparison, check: Check, level: float, family: int) ->
     test = explanations.significance(comparison, level, family)
     if comparison.p_value < level:
         return "regressed", f"over the floor of {least:.3g}, and {test}"
-    if reason := ruin_in(comparison, check, level):
+    reason = ruin_in(comparison, check, level)
+    if reason:
         return "regressed", reason
     return "inconclusive", f"{test}; {explanations.reach(comparison.drop, level)}"
 
@@ -236,8 +253,10 @@ def _weighed(comparison: Comparison, check: Check, level: float, family: int) ->
 def _stale(result: Result, golden: Golden, fresh: Golden, check: Check, obstacle: str, rules: Rules) -> Verdict:
     """No test can be made, but the two values still say much. A golden keeps none of a subgroup."""
     name = check.metric_name
-    before, after = golden.metrics.get(name), result.metrics[name].value
-    lines, own = [*explanations.changes(golden, fresh), explanations.accept(rules.accept)], None
+    before = golden.metrics.get(name)
+    after = result.metrics[name].value
+    lines = [*explanations.changes(golden, fresh), explanations.accept(rules.accept)]
+    own = None
     if before is not None and math.isfinite(after):
         rows = f"on the golden's {golden.n_test:,} rows to {figure(after)} on these {result.n_test:,}"
         lines.insert(0, f"  {name} went from {figure(before)} {rows}")
@@ -245,9 +264,11 @@ def _stale(result: Result, golden: Golden, fresh: Golden, check: Check, obstacle
     return replace(_refusal("stale", f"{obstacle}, so the two cannot be compared", check, lines), values=own)
 
 
-def _accepted(verdict: Verdict, precision: dict[str, float]) -> Verdict:
+def _accepted(verdict: Verdict, precision: Precision | None) -> Verdict:
     """An update stores any loss, and says so."""
-    check, found, notes = verdict.check, verdict.comparison, []
+    check = verdict.check
+    found = verdict.comparison
+    notes = []
     assert check
     if found and verdict.name in ("regressed", "inconclusive"):
         notes.append(f"accepted as {explanations.headline(verdict.name, check, found)}")
@@ -283,18 +304,19 @@ def _with_drift(verdict: Verdict, golden: Golden, check: Check, rules: Rules) ->
     return replace(verdict, notes=(*verdict.notes, told)) if told and remembered else verdict
 
 
-def _new_memory(result: Result, golden: Golden, check: Check, rules: Rules) -> str:
-    """Recall cannot rise in a model that gave the unseen label to every row, so the probe's controls are gated too."""
-    if not (counts := result.findings.get("memory")):
-        return ""
-    new, old = memory_of([[counts]]), golden.metrics.get("memory") or 0.0
-    rise = Drop(new.size - old, math.sqrt(2) * new.error)
-    significant = rise.size >= LEAST_MEMORY and rise.p_value < case_level(check.limits.alpha, rules.family)
-    return f"its memory of this table went from {old:.2f} to {new.size:.2f}" * significant
+def _risen_figure(result: Result, golden: Golden, check: Check, rules: Rules) -> str:
+    """Of those that the studies watch. The golden's figure is taken to be as uncertain as the new one."""
+    for watched in watched_figures(result):
+        old = golden.metrics.get(watched.name) or 0.0
+        rise = Drop(watched.value - old, math.sqrt(2) * watched.standard_error)
+        if rise.size >= watched.least_rise and rise.p_value < case_level(check.limits.alpha, rules.family):
+            return f"{watched.title} went from {old:.2f} to {watched.value:.2f}"
+    return ""
 
 
 def _fault(result: Result, new: Sample, check: Check) -> str:
-    limits, told = check.limits, {caveat.kind: f"\n  {caveat.text}" for caveat in result.caveats}
+    limits = check.limits
+    told = {caveat.kind: f"\n  {caveat.text}" for caveat in result.caveats}
     usable = check.metric.usable(new)
     # A small subgroup could be lost whole within the limit for the table. In a declared one, one row may be over it.
     rate = max(1 - usable.mean(), 0 if check.declared else 1 - usable[check.members].mean())
@@ -314,6 +336,7 @@ def _fault(result: Result, new: Sample, check: Check) -> str:
 
 
 def _obstacle(golden: Golden, fresh: Golden, result: Result, check: Check) -> str:
-    if obstacle := golden.obstacle(fresh):
+    obstacle = golden.obstacle(fresh)
+    if obstacle:
         return obstacle
     return "" if check.metric.suits(golden.sample(result)) else f"the golden has no {check.name}"

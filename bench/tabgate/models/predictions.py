@@ -1,8 +1,8 @@
 """What a model is given, and what it gives back."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,20 +11,14 @@ from scipy.special import logsumexp
 
 from tabgate.data.splits import Rows
 from tabgate.data.table import Description
+from tabgate.errors import ModelError
+from tabgate.stats.sample import Floats
 
-Floats = NDArray[np.float64]
+if TYPE_CHECKING:
+    from tabgate.models.language.protocols import Protocol
 
-
-@dataclass(frozen=True)
-class Asking:
-    """How a language model is asked. docs/diagnostics.md describes each field."""
-
-    protocol: str = "row"
-    prompts: int = 1
-    orders: int = 1
-    effort: str = "full"
-    by_index: bool = False
-    for_rule: bool = False
+# Kinds of scores, in provenance, that rank the rows and are no log-odds.
+RANKS_ONLY = ("answers", "margins")
 
 
 @dataclass(frozen=True)
@@ -38,7 +32,14 @@ class Source:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Everything that a model may see. The test labels are not part of it."""
+    """Everything that a model may see. The test labels are not part of it.
+
+    Attributes:
+        description: The task, its text, and what the classes and the features mean.
+        examples: The labelled rows, with `features` and `target`.
+        test: The rows to predict.
+        axes: The case's value of each axis, by name.
+    """
 
     description: Description
     examples: Rows
@@ -47,7 +48,8 @@ class Problem:
     serializer: str | None = None
     task_text: str = "context"
     search_steps: int = 0
-    asking: Asking = field(default_factory=Asking)
+    protocol: "Protocol | None" = None
+    axes: Mapping[str, Any] = field(default_factory=dict)
     source: Source = field(default_factory=Source)
 
 
@@ -86,6 +88,48 @@ class Predictions:
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], **details: Any) -> "Predictions":
         extras = dict(arrays)
         return cls(extras.pop("prediction"), extras.pop("score", None), extras, **details)
+
+    @classmethod
+    def from_logprobs(cls, logprobs: Any) -> "Predictions":
+        """From each test row's log-probability of each class. They need not add up to one. An empty row has no answer.
+
+        >>> Predictions.from_logprobs([[-2.0, -0.5], [-1.0, -3.0], []]).scores
+        array([ 1.5, -2. ,  nan])
+        """
+        classes = max(map(len, logprobs), default=0)
+        if classes < 2:
+            raise ModelError("no row has the log-probabilities of two or more classes")
+        table = np.array([row if len(row) else [np.nan] * classes for row in logprobs], dtype=np.float64)
+        values = np.where(np.isnan(table).any(axis=1), np.nan, table.argmax(axis=1))
+        return cls(values, log_odds(table))
+
+
+def checked(predictions: Predictions, problem: Problem, name: str) -> Predictions:
+    """Refuse what does not fit the problem. A classifier that gives no scores is judged by its answers."""
+    if not isinstance(predictions, Predictions):
+        raise ModelError(f"{name} has to give tabgate.Predictions, not {type(predictions).__name__}")
+    rows = len(problem.test)
+    classes = len(problem.description.classes)
+    try:
+        values = np.asarray(predictions.values, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise ModelError(f"{name} has to predict numbers: the index of a class, or a regression's value") from None
+    if values.shape != (rows,):
+        raise ModelError(f"{name} gives predictions of the shape {values.shape} for {rows:,} rows")
+    if not classes:
+        return replace(predictions, values=values, scores=None)
+    answered = np.isfinite(values)
+    if not np.isin(values[answered], np.arange(classes)).all():
+        raise ModelError(f"{name} has to predict the index of a class, from 0 to {classes - 1}")
+    if predictions.scores is None:
+        chosen = np.eye(classes)[np.where(answered, values, 0).astype(int)]
+        provenance = {**predictions.provenance, "scores": "answers"}
+        return replace(predictions, values=values, scores=log_odds(chosen), provenance=provenance)
+    scores = np.asarray(predictions.scores, dtype=np.float64)
+    shape = (rows,) if classes == 2 else (rows, classes)
+    if scores.shape != shape:
+        raise ModelError(f"{name} gives scores of the shape {scores.shape}, and this case needs {shape}")
+    return replace(predictions, values=values, scores=scores)
 
 
 def log_odds(logprobs: Floats) -> Floats:

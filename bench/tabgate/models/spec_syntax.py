@@ -46,7 +46,8 @@ def write_spec(target: str, options: dict[str, Any]) -> str:
 
 def _split(text: str) -> list[str]:
     """At the commas outside brackets and quotes."""
-    parts, depth = [""], 0
+    parts = [""]
+    depth = 0
     for token in re.findall(r"""(?<![\w/])(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|.""", text, flags=re.DOTALL):
         depth += (token in "([{") - (token in ")]}")
         if token == "," and not depth:

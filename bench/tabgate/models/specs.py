@@ -1,169 +1,167 @@
-"""From what a user types after `--model` to a model: aliases, targets and names."""
+"""From what a user types after `--model` to a model: its name, its provider, and what it can do."""
 
-import importlib
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
-from importlib.util import find_spec
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
 
-from tabgate.core.installation import needs_extra
 from tabgate.core.registry import Registry, unknown
+from tabgate.data.catalog import TASKS
+from tabgate.engines.cached import Progress
 from tabgate.errors import UsageError, first_line
-from tabgate.models.classical import EIGHT, one_of_eight
-from tabgate.models.estimators import baselines
-from tabgate.models.estimators.given import Given, load_file
-from tabgate.models.language.options import Regime, options_class, read_options
-from tabgate.models.spec_syntax import parse_spec, write_spec
+from tabgate.models.language.options import Regime
+from tabgate.models.predictions import Predictions, Problem
+from tabgate.models.spec_syntax import WrittenSpec, parse_spec, write_spec
 
-DEFAULT_MODELS = ("logreg", "logreg-plain", "naive_argmax")
-GROUPS = {"eight-baselines": tuple(EIGHT)}
-FILE = "file"
-PROVIDERS = ("hf", "openrouter", "openai", "sklearn", FILE)
-ESTIMATORS = ("", "sklearn", FILE)
+if TYPE_CHECKING:
+    from tabgate.models.backends import Backends
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """An estimator under a name: `build(task, options)` gives a new one, which takes a DataFrame.
+class Tags:
+    """What a model can do, and what it needs. tabgate asks these, and never which provider a model has.
 
-    `extra` names the extra that brings the package of the same name as the model. `given` is a user's object.
+    Attributes:
+        tasks: Those that it can predict. A case of another task is skipped.
+        probabilities: Whether its scores are log-odds. If they only rank the rows, it gets no calibration metrics.
+        reads_text: Whether it is given prompts. If not, the axes of the text are collapsed for it.
+        needs_examples: Whether it has nothing to say at 0 shots.
+        needs_device: Whether it holds weights, so that only one worker for each device may run it.
+        remote: Whether it is a service, which costs money and may change behind its name.
+        samples: Whether its replies depend on the seed, even with no examples.
+        tuned: Whether the axis `search` decides how far its settings are searched.
     """
 
-    build: Callable[[str, Mapping[str, Any]], Any]
+    tasks: tuple[str, ...] = TASKS
+    probabilities: bool = True
+    reads_text: bool = False
+    needs_examples: bool = True
+    needs_device: bool = False
+    remote: bool = False
+    samples: bool = False
     tuned: bool = False
-    extra: str = ""
-    given: Given | None = None
 
 
-MODELS = Registry[str | Recipe](
+class Provider:
+    """Makes models of the specs that start with its name, as `hf` does of `hf:Qwen/Qwen3-8B`.
+
+    Only `predict` is needed. For a language model, derive from `LanguageProvider`, and for a scikit-learn estimator
+    from `EstimatorProvider`: those bring the call cache with them.
+    """
+
+    def predict(self, model: "ModelSpec", problem: Problem, backends: "Backends", progress: Progress) -> Predictions:
+        """One prediction for each row of `problem.test`."""
+        raise NotImplementedError(f"{type(self).__name__} has no method predict")
+
+    def tags(self, model: "ModelSpec") -> Tags:
+        """Called while cases are collected, so it loads nothing."""
+        return Tags()
+
+    def check(self, model: "ModelSpec") -> None:
+        """Raise a ValueError if the spec's location or options are wrong."""
+
+    def regime(self, options: Mapping[str, Any], where: str) -> Regime | None:
+        """A language model's options, with their defaults."""
+        return None
+
+
+PROVIDERS = Registry[Provider]("kind of model")
+MODELS = Registry[str | Provider](
     "model",
     "Or name weights as hf:ORG/NAME, a hosted model as openrouter:ORG/NAME, a class as sklearn:PATH, "
     "or a fitted estimator as file:PATH.",
 )
+# One name for several models.
+GROUPS: dict[str, tuple[str, ...]] = {}
 
 
-def register_model(name: str, model: Any, *, refit: bool | None = None) -> None:
-    """Add a model under a short name: a spec, or a scikit-learn estimator that takes a DataFrame.
+def register_provider(name: str, provider: Provider) -> None:
+    """Add a kind of model, which is then written `NAME:LOCATION[,key=value...]`.
 
-    A fitted estimator is judged as it is, and any other is fitted on each case's examples. `refit=True` fits a copy of
-    a fitted one anew. `refit=False` says that it is trained, where it does not show that in scikit-learn's way.
+    Args:
+        name: Two or more letters, digits or underscores.
+        provider: An instance of a subclass of `Provider`, `LanguageProvider` or `EstimatorProvider`.
 
-    >>> register_model("prod", "hf:./checkpoints/latest,dtype=bfloat16")
-    >>> register_model("prod", joblib.load("model.joblib"))
+    >>> import numpy, tabgate
+    >>> class Always(tabgate.Provider):
+    ...     def predict(self, model, problem, backends, progress):
+    ...         return tabgate.Predictions(numpy.full(len(problem.test), float(model.location)))
+    >>> register_provider("always", Always())
+    >>> round(tabgate.evaluate("diabetes_progression", "always:150").rmse)
+    76
     """
-    if refit not in (None, True, False):
-        raise UsageError(f"refit is True or False, not {refit!r}")
-    if isinstance(model, str) and refit is not None:
-        if not model.lower().startswith(f"{FILE}:"):
-            raise UsageError(f"the model {name}: refit goes with an estimator or with file:PATH")
-        model += f",refit={refit}"
-    if not isinstance(model, str | Recipe):
-        if not hasattr(model, "predict") or (refit and not hasattr(model, "fit")):
-            raise UsageError(f"the model {name} is neither a spec nor an estimator with fit and predict")
-        given = Given(model, refit)
-        model = Recipe(given.untrained, given=given)
-    MODELS.add(name, model)
-
-
-def _pretrained(package: str, task: str, options: Mapping[str, Any]) -> Any:
-    from tabgate.models.estimators.pretrained import Pretrained
-
-    return Pretrained(package, task, dict(options))
-
-
-# A cutoff is the month of a model's release, where its makers state no earlier end of its training data.
-for _name, _model in {
-    **{name: Recipe(getattr(baselines, name), tuned=True) for name in ("logreg", "knn", "rf", "gboost")},
-    "logreg-plain": Recipe(baselines.logreg_plain),
-    "naive_argmax": Recipe(baselines.naive_argmax),
-    "mlp": Recipe(baselines.mlp),
-    **{name: Recipe(partial(one_of_eight, name)) for name in EIGHT},
-    **{name: Recipe(partial(baselines.trees, name), extra="trees") for name in ("xgboost", "lightgbm", "catboost")},
-    **{name: Recipe(partial(_pretrained, name), extra=name) for name in ("tabpfn", "tabicl")},
-    "smollm2-135m": "hf:HuggingFaceTB/SmolLM2-135M-Instruct,cutoff=2024-11",
-    "smollm2-360m": "hf:HuggingFaceTB/SmolLM2-360M-Instruct,cutoff=2024-11",
-    "smollm2-1.7b": "hf:HuggingFaceTB/SmolLM2-1.7B-Instruct,cutoff=2024-11",
-    "qwen3-1.7b": "hf:Qwen/Qwen3-1.7B,cutoff=2025-04",
-    "qwen3-8b": "hf:Qwen/Qwen3-8B,cutoff=2025-04",
-    "qwen3-14b": "hf:Qwen/Qwen3-14B,cutoff=2025-04",
-    "gemma-7b-it": "hf:google/gemma-7b-it,cutoff=2024-02",
-    "deepseek-llm-7b-chat": "hf:deepseek-ai/deepseek-llm-7b-chat,cutoff=2023-11",
-    "gpt-4o-mini": "openrouter:openai/gpt-4o-mini,price_in=0.15,price_out=0.6,cutoff=2023-10",
-    "claude-opus-4-6": "openrouter:anthropic/claude-opus-4.6,price_in=5,price_out=25,cutoff=2026-02",
-    "qwen3-235b-a22b": "openrouter:qwen/qwen3-235b-a22b,thinking=False,cutoff=2025-04",
-}.items():
-    register_model(_name, _model)
+    if not re.fullmatch(r"\w{2,}", name):
+        raise UsageError(f"the provider name {name!r} must be two or more letters, digits or underscores")
+    if not isinstance(provider, Provider):
+        raise UsageError(f"the provider {name} must be an instance of a subclass of tabgate.Provider")
+    PROVIDERS.add(name.lower(), provider)
 
 
 @dataclass(frozen=True)
 class ModelSpec:
-    """A model under its name. `provider` is empty for a registered estimator."""
+    """A model under its name. `provider` is empty for an estimator that was registered under `location`."""
 
     name: str
     provider: str
     location: str
     options: Mapping[str, Any] = field(default_factory=dict, hash=False)
     renamed: bool = field(default=False, compare=False)
+    # Those of a stored model whose provider is not installed here.
+    _assumed_tags: Tags = field(default=Tags(), compare=False, repr=False)
 
     @classmethod
-    def restore(cls, name: str, resolved: str, renamed: bool = False) -> "ModelSpec":
+    def restore(cls, name: str, resolved: str, renamed: bool = False, reads_text: bool = False) -> "ModelSpec":
         """From a stored result, which has to open where its model does not exist."""
-        written = parse_spec(resolved)
-        provider, location = written.target.split(":", 1) if ":" in written.target else ("", written.target)
-        return cls(name, provider, location, written.options, renamed)
+        provider, location, options = _parts_of_target(resolved)
+        assumed = Tags(reads_text=reads_text, needs_examples=not reads_text)
+        model = cls(name, provider, location, options, renamed=renamed, _assumed_tags=assumed)
+        vars(model)["resolved"] = resolved
+        return model
 
     @property
-    def is_language_model(self) -> bool:
-        return self.provider not in ESTIMATORS
+    def source(self) -> Provider | None:
+        """The provider that answers for it."""
+        registry, name = (PROVIDERS, self.provider) if self.provider else (MODELS, self.location)
+        entry = registry.entries.get(name)
+        return entry if isinstance(entry, Provider) else None
+
+    @cached_property
+    def tags(self) -> Tags:
+        return self.source.tags(self) if self.source else self._assumed_tags
 
     @cached_property
     def language(self) -> Regime | None:
         """A language model's options, with their defaults."""
-        return read_options(self.provider, self.options, self.name) if self.is_language_model else None
+        return self.source.regime(self.options, self.name) if self.source else None
 
     @cached_property
     def resolved(self) -> str:
         """The spec with no alias, no name, and no option that cannot change a reply: what really ran."""
-        transport = options_class(self.provider).TRANSPORT if self.is_language_model else ()
+        transport = self.language.TRANSPORT if self.language else frozenset()
         options = {name: value for name, value in self.options.items() if name not in transport}
-        return write_spec(f"{self.provider}:{self.location}".removeprefix(":"), options)
+        target = f"{self.provider}:{self.location}" if self.provider else self.location
+        return write_spec(target, options)
+
+    @property
+    def is_language_model(self) -> bool:
+        return self.tags.reads_text
+
+    @property
+    def tuned(self) -> bool:
+        return self.tags.tuned
+
+    @property
+    def recipe(self) -> Provider | None:
+        """The source of an estimator that was registered under a name."""
+        return None if self.provider else self.source
 
     def estimator(self, task: str) -> Any:
         """A new, unfitted estimator for a DataFrame."""
-        if self.provider == "sklearn":
-            return baselines.with_preprocessing(_imported(self.location)(**self.options))
-        assert self.recipe
-        return self.recipe.build(task, self.options)
-
-    def given(self, run_id: str) -> Given | None:
-        """The user's own object, which a file's is loaded for."""
-        if self.provider == FILE:
-            return load_file(self.location, bool(self.options.get("refit")), run_id)
-        return self.recipe.given if self.recipe else None
-
-    @property
-    def trained(self) -> bool:
-        """Whether it is an estimator that needs no examples. No file is opened."""
-        if self.provider == FILE:
-            return not self.options.get("refit")
-        return bool(self.recipe and self.recipe.given and self.recipe.given.trained)
-
-    @property
-    def parameters(self) -> dict[str, Any]:
-        """The options that go to an estimator."""
-        return {name: value for name, value in self.options.items() if (self.provider, name) != (FILE, "refit")}
-
-    @cached_property
-    def tuned(self) -> bool:
-        """Whether the profile decides how far its settings are searched."""
-        return bool(self.recipe and self.recipe.tuned and "search_steps" not in self.options)
-
-    @property
-    def recipe(self) -> Recipe | None:
-        entry = None if self.provider else MODELS[self.location]
-        return entry if isinstance(entry, Recipe) else None
+        build = getattr(self.source, "estimator", None)
+        if build is None:
+            raise UsageError(f"{self.name} is no scikit-learn estimator")
+        return build(self, task)
 
     def __str__(self) -> str:
         return self.name
@@ -173,45 +171,52 @@ def resolve_model(text: str) -> ModelSpec:
     """Read a spec, and refuse a wrong one before anything runs. No file is opened and no weight is loaded."""
     written = parse_spec(text)
     provider, location, inherited = _resolve_target(written.target, ())
-    options = inherited | written.options
-    named = written.options
-    if provider not in ESTIMATORS:
-        where = f"the model {written.target}"
-        checked = read_options(provider, options, where)
-        options = checked.changed()
-        before = read_options(provider, inherited, where).changed() if inherited else {}
-        changed = {key for key in options | before if options.get(key) != before.get(key)} - checked.UNNAMED
-        named = {key: options.get(key, written.options.get(key)) for key in changed}
+    source = ModelSpec("", provider, location).source
+    assert source
+    options, named = _options_of(written, inherited, source)
     target = MODELS.canonical(written.target) if written.target in MODELS else written.target
-    spec = ModelSpec(written.name or write_spec(target, named), provider, location, options, bool(written.name))
-    if provider == FILE and not isinstance(options.get("refit", False), bool):
-        raise UsageError(f"the model {written.target}: refit is True or False, not {options['refit']!r}")
-    if spec.parameters and spec.trained:
-        option = next(iter(spec.parameters))
-        raise UsageError(f"the model {written.target} is judged as it was trained, so {option} needs refit=True")
-    if provider == "sklearn" or (not provider and options):
-        try:
-            spec.estimator("binary")
-        except (TypeError, ValueError, AttributeError) as error:
-            raise UsageError(f"the model {written.target}: {first_line(error)}") from None
-    return spec
+    name = written.name or write_spec(target, named)
+    model = ModelSpec(name, provider, location, options, renamed=bool(written.name))
+    try:
+        source.check(model)
+    except (TypeError, ValueError, AttributeError) as error:
+        raise UsageError(f"the model {written.target}: {first_line(error)}") from None
+    return model
+
+
+def resolve_models(texts: Iterable[str]) -> list[ModelSpec]:
+    models: dict[str, ModelSpec] = {}
+    for model in map(resolve_model, texts):
+        if models.setdefault(model.name.casefold(), model) != model:
+            raise UsageError(f"two models have the name {model.name}; tell them apart as NAME={model.resolved}")
+    return list(models.values())
 
 
 def ungrouped(texts: Iterable[str]) -> list[str]:
     return [member for text in texts for member in GROUPS.get(text.strip().lower(), [text])]
 
 
-def resolve_models(texts: Iterable[str]) -> list[ModelSpec]:
-    specs: dict[str, ModelSpec] = {}
-    for spec in map(resolve_model, texts):
-        if specs.setdefault(spec.name.casefold(), spec) != spec:
-            raise UsageError(f"two models have the name {spec.name}; tell them apart as NAME={spec.resolved}")
-    return list(specs.values())
+def _options_of(
+    written: WrittenSpec, inherited: dict[str, Any], source: Provider
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """All of a model's options, and those that belong in its name."""
+    where = f"the model {written.target}"
+    regime = source.regime(inherited | written.options, where)
+    if regime is None:
+        return inherited | written.options, written.options
+    options = regime.changed()
+    of_the_alias = source.regime(inherited, where) if inherited else None
+    before = of_the_alias.changed() if of_the_alias else {}
+    changed = {key for key in options | before if options.get(key) != before.get(key)}
+    return options, {key: options.get(key, written.options.get(key)) for key in changed - regime.UNNAMED}
 
 
 def _resolve_target(target: str, aliases: tuple[str, ...]) -> tuple[str, str, dict[str, Any]]:
-    if prefixed := re.fullmatch(r"(\w{2,}):(.*)", target):
-        provider, location = prefixed[1].lower(), prefixed[2].strip()
+    """The provider, the location, and the options that aliases on the way have set."""
+    prefixed = re.fullmatch(r"(\w{2,}):(.*)", target)
+    if prefixed:
+        provider = prefixed[1].lower()
+        location = prefixed[2].strip()
         if provider not in PROVIDERS:
             raise unknown("kind of model", f"{provider}:", [f"{known}:" for known in PROVIDERS])
         if not location:
@@ -221,9 +226,7 @@ def _resolve_target(target: str, aliases: tuple[str, ...]) -> tuple[str, str, di
         return "hf", target, {}
     name = MODELS.canonical(target)
     entry = MODELS[name]
-    if isinstance(entry, Recipe):
-        if entry.extra and not find_spec(name):
-            raise UsageError(f"the model {name} needs its package; {needs_extra(entry.extra)}")
+    if isinstance(entry, Provider):
         return "", name, {}
     if name in aliases:
         raise UsageError(f"the model alias {name} leads back to itself")
@@ -232,12 +235,8 @@ def _resolve_target(target: str, aliases: tuple[str, ...]) -> tuple[str, str, di
     return provider, location, options | written.options
 
 
-def _imported(path: str) -> Any:
-    module, _, name = path.rpartition(".")
-    try:
-        found = getattr(importlib.import_module(module or name), name)
-    except (ImportError, AttributeError) as error:
-        raise UsageError(f"cannot import {path} ({first_line(error)}); write it as sklearn.svm.SVC") from None
-    if not (hasattr(found, "fit") and hasattr(found, "predict")):
-        raise UsageError(f"{path} is not an estimator class with fit and predict")
-    return found
+@lru_cache(maxsize=256)
+def _parts_of_target(resolved: str) -> tuple[str, str, Mapping[str, Any]]:
+    written = parse_spec(resolved)
+    provider, colon, location = written.target.partition(":")
+    return (provider, location, written.options) if colon else ("", written.target, written.options)

@@ -39,12 +39,14 @@ def row_prompts(
     json_schema: str = "",
 ) -> list[Prompt]:
     """One prompt for each test row. They differ only at the end, which is what lets an engine share their start."""
-    style, shown = SERIALIZERS[serializer], list(examples.features.columns)
+    style = SERIALIZERS[serializer]
+    shown = list(examples.features.columns)
     label = label_column(shown)
     if style.positional and list(test.columns) != shown:
         raise CannotRun(f"the serializer {serializer} names no feature, so none can be left out of a row")
     parts = [_task(description, task_text)]
-    if style.glossary and task_text != "plain" and (glossary := _glossary(description, shown)):
+    glossary = _glossary(description, shown) if style.glossary and task_text != "plain" else ""
+    if glossary:
         parts.append(glossary)
     if len(examples):
         labelled = zip(table_cells(examples.features, description), examples.target.tolist(), strict=True)
@@ -76,7 +78,7 @@ def label_meanings(description: Description, task_text: str) -> str:
     if description.task == "regression":
         return description.text
     meanings = "; ".join(f"{label} means {meaning}" for label, meaning in enumerate(description.classes))
-    rule = f"\nThe label is 1 exactly when: {description.rule}" * (task_text == "rule")
+    rule = f"\nThe label is 1 exactly when: {description.rule}" if task_text == "rule" else ""
     return f"{description.text}\nThe label {meanings}.{rule}"
 
 

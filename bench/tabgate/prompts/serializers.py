@@ -40,8 +40,13 @@ def register_serializer(
     """Add a serializer, called as `render(columns, rows)`.
 
     The last column is the label, as text, and is the last thing to write: a query is one row, cut just before it.
-    A cell is text, a number, or None where it is missing. With `glossary`, the prompt first explains each feature.
-    A `positional` one tells features apart only by their place.
+    A cell is text, a number, or None where it is missing.
+
+    Args:
+        name: What a grid or `--bench-serializer` takes.
+        aliases: Other names for it.
+        glossary: The prompt first explains each feature.
+        positional: It tells features apart only by their place.
 
     >>> @register_serializer("tsv")
     ... def tsv(columns, rows):
@@ -56,7 +61,11 @@ def register_serializer(
 
 
 def cell_text(cell: Cell, reserved: str = "") -> str:
-    """A cell on one line. Text that could pass for something else, or that matches `reserved`, is a JSON string."""
+    """A cell on one line. Text that could pass for something else, or that matches `reserved`, is a JSON string.
+
+    >>> cell_text(1.5), cell_text(None), cell_text("a, b", reserved=",")
+    ('1.5', 'missing', '"a, b"')
+    """
     if not isinstance(cell, str):
         return MISSING if cell is None else str(cell)
     return _quoted(cell, reserved)

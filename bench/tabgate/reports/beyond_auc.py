@@ -1,19 +1,18 @@
 """Calibration, and what a model costs."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tabgate.reports.entries import Entry, by_model, grouped
+from tabgate.reports.entries import Entry, by, grouped
 from tabgate.reports.figures import add_legend, panel_grid, style_of, undrawn
-from tabgate.reports.means import contest
+from tabgate.reports.means import Mean, contest
 from tabgate.reports.measures import COSTS, TITLES
-from tabgate.reports.pivots import MISSING, NOT_SHARED, cell_text
+from tabgate.reports.pivots import MISSING, NOT_SHARED
 from tabgate.reports.section import Line, Section
 from tabgate.stats.losses import bins_of, forecasts
-from tabgate.store.reader import Stored
+from tabgate.store.stored import Stored
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,7 +22,7 @@ SHARED = "Each is the mean over the cases that the models share"
 
 
 def sections(entries: Sequence[Entry], stored: Stored) -> Iterator[Section]:
-    scored = [entry for entry in entries if "brier" in entry["values"]]
+    scored = [entry for entry in entries if "brier" in entry.values]
     about = f"Lower is better. {SHARED}, ± the standard deviation over seeds. They need probabilities."
     lines = _lines(scored, {name: TITLES[name] for name in ("brier", "log_loss", "ece")})
     yield Section("calibration", "Calibration", about, lines, _reliability(scored, stored))
@@ -32,45 +31,42 @@ def sections(entries: Sequence[Entry], stored: Stored) -> Iterator[Section]:
         "baseline's fit. Tokens count each distinct prompt in full, though a local engine "
         "computes a shared start only once."
     )
-    yield Section(
-        "costs",
-        "Time, tokens and cost",
-        about,
-        _lines(entries, dict(zip(COSTS, ("seconds", "tokens", "US dollars"), strict=True))),
-    )
+    titles = dict(zip(COSTS, ("seconds", "tokens", "US dollars"), strict=True))
+    yield Section("costs", "Time, tokens and cost", about, _lines(entries, titles))
 
 
 def _lines(entries: Sequence[Entry], titles: Mapping[str, str]) -> list[Line]:
-    lines, several = [], len({entry["setting"] for entry in entries}) > 1
+    several = len({entry.setting for entry in entries}) > 1
+    lines = []
     for (setting, shots), own in grouped(entries, "setting", "shots").items():
-        rivals = by_model(own)
-        for model, mean in contest(rivals, "", None).means.items():
+        for model, mean in contest(by(own, "model"), "", None).means.items():
             line = {
-                "setting": setting * several,
+                "setting": setting if several else "",
                 "shots": str(shots),
                 "model": model,
-                "tables": str(len(mean.tables)) if mean else NOT_SHARED,
+                "tables": str(mean.tables) if mean else NOT_SHARED,
             }
             for metric, title in titles.items():
-                known = mean and all(metric in entry["values"] for entry in mean.entries)
-                line[title] = cell_text(replace(mean, metric=metric)) if mean and known else MISSING
+                known = mean and all(metric in entry.values for entry in mean.entries)
+                line[title] = Mean(mean.entries, metric).text() if mean and known else MISSING
             lines.append(line)
-    return [
-        {title: cell for title, cell in line.items() if any(each[title] != MISSING for each in lines)} for line in lines
-    ]
+    filled = {title for line in lines for title, cell in line.items() if cell != MISSING}
+    return [{title: cell for title, cell in line.items() if title in filled} for line in lines]
 
 
 def _reliability(entries: Sequence[Entry], stored: Stored) -> "Figure | None":
     """Each table at the most shots that a language model has, with its seeds and serializers together."""
-    usable = grouped((entry for entry in entries if entry["summary"]["verdict"] != "invalid"), "dataset", "setting")
-    if not (tables := list(usable.items())[:MOST_PANELS]):
+    usable = grouped((entry for entry in entries if entry.record.verdict != "invalid"), "dataset", "setting")
+    tables = list(usable.items())[:MOST_PANELS]
+    if not tables:
         return None
-    models = sorted({entry["model"] for entry in entries})
-    (figure, panels), handles = panel_grid(len(tables), 3, 3.4, 3, sharex=True, sharey=True), {}
+    models = sorted({entry.model for entry in entries})
+    figure, panels = panel_grid(len(tables), across=3, width=3.4, height=3, sharex=True, sharey=True)
+    handles = {}
     for panel, ((dataset, _), own) in zip(panels, tables, strict=True):
-        (shots,) = list(grouped([entry for entry in own if entry["serializer"]] or own, "shots"))[-1]
-        for (model,), each in grouped((entry for entry in own if entry["shots"] == shots), "model").items():
-            samples = (stored.sample(entry["summary"]) for entry in each)
+        shots = list(by([entry for entry in own if entry.reads_text] or own, "shots"))[-1]
+        for model, each in by((entry for entry in own if entry.case.shots == shots), "model").items():
+            samples = (stored.sample(entry.record) for entry in each)
             forecast, outcome = np.hstack([forecasts(sample.take(sample.valid)) for sample in samples])
             bins = bins_of(forecast)
             sizes = np.bincount(bins)
@@ -81,7 +77,7 @@ def _reliability(entries: Sequence[Entry], stored: Stored) -> "Figure | None":
             (handles[model],) = panel.plot(x, y, linewidth=1.2, **style_of(models.index(model)))
         panel.axline((0, 0), slope=1, color="0.6", linestyle=":", linewidth=1)
         panel.set(
-            title=f"{dataset}, {shots} shots, {own[0]['summary']['n_test']} rows",
+            title=f"{dataset}, {shots} shots, {own[0].record.n_test} rows",
             xlim=(-0.03, 1.03),
             ylim=(-0.03, 1.03),
         )

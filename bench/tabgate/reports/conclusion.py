@@ -1,13 +1,12 @@
-"""The one sentence that opens a summary: passed, failed or not checked, and why."""
+"""The one sentence that opens a record: passed, failed or not checked, and why."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tabgate.core.wording import counted
 from tabgate.gate.pooled import Pooled
-from tabgate.reports.notes import counted
-from tabgate.run.result import CACHED
-from tabgate.store.results import Summary
+from tabgate.run.record import CACHED, Gap, Record
 
 PASSED, FAILED, NOT_CHECKED = "passed", "failed", "not checked"
 
@@ -42,8 +41,8 @@ class Conclusion:
 
 
 def conclude(
-    summaries: Sequence[Summary],
-    gaps: Sequence[Summary],
+    records: Sequence[Record],
+    gaps: Sequence[Gap],
     pooled: Sequence[Pooled],
     faults: Sequence[str] = (),
     doubts: Sequence[str] = (),
@@ -53,19 +52,19 @@ def conclude(
 
     `other_checks` counts the tests outside any grid that judged a result.
     """
-    total = len(summaries) + len(gaps)
-    failures = [FAILURES.get(summary["verdict"], FAILURES["failed"]) for summary in summaries if summary["failed"]]
-    failures += [_of_gap(gap) for gap in gaps if gap["failed"]]
+    total = len(records) + len(gaps)
+    failures = [FAILURES.get(record.verdict, FAILURES["failed"]) for record in records if record.failed]
+    failures += [_of_gap(gap) for gap in gaps if gap.failed]
     worse = [f"{found.model} got worse over its cases as a whole" for found in pooled if found.fails]
     if failures:
         return Conclusion(FAILED, _tally(failures, total))
     if worse or faults:
         return Conclusion(FAILED, [*worse, *faults][0].partition("\n")[0].rstrip("."))
 
-    unchecked = [*filter(None, map(_why_unchecked, summaries)), *map(_of_gap, gaps)]
-    unjudged = sum(not was_judged(summary) for summary in summaries)
-    judged = len(summaries) - unjudged + other_checks
-    losses = sum(bool(summary["notes"]) for summary in summaries)
+    unchecked = [*filter(None, map(_why_unchecked, records)), *map(_of_gap, gaps)]
+    unjudged = sum(not was_judged(record) for record in records)
+    judged = len(records) - unjudged + other_checks
+    losses = sum(bool(record.notes) for record in records)
     remark = f"; {counted(losses, 'case')} had a loss that does not fail the gate" if losses else ""
     if unchecked:
         return Conclusion(NOT_CHECKED, _tally(unchecked, total) + remark)
@@ -80,25 +79,25 @@ def conclude(
     return Conclusion(PASSED, f"{counted(judged, 'case')} held up against {compared}{remark}")
 
 
-def was_judged(summary: Summary) -> bool:
-    return summary["verdict"] != "unchecked" and any(check["check"] for check in summary["checks"])
+def was_judged(record: Record) -> bool:
+    return record.verdict != "unchecked" and any(check.check for check in record.checks)
 
 
-def _of_gap(gap: Summary) -> str:
-    return SKIPPED if gap.get("skipped") else NO_RESULT
+def _of_gap(gap: Gap) -> str:
+    return SKIPPED if gap.skipped else NO_RESULT
 
 
-def _why_unchecked(summary: Summary) -> str:
-    verdict, checks = summary["verdict"], summary["checks"]
-    if any(check["fails"] for check in checks):
+def _why_unchecked(record: Record) -> str:
+    verdict, checks = record.verdict, record.checks
+    if any(check.fails for check in checks):
         return SUPPRESSED
-    if verdict == "new" or (verdict == "unchecked" and summary.get("has_golden")):
+    if verdict == "new" or (verdict == "unchecked" and record.has_golden):
         return FAILURES[verdict]
     if verdict == "updated":
         return ACCEPTED
-    if any(check.get("rows_needed") for check in checks):
+    if any(check.rows_needed for check in checks):
         return FAILURES["inconclusive"]
-    if checks and any(kind == CACHED for _, kind, _ in summary["caveats"]):
+    if checks and any(kind == CACHED for _, kind, _ in record.caveats):
         return FROM_THE_CACHE
     return ""
 

@@ -1,27 +1,28 @@
-"""What a report holds, whatever its format: first the answers, then a chapter for each study that has results."""
+"""What a report holds, whatever its format: first the answers, then the chapters of the studies that have results."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from tabgate.core.settings import Thresholds
 from tabgate.data.catalog import DATASETS
+from tabgate.errors import UsageError
 from tabgate.gate.pooled import Pooled, Pools, takes_part
-from tabgate.reports import beyond_auc, few_shot, shift_sections
-from tabgate.reports.complexity import complexity_figure
-from tabgate.reports.diagnostics import diagnostic_sections
-from tabgate.reports.diagnostics.memory import MEMORISED, Verdicts, memory_warnings, table_verdicts, verdict_of
-from tabgate.reports.entries import entries_of
-from tabgate.reports.families import family_table, plain_entries
-from tabgate.reports.leaderboard import leaderboard, main_entries
+from tabgate.reports import beyond_auc, standard
+from tabgate.reports.entries import Entry, entries_of, superseded_lines
+from tabgate.reports.leaderboard import is_ranked, leaderboard, presented_studies, ranked_entries
 from tabgate.reports.notes import caveat_lines, gap_lines, gate_lines
-from tabgate.reports.pivots import pivot
-from tabgate.reports.section import Line, Section
+from tabgate.reports.pivots import pivot, pivot_section
+from tabgate.reports.section import Line, Section, file_name
 from tabgate.reports.subgroups import subgroup_section
+from tabgate.reports.table_verdicts import TableVerdicts
 from tabgate.reports.worth import worth_section, worths
-from tabgate.run.case import MAIN_STUDY
-from tabgate.run.result import main_metric_of
-from tabgate.store.reader import Stored
-from tabgate.store.results import Store, Summary
+from tabgate.run.grids import MAIN_STUDY
+from tabgate.run.record import Record
+from tabgate.run.result import Result
+from tabgate.run.study import STUDIES, Study
+from tabgate.store.results import Store
+from tabgate.store.stored import Stored
 
 DETAILS = (
     "weights",
@@ -35,15 +36,49 @@ DETAILS = (
     "vllm",
     "scikit-learn",
 )
-# The axis that each of LLMTabBench's smaller studies varies.
-VARIED = {
-    "class_ratio": "ratio",
-    "example_order": "order",
-    "task_text": "task_text",
-    "stated_rule": "task_text",
-    "transforms": "shift",
-    "units": "shift",
-}
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a study's `chapters` are written from. With `flipped`, the reader asks for max(AUC, 1 - AUC) too."""
+
+    stored: Stored
+    verdicts: TableVerdicts
+    flipped: bool = False
+
+    @property
+    def records(self) -> list[Record]:
+        """Of every stored case, of any study."""
+        return self.stored.records
+
+    def result(self, record: Record) -> Result:
+        """With its rows and exhibits."""
+        return self.stored.store.result(record)
+
+    def table(
+        self,
+        name: str,
+        title: str,
+        records: Iterable[Record],
+        rows: Sequence[str],
+        columns: Sequence[str] = ("model",),
+        metric: str = "roc_auc",
+        about: str = "",
+    ) -> Section:
+        """A table that is averaged and marked like all the others.
+
+        Args:
+            name: For its files, as in `tables/NAME.tex`.
+            title: Its heading.
+            records: The results to show.
+            rows: Axes, or `study` or `model`.
+            columns: Likewise.
+            metric: Any metric's name, or that of a finding that is a number.
+            about: What to say after the legend.
+        """
+        entries = self.verdicts.marked(entries_of(records, apart=[*rows, *columns]))
+        entries = [_with_finding(entry, metric) for entry in entries]
+        return pivot_section(name, title, pivot(entries, rows, columns, metric, self.stored), more=about)
 
 
 @dataclass(frozen=True)
@@ -51,67 +86,110 @@ class Contents:
     """`notes` are lists of sentences, by their title."""
 
     stored: Stored
+    verdicts: TableVerdicts
     answers: list[Section]
     pooled: list[Pooled]
     notes: dict[str, list[str]]
     chapters: dict[str, list[Section]]
     sources: list[Section]
-    memory: Verdicts
 
     @property
     def sections(self) -> list[Section]:
         return [*self.answers, *(section for own in self.chapters.values() for section in own)]
 
 
-def pooled_over(store: Store, summaries: Iterable[Summary], limits: Thresholds) -> list[Pooled]:
-    return Pools(store.entries(filter(takes_part, summaries))).judge(limits)
+def pooled_over(store: Store, records: Iterable[Record], limits: Thresholds) -> list[Pooled]:
+    pools = Pools()
+    for record in filter(takes_part, records):
+        pools.add(record, store.arrays(record))
+    return pools.judge(limits)
 
 
 def contents_of(stored: Stored, limits: Thresholds, flipped: bool) -> Contents:
-    summaries = stored.summaries
-    main, plain, memory = main_entries(summaries), plain_entries(summaries), table_verdicts(summaries)
-    for entry in (*main, *plain):
-        entry["memorised"] = verdict_of(memory, entry["summary"]) == MEMORISED
-    few = [entry for entry in main if entry["study"] == MAIN_STUDY]
-    chapters = {
-        "Few shots": list(few_shot.sections(few, stored, flipped)),
-        "Beyond AUC": [*beyond_auc.sections(main, stored), subgroup_section(main, stored)],
-        "Families of tables": [
-            few_shot.pivot_section("families", "Families", family_table(plain, stored), flipped),
-            Section(
-                "complexity", "ROC-AUC against complexity", "On the MLP-synthetic tables.", [], complexity_figure(plain)
-            ),
-        ],
-        "Prompts and transforms": list(_smaller_studies(stored)),
-        "Feature shift": shift_sections.sections(summaries),
-        **diagnostic_sections(stored),
-    }
+    records = stored.records
+    report = Report(stored, TableVerdicts(records), flipped)
+    ranked = report.verdicts.marked(ranked_entries(records))
+    chapters = dict(_standard_chapters(report))
+    chapters["Beyond AUC"] = [*beyond_auc.sections(ranked, stored), subgroup_section(ranked, stored)]
+    for name, study in STUDIES.entries.items():
+        for title, sections in _chapters_of(name, study, report).items():
+            chapters[title] = [*chapters.get(title, ()), *sections]
     notes = {
-        "Warnings": [*memory_warnings(memory), *gate_lines(summaries), *caveat_lines(summaries)],
-        "No result in their latest run": gap_lines(stored.store.gaps()),
-        "How the tables were read": caveat_lines(summaries, notes=True),
-    }
-    return Contents(
-        stored,
-        _filled([leaderboard(main, stored), worth_section(list(worths(main, stored)))]),
-        pooled_over(stored.store, summaries, limits),
-        {title: lines for title, lines in notes.items() if lines},
-        {title: _filled(own) for title, own in chapters.items() if _filled(own)},
-        [
-            Section("models", "Models", "", _distinct(map(_model, summaries))),
-            Section("data", "Data", "", _distinct(map(_data, summaries))),
+        "Warnings": [
+            *report.verdicts.warnings,
+            *superseded_lines(records),
+            *gate_lines(records),
+            *caveat_lines(records),
         ],
-        memory,
+        "No result in their latest run": gap_lines(stored.store.gaps()),
+        "How the tables were read": caveat_lines(records, notes=True),
+    }
+    contents = Contents(
+        stored=stored,
+        verdicts=report.verdicts,
+        answers=_filled([leaderboard(ranked, stored), worth_section(list(worths(ranked, stored)))]),
+        pooled=pooled_over(stored.store, records, limits),
+        notes={title: lines for title, lines in notes.items() if lines},
+        chapters={title: _filled(own) for title, own in chapters.items() if _filled(own)},
+        sources=[
+            Section("models", "Models", "", _distinct(map(_model, records))),
+            Section("data", "Data", "", _distinct(map(_data, records))),
+        ],
     )
+    _check_names(contents.sections)
+    return contents
 
 
-def _smaller_studies(stored: Stored) -> Iterator[Section]:
-    for study, axis in VARIED.items():
-        entries = entries_of((each for each in stored.summaries if each["case"]["study"] == study), [axis])
-        for metric in sorted({main_metric_of(entry, entry["summary"]["task"]) for entry in entries}):
-            table = pivot(entries, ["shots", axis], ["model"], metric, stored)
-            name = study + f"_{metric}" * (metric != "roc_auc")
-            yield few_shot.pivot_section(name, study.replace("_", " ").capitalize(), table, False)
+def _standard_chapters(report: Report) -> Iterator[tuple[str, list[Section]]]:
+    """For the main study, and for each study that has no chapter of its own."""
+    names = {record.case.study for record in report.records} - presented_studies()
+    for study in sorted(names, key=lambda name: (name != MAIN_STUDY, name)):
+        records = [record for record in report.records if record.case.study == study]
+        if study == MAIN_STUDY:
+            title = "Few shots"
+            suffix = ""
+            records = list(filter(is_ranked, records))
+        else:
+            title = f"Study {study}"
+            suffix = f"_of_{file_name(study)}"
+        entries = report.verdicts.marked(entries_of(records))
+        yield title, list(standard.sections(entries, report.stored, report.flipped, suffix))
+
+
+def _chapters_of(name: str, study: Study, report: Report) -> dict[str, list[Section]]:
+    chapters = study.chapters(report) if study.chapters else {}
+    if not isinstance(chapters, Mapping) or not all(
+        isinstance(sections, Sequence) and all(isinstance(section, Section) for section in sections)
+        for sections in chapters.values()
+    ):
+        raise UsageError(f"the study {name}: chapters has to give a dict from a title to a list of tabgate.Section")
+    return {title: list(map(_as_text, sections)) for title, sections in chapters.items()}
+
+
+def _as_text(section: Section) -> Section:
+    """With a string in each cell of each line."""
+    titles = dict.fromkeys(title for line in section.lines for title in line)
+
+    def text(cell: object) -> str:
+        return cell if isinstance(cell, str) else str(cell)
+
+    return replace(section, lines=[{text(each): text(line.get(each, "")) for each in titles} for line in section.lines])
+
+
+def _check_names(sections: Sequence[Section]) -> None:
+    """They become the names of files."""
+    seen = {"all", "pivot", "gate", "cases", "models", "data"}
+    for section in sections:
+        if not re.fullmatch(r"\w[\w.-]*", section.name, flags=re.ASCII):
+            raise UsageError(f"the section name {section.name!r} may hold only letters, digits, '_', '.' and '-'")
+        if section.name in seen:
+            raise UsageError(f"the section name {section.name} is taken; give that section another")
+        seen.add(section.name)
+
+
+def _with_finding(entry: Entry, name: str) -> Entry:
+    finding = entry.record.findings.get(name)
+    return replace(entry, more_values={name: finding}) if isinstance(finding, int | float) else entry
 
 
 def _filled(sections: Iterable[Section]) -> list[Section]:
@@ -122,12 +200,12 @@ def _distinct(lines: Iterable[Line]) -> Sequence[Line]:
     return [dict(items) for items in sorted({tuple(line.items()) for line in lines})]
 
 
-def _model(summary: Summary) -> Line:
-    details = {name: summary["provenance"].get(name, "") for name in DETAILS}
-    return {"model": summary["case"]["model"], "target": summary["case"]["target"], **details}
+def _model(record: Record) -> Line:
+    details = {name: record.provenance.get(name, "") for name in DETAILS}
+    return {"model": record.case.model.name, "target": record.case.model.resolved, **details}
 
 
-def _data(summary: Summary) -> Line:
-    name, provenance = summary["case"]["dataset"], summary["provenance"]
+def _data(record: Record) -> Line:
+    name = record.case.dataset
     credit = DATASETS[name].credit if name in DATASETS else ""
-    return {"dataset": name, "fingerprint": provenance["data"], "split": provenance["split"], "credit": credit}
+    return {"dataset": name, "fingerprint": record.data, "split": record.provenance["split"], "credit": credit}

@@ -1,127 +1,222 @@
 """Results under the names that reports show, sorted into what may be averaged and what may not."""
 
-from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, TypeVar
 
+from tabgate.core.wording import counted
+from tabgate.data.splits import SPLITS
 from tabgate.reports.measures import values_of
-from tabgate.run.case import AXES, DEFAULTS
-from tabgate.shifts import NONE
-from tabgate.store.results import Summary
+from tabgate.run.case import AXES, Axis, Case, axes_with
+from tabgate.run.record import Gap, Record
+from tabgate.shifts.registry import NONE
 
-# A case's columns, with `model` as it is shown, its `setting` in words, its `values` and its `summary`.
-Entry = dict[str, Any]
 K = TypeVar("K", bound=Hashable)
+T = TypeVar("T")
 
-# These change the question, so results that differ in them stand apart.
-SETTING = {
-    "shift": "shift {}",
-    "rows": "up to {} test rows",
-    "ratio": "ratio {}",
-    "order": "order {}",
-    "split": "split {}",
-    "probe": "probe {}",
-}
-# These change how one model is asked, so results that differ in them compete.
-MANNER = {
-    "protocol": "by {}",
-    "task_text": "task text {}",
-    "prompts": "{} prompt(s)",
-    "orders": "{} order(s)",
-    "effort": "{} effort",
-    "search": "{} search",
-}
 FAMILIES = {"real": "Real", "new": "New", "mlp": "MLP-synthetic", "llm": "LLM-synthetic"}
+# Words that sort before all others.
 FIRST = {word: (2, place) for place, word in enumerate([NONE, *FAMILIES.values()])}
 
 
-def entries_of(summaries: Iterable[Summary], apart: Collection[str] = ()) -> list[Entry]:
-    """The current results, each once. The axes in `apart` are the caller's to keep apart, and enter no name.
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A result in a report.
 
-    Only a table's latest data counts, and among seeds and folds only the latest wording or code.
+    Attributes:
+        model: Its model's name, with whatever tells it from a namesake or from another way of asking it.
+        setting: In words, the axes that are kept apart.
+        family: That of its table.
+        mark: A word of warning, for every mean that it is part of.
+        more_values: Figures of a chapter's own, to be averaged like any metric.
     """
-    current = sorted((each for each in summaries if each["verdict"] != "outdated"), key=lambda each: each["when"])
-    names, data = model_labels(current), {each["case"]["dataset"]: each["provenance"]["data"] for each in current}
-    alike = [axis for axis in AXES if axis not in ("seed", "fold")] + ["study"] * ("study" in apart)
-    found: dict[tuple[Any, ...], dict[tuple[Any, ...], Entry]] = {}
-    variants: dict[tuple[Any, ...], str] = {}
-    manners: dict[tuple[str, str], set[Any]] = defaultdict(set)
-    for summary in current:
-        if summary["provenance"]["data"] == data[(case := summary["case"])["dataset"]]:
-            key = (name := names[model_of(summary)], *(case[axis] for axis in alike))
-            if variants.get(key) != summary["variant"]:
-                found[key], variants[key] = {}, summary["variant"]
-            found[key][case["seed"], case["fold"]] = case | {
-                "model": name,
-                "summary": summary,
-                "values": values_of(summary),
-            }
-            for axis in MANNER:
-                manners[name, axis].add(case[axis])
-    entries = [entry for group in found.values() for entry in group.values()]
-    for entry in entries:
-        varied = [axis for axis in MANNER if len(manners[entry["model"], axis]) > 1 and axis not in apart]
-        varied = [axis for axis in varied if axis in ("protocol", "search") or entry[axis] != DEFAULTS[axis]]
-        entry["model"] = ", ".join([entry["model"], *(_said(MANNER[axis], entry[axis]) for axis in varied)])
-        changed = (axis for axis in SETTING if axis not in apart and entry[axis] != DEFAULTS[axis])
-        entry["setting"] = ", ".join(SETTING[axis].format(entry[axis]) for axis in changed) or "all test rows"
-    return entries
+
+    record: Record
+    model: str = ""
+    setting: str = ""
+    family: str = ""
+    mark: str = ""
+    more_values: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def case(self) -> Case:
+        return self.record.case
+
+    @property
+    def reads_text(self) -> bool:
+        return self.case.serializer is not None
+
+    @cached_property
+    def values(self) -> dict[str, float]:
+        return values_of(self.record) | dict(self.more_values)
+
+    def on(self, name: str) -> Any:
+        """Its value on an axis, or its study, model, setting or family."""
+        return getattr(self if name in ("model", "setting", "family") else self.case, name)
 
 
-def _said(form: str, value: object) -> str:
-    return form.format(value).replace("(s)", "s" * (value != 1))
+def entries_of(records: Iterable[Record], apart: Collection[str] = ()) -> list[Entry]:
+    """The current results, each once. The axes in `apart` are the caller's to keep apart, and enter no name."""
+    records = [record for record in records if record.verdict != "outdated"]
+    names = model_labels(records)
+    current = current_records(records, by_study="study" in apart)
+    compared = [axis for axis in axes_with("compared") if axis.name not in apart]
+    compared.sort(key=lambda axis: not axis.always_named)
+    varied = {
+        model: [axis for axis in compared if len({getattr(record.case, axis.name) for record in own}) > 1]
+        for model, own in _collected(current, lambda record: record.model_identity).items()
+    }
+    return [
+        Entry(
+            record,
+            model=_model_as_asked(names[record.model_identity], record.case, varied[record.model_identity]),
+            setting=_setting(record.case, apart),
+        )
+        for record in current
+    ]
 
 
-def grouped(entries: Iterable[Entry], *axes: str) -> dict[tuple[Any, ...], list[Entry]]:
-    """In reading order."""
-    groups: dict[tuple[Any, ...], list[Entry]] = defaultdict(list)
-    for entry in entries:
-        groups[tuple(entry[axis] for axis in axes)].append(entry)
-    return {key: groups[key] for key in sorted(groups, key=in_order)}
+def current_records(records: Sequence[Record], by_study: bool = False) -> list[Record]:
+    """Of each table only the latest data, and among cases that are averaged only the latest wording or code.
+
+    A case that several studies ran counts once. The order in which cases ran plays no other part.
+    """
+    by_time = sorted(records, key=lambda record: record.when)
+    latest_data = {_table_of(record.case): record.data for record in by_time}
+    by_time = [record for record in by_time if record.data == latest_data[_table_of(record.case)]]
+
+    def question(record: Record) -> tuple[Any, ...]:
+        return record.model_identity, unaveraged(record.case), record.case.study if by_study else ""
+
+    current = {}
+    for key, alike in _collected(by_time, question).items():
+        for record in alike:
+            if record.variant == alike[-1].variant:
+                current[key, record.case.key] = record
+    return sorted(current.values(), key=lambda record: (record.case.dataset, record.model_identity, record.case.key))
 
 
-def by_model(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
-    return {model: own for (model,), own in grouped(entries, "model").items()}
+def superseded_lines(records: Sequence[Record]) -> list[str]:
+    """Of the results that no mean holds, though no later result of the same case has taken their place."""
+    records = [record for record in records if record.verdict != "outdated"]
+    current = {(record.model_identity, record.case.key) for record in current_records(records)}
+    left_out = Counter(each.case.model.name for each in records if (each.model_identity, each.case.key) not in current)
+    reason = "from earlier data, wording or code, and left out of the means"
+    return [
+        f"{model}: {counted(count, 'result')} {'is' if count == 1 else 'are'} {reason}; run those cases again"
+        for model, count in sorted(left_out.items())
+    ]
 
 
-def is_plain(summary: Summary) -> bool:
-    """Whether it was asked in the usual way."""
-    return all(
-        summary["case"][axis] == DEFAULTS[axis]
-        for axis in ("ratio", "order", "task_text", "split", "protocol", "probe")
-    )
+def _table_of(case: Case) -> tuple[str, str]:
+    """A split may bring rows of its own."""
+    splitter = SPLITS.entries.get(case.split)
+    return case.dataset, "" if splitter and not splitter.table else case.split
+
+
+def unaveraged(case: Case) -> tuple[Any, ...]:
+    """What the cases of one mean over seeds and folds have in common."""
+    settings = ((axis.name, value) for axis, value in case.settings if axis.role != "averaged")
+    return case.dataset, case.serializer, case.shots, case.shift, *settings
+
+
+def _model_as_asked(name: str, case: Case, varied: Sequence[Axis]) -> str:
+    values = [(axis, getattr(case, axis.name)) for axis in varied]
+    said = [axis.in_words(value) for axis, value in values if axis.always_named or value != axis.default]
+    return ", ".join([name, *said])
+
+
+def _setting(case: Case, apart: Collection[str]) -> str:
+    changed = [(axis, value) for axis, value in case.settings if axis.role == "apart"]
+    if case.shift != NONE:
+        changed.insert(0, (AXES["shift"], case.shift))
+    return ", ".join(axis.in_words(value) for axis, value in changed if axis.name not in apart) or "all test rows"
+
+
+def is_plain(case: Case) -> bool:
+    """Whether it was asked in the usual way, whatever its shift, its cap on the test rows and its tuning."""
+    return all(axis.role == "averaged" or axis.name in ("rows", "search") for axis, _ in case.settings)
+
+
+def with_families(entries: Sequence[Entry]) -> list[Entry]:
+    """A real table is new to a model if it was published after the model's cut-off.
+
+    A baseline has no cut-off, so it is shown on the tables that are new to every language model that has one.
+    """
+    latest = max((entry.record.background.cutoff or "" for entry in entries), default="")
+
+    def family(entry: Entry) -> str:
+        about = entry.record.background
+        cutoff = about.cutoff if entry.reads_text else latest
+        is_new = about.family == "real" and cutoff and (about.published or "") > cutoff
+        return FAMILIES["new"] if is_new else FAMILIES.get(about.family, about.family)
+
+    return [replace(entry, family=family(entry)) for entry in entries]
+
+
+def model_labels(records: Sequence[Record]) -> dict[tuple[str, ...], str]:
+    """Each model's name, with its target if it was renamed, and with whatever else tells namesakes apart."""
+    models = {record.model_identity: record.case.model.renamed for record in records}
+    labels = {}
+    for model, renamed in models.items():
+        name, target = model[:2]
+        namesakes = [other for other in models if other[0] == name]
+        shown = [value for part, value in enumerate(model) if len({other[part] for other in namesakes}) > 1]
+        if target in shown:
+            shown = [target]
+        elif renamed:
+            shown = [target, *shown]
+        labels[model] = f"{name} ({', '.join(shown)})" if shown else name
+    return labels
+
+
+def grouped(entries: Iterable[Entry], *names: str) -> dict[tuple[Any, ...], list[Entry]]:
+    """By their values on these axes, in reading order."""
+    return grouped_by(entries, lambda entry: tuple(map(entry.on, names)))
+
+
+def by(entries: Iterable[Entry], name: str) -> dict[Any, list[Entry]]:
+    """By their value on one axis, in reading order."""
+    return {value: own for (value,), own in grouped(entries, name).items()}
+
+
+def grouped_by(items: Iterable[T], key: Callable[[T], tuple[Any, ...]]) -> dict[tuple[Any, ...], list[T]]:
+    groups = _collected(items, key)
+    return {each: groups[each] for each in sorted(groups, key=in_order)}
+
+
+def _collected(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
 
 
 def in_order(key: Iterable[Any]) -> list[tuple[int, Any]]:
     """Nothing, then numbers, then words, among which `all` shots falls."""
-    return [
-        (0, 0) if value is None else FIRST.get(value, (3, value)) if isinstance(value, str) else (1, value)
-        for value in key
-    ]
+
+    def place(value: Any) -> tuple[int, Any]:
+        if value is None:
+            return 0, 0
+        return FIRST.get(value, (3, value)) if isinstance(value, str) else (1, value)
+
+    return list(map(place, key))
+
+
+def reading_order(stored: Record | Gap) -> tuple[Any, ...]:
+    """By table, then shift from none on, then model, then more and more shots."""
+    case = stored.case
+    shift = "" if case.shift == NONE else re.sub(r"\d+", lambda number: number[0].zfill(6), case.shift)
+    shots = math.inf if case.shots == "all" else case.shots
+    return case.study, case.dataset, shift, case.model.name, case.model.resolved, case.serializer or "", shots, case.id
 
 
 def shared(cases: Mapping[Any, Collection[K]]) -> set[K]:
     """The cases that all rivals have. If there are none, those that give the largest complete block."""
     sets = [frozenset(each) for each in cases.values()]
-    if common := frozenset.intersection(*sets):
-        return set(common)
-    return set(max(sets, key=lambda own: (sum(own <= other for other in sets), len(own))))
-
-
-def model_labels(summaries: Sequence[Summary]) -> dict[tuple[str, ...], str]:
-    """Each model's name, with its target if it was renamed, and with whatever else tells namesakes apart."""
-    variants = {model_of(summary): summary["case"]["renamed"] for summary in summaries}
-    labels = {}
-    for variant, renamed in variants.items():
-        namesakes = [other for other in variants if other[0] == variant[0]]
-        shown = [value for part, value in enumerate(variant) if len({other[part] for other in namesakes}) > 1]
-        if renamed or variant[1] in shown:
-            shown = [variant[1], *(shown if variant[1] not in shown else [])]
-        labels[variant] = f"{variant[0]} ({', '.join(shown)})" if shown else variant[0]
-    return labels
-
-
-def model_of(summary: Summary) -> tuple[str, ...]:
-    """All that tells one model from another."""
-    provenance = (summary["provenance"].get(name, "") for name in ("weights", "engine", "dtype"))
-    return summary["case"]["model"], summary["case"]["target"], *provenance
+    common = frozenset.intersection(*sets)
+    return set(common or max(sets, key=lambda own: (sum(own <= other for other in sets), len(own))))

@@ -45,7 +45,7 @@ def panel_grid(
 
 def undrawn(count: int, most: int) -> str:
     """A further line for a figure's caption, if it has no room for every panel."""
-    return f"\nonly the first {most} of {count:,} panels are drawn" * (count > most)
+    return f"\nonly the first {most} of {count:,} panels are drawn" if count > most else ""
 
 
 @contextmanager
@@ -69,7 +69,8 @@ def renderings(figure: "Figure") -> dict[str, bytes]:
     """By suffix. They hold no date, so the same results give the same bytes."""
     files = {}
     for kind, metadata in {"png": None, "pdf": {"CreationDate": None}}.items():
-        figure.savefig(buffer := io.BytesIO(), format=kind, dpi=130, metadata=metadata)
+        buffer = io.BytesIO()
+        figure.savefig(buffer, format=kind, dpi=130, metadata=metadata)
         figure.set_layout_engine("none")
         files[kind] = buffer.getvalue()
     return files

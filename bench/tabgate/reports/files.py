@@ -15,8 +15,8 @@ from tabgate.reports.latex import latex_document, latex_table
 from tabgate.reports.markdown import markdown_report, markdown_table
 from tabgate.reports.predictions import write_predictions
 from tabgate.reports.section import Section
-from tabgate.store.reader import Stored
 from tabgate.store.results import Store
+from tabgate.store.stored import Stored
 
 FOLDERS = ("tables", "figures")
 # Names the files of the latest report. Only those are ever removed, once their results are gone.
@@ -41,13 +41,13 @@ def write_reports(store: Store, limits: Thresholds, flipped: bool = False) -> li
         main = {
             "report.html": html_report(contents, {name: kinds["png"] for name, kinds in figures.items()}),
             "report.md": markdown_report(contents),
-            "results.csv": as_csv(results_frame(contents.stored.summaries, flipped)),
+            "results.csv": as_csv(results_frame(contents.stored.records, flipped, contents.verdicts)),
         }
         _remove_stale(store.folder, set(files))
         for name, data in (files | {name: text.encode() for name, text in main.items()}).items():
             write_atomically(store.folder / name, data)
         with replacing(store.folder / "predictions.parquet") as scratch:
-            write_predictions(scratch, store.results())
+            write_predictions(scratch, contents.stored)
     folders = [folder for folder in FOLDERS if any(name.startswith(folder) for name in files)]
     return [store.folder / name for name in (*main, "predictions.parquet", *folders)]
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from tabgate.reports.diagnostics.memory import table_verdicts, verdict_of
+from tabgate.reports.entries import reading_order
 from tabgate.reports.measures import COSTS, FLIPPED, values_of
-from tabgate.shifts import NONE
+from tabgate.reports.table_verdicts import TableVerdicts
+from tabgate.run.record import Record
 from tabgate.stats.metrics import BUILT_IN
-from tabgate.store.results import Summary
 
 FIGURES = ("task", "n_examples", "n_test", "invalid_rate", "label_mass", "seconds", "verdict")
 OF_A_SHIFT = ("intact_accuracy", "intact_roc_auc", "intact_rmse", "importance")
@@ -19,19 +19,19 @@ PROVENANCE = ("data", "weights", "engine", "dtype", "scores", "provider", "finge
 FORMULA = re.compile(r"(?![-+]?[0-9.]+%?$|-$)\s*[=+\-@]|[\t\r]")
 
 
-def results_frame(summaries: Sequence[Summary], flipped: bool = False) -> pd.DataFrame:
-    memory, ordered = table_verdicts(summaries), sorted(summaries, key=reading_order)
-    frame = pd.DataFrame(
-        [_row(summary) | {"table_verdict": verdict_of(memory, summary) or None} for summary in ordered]
-    )
-    metrics = dict.fromkeys([*BUILT_IN, *(name for summary in summaries for name in summary["metrics"])])
-    numbers = [
-        *(f"{name}{end}" for name in metrics for end in ("", "_low", "_high")),
-        *[FLIPPED] * flipped,
-        *OF_A_SHIFT,
-        *COSTS,
-    ]
-    axes = [name for name in summaries[0]["case"] if name != "renamed"]
+def results_frame(
+    records: Sequence[Record], flipped: bool = False, verdicts: TableVerdicts | None = None
+) -> pd.DataFrame:
+    verdicts = verdicts or TableVerdicts(records)
+    records = sorted(records, key=reading_order)
+    cases = [record.case.columns() for record in records]
+    frame = pd.DataFrame([case | _figures(record, verdicts) for case, record in zip(cases, records, strict=True)])
+    axes = dict.fromkeys(name for case in cases for name in case if name != "renamed")
+    metrics = dict.fromkeys([*BUILT_IN, *(name for record in records for name in record.metrics)])
+    numbers = [f"{name}{end}" for name in metrics for end in ("", "_low", "_high")]
+    if flipped:
+        numbers.append(FLIPPED)
+    numbers += [*OF_A_SHIFT, *COSTS]
     frame = frame.reindex(columns=[*axes, *FIGURES, "table_verdict", *numbers, *USAGE, "split_method", *PROVENANCE])
     whole = dict.fromkeys(["seed", "rows", "prompt_tokens", "completion_tokens", "requests", "unreadable"], "Int64")
     return frame.astype(whole | dict.fromkeys([*numbers, "label_mass", "cost"], "float64"))
@@ -47,21 +47,13 @@ def as_csv(frame: pd.DataFrame) -> str:
     return frame.assign(**texts).to_csv(index=False)
 
 
-def reading_order(summary: Summary) -> tuple[Any, ...]:
-    """By table, then shift from none on, then model, then more and more shots."""
-    case = summary["case"]
-    names = [case[name] or "" for name in ("study", "dataset", "shift", "model", "target", "serializer")]
-    names[2] = "" if names[2] == NONE else re.sub(r"\d+", lambda number: number[0].zfill(6), names[2])
-    shots = float("inf") if case["shots"] == "all" else case["shots"]
-    return (*names, shots, case["case_id"])
-
-
-def _row(summary: Summary) -> dict[str, Any]:
-    row = summary["case"] | values_of(summary) | {name: summary[name] for name in FIGURES}
-    for name, (value, low, high) in summary["metrics"].items():
+def _figures(record: Record, verdicts: TableVerdicts) -> dict[str, Any]:
+    row: dict[str, Any] = values_of(record) | {name: getattr(record, name) for name in FIGURES}
+    for name, (value, low, high) in record.metrics.items():
         row |= {name: value, f"{name}_low": low, f"{name}_high": high}
-    row |= {f"intact_{name}": value for name, value in summary["intact"].items()}
-    row["split_method"] = summary["provenance"]["split"]
-    row["importance"] = summary["background"]["importance"]
-    row |= {name: summary["usage"].get(name) for name in USAGE}
-    return dict(row | {name: summary["provenance"].get(name) for name in PROVENANCE})
+    row |= {f"intact_{name}": value for name, value in record.intact.items()}
+    row["table_verdict"] = verdicts.word(record) or None
+    row["split_method"] = record.provenance.get("split")
+    row["importance"] = record.background.importance
+    row |= {name: record.usage.get(name) for name in USAGE}
+    return row | {name: record.provenance.get(name) for name in PROVENANCE}

@@ -72,11 +72,14 @@ def latex_document(sections: Sequence[Section]) -> str:
 
 def _heading(titles: Sequence[str]) -> list[str]:
     own = _row([escaped(title.own if isinstance(title, Title) else title) for title in titles])
-    groups, rules, start = [], [], 1
+    groups = []
+    rules = []
+    start = 1
     for group, members in itertools.groupby(title.group if isinstance(title, Title) else "" for title in titles):
         count = len(list(members))
         groups.append(rf"\multicolumn{{{count}}}{{c}}{{{escaped(group)}}}")
-        rules += [rf"\cmidrule(lr){{{start}-{start + count - 1}}}"] * bool(group)
+        if group:
+            rules.append(rf"\cmidrule(lr){{{start}-{start + count - 1}}}")
         start += count
     return [_row(groups), "".join(rules), own] if rules else [own]
 

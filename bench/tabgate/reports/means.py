@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,20 +10,23 @@ from typing import Any
 
 import numpy as np
 
-from tabgate.reports.entries import Entry, shared
-from tabgate.reports.measures import Traits, traits_of
+from tabgate.models.language.protocols import PROTOCOLS
+from tabgate.reports.entries import Entry, by, shared
+from tabgate.reports.measures import COSTS, Traits, traits_of
+from tabgate.reports.section import number
+from tabgate.run.case import axes_with
+from tabgate.stats.averages import Average
 from tabgate.stats.intervals import Z
-from tabgate.stats.sample import Floats
-from tabgate.store.reader import Stored
+from tabgate.store.stored import Stored
 
-# What makes one question of a table, whichever model and serializer it is put to.
-UNIT = ("dataset", "shots", "seed", "fold")
 SKEWED = ("rmse", "brier", "log_loss")
+# Seeds that change nothing show no spread, since ± 0 would be taken for certainty.
+LEAST_SPREAD = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
 class Mean:
-    """Each table counts once. An invalid or undefined case is not skipped, and leaves the mean undefined.
+    """The `Average` of one figure over entries. An invalid or undefined case is not skipped, and leaves it undefined.
 
     `stored` gives the rows for an interval or a test, which are read only if one is asked for.
     """
@@ -34,96 +37,91 @@ class Mean:
 
     @cached_property
     def traits(self) -> Traits:
-        return traits_of(self.metric, self.entries[0]["summary"]["task"])
+        return traits_of(self.metric, self.entries[0].record.task)
 
     @cached_property
-    def tables(self) -> Counter[str]:
-        return Counter(entry["dataset"] for entry in self.entries)
+    def _average(self) -> Average:
+        average = Average()
+        for entry in self.entries:
+            average.add(entry.case.dataset, entry.values.get(self.metric, math.nan))
+        return average
 
-    @cached_property
-    def weights(self) -> list[float]:
-        return [1 / (len(self.tables) * self.tables[entry["dataset"]]) for entry in self.entries]
+    @property
+    def tables(self) -> int:
+        return self._average.tables
 
     @cached_property
     def invalid(self) -> bool:
-        return bool(self.traits.sign) and any(entry["summary"]["verdict"] == "invalid" for entry in self.entries)
+        return bool(self.traits.sign) and any(entry.record.verdict == "invalid" for entry in self.entries)
 
     @cached_property
     def value(self) -> float:
-        values = [entry["values"][self.metric] for entry in self.entries]
-        if None in values or self.invalid:
-            return math.nan
-        return math.fsum(value * weight for value, weight in zip(values, self.weights, strict=True))
+        return math.nan if self.invalid else self._average.value
 
     @cached_property
     def by_seed(self) -> dict[int, float]:
         """Empty unless every seed has the same cases."""
-        seeds: dict[int, list[Entry]] = defaultdict(list)
-        for entry in self.entries:
-            seeds[entry["seed"]].append(entry)
-        kinds = {
-            frozenset((each["dataset"], each["shots"], each["serializer"]) for each in own) for own in seeds.values()
-        }
-        if len(seeds) < 2 or len(kinds) > 1 or math.isnan(self.value):
+        seeds = by(self.entries, "seed")
+        if len(seeds) < 2 or math.isnan(self.value):
             return {}
-        return {seed: Mean(own, self.metric).value for seed, own in seeds.items()}
-
-    @property
-    def spread(self) -> float:
-        return statistics.stdev(self.by_seed.values()) if self.by_seed else math.nan
+        kinds = {
+            frozenset((entry.case.dataset, entry.case.shots, entry.case.serializer) for entry in own)
+            for own in seeds.values()
+        }
+        return {seed: Mean(own, self.metric).value for seed, own in seeds.items()} if len(kinds) == 1 else {}
 
     @cached_property
-    def influence(self) -> dict[str, Floats] | None:
-        """By table, each row's part in the error. Cases on one table share its rows, so theirs add up."""
-        if not self.stored or math.isnan(self.value):
-            return None
-        summed: dict[str, Floats] = {}
-        for entry, weight in zip(self.entries, self.weights, strict=True):
-            if not (found := self.stored.influence(entry["summary"], self.metric)):
-                return None
-            summed[entry["dataset"]] = _added(
-                summed.get(entry["dataset"]), np.bincount(*found).astype(np.float64) * weight
-            )
-        return summed
+    def spread(self) -> float:
+        """The standard deviation over seeds."""
+        return float(np.std(list(self.by_seed.values()), ddof=1)) if self.by_seed else math.nan
 
-    @property
+    @cached_property
+    def can_be_tested(self) -> bool:
+        """Whether the influence of each case's rows is known. Finding that out hands it to the average."""
+        if not self.stored or math.isnan(self.value):
+            return False
+        for entry in self.entries:
+            found = self.stored.influence(entry.record, self.metric)
+            if found is None or self.metric not in entry.record.metrics:
+                return False
+            _, low, high = entry.record.metrics[self.metric]
+            self._average.add_influence(entry.case.dataset, *found, ends=(low, high))
+        return True
+
+    @cached_property
     def interval(self) -> tuple[float, float]:
-        """Over the sampling of test rows. One case keeps its own, as do perfect scores, which have no variance."""
-        if self.influence is None:
+        """Over the sampling of test rows. That of one case is its own."""
+        own = self.entries[0].record.metrics.get(self.metric)
+        if own and len(self.entries) == 1 and math.isfinite(self.value):
+            return own.low, own.high
+        if not self.can_be_tested:
             return math.nan, math.nan
-        ends = np.array([entry["summary"]["metrics"][self.metric][1:] for entry in self.entries], dtype=float)
-        low, high = (float(end) for end in np.array(self.weights) @ ends)
-        error = _norm(self.influence)
-        if len(self.entries) == 1 or not error:
-            return low, high
-        if self.metric not in SKEWED:
-            return max(self.value - Z * error, self.traits.least), min(self.value + Z * error, self.traits.most)
-        # The cases' own intervals keep their skew, and narrow as much as the cases' errors cancel.
-        alone = [_norm(Mean([entry], self.metric, self.stored).influence or {}) for entry in self.entries]
-        narrowing = error / float(np.dot(self.weights, alone))
-        return self.value - narrowing * (self.value - low), self.value + narrowing * (high - self.value)
+        return self._average.interval(self.traits.least, self.traits.most, skewed=self.metric in SKEWED)
 
     def error_against(self, other: "Mean") -> float:
         """Of the difference, paired on the test rows and on the seeds, whose luck counts too."""
-        if self.influence is None or other.influence is None:
+        if not (self.can_be_tested and other.can_be_tested):
             return math.nan
-        variance = _norm({name: _added(own, -other.influence[name]) for name, own in self.influence.items()}) ** 2
         if self.by_seed and self.by_seed.keys() == other.by_seed.keys():
             spreads = [[value - other.by_seed[seed] for seed, value in self.by_seed.items()]]
         else:
             spreads = [list(each.by_seed.values()) for each in (self, other) if each.by_seed]
-        return math.sqrt(variance + sum(statistics.variance(values) / len(values) for values in spreads))
+        over_seeds = sum(statistics.variance(values) / len(values) for values in spreads)
+        return math.sqrt(self._average.error_against(other._average) ** 2 + over_seeds)
 
-
-def _added(one: Floats | None, other: Floats) -> Floats:
-    if one is None:
-        return other
-    longer, shorter = (one, other) if len(one) > len(other) else (other, one)
-    return np.concatenate([longer[: len(shorter)] + shorter, longer[len(shorter) :]])
-
-
-def _norm(influence: Mapping[str, Floats]) -> float:
-    return math.sqrt(sum(float(each @ each) for each in influence.values()))
+    def text(self, with_spread: bool = True) -> str:
+        """For a cell: the value, or why there is none."""
+        if self.metric in COSTS:
+            return number(self.value, ",.0f" if self.value >= 100 else ".3g")
+        failed = sum(entry.record.unanswered for entry in self.entries)
+        if failed and math.isnan(self.value):
+            return f"failed splits: {failed} of {len(self.entries)}"
+        if self.invalid:
+            return "invalid"
+        text = number(self.value)
+        if with_spread and self.spread > LEAST_SPREAD:
+            text += f" ± {self.spread:.3f}"
+        return ", ".join([text, *sorted({entry.mark for entry in self.entries} - {""})])
 
 
 @dataclass(frozen=True)
@@ -134,49 +132,79 @@ class Contest:
     left_out: int
 
     @cached_property
-    def ranked(self) -> list[Any]:
-        known = {rival: mean for rival, mean in self.means.items() if mean and math.isfinite(mean.value)}
-        return sorted(known, key=lambda rival: -known[rival].traits.sign * known[rival].value)
+    def ranked(self) -> dict[Any, Mean]:
+        """Those that have a value, from the best on."""
+        known = [(rival, mean) for rival, mean in self.means.items() if mean and math.isfinite(mean.value)]
+        return dict(sorted(known, key=lambda pair: -pair[1].traits.sign * pair[1].value))
 
     @cached_property
     def leaders(self) -> set[Any]:
         """The best, and those that a two-sided paired test at 5% cannot tell from it. Nobody, with no test."""
-        first, *others = [self.means[rival] for rival in self.ranked] or [None]
-        if not (first and others and first.traits.sign and first.influence is not None):
+        if len(self.ranked) < 2:
             return set()
-        return {
-            rival
-            for rival in self.ranked
-            if (mean := self.means[rival]) and not abs(first.value - mean.value) > Z * first.error_against(mean) + 1e-12
-        }
+        best = next(iter(self.ranked.values()))
+        if not (best.traits.sign and best.can_be_tested):
+            return set()
+
+        def is_behind(mean: Mean) -> bool:
+            return abs(best.value - mean.value) > Z * best.error_against(mean) + 1e-12
+
+        return {rival for rival, mean in self.ranked.items() if not is_behind(mean)}
 
 
-def _has_serializer(entry: Entry) -> bool:
-    return bool(entry["serializer"]) and entry["protocol"] == "row"
+Unit = tuple[Any, ...]
 
 
 def contest(
     rivals: Mapping[Any, Sequence[Entry]], metric: str, stored: Stored | None, of_models: bool = True
 ) -> Contest:
-    """Language models also keep to the serializers that they share. An estimator has none, nor has a whole table."""
+    """Language models also keep to the serializers that they share. An estimator has none to choose from.
 
-    def unit(entry: Entry) -> tuple[Any, ...]:
-        return tuple(entry[axis] for axis in UNIT)
+    Unless the rivals are models, they are serializers, and keep to the models that they share.
+    """
+    everyone = [entry for own in rivals.values() for entry in own]
+    units = _units(everyone)
 
-    def case(entry: Entry) -> tuple[Any, ...]:
-        return *unit(entry), entry["serializer"] if of_models else entry["model"]
+    def cases(entry: Entry) -> set[tuple[Unit, str]]:
+        return {(unit, entry.case.serializer if of_models else entry.model) for unit in units[entry]}
 
-    writers = {rival: set(map(case, own)) for rival, own in rivals.items() if _has_serializer(own[0]) or not of_models}
-    cases = shared(writers) if writers else set()
-    kept = {
-        rival: [entry for entry in own if rival not in writers or case(entry) in cases] for rival, own in rivals.items()
+    writers = {
+        rival: set().union(*map(cases, own)) for rival, own in rivals.items() if not of_models or _has_choice(own[0])
     }
-    units = {rival: set(map(unit, own)) if writers.get(rival, cases) >= cases else set() for rival, own in kept.items()}
-    common = shared({rival: own for rival, own in units.items() if own})
-    means = {
-        rival: Mean([entry for entry in own if unit(entry) in common], metric, stored)
-        if units[rival] >= common
-        else None
-        for rival, own in kept.items()
+    written = shared(writers) if writers else set()
+    kept = {rival: list(own) for rival, own in rivals.items() if rival not in writers}
+    covered = {rival: set().union(*(units[entry] for entry in own)) for rival, own in kept.items()}
+    for rival in writers:
+        if writers[rival] >= written:
+            kept[rival] = [entry for entry in rivals[rival] if cases(entry) & written]
+            covered[rival] = {unit for unit, _ in written}
+    common = shared({rival: covered[rival] for rival in rivals if rival in covered})
+
+    means: dict[Any, Mean | None] = dict.fromkeys(rivals)
+    for rival, own in kept.items():
+        if covered[rival] >= common:
+            means[rival] = Mean([entry for entry in own if units[entry] & common], metric, stored)
+    return Contest(means, len(everyone) - sum(len(mean.entries) for mean in means.values() if mean))
+
+
+def _has_choice(entry: Entry) -> bool:
+    """Of a serializer, which some protocols fix."""
+    protocol = PROTOCOLS.entries.get(entry.case.protocol)
+    return entry.reads_text and not (protocol and protocol.serializer)
+
+
+def _units(entries: Sequence[Entry]) -> dict[Entry, set[Unit]]:
+    """The questions that each entry answers, whichever model and serializer they are put to.
+
+    A case with nothing random in it has no seed, and answers for every seed that its rivals have.
+    """
+    others = [axis.name for axis in axes_with("averaged") if axis.name != "seed"]
+    places = {entry: tuple(getattr(entry.case, name) for name in ("dataset", "shots", *others)) for entry in entries}
+    seeds: dict[Unit, set[int]] = defaultdict(set)
+    for entry, place in places.items():
+        if entry.case.seed is not None:
+            seeds[place].add(entry.case.seed)
+    return {
+        entry: {(*place, seed) for seed in (seeds[place] if entry.case.seed is None else ()) or [entry.case.seed]}
+        for entry, place in places.items()
     }
-    return Contest(means, sum(map(len, rivals.values())) - sum(len(mean.entries) for mean in means.values() if mean))

@@ -3,12 +3,11 @@
 import math
 from typing import NamedTuple
 
+from tabgate.run.record import Record
 from tabgate.stats.metrics import METRICS, metric_for
-from tabgate.store.results import Summary
 
 FLIPPED = "roc_auc_flipped"
 COSTS = {"seconds_per_1000_rows": "seconds", "tokens_per_1000_rows": "tokens", "cost_per_1000_rows": "cost"}
-SHARES = ("invalid_rate", "label_mass")
 TITLES = {
     "roc_auc": "ROC-AUC",
     "f1": "F1",
@@ -30,21 +29,26 @@ class Traits(NamedTuple):
 
 
 def traits_of(name: str, task: str) -> Traits:
-    if name not in METRICS or not (metric := metric_for(name, task)):
+    metric = metric_for(name, task) if name in METRICS else None
+    if metric is None:
         return Traits(0)
     least = 0 if name in ("rmse", "brier", "log_loss", "ece") else -math.inf
     return Traits(metric.sign, 0, 1) if name in ("roc_auc", "f1", "accuracy") else Traits(metric.sign, least)
 
 
-def values_of(summary: Summary) -> dict[str, float | None]:
-    """None for a figure that the result should have, and that is not defined."""
-    values = {name: estimate[0] for name, estimate in summary["metrics"].items()}
+def values_of(record: Record) -> dict[str, float]:
+    """NaN for a figure that the result should have, and that is not defined."""
+    values = {name: estimate.value for name, estimate in record.metrics.items()}
     if "roc_auc" in values:
-        values[FLIPPED] = None if (area := values["roc_auc"]) is None else max(area, 1 - area)
-    usage = summary["usage"]
-    totals = {"seconds": summary["seconds"], "cost": usage.get("cost")}
-    totals["tokens"] = usage["prompt_tokens"] + usage["completion_tokens"] if "prompt_tokens" in usage else None
-    values |= {
-        name: totals[of] * 1000 / summary["n_predictions"] for name, of in COSTS.items() if totals[of] is not None
-    }
-    return values | {name: summary[name] for name in SHARES if summary[name] is not None}
+        values[FLIPPED] = max(values["roc_auc"], 1 - values["roc_auc"])
+    usage = record.usage
+    totals = {"seconds": record.seconds}
+    if "prompt_tokens" in usage:
+        totals["tokens"] = usage["prompt_tokens"] + usage.get("completion_tokens", 0)
+    if "cost" in usage:
+        totals["cost"] = usage["cost"]
+    values |= {name: totals[of] * 1000 / record.n_predictions for name, of in COSTS.items() if of in totals}
+    values["invalid_rate"] = record.invalid_rate
+    if record.label_mass is not None:
+        values["label_mass"] = record.label_mass
+    return values

@@ -1,20 +1,22 @@
 """A table with any axes down and across, in which models meet only on the cases that they share."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tabgate.reports.entries import Entry, by_model, grouped, in_order
+from tabgate.core.wording import counted, sentences
+from tabgate.reports.entries import Entry, by, grouped, in_order
 from tabgate.reports.means import Contest, Mean, contest
-from tabgate.reports.measures import COSTS, FLIPPED, TITLES
-from tabgate.reports.notes import counted
-from tabgate.reports.section import Bold, Line, Title, number
-from tabgate.store.reader import Stored
+from tabgate.reports.measures import FLIPPED, TITLES
+from tabgate.reports.section import Bold, Line, Section, Title
+from tabgate.run.case import axis_named
+from tabgate.store.stored import Stored
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 MISSING, NOT_SHARED = "-", "not shared"
-CAPTIONS = {"shots": "{} shots", "seed": "seed {}", "fold": "fold {}"}
 FLIPPED_NOTE = (
     "A flipped column is the mean of max(AUC, 1 - AUC), as LLMTabBench reports it. It flatters a model that ranks rows "
     "at random or the wrong way round, and is only for comparing with those figures."
@@ -37,20 +39,21 @@ class Pivot:
 
     @property
     def legend(self) -> str:
+        title = TITLES.get(self.metric, self.metric)
+        parts = [f"{title}, with {self.setting}:" if self.setting else f"{title}:"]
+        if "dataset" in self.axes:
+            parts.append("mean ± standard deviation over seeds.")
+        else:
+            parts.append("mean ± standard deviation over seeds, and in brackets the number of tables.")
+        if any(each.leaders for each in self.contests.values()):
+            parts.append("Bold marks the best model, and those that a paired test cannot tell from it.")
         left_out = sum(each.left_out for each in self.contests.values())
-        parts = [
-            f"{TITLES.get(self.metric, self.metric)}{f', with {self.setting}' * bool(self.setting)}:",
-            "mean ± standard deviation over seeds"
-            + ", and in brackets the number of tables" * ("dataset" not in self.axes)
-            + ".",
-            "Bold marks the best model, and those that a paired test cannot tell from it."
-            * any(each.leaders for each in self.contests.values()),
-            f"Models meet only on the cases that they share, which leaves out {counted(left_out, 'result')}."
-            * bool(left_out),
-        ]
+        if left_out:
+            results = counted(left_out, "result")
+            parts.append(f"Models meet only on the cases that they share, which leaves out {results}.")
         if set(self.columns) - {"model", "setting", "family"} and not {"dataset", "shots"} <= set(self.axes):
             parts.append("Only cells that differ in nothing but the model are certain to be over the same cases.")
-        return " ".join(filter(None, parts))
+        return " ".join(parts)
 
     def lines(self, flipped: bool = False) -> list[Line]:
         cells: dict[tuple[Any, ...], dict[tuple[Any, ...], str]] = defaultdict(dict)
@@ -70,43 +73,48 @@ class Pivot:
         ]
 
     def _cell(self, mean: Mean | None) -> str:
-        return cell_text(mean) + f" ({len(mean.tables)})" * ("dataset" not in self.axes) if mean else NOT_SHARED
+        if not mean:
+            return NOT_SHARED
+        return mean.text() if "dataset" in self.axes else f"{mean.text()} ({mean.tables})"
 
     def _title(self, column: tuple[Any, ...]) -> str:
         *values, flipped = column
-        words = [
-            f"no {axis}" if value is None else CAPTIONS.get(axis, "{}").format(value)
-            for axis, value in zip(self.columns, values, strict=True)
-        ]
-        first, *rest = [*(words or [TITLES.get(self.metric, self.metric)]), *["flipped"] * flipped]
+        words = [_heading(axis, value) for axis, value in zip(self.columns, values, strict=True)]
+        first, *rest = words or [TITLES.get(self.metric, self.metric)]
+        if flipped:
+            rest.append("flipped")
         return Title(first, ", ".join(rest)) if rest else first
 
 
-def cell_text(mean: Mean) -> str:
-    """Seeds that change nothing show no spread, since ± 0 would be taken for certainty."""
-    if mean.metric in COSTS:
-        return number(mean.value, ",.0f" if mean.value >= 100 else ".3g")
-    return value_text(mean, f" ± {mean.spread:.3f}" * (mean.spread > 1e-12))
+def _heading(name: str, value: Any) -> str:
+    """A word speaks for itself, and a number needs its axis."""
+    if value is None:
+        return f"no {name}"
+    if name == "shots" or not (isinstance(value, str) or axis_named(name).caption):
+        return axis_named(name).in_words(value)
+    return str(value)
 
 
-def value_text(mean: Mean, spread: str = "") -> str:
-    if math.isnan(mean.value) and (failed := sum(entry["summary"]["unanswered"] for entry in mean.entries)):
-        return f"failed splits: {failed} of {len(mean.entries)}"
-    memorised = ", memorised" * any(entry.get("memorised") for entry in mean.entries)
-    return "invalid" if mean.invalid else number(mean.value) + spread + memorised
+def pivot_section(
+    name: str, title: str, table: Pivot, flipped: bool = False, figure: "Figure | None" = None, more: str = ""
+) -> Section:
+    note = FLIPPED_NOTE if flipped and table.metric == "roc_auc" else ""
+    return Section(name, title, sentences(table.legend, more, note), table.lines(flipped), figure)
 
 
 def pivot(
     entries: Sequence[Entry], rows: Sequence[str], columns: Sequence[str], metric: str, stored: Stored | None
 ) -> Pivot:
     """What may never be pooled becomes an axis by itself: the model, the setting, and for an RMSE the table."""
-    entries, rows, columns = [entry for entry in entries if metric in entry["values"]], list(rows), list(columns)
+    entries = [entry for entry in entries if metric in entry.values]
+    rows, columns = list(rows), list(columns)
     if "model" not in rows + columns:
         columns.insert(0, "model")
     if metric == "rmse" and "dataset" not in rows + columns:
         rows.insert(0, "dataset")
-    if len(settings := {entry["setting"] for entry in entries}) > 1 and "setting" not in rows + columns:
+    settings = {entry.setting for entry in entries}
+    if len(settings) > 1 and "setting" not in rows + columns:
         (columns if "model" in rows else rows).append("setting")
     axes = [axis for axis in rows + columns if axis != "model"]
-    contests = {key: contest(by_model(own), metric, stored) for key, own in grouped(entries, *axes).items()}
+    contests = {key: contest(by(own, "model"), metric, stored) for key, own in grouped(entries, *axes).items()}
     return Pivot(rows, columns, metric, contests, settings.pop() if len(settings) == 1 else "")

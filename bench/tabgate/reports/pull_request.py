@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tabgate.core.storage import explained, write_atomically
+from tabgate.core.wording import counted
 from tabgate.gate.explanations import figure
 from tabgate.gate.pooled import Pooled
 from tabgate.gate.verdicts import VERDICTS
 from tabgate.reports.conclusion import Conclusion
 from tabgate.reports.markup import bullet_section, escaped, fenced, table
-from tabgate.reports.notes import caveat_lines, counted, gap_lines, uncounted_lines, verdict_line
-from tabgate.store.results import Summary
+from tabgate.reports.notes import gap_lines, gate_caveats, gate_lines, uncounted_lines, verdict_line
+from tabgate.run.record import CheckRecord, Gap, Record
 
 # GitHub takes 65,536 characters in a comment.
 MOST_LINES, MOST_TOLD, LONGEST_TEXT = 40, 8, 1500
@@ -19,75 +20,58 @@ MOST_LINES, MOST_TOLD, LONGEST_TEXT = 40, 8, 1500
 
 def gate_summary(
     conclusion: Conclusion,
-    summaries: Sequence[Summary],
-    gaps: Sequence[Summary],
+    records: Sequence[Record],
+    gaps: Sequence[Gap],
     pooled: Sequence[Pooled],
     faults: Sequence[str] = (),
     remarks: Sequence[str] = (),
 ) -> str:
-    parts = [f"## tabgate: {conclusion.word}", escaped(conclusion.sentence[:LONGEST_TEXT]), verdict_line(summaries)]
+    parts = [f"## tabgate: {conclusion.word}", escaped(conclusion.sentence[:LONGEST_TEXT]), verdict_line(records)]
     parts += _section("Faults", faults)
     parts += _section("Pooled tests", [found.line for found in sorted(pooled, key=lambda found: not found.fails)])
     notable = sorted(
-        (summary for summary in summaries if summary["failed"] or summary["notes"] or summary["verdict"] == "improved"),
-        key=lambda summary: (not summary["failed"], VERDICTS.index(summary["verdict"]), summary["case"]["case_id"]),
+        (record for record in records if record.failed or record.notes or record.verdict == "improved"),
+        key=lambda record: (not record.failed, VERDICTS.index(record.verdict), record.case.id),
     )
     if notable:
-        parts += ["### Cases", table([_line(summary) for summary in notable[:MOST_LINES]])]
+        parts += ["### Cases", table([_line(record) for record in notable[:MOST_LINES]])]
     if len(notable) > MOST_LINES:
         parts.append(f"And {counted(len(notable) - MOST_LINES, 'more case')}.")
     parts += _section("No result", gap_lines(gaps))
-    parts += _section(
-        "Losses that pass",
-        [
-            f"{summary['case']['case_id']}: {note}"
-            for summary in notable
-            if not summary["failed"]
-            for note in summary["notes"]
-        ],
-    )
-    parts += _section("To know", [*remarks, *gate_caveats(summaries), *uncounted_lines(summaries)])
-    told = [(summary, _deciding(summary)) for summary in notable if _deciding(summary).get("fails")]
-    for summary, check in told[:MOST_TOLD]:
-        parts += [f"### {escaped(summary['case']['case_id'])}", fenced(check["explanation"][:LONGEST_TEXT])]
+    parts += _section("Losses that pass", gate_lines(record for record in notable if not record.failed))
+    parts += _section("To know", [*remarks, *gate_caveats(records), *uncounted_lines(records)])
+    told = [(record, _deciding(record)) for record in notable if _deciding(record).fails]
+    for record, check in told[:MOST_TOLD]:
+        parts += [f"### {escaped(record.case.id)}", fenced(check.explanation[:LONGEST_TEXT])]
     return "\n\n".join(parts) + "\n"
-
-
-def gate_caveats(summaries: Sequence[Summary]) -> list[str]:
-    """Those that bear on whether a verdict can be trusted."""
-    own = [
-        summary | {"caveats": [caveat for caveat in summary["caveats"] if "gate" in caveat[1].split()[:2]]}
-        for summary in summaries
-    ]
-    return [*caveat_lines(own), *caveat_lines(own, notes=True)]
 
 
 def publish(folder: Path, text: str) -> None:
     """Beside the results, and on the page of a GitHub Actions job."""
     write_atomically(folder / "summary.md", text.encode())
-    if page := os.environ.get("GITHUB_STEP_SUMMARY"):
+    page = os.environ.get("GITHUB_STEP_SUMMARY")
+    if page:
         with explained("write", Path(page)), Path(page).open("a", encoding="utf-8") as file:
             file.write(f"\n{text}")
 
 
 def _section(title: str, items: Sequence[str]) -> list[str]:
-    more = [f"and {len(items) - MOST_TOLD:,} more"] * (len(items) > MOST_TOLD)
+    more = [f"and {len(items) - MOST_TOLD:,} more"] if len(items) > MOST_TOLD else []
     return bullet_section(title, [item[: LONGEST_TEXT // 3] for item in items[:MOST_TOLD]] + more, level=3)
 
 
-def _deciding(summary: Summary) -> Summary:
+def _deciding(record: Record) -> CheckRecord:
     """The check that gave a case its verdict."""
-    checks = summary["checks"]
-    return min(checks, key=lambda check: (not check["fails"], VERDICTS.index(check["verdict"])), default={})
+    checks = record.checks
+    return min(checks, key=lambda check: (not check.fails, VERDICTS.index(check.verdict)), default=CheckRecord())
 
 
-def _line(summary: Summary) -> dict[str, str]:
-    check = _deciding(summary)
-    line = {"verdict": summary["verdict"], "study": summary["case"]["study"], "case": summary["case"]["case_id"]}
-    line |= {"check": check.get("check", ""), "golden": "", "new": "", "drop [95%]": ""}
-    if "old" in check:
-        line |= {"golden": figure(check["old"]), "new": figure(check["new"])}
-    if "drop" in check:
-        drop, low, high = (figure(check[name]) for name in ("drop", "low", "high"))
-        line["drop [95%]"] = f"{drop} [{low}, {high}]"
+def _line(record: Record) -> dict[str, str]:
+    check = _deciding(record)
+    line = {"verdict": record.verdict, "study": record.case.study, "case": record.case.id}
+    line |= {"check": check.check, "golden": "", "new": "", "drop [95%]": ""}
+    if check.old is not None and check.new is not None:
+        line |= {"golden": figure(check.old), "new": figure(check.new)}
+    if check.drop is not None and check.low is not None and check.high is not None:
+        line["drop [95%]"] = f"{figure(check.drop)} [{figure(check.low)}, {figure(check.high)}]"
     return line

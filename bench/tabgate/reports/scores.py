@@ -1,105 +1,151 @@
-"""Score tables for people: a line for each group of cases that differ only in their seed."""
+"""Score tables for people: a line for each group of cases that differ only in what is averaged, such as the seed."""
 
-import statistics
+import math
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from tabgate.core.storage import short_digest
-from tabgate.data.splits import CV
-from tabgate.reports.diagnostics.memory import Verdicts, verdict_of
-from tabgate.reports.entries import model_labels, model_of
-from tabgate.reports.frames import reading_order
+from tabgate.gate.verdicts import VERDICTS
+from tabgate.reports.entries import Entry, model_labels, reading_order, unaveraged
+from tabgate.reports.means import Mean
 from tabgate.reports.measures import TITLES
 from tabgate.reports.notes import count_verdicts
-from tabgate.reports.section import Line
-from tabgate.run.case import DEFAULTS, SETTINGS
-from tabgate.run.result import main_metric_of
-from tabgate.store.results import Summary
+from tabgate.reports.section import Line, interval, number
+from tabgate.reports.table_verdicts import TableVerdicts
+from tabgate.run.case import AXES, LEADING, axes_with, axis_named, has_effect
+from tabgate.run.record import Record
+from tabgate.stats.metrics import BUILT_IN
+from tabgate.store.stored import Stored
 
-AXES = ("study", "dataset", "shift", "model", "serializer", "shots", *(name for name in SETTINGS if name != "rows"))
 # In results.csv, and too many for a table that people read.
 LEFT_OUT = ("brier", "log_loss", "ece", "delta_roc_auc", "degradation", "degradation_roc_auc")
+LAST_COLUMNS = ("mass", "invalid", "table", "verdict")
 
 
-def score_lines(
-    summaries: Sequence[Summary], all_intervals: bool = False, memory: Verdicts | None = None
-) -> list[Line]:
-    """Cells as text by column title. Columns that would say nothing are left out."""
-    groups: dict[tuple[object, ...], list[Summary]] = defaultdict(list)
-    for summary in sorted(summaries, key=reading_order):
-        case = _shown(summary["case"])
-        # Results from other weights, data, wording or code are never averaged, whatever their names.
-        hidden = (case["rows"], summary["provenance"]["data"], summary["variant"])
-        groups[*(case[axis] for axis in AXES), model_of(summary), hidden].append(summary)
-    names, lines = model_labels(summaries), []
-    caps: dict[object, list[object]] = defaultdict(list)
-    for key, group in groups.items():
-        caps[key[:-1], group[0]["n_test"]].append(group[0]["case"]["rows"])
-    for key, group in groups.items():
-        # Lines that would look alike say what tells them apart.
-        cap, alike = group[0]["case"]["rows"], caps[key[:-1], group[0]["n_test"]]
-        version = short_digest(key[-1])[:6] if alike.count(cap) > 1 else f"cap {cap or 'none'}" * (len(alike) > 1)
-        lines.append(
-            _axes(group, names)
-            | {"version": version}
-            | _figures(group, all_intervals)
-            | {"table": verdict_of(memory or {}, group[0])}
-        )
-    titles = sorted(dict.fromkeys(title for line in lines for title in line), key=_column_rank)
-    titles = [title for title in titles if _says_something(title, lines)]
-    return [{title: line.get(title, "") for title in titles} for line in lines]
+@dataclass(frozen=True)
+class Scores:
+    """Cells as text by column title. `shown` are the lines that there is room for."""
+
+    lines: list[Line]
+    shown: list[Line]
 
 
-def _shown(case: Summary) -> Summary:
-    """Without the axes that do not apply. The folds of a cross-validation are one line."""
-    idle = [] if case["serializer"] else ["task_text", "protocol"]
-    idle += ["prompts", "orders", "effort"] * (case["protocol"] == "row" and case["effort"] == "full")
-    return case | dict.fromkeys([*idle, *["fold"] * (case["split"] == CV)])
+def score_table(
+    records: Sequence[Record],
+    stored: Stored,
+    verdicts: TableVerdicts,
+    all_intervals: bool = False,
+    most_lines: int | None = None,
+) -> Scores:
+    """Columns that would say nothing are left out. Where there is no room for all lines, the gravest are shown."""
+    groups = _groups(records)
+    names = model_labels(records)
+    by_gravity = sorted(groups, key=lambda version: VERDICTS.index(next(iter(count_verdicts(groups[version])))))
+    chosen = set(by_gravity[:most_lines])
+    lines = {}
+    for (line_key, version), group in groups.items():
+        is_shown = (line_key, version) in chosen
+        lines[line_key, version] = {
+            **_axes(group, names),
+            "version": version,
+            **_figures(group, stored if is_shown else None, all_intervals),
+            "table": verdicts.word(group[0]),
+        }
+    titles = sorted(dict.fromkeys(title for line in lines.values() for title in line), key=_column_rank)
+    titles = [title for title in titles if _says_something(title, list(lines.values()))]
+    whole = {key: {title: line.get(title, "") for title in titles} for key, line in lines.items()}
+    return Scores(list(whole.values()), [line for key, line in whole.items() if key in chosen])
 
 
-def _axes(group: Sequence[Summary], names: dict[tuple[str, ...], str]) -> Line:
-    first = group[0]
-    case = _shown(first["case"])
-    line = {axis: "" if case[axis] is None else str(case[axis]) for axis in AXES}
-    line["model"] = names[model_of(first)]
-    if first["n_examples"] and line["shots"] != str(first["n_examples"]):
-        line["shots"] += f" ({first['n_examples']})"
-    seeds, folds = (len({summary["case"][axis] for summary in group}) for axis in ("seed", "fold"))
-    line |= {"seeds": "" if first["case"]["seed"] is None else str(seeds), "folds": str(folds) * (folds > 1)}
-    return line | {"rows": str(first["n_test"])}
+def _groups(records: Sequence[Record]) -> dict[tuple[object, str], list[Record]]:
+    """Results from other weights, data, wording or code are never averaged, whatever their names.
+
+    Lines that would look alike get a version, which says what tells them apart.
+    """
+    groups: dict[tuple[object, tuple[int | None, str, str]], list[Record]] = defaultdict(list)
+    for record in sorted(records, key=reading_order):
+        case = record.case
+        visible = case.study, record.model_identity, unaveraged(case.changed(rows=None))
+        groups[visible, (case.rows, record.data, record.variant)].append(record)
+    caps: dict[object, list[int | None]] = defaultdict(list)
+    for (visible_part, hidden), group in groups.items():
+        caps[visible_part, group[0].n_test].append(hidden[0])
+    versioned: dict[tuple[object, str], list[Record]] = {}
+    for (visible_part, hidden), group in groups.items():
+        cap, alike, version = hidden[0], caps[visible_part, group[0].n_test], ""
+        if alike.count(cap) > 1:
+            version = short_digest(hidden)[:6]
+        elif len(alike) > 1:
+            version = f"cap {cap or 'none'}"
+        versioned[(visible_part, hidden), version] = group
+    return versioned
 
 
-def _figures(group: Sequence[Summary], all_intervals: bool) -> Line:
-    line, main_metric = {}, main_metric_of(group[0]["case"], group[0]["task"])
-    # A failed split is counted among the invalid replies.
-    answered = [summary for summary in group if not summary["unanswered"]] or group
-    left_out = LEFT_OUT + {"accuracy": ("roc_auc", "f1"), "unseen_recall": ("roc_auc", "f1", "accuracy")}.get(
-        main_metric, ()
-    )
-    for metric in (name for name in group[0]["metrics"] if name not in left_out):
-        title = TITLES.get(metric, metric)
-        values, lows, highs = zip(*(summary["metrics"].get(metric, [None] * 3) for summary in answered), strict=True)
-        # A mean never skips a seed that has no value.
-        line[title] = "n/a" if None in values else f"{statistics.fmean(values):.3f}"
-        main = metric == main_metric
-        if None not in values and len(set(values)) > 1 and (main or all_intervals):
-            line[title] += f" ± {statistics.stdev(values):.3f}"
-        if None not in lows:
-            interval = f"[{statistics.fmean(lows):.2f}, {statistics.fmean(highs):.2f}]"
-            line[title] += f" {interval}" if main or all_intervals else ""
-    if masses := [summary["label_mass"] for summary in group if summary["label_mass"] is not None]:
-        line["mass"] = f"{statistics.fmean(masses):.0%}"
-    if invalid := statistics.fmean(summary["invalid_rate"] for summary in group):
+def _axes(group: Sequence[Record], names: dict[tuple[str, ...], str]) -> Line:
+    first, case = group[0], group[0].case
+    line = {
+        "study": case.study,
+        "dataset": case.dataset,
+        "shift": case.shift,
+        "model": names[first.model_identity],
+        "serializer": case.serializer or "",
+        "shots": str(case.shots),
+    }
+    if first.n_examples and line["shots"] != str(first.n_examples):
+        line["shots"] += f" ({first.n_examples})"
+    counts = {axis.name: len({getattr(record.case, axis.name) for record in group}) for axis in axes_with("averaged")}
+    for name, value in case.axes.items():
+        if name not in (*LEADING, "rows"):
+            axis = axis_named(name)
+            is_idle = value is None or (axis.role == "compared" and not has_effect(axis, case))
+            line[name] = "" if is_idle or counts.get(name, 1) > 1 else str(value)
+    line["seeds"] = "" if case.seed is None else str(counts["seed"])
+    line |= {f"{name}s": str(count) if count > 1 else "" for name, count in counts.items() if name != "seed"}
+    return line | {"rows": str(first.n_test)}
+
+
+def _figures(group: Sequence[Record], stored: Stored | None, all_intervals: bool) -> Line:
+    entries = [Entry(record) for record in group]
+    main_metric = group[0].main_metric
+    line = {}
+    for metric in _metrics_shown(group[0]):
+        in_full = all_intervals or metric == main_metric
+        line[TITLES.get(metric, metric)] = _cell(Mean(entries, metric, stored), in_full)
+    mass = Mean(entries, "label_mass").value
+    if math.isfinite(mass):
+        line["mass"] = f"{mass:.0%}"
+    invalid = Mean(entries, "invalid_rate").value
+    if invalid:
         line["invalid"] = f"{invalid:.1%}"
-    verdicts = count_verdicts(group)
-    gravest, count = next(iter(verdicts.items()))
+    gravest, count = next(iter(count_verdicts(group).items()))
     return line | {"verdict": gravest if count == len(group) else f"{gravest} {count}/{len(group)}"}
 
 
+def _metrics_shown(record: Record) -> list[str]:
+    """Where a study judges by accuracy or the like, the metrics that need more than the answers are left out."""
+    left_out = set(LEFT_OUT)
+    if record.main_metric in BUILT_IN and record.main_metric not in ("roc_auc", "f1", *LEFT_OUT):
+        left_out |= {"roc_auc", "f1", "accuracy"}
+    return [name for name in record.metrics if name == record.main_metric or name not in left_out]
+
+
+def _cell(mean: Mean, in_full: bool) -> str:
+    """One case is no mean, and shows its own value whatever its verdict."""
+    if len(mean.entries) == 1:
+        value, low, high = mean.entries[0].record.metrics[mean.metric]
+        text = number(value)
+    else:
+        low, high = mean.interval if in_full else (math.nan, math.nan)
+        text = mean.text(with_spread=in_full)
+    return f"{text} {interval(low, high, '.2f')}" if in_full and math.isfinite(low) else text
+
+
 def _column_rank(title: str) -> int:
-    return {"mass": 1, "invalid": 2, "table": 3, "verdict": 4}.get(title, 0)
+    return LAST_COLUMNS.index(title) + 1 if title in LAST_COLUMNS else 0
 
 
 def _says_something(title: str, lines: Sequence[Line]) -> bool:
-    default = str(DEFAULTS[title]) if title in ("shift", *SETTINGS) else ""
+    is_setting = title in AXES.entries and (title == "shift" or title not in LEADING)
+    default = str(AXES[title].default) if is_setting else ""
     return any(line.get(title, "") not in ("", default) for line in lines)

@@ -1,6 +1,7 @@
 """What every format is written from: titled tables and figures, with plain text in their cells."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
@@ -29,11 +30,20 @@ class Title(str):
 
 @dataclass(frozen=True)
 class Section:
-    """Its files are `figures/<name>.*` and `tables/<name>.*`. `complete` is a longer table, written as CSV only."""
+    """A table, a figure or both, in every format of a report. One that has neither is left out.
+
+    Attributes:
+        name: Its files are `figures/NAME.*` and `tables/NAME.*`.
+        title: Its heading.
+        about: A paragraph under the heading.
+        lines: The table's rows, each with its cells by column title.
+        figure: A `matplotlib.figure.Figure`.
+        complete: A longer table, written as CSV only.
+    """
 
     name: str
     title: str
-    about: str
+    about: str = ""
     lines: Sequence[Line] = field(default_factory=list)
     figure: "Figure | None" = None
     complete: Sequence[Line] = field(default_factory=list)
@@ -50,3 +60,8 @@ def number(value: float | None, form: str = ".3f") -> str:
 
 def interval(low: float, high: float, form: str = ".3f") -> str:
     return f"[{low:{form}}, {high:{form}}]" if math.isfinite(low) and math.isfinite(high) else "n/a"
+
+
+def file_name(text: str) -> str:
+    """For a section's name. Different texts give different names."""
+    return re.sub(r"[^\w.-]", lambda found: f"u{ord(found[0]):x}", text, flags=re.ASCII)

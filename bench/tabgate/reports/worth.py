@@ -6,13 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tabgate.reports.entries import Entry, grouped
+from tabgate.reports.entries import Entry, grouped, grouped_by
 from tabgate.reports.means import Mean
 from tabgate.reports.measures import TITLES
 from tabgate.reports.section import Section, number
-from tabgate.run.result import main_metric_of
 from tabgate.stats.intervals import Z
-from tabgate.store.reader import Stored
+from tabgate.store.stored import Stored
 
 FEWEST_STEPS = 2
 ABOUT = (
@@ -33,6 +32,10 @@ class Worth:
     high: float
     baseline: str
 
+    @property
+    def first(self) -> Entry:
+        return self.mean.entries[0]
+
     def amount(self, rows: float) -> str:
         if 0 < rows < self.steps[0]:
             return f"{self.steps[0]} or fewer"
@@ -40,26 +43,29 @@ class Worth:
 
     @property
     def interval(self) -> str:
-        low, high = self.amount(0 if self.low < self.steps[0] else self.low), self.amount(self.high)
+        low = self.amount(0 if self.low < self.steps[0] else self.low)
+        high = self.amount(self.high)
         return low if low == high else f"{low} to {high.removesuffix(' or fewer')}"
 
 
 def worths(entries: Sequence[Entry], stored: Stored) -> Iterator[Worth]:
     for own in grouped(entries, "dataset", "setting").values():
-        writers = grouped((entry for entry in own if entry["serializer"]), "model", "shots")
+        writers = grouped((entry for entry in own if entry.reads_text), "model", "shots")
         # An estimator that came trained has no examples, whatever its case's shots.
-        learners = [entry for entry in own if not entry["serializer"] and entry["summary"]["n_examples"]]
-        baselines = [entry for entry in learners if entry["shots"] != "all"]
+        learners = [entry for entry in own if not entry.reads_text and entry.record.n_examples]
+        baselines = [entry for entry in learners if entry.case.shots != "all"]
         for asked in writers.values():
-            metric, folds = main_metric_of(asked[0], asked[0]["summary"]["task"]), {entry["fold"] for entry in asked}
-            alike = grouped((entry for entry in baselines if entry["fold"] in folds), "shots", "model")
+            metric = asked[0].record.main_metric
+            folds = {entry.case.fold for entry in asked}
+            alike = grouped((entry for entry in baselines if entry.case.fold in folds), "shots", "model")
             best: dict[int, Mean] = {}
             for (shots, _), each in alike.items():
                 mean = Mean(each, metric, stored)
-                complete = {entry["fold"] for entry in each} == folds and math.isfinite(mean.value)
+                complete = {entry.case.fold for entry in each} == folds and math.isfinite(mean.value)
                 if complete and (shots not in best or mean.traits.sign * (mean.value - best[shots].value) > 0):
                     best[shots] = mean
-            if len(best) >= FEWEST_STEPS and math.isfinite((mean := Mean(asked, metric, stored)).value):
+            mean = Mean(asked, metric, stored)
+            if len(best) >= FEWEST_STEPS and math.isfinite(mean.value):
                 yield _worth(mean, best)
 
 
@@ -68,17 +74,18 @@ def _worth(mean: Mean, best: dict[int, Mean]) -> Worth:
     gaps = np.array([mean.traits.sign * (each.value - mean.value) for each in best.values()])
     reaches = Z * np.array([each.error_against(mean) for each in best.values()])
     amounts = [_crossing(steps, gaps + side * reaches) for side in (0, 1, -1)]
-    if mean.metric != "rmse":
+    if mean.metric in ("roc_auc", "accuracy"):
         chance = 0.5 if mean.metric == "roc_auc" else _majority(mean)
         values = [mean.value, *mean.interval]
         amounts = [amount if value > chance + 1e-9 else 0 for amount, value in zip(amounts, values, strict=True)]
     matching = next((shots for shots in steps if shots >= amounts[0]), steps[-1])
-    return Worth(mean, steps, amounts[0], amounts[1], amounts[2], best[matching].entries[0]["model"])
+    rows, low, high = amounts
+    return Worth(mean, steps, rows=rows, low=low, high=high, baseline=best[matching].entries[0].model)
 
 
 def _majority(mean: Mean) -> float:
     assert mean.stored
-    labels = mean.stored.sample(mean.entries[0]["summary"]).labels
+    labels = mean.stored.sample(mean.entries[0].record).labels
     return float(np.bincount(labels).max() / len(labels))
 
 
@@ -94,19 +101,19 @@ def _crossing(steps: Sequence[int], gaps: Sequence[float] | np.ndarray) -> float
 
 
 def worth_section(found: Sequence[Worth]) -> Section:
-    settings = {each.mean.entries[0]["setting"] for each in found}
+    several = len({worth.first.setting for worth in found}) > 1
     lines = [
         {
-            "table": (first := each.mean.entries[0])["dataset"],
-            "setting": first["setting"] * (len(settings) > 1),
-            "model": first["model"],
-            "shots": str(first["shots"]),
-            "score": f"{number(each.mean.value)} {TITLES.get(each.mean.metric, each.mean.metric)}",
-            "worth, in rows": each.amount(each.rows),
-            "95% interval": each.interval,
-            "baseline": each.baseline * bool(each.rows),
+            "table": worth.first.case.dataset,
+            "setting": worth.first.setting if several else "",
+            "model": worth.first.model,
+            "shots": str(worth.first.case.shots),
+            "score": f"{number(worth.mean.value)} {TITLES.get(worth.mean.metric, worth.mean.metric)}",
+            "worth, in rows": worth.amount(worth.rows),
+            "95% interval": worth.interval,
+            "baseline": worth.baseline if worth.rows else "",
         }
-        for each in found
+        for worth in found
     ]
     return Section("worth", "Worth in labelled rows", ABOUT, lines)
 
@@ -114,11 +121,8 @@ def worth_section(found: Sequence[Worth]) -> Section:
 def worth_lines(found: Sequence[Worth]) -> list[str]:
     """For the terminal."""
     lines = []
-    for own in grouped(
-        (each.mean.entries[0] | {"worth": each} for each in found), "dataset", "model", "setting"
-    ).values():
-        amounts = (
-            f"{(worth := each['worth']).amount(worth.rows)} [{worth.interval}] at {each['shots']} shots" for each in own
-        )
-        lines.append(f"{own[0]['model']} on {own[0]['dataset']}, in labelled rows: {'; '.join(amounts)}")
+    groups = grouped_by(found, lambda worth: (worth.first.case.dataset, worth.first.model, worth.first.setting))
+    for (dataset, model, _), own in groups.items():
+        amounts = (f"{worth.amount(worth.rows)} [{worth.interval}] at {worth.first.case.shots} shots" for worth in own)
+        lines.append(f"{model} on {dataset}, in labelled rows: {'; '.join(amounts)}")
     return lines

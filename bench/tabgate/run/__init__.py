@@ -1,1 +1,7 @@
-"""From a case to its result."""
+"""From a case to its result.
+
+    Case -> table -> split -> examples -> shift -> model.predict -> Predictions -> Result -> Record
+
+`case` and `axes` say what a case is, and `grids` makes many. `evaluation` walks the path above: `preparation` takes it
+as far as the shift, and `result` and `record` are its end. `study` lists where a study may step in.
+"""

@@ -1,81 +1,177 @@
-"""A case is one point of a grid. It holds no data."""
+"""A case is one point of a grid: a study, a model, and a value on each axis. It holds no data."""
 
-import itertools
+import inspect
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
-from tabgate.core.registry import unknown
-from tabgate.data.catalog import find_dataset
-from tabgate.data.shots import BALANCED, Shots, canonical_order, canonical_ratio
-from tabgate.data.splits import GRID, OWN, SPLITS
-from tabgate.errors import UsageError
+from tabgate.core.registry import Registry, unknown
+from tabgate.core.wording import as_in_an_id
+from tabgate.errors import UsageError, first_line
 from tabgate.models.specs import ModelSpec
-from tabgate.prompts.layout import TASK_TEXTS
-from tabgate.prompts.serializers import SERIALIZERS
-from tabgate.shifts import NONE, parse_shift, shift_name
-from tabgate.shifts.columns import check_columns, shifts_for
-from tabgate.shifts.registry import EACH, SINGLE, UNSEEN_CLASS
+from tabgate.shifts.registry import first_shift
+from tabgate.stats.metrics import METRICS
 
-MAIN_STUDY = "few_shot"
-SETTINGS = (
-    "rows",
-    "ratio",
-    "order",
-    "task_text",
-    "fold",
-    "search",
-    "split",
-    "protocol",
-    "prompts",
-    "orders",
-    "effort",
-    "probe",
+Role = Literal["main", "averaged", "compared", "apart"]
+ROLES = ("main", "averaged", "compared", "apart")
+LAST = 1000
+# Columns of results, arguments of `grid` and options, beside the attributes of a case.
+RESERVED = frozenset(
+    "case case_id model target renamed task verdict setting family seconds cost data engine label prediction score row "  # noqa: SIM905
+    "full fixed for_estimators profile positive drop declare config golden dir update prune strict report flipped "
+    "fresh resume plan budget shard layout out help n_examples n_test invalid_rate label_mass importance requests "
+    "weights dtype scores provider fingerprint adapted reply mass invalid table version seeds folds".split()
 )
-EFFORTS = ("quick", "full")
-PROTOCOLS = ("row", "table")
-PROBES = ("none", "library", "rule")
-MAX_CASES = 1_000_000
 
 
 @dataclass(frozen=True)
-class Case:
-    """An estimator's case has no serializer, and one with nothing random in it has no seed.
+class Axis:
+    """Something that can vary from case to case. Its option, its spelling in ids and its place in reports follow.
 
-    Only a tuned baseline's case has a `search`.
+    Attributes:
+        name: The argument of `grid`, the attribute of a case, and the column of results.
+        default: At this value, the axis is left out of ids. So a new axis changes no id that exists.
+        read: Checks a value, which may be text from the command line, and gives its one spelling. It raises a
+            ValueError for a wrong one. It gives a number, a string, a bool or None.
+        role: What reports do with results that differ in it. They are `averaged`, as over seeds; or `compared`, as if
+            they were other models; or kept `apart`, as other questions. Each table places the `main` axes itself.
+        applies: Whether it has an effect on a case. Where it has none, the case's values are collapsed into one.
+        otherwise: Gives that one value, if it is not the default.
+        seeded: Whether its value makes a case depend on the seed, which a case with no examples otherwise lacks.
+        spell: Its part of an id, if that is not as in `order:default` or `rows256`.
+        caption: Its value in the words of a report, as in `"up to {} test rows"`.
+        always_named: Where a model was asked in several ways, reports name even the default.
+        ranked: If not, results that are off the default stay out of the leaderboard.
+        quick, full: Its value in a grid that does not set it, under that `--bench-profile`, if not the default.
+        about: For the help of its option.
+        option: The pytest option, if it is not `--bench-NAME`.
+        place: Its place among the axes. Those that have none come last, by name.
+    """
+
+    name: str
+    default: Any
+    read: Callable[[Any], Any] = str
+    role: Role = "apart"
+    applies: Callable[["Case"], bool] | None = None
+    otherwise: Callable[["Case"], Any] | None = None
+    seeded: Callable[["Case"], bool] | None = None
+    spell: Callable[[Any], str] | None = None
+    caption: str = ""
+    always_named: bool = False
+    ranked: bool = True
+    quick: Any = None
+    full: Any = None
+    about: str = ""
+    option: str = ""
+    place: int = LAST
+
+    @property
+    def flag(self) -> str:
+        return self.option or f"--bench-{self.name.replace('_', '-')}"
+
+    def values(self, given: Any) -> list[Any]:
+        """One value or several, checked and in their one spelling."""
+        if isinstance(given, set | frozenset):
+            given = sorted(given, key=str)
+        several = isinstance(given, Iterable) and not isinstance(given, str)
+        return list(dict.fromkeys(map(self._value, given if several else [given])))
+
+    def in_an_id(self, value: Any) -> str:
+        if self.spell:
+            return self.spell(value)
+        return f"{self.name}:{value}" if isinstance(value, str) else f"{self.name}{value}"
+
+    def in_words(self, value: Any) -> str:
+        text = (self.caption or f"{self.name.replace('_', ' ')} {{}}").format(value)
+        return text.replace("(s)", "" if value == 1 else "s")
+
+    def _value(self, given: Any) -> Any:
+        if given is None and self.default is None:
+            return None
+        try:
+            value = self.read(given)
+        except UsageError:
+            raise
+        except (ValueError, TypeError) as error:
+            raise UsageError(f"{self.name} cannot be {given!r}: {first_line(error)}") from None
+        if not isinstance(value, int | float | str | None) or value != value:
+            raise UsageError(f"{self.name} cannot be {value!r}: a value is a number, a string, a bool or None")
+        return value
+
+
+AXES = Registry[Axis]("axis")
+# These open every id, in this order, even at their defaults. The model stands before the shift.
+LEADING = ("dataset", "serializer", "shots", "seed", "shift")
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Case:
+    """Each axis is an attribute, as in `case.shots`, and an argument.
+
+    An estimator's case has no serializer, and one with nothing random in it has no seed. Only a tuned baseline's case
+    has a `search`. `dataclasses.replace` gives a case with other values.
+
+    >>> import tabgate
+    >>> case = tabgate.evaluate("iris", "logreg-plain", shots=8).case
+    >>> case.id, case.shots
+    ('iris-shots8-seed864-logreg-plain-none', 8)
     """
 
     study: str
     model: ModelSpec
-    dataset: str
-    serializer: str | None = "feat_val"
-    shots: Shots = 0
-    seed: int | None = 864
-    shift: str = NONE
-    rows: int | None = None
-    ratio: str = BALANCED
-    order: str = "default"
-    task_text: str = "context"
-    fold: int = 0
-    search: str | None = "quick"
-    split: str = OWN
-    protocol: str = "row"
-    prompts: int = 1
-    orders: int = 1
-    effort: str = "full"
-    probe: str = "none"
+    # Those that are off their default. A stored case may have some of an axis that is not registered here.
+    _values: Mapping[str, Any] = field(hash=False)
+
+    def __init__(self, study: str, model: ModelSpec, *in_order: Any, **named: Any) -> None:
+        values = dict(named.pop("_values", ()))
+        if in_order:
+            named |= dict(zip(list(AXES)[: len(in_order)], in_order, strict=True))
+        for name, value in named.items():
+            if name not in AXES.entries:
+                raise TypeError(str(unknown("axis", name, AXES)))
+            values[name] = value
+            if value == AXES.entries[name].default:
+                del values[name]
+        if "dataset" not in values:
+            raise TypeError("a case needs a dataset")
+        vars(self).update(values, study=study, model=model, _values=values)
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, axis: str) -> Any: ...
+
+    def __hash__(self) -> int:
+        return hash((self.study, self.model, frozenset(self._values.items())))
+
+    def __repr__(self) -> str:
+        return f"<Case {self.study}[{self.id}]>"
+
+    def changed(self, **axes: Any) -> "Case":
+        return Case(self.study, self.model, _values=self._values, **axes)
+
+    @property
+    def axes(self) -> dict[str, Any]:
+        """The value of each axis, by name."""
+        return {name: axis.default for name, axis in AXES.entries.items()} | dict(self._values)
+
+    @property
+    def settings(self) -> list[tuple[Axis, Any]]:
+        """The axes that are off their default and do not open the id, in their order, each with its value."""
+        names = (name for name, value in self._values.items() if name not in LEADING and value is not None)
+        axes = sorted(map(axis_named, names), key=_order)
+        return [(axis, self._values[axis.name]) for axis in axes]
 
     @property
     def holds_class_out(self) -> bool:
-        return self.shift.partition("+")[0] == UNSEEN_CLASS
+        shift = first_shift(self.shift)
+        return shift is not None and shift.holds_class_out
 
     @cached_property
     def id(self) -> str:
-        """As in `compas-feat_val-shots4-seed864-qwen3-1.7b-none`. Settings off their default follow."""
-        spelt = self._spelt(self.model.name).replace(",", "+").replace("=", ":")
-        return re.sub(r"[^\w.:+-]", "_", spelt, flags=re.ASCII)
+        """As in `compas-feat_val-shots4-seed864-qwen3-1.7b-none`. The `settings` follow."""
+        return as_in_an_id(self._spelt(self.model.name).replace(",", "+").replace("=", ":"))
 
     @cached_property
     def key(self) -> str:
@@ -84,122 +180,92 @@ class Case:
 
     def columns(self) -> dict[str, Any]:
         """The case as the leading columns of a result table."""
-        axes = {name: getattr(self, name) for name in ("study", "dataset", "serializer", "shots", "seed")}
+        axes = self.axes
+        before_the_model = {name: axes.pop(name) for name in LEADING[:-1]}
         model = {"model": self.model.name, "target": self.model.resolved, "renamed": self.model.renamed}
-        return {"case_id": self.id, **axes, **model, **{name: getattr(self, name) for name in ("shift", *SETTINGS)}}
+        return {"case_id": self.id, "study": self.study, **before_the_model, **model, **axes}
 
     @classmethod
     def from_columns(cls, columns: Mapping[str, Any]) -> "Case":
-        model = ModelSpec.restore(columns["model"], columns["target"], columns["renamed"])
-        return cls(columns["study"], model, **{axis: columns[axis] for axis in AXES if axis in columns})
+        """An axis that the columns lack is at its default. One that is unknown here is kept if the id shows it."""
+        values = {}
+        stored_id = columns.get("case_id", "")
+        for name, value in columns.items():
+            axis = AXES.entries.get(name)
+            if (value != axis.default) if axis else (name not in NO_AXES and f"-{name}" in stored_id):
+                values[name] = value
+        reads_text = columns.get("serializer") is not None
+        model = ModelSpec.restore(columns["model"], columns["target"], columns["renamed"], reads_text)
+        case = cls(columns["study"], model, _values=values)
+        if values.keys() - AXES.entries.keys():
+            vars(case)["id"] = stored_id
+        return case
 
     def _spelt(self, model: str | None) -> str:
         seed = None if self.seed is None else f"seed{self.seed}"
         parts = [self.dataset, self.serializer, f"shots{self.shots}", seed, model, self.shift]
-        for name in SETTINGS:
-            if (value := getattr(self, name)) not in (DEFAULTS[name], None):
-                parts.append(f"{name}{':' * (isinstance(value, str) and name != 'ratio')}{value}")
+        parts += [axis.in_an_id(value) for axis, value in self.settings]
         return "-".join(filter(None, parts))
 
 
-DEFAULTS = {field.name: field.default for field in fields(Case)}
+NO_AXES = ("case_id", "study", "model", "target", "renamed")
+OWN_ATTRIBUTES = frozenset(dir(Case))
 
 
-def _whole_number(noun: str, least: int, or_all: bool = False) -> Callable[[Any], Any]:
-    def read(value: Any) -> Any:
-        text = str(value).strip().lower()
-        if or_all and text == "all":
-            return text
-        if not re.fullmatch("[0-9]{1,10}", text) or not least <= int(text) < 2**32:
-            raise UsageError(f"{noun} must be a whole number from {least} on{', or all' * or_all}, not {value!r}")
-        return int(text)
+def register_axis(axis: Axis) -> None:
+    """Add an axis. It gets an argument of `grid`, an option, a part of ids and a column in results.
 
-    return read
+    What it does is up to a study's `prepare`, or to a protocol or provider, which read it from `problem.axes`.
 
-
-def _rows(value: Any) -> int | None:
-    count = _whole_number("rows", 2, or_all=True)("all" if value is None else value)
-    return None if count == "all" else int(count)
-
-
-def _one_of(noun: str, choices: Sequence[str]) -> Callable[[Any], str]:
-    def read(value: Any) -> str:
-        if str(value).lower() not in choices:
-            raise unknown(noun, str(value), choices)
-        return str(value).lower()
-
-    return read
-
-
-AXES: dict[str, Callable[[Any], Any]] = {
-    "dataset": lambda name: find_dataset(str(name)).name,
-    "serializer": lambda name: SERIALIZERS.canonical(str(name)),
-    "shots": _whole_number("shots", 0, or_all=True),
-    "seed": _whole_number("a seed", 0),
-    "shift": lambda text: shift_name(parse_shift(str(text))),
-    "rows": _rows,
-    "ratio": canonical_ratio,
-    "order": lambda text: canonical_order(str(text)),
-    "task_text": _one_of("task text", TASK_TEXTS),
-    "fold": _whole_number("a fold", 0),
-    "search": _one_of("search", EFFORTS),
-    "split": _one_of("split", SPLITS),
-    "protocol": _one_of("protocol", PROTOCOLS),
-    "prompts": _whole_number("prompts", 1),
-    "orders": _whole_number("orders", 1),
-    "effort": _one_of("effort", EFFORTS),
-    "probe": _one_of("probe", PROBES),
-}
+    >>> import tabgate
+    >>> register_axis(Axis("jitter", default=0.0, read=float, about="standard deviations"))
+    >>> tabgate.evaluate("iris", "logreg-plain", jitter=0.5).case.id
+    'iris-shotsall-seed864-logreg-plain-none-jitter0.5'
+    """
+    if not isinstance(axis, Axis):
+        raise UsageError('register_axis takes a tabgate.Axis, as in register_axis(Axis("noise", 0.0, float))')
+    if not re.fullmatch("[a-z][a-z0-9_]*", axis.name):
+        raise UsageError(f"the axis name {axis.name!r} may hold only small letters, digits and '_'")
+    taken = AXES.entries.get(axis.name)
+    if axis.name in RESERVED | OWN_ATTRIBUTES | {"study", *METRICS} or (taken and taken.place != axis.place):
+        raise UsageError(f"the name {axis.name} is taken; give the axis another")
+    if axis.role not in ROLES:
+        raise unknown("role", axis.role, ROLES)
+    AXES.add(axis.name, axis)
+    AXES.entries = {each.name: each for each in sorted(AXES.entries.values(), key=_order)}
+    # As in a dataclass, the class holds the defaults and its signature names them.
+    setattr(Case, axis.name, axis.default)
+    Case.__signature__ = _signature()  # type: ignore[attr-defined]
 
 
-def read_axis(axis: str, values: Any) -> list[Any]:
-    """One value or several, checked and in their one spelling."""
-    if axis not in AXES:
-        raise unknown("axis", axis, AXES)
-    if isinstance(values, set | frozenset):
-        values = sorted(values, key=str)
-    several = isinstance(values, Iterable) and not isinstance(values, str)
-    return list(dict.fromkeys(map(AXES[axis], values if several else [values])))
+def axis_named(name: str) -> Axis:
+    """Of an axis that only a stored case knows, results are kept apart."""
+    return AXES.entries.get(name) or Axis(name, default=None)
 
 
-def expand(study: str, axes: Mapping[str, Any], models: Sequence[ModelSpec]) -> list[Case]:
-    """The cases of a grid, model by model. Axes that a model ignores are collapsed."""
-    values = {axis: read_axis(axis, given) for axis, given in axes.items()}
-    if "dataset" not in values:
-        raise UsageError("a grid needs a dataset")
-    names = [axis for axis in AXES if axis in values]
-    points = list(itertools.islice(itertools.product(*(values[axis] for axis in names)), MAX_CASES + 1))
-    if len(points) * len(models) > MAX_CASES:
-        raise UsageError(f"the grid has over {MAX_CASES:,} cases")
-    cases = (Case(study, model, **dict(zip(names, point, strict=True))) for model in models for point in points)
-    if any(SINGLE in shift or EACH in shift for shift in values.get("shift", ())):
-        check_columns(values["dataset"], values["shift"])
-        cases = (replace(case, shift=shift) for case in cases for shift in shifts_for(case.dataset, case.shift))
-    # A trained estimator needs no examples, so a grid that has none still holds a case of it.
-    no_shots = values.get("shots", [0]) == [0]
-    exempt = {model for model in models if no_shots and model.trained}
-    collapsed = (_collapsed(case, needs_shots=case.model not in exempt) for case in cases)
-    return list(dict.fromkeys(filter(None, collapsed)))
+def axes_with(*roles: Role) -> list[Axis]:
+    return [axis for axis in AXES.entries.values() if axis.role in roles]
 
 
-def _collapsed(case: Case, needs_shots: bool) -> Case | None:
-    shifts = [step.shift for step in parse_shift(case.shift)]
-    if not case.model.tuned:
-        case = replace(case, search=None)
-    if case.shots in (0, "all"):
-        case = replace(case, ratio=BALANCED, order="default")
-    if case.split == GRID:
-        case = replace(case, rows=None)
-    if case.protocol == "row" or not case.model.is_language_model:
-        case = replace(case, protocol="row", prompts=1, orders=1)
-    else:
-        case = replace(case, serializer="csv")
-    writes = case.model.is_language_model and (case.protocol == "table" or case.probe == "rule")
-    if not (writes and case.model.provider == "hf"):
-        case = replace(case, effort="full")
-    if not (regime := case.model.language):
-        if (case.shots == 0 and needs_shots) or any(shift.text_only for shift in shifts):
-            return None
-        return replace(case, serializer=None, task_text="context")
-    random = case.shots != 0 or writes or regime.temperature or any(shift.seeded for shift in shifts)
-    return case if random else replace(case, seed=None)
+def has_effect(axis: Axis, case: Case) -> bool:
+    """Whether the axis has an effect on the case."""
+    return axis.applies is None or axis.applies(case)
+
+
+def read_axis(name: str, values: Any) -> list[Any]:
+    if name not in AXES.entries:
+        raise unknown("axis", name, AXES)
+    return AXES.entries[name].values(values)
+
+
+def _order(axis: Axis) -> tuple[int, str]:
+    return axis.place, axis.name
+
+
+def _signature() -> inspect.Signature:
+    parameter = inspect.Parameter
+    parameters = [parameter(name, parameter.POSITIONAL_OR_KEYWORD) for name in ("study", "model", "dataset")]
+    for axis in list(AXES.entries.values())[1:]:
+        kind = parameter.KEYWORD_ONLY if axis.place == LAST else parameter.POSITIONAL_OR_KEYWORD
+        parameters.append(parameter(axis.name, kind, default=axis.default))
+    return inspect.Signature(parameters)

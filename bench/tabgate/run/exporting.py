@@ -18,16 +18,19 @@ FORMAT = 1
 ROWS_AT_ONCE = 2000
 
 
-def export_tables(case: Case, setup: Setup, folder: Path) -> list[Path]:
+def export_tables(setup: Setup, folder: Path) -> list[Path]:
     """The first column is each row's position in the table, and the last its label."""
-    first = setup.splits[0]
+    case, first = setup.case, setup.shifted[0]
     label = label_column(list(first.train.features.columns))
-    names = (
-        ["test.csv"] if len(setup.splits) == 1 else [f"test_{number}.csv" for number in range(1, len(setup.splits) + 1)]
-    )
-    parts = {"train.csv": first.train} | ({} if case.shots in (0, "all") else {"examples.csv": first.examples})
-    parts |= {name: split.test for name, split in zip(names, setup.splits, strict=True)}
-    if strays := {path.name for pattern in ("test*.csv", "examples.csv") for path in folder.glob(pattern)} - set(parts):
+    names = ["test.csv"]
+    if len(setup.shifted) > 1:
+        names = [f"test_{number}.csv" for number in range(1, len(setup.shifted) + 1)]
+    parts = {"train.csv": first.train}
+    if case.shots not in (0, "all"):
+        parts["examples.csv"] = first.examples
+    parts |= {name: split.test for name, split in zip(names, setup.shifted, strict=True)}
+    strays = {path.name for pattern in ("test*.csv", "examples.csv") for path in folder.glob(pattern)} - set(parts)
+    if strays:
         raise UsageError(f"{folder} holds {min(strays)} of another case; empty it, or choose another --out")
     for name, rows in parts.items():
         with replacing(folder / name) as scratch:
@@ -38,21 +41,21 @@ def export_tables(case: Case, setup: Setup, folder: Path) -> list[Path]:
         "task": first.description.task,
         "target": label,
         "classes": first.description.classes,
-        "removed": {name: dict(split.removed) for name, split in zip(names, setup.splits, strict=True)},
+        "removed": {name: dict(split.removed) for name, split in zip(names, setup.shifted, strict=True)},
     }
     write_atomically(folder / "case.json", (json.dumps(about, indent=1, ensure_ascii=False) + "\n").encode())
     return [folder / name for name in (*parts, "case.json")]
 
 
-def export_prompts(case: Case, setup: Setup, folder: Path) -> list[Path]:
+def export_prompts(setup: Setup, folder: Path) -> list[Path]:
     """A training row that is among the examples is left out, since its prompt would show its answer."""
-    first = setup.splits[0]
+    case, first = setup.case, setup.shifted[0]
     others = first.train.take(np.flatnonzero(~first.train.features.index.isin(first.examples.features.index)))
     files: dict[str, Iterator[dict[str, Any]]] = {
         "train.jsonl": ({"messages": messages} for _, messages in _chats(case, first, others)),
         "test.jsonl": (
             {"messages": messages, "row": row, "removed": list(split.removed)}
-            for split in setup.splits
+            for split in setup.shifted
             for row, messages in _chats(case, split, split.test)
         ),
     }

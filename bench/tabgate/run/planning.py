@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from tabgate.engines.cached import CachedEngine
 from tabgate.engines.calls import Engine, Prompt, check_fits
 from tabgate.errors import PromptTooLong, TabgateError
-from tabgate.models.language.by_row import questions_for
+from tabgate.models.language.protocols import Questions
 from tabgate.run.case import Case
 from tabgate.run.evaluation import Evaluator
+from tabgate.run.record import Gap
 
 # Tokenising every prompt of a full grid would take hours. The longest, which decide an overflow, are always counted.
 LONGEST_COUNTED, OTHERS_COUNTED = 8, 8
@@ -24,8 +26,8 @@ class ModelPlan:
     cached: int = 0
     tokens: float = 0.0
     cost: float | None = None
-    overflows: list[tuple[Case, str]] = field(default_factory=list)
-    obstacles: list[tuple[Case, str]] = field(default_factory=list)
+    overflows: list[Gap] = field(default_factory=list)
+    obstacles: list[Gap] = field(default_factory=list)
 
 
 def plan(evaluator: Evaluator, cases: Iterable[Case]) -> list[ModelPlan]:
@@ -37,39 +39,53 @@ def plan(evaluator: Evaluator, cases: Iterable[Case]) -> list[ModelPlan]:
         try:
             with evaluator.failing_once(case):
                 _add(entry, evaluator, case, seen)
+        except PromptTooLong as error:
+            entry.overflows.append(Gap(case, str(error)))
         except TabgateError as error:
-            (entry.overflows if isinstance(error, PromptTooLong) else entry.obstacles).append((case, str(error)))
+            entry.obstacles.append(Gap(case, str(error)))
     return list(plans.values())
 
 
 def _add(entry: ModelPlan, evaluator: Evaluator, case: Case, seen: set[str]) -> None:
     setup = evaluator.set_up(case)
-    if not (regime := case.model.language):
+    problems = setup.all_problems
+    regime = case.model.language
+    if not (regime and setup.protocol):
         return
-    cached, entry.requests = evaluator.backends.engine_for(case.model), entry.requests or 0
-    engine, entry.remote = cached.engine, cached.remote
-    for problem, asked in ((each, asked) for each in setup.all_problems for asked in questions_for(each, regime)):
-        keys = cached.keys(asked.prompts, asked.labels, asked.generation)
-        new = {key: prompt for key, prompt in zip(keys, asked.prompts, strict=True) if key not in seen}
-        stored = cached.cache.get(new, cached.remote)
-        missing = [prompt for key, prompt in new.items() if key not in stored]
-        reply_tokens = asked.generation.max_tokens if asked.generation else 1
-        tokens, longest = _tokens(engine, missing, bool(regime.thinking)) if missing else (0.0, 0)
-        try:
-            check_fits(longest, asked.generation, engine.context_limit if missing else None)
-        except PromptTooLong as overflow:
-            if not cached.remote and problem is setup.intact:
-                continue
-            if not cached.remote:
-                raise
-            # Only the service knows for sure, so a run would still send these.
-            entry.overflows.append((case, f"by a rough count, {overflow}"))
-        seen.update(new)
-        entry.requests += len(new)
-        entry.cached += len(stored)
-        entry.tokens += tokens
-        if engine.price:
-            entry.cost = (entry.cost or 0.0) + engine.price.of(tokens, reply_tokens * len(missing))
+    cached = evaluator.backends.engine_for(case.model)
+    entry.requests = entry.requests or 0
+    entry.remote = cached.remote
+    for problem in problems:
+        for questions in setup.protocol.questions(problem, regime):
+            try:
+                _count(entry, case, cached, questions, seen)
+            except PromptTooLong:
+                # A run would go on without Δ.
+                if problem is not setup.intact:
+                    raise
+
+
+def _count(entry: ModelPlan, case: Case, cached: CachedEngine, questions: Questions, seen: set[str]) -> None:
+    engine, generation = cached.engine, questions.generation
+    keys = cached.keys(questions.prompts, questions.labels, generation)
+    new = {key: prompt for key, prompt in zip(keys, questions.prompts, strict=True) if key not in seen}
+    stored = cached.cache.get(new, cached.remote)
+    missing = [prompt for key, prompt in new.items() if key not in stored]
+    tokens, longest = _tokens(engine, missing, bool(generation and generation.thinking)) if missing else (0.0, 0)
+    try:
+        check_fits(longest, generation, engine.context_limit if missing else None)
+    except PromptTooLong as overflow:
+        if not cached.remote:
+            raise
+        # Only the service knows for sure, so a run would still send these.
+        entry.overflows.append(Gap(case, f"by a rough count, {overflow}"))
+    seen.update(new)
+    entry.requests = (entry.requests or 0) + len(new)
+    entry.cached += len(stored)
+    entry.tokens += tokens
+    if engine.price:
+        reply_tokens = generation.max_tokens if generation else 1
+        entry.cost = (entry.cost or 0.0) + engine.price.of(tokens, reply_tokens * len(missing))
 
 
 def _tokens(engine: Engine, prompts: Sequence[Prompt], thinking: bool) -> tuple[float, int]:

@@ -1,92 +1,119 @@
-"""From a case to the rows that its model is given: split, draw shots, shift."""
+"""From a table to the rows that a model is given: split, draw the examples, shift."""
 
 import itertools
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from tabgate.data.grids import with_grid
 from tabgate.data.shots import draw_shots
-from tabgate.data.splits import CV, GRID, OWN, Rows, Split, hold_class_out, split_table
+from tabgate.data.splits import CV, OWN, SPLITS, Rows, Split, split_table
 from tabgate.data.table import Table
-from tabgate.errors import CannotRun
-from tabgate.models.predictions import Asking, Problem, Source
+from tabgate.errors import UsageError
+from tabgate.models.language.protocols import Protocol
+from tabgate.models.predictions import Problem, Source
+from tabgate.run.axes import protocol_of
 from tabgate.run.case import Case
-from tabgate.run.result import Caveat
-from tabgate.shifts import NONE, apply_shift
-from tabgate.shifts.numbers import as_numbers, disguised
+from tabgate.run.record import Caveat
+from tabgate.run.study import STUDIES
+from tabgate.shifts.registry import NONE, apply_shift
 
 
 @dataclass(frozen=True, eq=False)
 class Setup:
-    """`plain` is the split before any shift. A shifted case is also asked about those rows, as `intact`, for Δ.
+    """All that is settled of a case before its model is asked. A study's `prepare` gives a changed copy.
 
-    With a class held out, `controls` are further problems, each with the labels of its test rows.
+    Attributes:
+        case: The point of the grid.
+        table: The whole table.
+        split: Its `train`, `examples` and `test` rows, before the case's shift.
+        protocol: How a language model is asked.
+        shortfall: Why there are fewer examples than shots, if there are.
+        controls: Further problems for the model, by name. Their predictions go to the study's `measure`.
+        caveats: What the user should be told.
+        provenance: What a failed gate should name if it changes.
     """
 
+    case: Case
     table: Table
-    plain: Split
-    splits: list[Split]
-    problems: list[Problem]
-    intact: Problem | None
-    controls: Mapping[str, tuple[Problem, Rows]]
-    caveats: list[Caveat]
+    split: Split
+    protocol: Protocol | None = None
+    search_steps: int = 0
+    shortfall: str = ""
+    controls: Mapping[str, Problem] = field(default_factory=dict)
+    caveats: tuple[Caveat, ...] = ()
+    provenance: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def seed(self) -> int:
+        return int(self.case.seed or 0)
+
+    @cached_property
+    def shifted(self) -> list[Split]:
+        """A shift may make several splits of one."""
+        return apply_shift(self.case.shift, self.split, self.seed)
+
+    @cached_property
+    def problems(self) -> list[Problem]:
+        """Splits that differ only in their test rows are asked together."""
+
+        def asked_alike(split: Split) -> object:
+            return id(split.description), split.examples, list(split.test.features)
+
+        return [self.problem(*alike) for _, alike in itertools.groupby(self.shifted, asked_alike)]
+
+    @cached_property
+    def intact(self) -> Problem | None:
+        """The rows before the shift, which Δ is taken against. None unless the shift has kept to them."""
+        if self.case.shift == NONE or self.case.holds_class_out:
+            return None
+        paired = all(_same_questions(shifted, self.split) for shifted in self.shifted)
+        return self.problem(self.split) if paired else None
 
     @property
     def all_problems(self) -> list[Problem]:
-        return [*self.problems, *filter(None, [self.intact]), *(problem for problem, _ in self.controls.values())]
+        return [*self.problems, *filter(None, [self.intact]), *self.controls.values()]
+
+    def problem(self, *alike: Split) -> Problem:
+        """What the model sees of these splits, which share their examples."""
+        case, dataset, first = self.case, self.table.dataset, alike[0]
+        return Problem(
+            description=first.description,
+            examples=first.examples,
+            test=pd.concat([split.test.features for split in alike]) if len(alike) > 1 else first.test.features,
+            seed=self.seed,
+            serializer=case.serializer,
+            task_text=case.task_text,
+            search_steps=self.search_steps,
+            protocol=self.protocol,
+            axes=case.axes,
+            source=Source(self.table.spellings, dataset.rename, bool(dataset.test_file) and case.split == OWN),
+        )
 
 
 def set_up(case: Case, table: Table, search_steps: int) -> Setup:
-    seed, table = case.seed or 0, with_grid(table) if case.split == GRID else table
-    asking = Asking(case.protocol, case.prompts, case.orders, case.effort, case.split == GRID, case.probe == "rule")
-    source = Source(table.spellings, table.dataset.rename, bool(table.dataset.test_file) and case.split == OWN)
-
-    def problem(*alike: Split) -> Problem:
-        first = alike[0]
-        test = pd.concat([split.test.features for split in alike]) if len(alike) > 1 else first.test.features
-        told = case.serializer, case.task_text, search_steps, asking, source
-        return Problem(first.description, first.examples, test, seed, *told)
-
-    plain, shortfall = _with_examples(case, table, *split_table(table, case.fold, case.rows, case.split))
-    start, controls = plain, {}
-    if case.holds_class_out:
-        start, mixed, shortfall = _without_a_class(case, table)
-        real = apply_shift(case.shift, mixed, seed)[0]
-        controls["real"] = problem(real), real.test
-        controls["disguised"] = replace(problem(disguised(real, seed)), task_text="plain"), real.test
-    splits = apply_shift(case.shift, start, seed)
-
-    # Splits that differ only in their test rows are asked together.
-    groups = itertools.groupby(splits, lambda split: (id(split.description), split.examples, [*split.test.features]))
-    problems = [problem(*alike) for _, alike in groups]
-    paired = case.shift != NONE and not controls and all(_same_questions(split, plain) for split in splits)
-    intact = problem(plain) if paired else None
-    return Setup(table, plain, splits, problems, intact, controls, _data_caveats(case, table, shortfall))
+    splitter = SPLITS[case.split]
+    if splitter.table:
+        table = splitter.table(table)
+    train, test = split_table(table, case.fold, case.rows, case.split)
+    split, shortfall = with_examples(case, table, train, test)
+    setup = Setup(case, table, split, protocol=protocol_of(case), search_steps=search_steps, shortfall=shortfall)
+    for name, study in STUDIES.entries.items():
+        if study.prepare:
+            setup = study.prepare(setup)
+            if not isinstance(setup, Setup):
+                raise UsageError(f"the study {name}: prepare has to give a Setup, as dataclasses.replace(setup) does")
+    return replace(setup, caveats=(*_caveats_of_the_table(setup), *setup.caveats))
 
 
-def _with_examples(case: Case, table: Table, train: Rows, test: Rows, unseen: int | None = None) -> tuple[Split, str]:
+def with_examples(case: Case, table: Table, train: Rows, test: Rows, unseen: int | None = None) -> tuple[Split, str]:
+    """The split, and why it has fewer examples than shots. An `unseen` class leaves its share to the others."""
     examples, shortfall = draw_shots(
-        train, table.description, case.shots, case.seed or 0, case.ratio, case.order, unseen
+        train, table.description, case.shots, seed=case.seed or 0, ratio=case.ratio, order=case.order, unseen=unseen
     )
-    split = Split(table.description, train, examples, test)
-    return as_numbers(split) if case.split == CV else split, shortfall
-
-
-def _without_a_class(case: Case, table: Table) -> tuple[Split, Split, str]:
-    """The probe, and its control: the same rows among the fold's test rows of the other classes."""
-    if not table.description.classes or case.split == GRID:
-        raise CannotRun("unseen_class needs a target with classes, and rows of the table to test on")
-    present = np.unique(table.target)
-    label = int(present[case.fold % len(present)])
-    others, held_out = hold_class_out(table, label, case.rows)
-    probe, shortfall = _with_examples(case, table, others, held_out, label)
-    fold = split_table(table, case.fold, case.rows, case.split)
-    train, seen = (part.take(np.flatnonzero(part.target != label)) for part in fold)
-    both = Rows(pd.concat([held_out.features, seen.features]), np.concatenate([held_out.target, seen.target]))
-    return probe, _with_examples(case, table, train, both, label)[0], shortfall
+    return Split(table.description, train, examples, test), shortfall
 
 
 def _same_questions(shifted: Split, intact: Split) -> bool:
@@ -96,14 +123,16 @@ def _same_questions(shifted: Split, intact: Split) -> bool:
     return bool(kept and np.array_equal(intact.test.target[places], shifted.test.target))
 
 
-def _data_caveats(case: Case, table: Table, shortfall: str) -> list[Caveat]:
-    dataset, notes = table.dataset, dict(table.notes)
-    if shortfall:
-        notes[shortfall] = shortfall
+def _caveats_of_the_table(setup: Setup) -> list[Caveat]:
+    table, dataset = setup.table, setup.table.dataset
+    notes = dict(table.notes)
+    if setup.shortfall:
+        notes[setup.shortfall] = setup.shortfall
     if dataset.leaks:
         names = ", ".join(dataset.rename.get(name, name) for name in dataset.leaks)
-        kept = ", kept so that figures compare with published ones" * bool(dataset.suite)
-        notes["known leak"] = f"the target can be read off {names}{kept}"
-    if dataset.source.startswith("openml-task") and not table.folds and case.split != CV:
+        notes["known leak"] = f"the target can be read off {names}"
+        if dataset.suite:
+            notes["known leak"] += ", kept so that figures compare with published ones"
+    if dataset.source.startswith("openml-task") and not table.folds and setup.case.split != CV:
         notes["split"] = f"{table.origin} comes without the OpenML task's folds, so other rows are tested"
     return [Caveat(dataset.name, kind, text) for kind, text in notes.items()]

@@ -1,28 +1,25 @@
-"""What came of one case. The gate and the reports read nothing else."""
+"""What came of one case. The gate judges nothing else."""
 
 import json
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tabgate.data.splits import OWN
-from tabgate.models.predictions import Predictions
+from tabgate.models.predictions import RANKS_ONLY, Predictions
+from tabgate.run.axes import protocol_of
 from tabgate.run.case import Case
-from tabgate.shifts.registry import UNSEEN_CLASS
+from tabgate.run.record import Background, Caveat, Record
+from tabgate.run.study import main_metric_of
 from tabgate.stats.metrics import METRICS, Estimate, metric_for
 from tabgate.stats.sample import Sample, count_rows
 
-# Kinds of scores that rank the rows and are no log-odds.
-RANKS_ONLY = ("answers", "margins")
 EXHIBIT = "exhibit:"
 LONGEST_TEXT = 4000
-# The kind of caveat on an API's replies from an earlier run.
-CACHED = "gate cached"
 
 
 def sample_of(
@@ -33,31 +30,7 @@ def sample_of(
     if "intact_prediction" in arrays:
         intact = Sample(rows, labels, arrays["intact_prediction"], arrays.get("intact_score"))
     probabilistic = provenance.get("scores") not in RANKS_ONLY
-    return Sample(rows, labels, arrays["prediction"], arrays.get("score"), probabilistic, intact)
-
-
-class Caveat(NamedTuple):
-    """Something to know before trusting a number. Each kind is said once for each model or dataset.
-
-    A kind that starts with `note` is no warning. One with the word `gate` bears on whether a verdict can be trusted.
-    """
-
-    subject: str
-    kind: str
-    text: str
-
-
-class Background(NamedTuple):
-    """What places a table in its family. `cutoff` is the model's, and `level` an MLP-synthetic table's.
-
-    `importance` is the sum over the features that a shift removed, as the mean over its subsets.
-    """
-
-    family: str = "real"
-    level: int | None = None
-    published: str | None = None
-    cutoff: str | None = None
-    importance: float | None = None
+    return Sample(rows, labels, arrays["prediction"], arrays.get("score"), probabilistic=probabilistic, intact=intact)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,7 +38,12 @@ class Result:
     """Each metric is also an attribute, as in `result.roc_auc`. `rows` are positions in the table.
 
     Metrics are over the valid predictions; `invalid_rate` is the share that they leave out. `features` is the
-    whole table before any shift, and is not stored. `findings` and `exhibits` are those of `tabgate.findings`.
+    whole table before any shift, and is not stored. `findings` and `exhibits` are what the studies measured.
+
+    >>> import tabgate
+    >>> result = tabgate.evaluate("breast_cancer", "naive_argmax", rows=40)
+    >>> result.roc_auc, result.n_test, result.metrics["accuracy"].value
+    (0.5, 40, 0.625)
     """
 
     case: Case
@@ -84,12 +62,13 @@ class Result:
 
     @property
     def main_metric(self) -> str:
-        return main_metric_of(self.case.columns(), self.task)
+        return main_metric_of(self.case, self.task)
 
     @property
     def unanswered(self) -> bool:
-        """Whether the model, asked about the whole table, gave no reply that could be read."""
-        return self.case.protocol == "table" and not self.predictions.valid.any()
+        """Whether a protocol that may fail gave no reply that could be read."""
+        protocol = protocol_of(self.case)
+        return protocol is not None and protocol.may_fail and not self.predictions.valid.any()
 
     @property
     def sample(self) -> Sample:
@@ -128,38 +107,42 @@ class Result:
     def __repr__(self) -> str:
         return f"<Result {self.case.id}>"
 
+    def record(self) -> Record:
+        """All but the rows, with no verdict yet."""
+        return Record(
+            case=self.case,
+            task=self.task,
+            n_examples=self.n_examples,
+            n_test=self.n_test,
+            n_predictions=len(self.rows),
+            invalid_rate=self.invalid_rate,
+            label_mass=self.label_mass,
+            seconds=self.seconds,
+            usage=dict(self.predictions.usage),
+            variant=self.predictions.variant,
+            metrics=self.metrics,
+            main_metric=self.main_metric,
+            intact=self._intact_values(),
+            spread=float(self.labels.std()) if self.task == "regression" else None,
+            provenance=dict(self.provenance),
+            caveats=self.caveats,
+            background=self.background,
+            unanswered=self.unanswered,
+            findings=dict(self.findings),
+        )
+
     def summary(self) -> dict[str, Any]:
-        """All but the rows, in values that JSON can hold."""
-        return {
-            "case": self.case.columns(),
-            "task": self.task,
-            "n_examples": self.n_examples,
-            "n_test": self.n_test,
-            "n_predictions": len(self.rows),
-            "invalid_rate": self.invalid_rate,
-            "label_mass": self.label_mass,
-            "seconds": self.seconds,
-            "usage": dict(self.predictions.usage),
-            "variant": self.predictions.variant,
-            "metrics": {
-                name: [number if math.isfinite(number) else None for number in estimate]
-                for name, estimate in self.metrics.items()
-            },
-            "intact": self._intact_values(),
-            "spread": float(self.labels.std()) if self.task == "regression" else None,
-            "provenance": dict(self.provenance),
-            "caveats": self.caveats,
-            "background": self.background._asdict(),
-            "unanswered": self.unanswered,
-            "findings": dict(self.findings),
-        }
+        """The record, in values that JSON can hold."""
+        return self.record().to_json()
 
     def _intact_values(self) -> dict[str, float | None]:
         """What Δ is taken against, on the rows that could be read both ways."""
-        if not (intact := (sample := self.sample).intact):
+        sample = self.sample
+        if not sample.intact:
             return {}
-        rules = {name: metric_for(name, self.task) for name in ("accuracy", "roc_auc", "rmse")}
-        values = {name: rule.value(intact.take(sample.valid & intact.valid)) for name, rule in rules.items() if rule}
+        intact = sample.intact.take(sample.valid & sample.intact.valid)
+        metrics = {name: metric_for(name, self.task) for name in ("accuracy", "roc_auc", "rmse")}
+        values = {name: metric.value(intact) for name, metric in metrics.items() if metric}
         return {name: value if math.isfinite(value) else None for name, value in values.items()}
 
     def arrays(self) -> dict[str, NDArray[Any]]:
@@ -173,44 +156,34 @@ class Result:
         return self.arrays() | arrays | {EXHIBIT: np.array(json.dumps(rest).encode())}
 
     @classmethod
-    def restore(cls, summary: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> "Result":
+    def restore(cls, summary: Record | Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> "Result":
+        """From its record or its summary, and its stored arrays."""
+        record = summary if isinstance(summary, Record) else Record.from_json(summary)
         predicted = {name: array for name, array in arrays.items() if name not in ("row", "label")}
         shown = {name: predicted.pop(name) for name in arrays if name.startswith(EXHIBIT)}
         exhibits = json.loads(shown.pop(EXHIBIT).item()) if shown else {}
+        exhibits |= {name.removeprefix(EXHIBIT): array for name, array in shown.items()}
+        predictions = Predictions.from_arrays(
+            predicted, seconds=record.seconds, usage=record.usage, variant=record.variant
+        )
         return cls(
-            case=Case.from_columns(summary["case"]),
-            task=summary["task"],
-            n_examples=summary["n_examples"],
+            case=record.case,
+            task=record.task,
+            n_examples=record.n_examples,
             rows=arrays["row"],
             labels=arrays["label"],
-            predictions=Predictions.from_arrays(
-                predicted, **{name: summary[name] for name in ("seconds", "usage", "variant")}
-            ),
-            metrics={
-                name: Estimate(*(math.nan if number is None else number for number in estimate))
-                for name, estimate in summary["metrics"].items()
-            },
-            provenance=summary["provenance"],
-            caveats=tuple(Caveat(*caveat) for caveat in summary["caveats"]),
-            background=Background(**summary["background"]),
-            findings=summary["findings"],
-            exhibits=exhibits | {name.removeprefix(EXHIBIT): array for name, array in shown.items()},
+            predictions=predictions,
+            metrics=record.metrics,
+            provenance=record.provenance,
+            caveats=record.caveats,
+            background=record.background,
+            findings=record.findings,
+            exhibits=exhibits,
         )
 
 
-def main_metric_of(case: Mapping[str, Any], task: str) -> str:
-    """What a case is judged by, unless its test names a metric."""
-    if task == "regression":
-        return "rmse"
-    if case["shift"].partition("+")[0] == UNSEEN_CLASS:
-        return "unseen_recall"
-    return "roc_auc" if case["split"] == OWN and case["protocol"] == "row" else "accuracy"
-
-
 def _abridged(text: str) -> str:
+    if len(text) <= LONGEST_TEXT:
+        return text
     half = LONGEST_TEXT // 2
-    return (
-        text
-        if len(text) <= LONGEST_TEXT
-        else f"{text[:half]}\n[{len(text) - 2 * half:,} characters left out]\n{text[-half:]}"
-    )
+    return f"{text[:half]}\n[{len(text) - 2 * half:,} characters left out]\n{text[-half:]}"

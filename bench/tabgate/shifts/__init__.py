@@ -1,16 +1,5 @@
-"""Shifts: functions from a split to one or more splits, fitted on the training rows."""
+"""Shifts: functions from a split to one or more splits, fitted on the training rows. The studies bring their own."""
 
-from tabgate.shifts import hypotheses, removal, transforms
-from tabgate.shifts.registry import NONE, SHIFTS, apply_shift, parse_shift, register_shift, shift_name
+from tabgate.shifts import rewriting
 
-__all__ = [
-    "NONE",
-    "SHIFTS",
-    "apply_shift",
-    "hypotheses",
-    "parse_shift",
-    "register_shift",
-    "removal",
-    "shift_name",
-    "transforms",
-]
+__all__ = ["rewriting"]

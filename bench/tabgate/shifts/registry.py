@@ -1,6 +1,6 @@
 """The shifts by name, and chains of them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -8,8 +8,8 @@ from tabgate.core.registry import Registry
 from tabgate.data.splits import Split
 from tabgate.errors import UsageError
 
-NONE, SINGLE, PROJECT, UNSEEN_CLASS = "none", "single", "project", "unseen_class"
-# As an argument, every column in turn for `single`, and every width for `project`.
+NONE = "none"
+# As an argument, each column or each other value in turn.
 EACH = "*"
 
 Transform = Callable[..., Split | Sequence[Split]]
@@ -18,10 +18,16 @@ F = TypeVar("F", bound=Transform)
 
 @dataclass(frozen=True)
 class Shift:
+    """See `register_shift`."""
+
     transform: Transform
     argument: Callable[[str], object] | None = None
     seeded: bool = False
     text_only: bool = False
+    per_column: bool = False
+    each: Callable[[str], Iterable[object]] | None = None
+    follows: str = ""
+    holds_class_out: bool = False
 
 
 @dataclass(frozen=True)
@@ -37,16 +43,49 @@ SHIFTS = Registry[Shift]("shift")
 
 
 def register_shift(
-    name: str, *, argument: Callable[[str], object] | None = None, seeded: bool = False, text_only: bool = False
+    name: str,
+    *,
+    argument: Callable[[str], object] | None = None,
+    seeded: bool = False,
+    text_only: bool = False,
+    per_column: bool = False,
+    each: Callable[[str], Iterable[object]] | None = None,
+    follows: str = "",
+    holds_class_out: bool = False,
 ) -> Callable[[F], F]:
-    """Add a shift, called as `transform(split)`.
+    """Add a shift, called as `transform(split)`. It gives a new split, or several.
 
-    With `argument`, which reads the text after the colon, its value is passed second. A `seeded` shift also gets the
-    case's `seed` by keyword. A `text_only` shift changes nothing that an estimator would see, so estimators skip it.
+    Args:
+        name: What a grid or `--bench-shift` takes.
+        argument: Reads the text after the colon. Its value is passed second.
+        seeded: The shift also gets the case's `seed`, by keyword.
+        text_only: It changes nothing that an estimator would see, so estimators skip it.
+        per_column: Its argument is a column's name. With none, a grid has a case for each column.
+        each: `each(dataset)` gives the arguments that the bare name stands for in a grid.
+        follows: A shift that it could come after, if it cannot come first.
+        holds_class_out: A study tests such a case on a class that has no example, where a right answer is a fault.
+
+    >>> import tabgate
+    >>> from dataclasses import replace
+    >>> @register_shift("times", argument=float)
+    ... def times(split, factor):
+    ...     return replace(split, test=replace(split.test, features=split.test.features * factor))
+    >>> tabgate.evaluate("iris", "logreg-plain", shift="times:10").delta < -0.3
+    True
     """
 
     def register(transform: F) -> F:
-        SHIFTS.add(name, Shift(transform, argument, seeded, text_only))
+        shift = Shift(
+            transform,
+            argument=str.strip if per_column else argument,
+            seeded=seeded,
+            text_only=text_only,
+            per_column=per_column,
+            each=each,
+            follows=follows,
+            holds_class_out=holds_class_out,
+        )
+        SHIFTS.add(name, shift)
         return transform
 
     return register
@@ -60,20 +99,26 @@ def _none(split: Split) -> Split:
 
 def parse_shift(text: str) -> list[Step]:
     """The steps of a chain, without its `none`s."""
-    links: list[str] = []
-    for part in text.split("+"):
-        # A column's name may hold a plus.
-        if links and links[-1].lower().startswith(f"{SINGLE}:") and part.partition(":")[0].strip() not in SHIFTS:
-            links[-1] += f"+{part}"
-        else:
-            links.append(part)
-    steps = [_parse_step(link.strip()) for link in links]
-    if steps[0].name == "omit":
-        raise UsageError("omit follows a shift that removes features, as in most:40+omit")
+    if text == NONE:
+        return []
+    steps = [_parse_step(link.strip()) for link in _links(text)]
+    first = steps[0]
+    if first.shift.follows:
+        raise UsageError(f"{first.name} follows another shift, as in {first.shift.follows}+{first.name}")
     steps = [step for step in steps if step.name != NONE]
-    if any(step.name == UNSEEN_CLASS for step in steps[1:]):
-        raise UsageError("unseen_class takes the place of the split, so it comes first, as in unseen_class+scaling")
+    for step in steps[1:]:
+        if step.shift.holds_class_out:
+            example = f"{step.name}+{steps[0].name}"
+            raise UsageError(f"{step.name} takes the place of the split, so it comes first, as in {example}")
     return steps
+
+
+def first_shift(text: str) -> Shift | None:
+    """None for one that only another project knows."""
+    name = text.partition("+")[0].partition(":")[0].strip()
+    if name not in SHIFTS:
+        return None
+    return SHIFTS[name]
 
 
 def shift_name(steps: Sequence[Step]) -> str:
@@ -89,6 +134,18 @@ def apply_shift(text: str, split: Split, seed: int) -> list[Split]:
     return splits
 
 
+def _links(text: str) -> list[str]:
+    """A column's name may hold a plus."""
+    links: list[str] = []
+    for part in text.split("+"):
+        previous = first_shift(links[-1]) if links else None
+        if previous and previous.per_column and ":" in links[-1] and not first_shift(part):
+            links[-1] += f"+{part}"
+        else:
+            links.append(part)
+    return links
+
+
 def _parse_step(text: str) -> Step:
     written, colon, value = text.partition(":")
     name = SHIFTS.canonical(written)
@@ -97,7 +154,9 @@ def _parse_step(text: str) -> Step:
         if colon:
             raise UsageError(f"the shift {name} takes no argument, but got {value!r}")
         return Step(name, shift, ())
-    if not (value := value or EACH * (name in (SINGLE, PROJECT))):
+    if value in ("", EACH) and (shift.per_column or shift.each):
+        return Step(name, shift, (EACH,))
+    if not value:
         raise UsageError(f"the shift {name} needs an argument, as in {name}:VALUE")
     try:
         return Step(name, shift, (shift.argument(value),))

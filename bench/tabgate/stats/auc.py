@@ -20,7 +20,10 @@ def placements(positive: NDArray[np.bool_], scores: Floats) -> Floats:
 
 def _contests(sample: Sample) -> list[tuple[NDArray[np.bool_], Floats]]:
     """Class 1 against class 0, or each class that is among the labels against the rest."""
-    if sample.scores is None or len(present := np.flatnonzero(np.bincount(sample.labels))) < 2:
+    if sample.scores is None:
+        return []
+    present = np.flatnonzero(np.bincount(sample.labels))
+    if len(present) < 2:
         return []
     if sample.binary:
         return [(sample.labels == 1, sample.scores)]

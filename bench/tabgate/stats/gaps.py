@@ -28,6 +28,7 @@ def relative_gap_influence(
 ) -> Floats:
     """Both values come from the same rows, so the errors that they share cancel."""
     assert sample.intact is not None
-    if not (intact := _intact(compute, sample)):
+    intact = _intact(compute, sample)
+    if not intact:
         return np.zeros(len(sample))
     return (influence(sample) - compute(sample) / intact * influence(sample.intact)) / intact

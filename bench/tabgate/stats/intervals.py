@@ -81,7 +81,8 @@ def mean_loss_interval(rows: NDArray[np.int64], loss: Floats) -> Interval:
         return math.nan, math.nan
     # As multiples of their mean, so that a wild loss can be squared.
     relative = of_rows / of_rows.mean()
-    worst, squares = float(relative.max()), float(np.square(relative - 1).sum())
+    worst = float(relative.max())
+    squares = float(np.square(relative - 1).sum())
     share = (worst - 1) ** 2 / squares if squares > 1e-12 else 0.0
     with_one_more = np.append(relative, worst * (1 + UNSEEN_LOSS * share))
     return value / _log_reach(relative), value * float(with_one_more.mean()) * _log_reach(with_one_more)

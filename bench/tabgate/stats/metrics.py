@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from tabgate.core.registry import Registry
+from tabgate.core.registry import Registry, unknown
+from tabgate.errors import UsageError
 from tabgate.stats import auc, gaps, intervals, losses, paired
 from tabgate.stats.paired import Drop
 from tabgate.stats.sample import Floats, Sample, influence_on_mean, jackknife
@@ -64,7 +65,8 @@ class Metric:
 
     def estimate(self, sample: Sample) -> Estimate:
         sample = sample.take(self.usable(sample))
-        if not math.isfinite(value := self.value(sample)):
+        value = self.value(sample)
+        if not math.isfinite(value):
             return Estimate(value, math.nan, math.nan)
         ends = self.interval(sample, value) if self.interval else intervals.bootstrap(self.compute, sample)
         return Estimate(value, *ends)
@@ -85,17 +87,27 @@ class Metric:
 
 
 METRICS = Registry[tuple[Metric, ...]]("metric")
+BUILT_IN: list[str] = []
 
 
 def register_metric(
-    name: str, *, tasks: Iterable[str] = CLASSIFICATION, higher_is_better: bool = True
+    name: str, *, tasks: str | Iterable[str] = CLASSIFICATION, higher_is_better: bool = True
 ) -> Callable[[F], F]:
     """Add a metric, called as `compute(sample)`. It gets a bootstrap interval, and a permutation test in the gate.
 
-    >>> @register_metric("recall", tasks=["binary"])
+    Args:
+        name: Its attribute on a result, its column in reports, and what `golden.check` takes.
+        tasks: One or more of `binary`, `multiclass` and `regression`. `classification` stands for the first two.
+        higher_is_better: Which way a loss goes.
+
+    >>> import tabgate
+    >>> @register_metric("recall", tasks="binary")
     ... def recall(sample):
     ...     return (sample.predictions[sample.labels == 1] == 1).mean()
+    >>> tabgate.evaluate("breast_cancer", "naive_argmax").recall
+    0.0
     """
+    tasks = _read_tasks(name, tasks)
 
     def register(compute: F) -> F:
         forms = (Metric(compute, (task,), higher_is_better, bounded=task in CLASSIFICATION) for task in tasks)
@@ -103,6 +115,23 @@ def register_metric(
         return compute
 
     return register
+
+
+def _read_tasks(metric: str, tasks: str | Iterable[str]) -> tuple[str, ...]:
+    known = {task: (task,) for task in (*CLASSIFICATION, *REGRESSION)} | {"classification": CLASSIFICATION}
+    names = [str(task).strip().lower() for task in (tasks.split(",") if isinstance(tasks, str) else tasks)]
+    for name in names:
+        if name not in known:
+            raise UsageError(f"the metric {metric}: {unknown('task', name, known)}")
+    if not names:
+        raise UsageError(f"the metric {metric} has no task; choose from {', '.join(known)}")
+    return tuple(dict.fromkeys(task for name in names for task in known[name]))
+
+
+def add_metric(name: str, *forms: Metric) -> None:
+    """One that brings its own interval and test. Its stored values stand, where reports compute a user's anew."""
+    METRICS.add(name, forms)
+    BUILT_IN.append(name)
 
 
 def metric_for(name: str, task: str) -> Metric | None:
@@ -157,23 +186,16 @@ RMSE = Metric(
     bounded=False,
 )
 
-BUILT_IN = {
-    "roc_auc": (ROC_AUC,),
-    "f1": (Metric(losses.f1, interval=intervals.f1_interval, influence=losses.f1_influence),),
-    "accuracy": (ACCURACY,),
-    "rmse": (RMSE,),
-    "brier": (_calibration(losses.brier_losses, intervals.brier_interval),),
-    "log_loss": (replace(_calibration(losses.log_losses, intervals.log_loss_interval), bounded=False),),
-    # The signs of its bins come from the same rows, which makes a t-test on them far too cautious.
-    "ece": (replace(_calibration(losses.calibration_gaps, intervals.ece_interval), test=None),),
-    "delta": (_delta(ACCURACY), _delta(RMSE)),
-    "delta_roc_auc": (_delta(ROC_AUC),),
-    "degradation": (_delta(ACCURACY, -1), _delta(RMSE)),
-    "degradation_roc_auc": (_delta(ROC_AUC, -1),),
-    # Accuracy on a class that has no example. It cannot have been learnt from the prompt, so more of it is worse.
-    "unseen_recall": (
-        replace(ACCURACY, higher_is_better=False, test=paired.reversed_mcnemar, needs="test rows of one class"),
-    ),
-}
-for _name, _forms in BUILT_IN.items():
-    METRICS.add(_name, _forms)
+
+add_metric("roc_auc", ROC_AUC)
+add_metric("f1", Metric(losses.f1, interval=intervals.f1_interval, influence=losses.f1_influence))
+add_metric("accuracy", ACCURACY)
+add_metric("rmse", RMSE)
+add_metric("brier", _calibration(losses.brier_losses, intervals.brier_interval))
+add_metric("log_loss", replace(_calibration(losses.log_losses, intervals.log_loss_interval), bounded=False))
+# The signs of its bins come from the same rows, which makes a t-test on them far too cautious.
+add_metric("ece", replace(_calibration(losses.calibration_gaps, intervals.ece_interval), test=None))
+add_metric("delta", _delta(ACCURACY), _delta(RMSE))
+add_metric("delta_roc_auc", _delta(ROC_AUC))
+add_metric("degradation", _delta(ACCURACY, -1), _delta(RMSE))
+add_metric("degradation_roc_auc", _delta(ROC_AUC, -1))

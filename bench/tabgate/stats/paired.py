@@ -54,8 +54,10 @@ def differences(loss: Callable[[Sample], Floats]) -> Test:
     """The paired t-test on each row's loss."""
 
     def test(old: Sample, new: Sample, drop: Drop) -> float:
-        change, freedom = loss(new) - loss(old), old.n_rows - 1
-        if not (error := standard_error(old.rows, influence_on_mean(change))):
+        change = loss(new) - loss(old)
+        freedom = old.n_rows - 1
+        error = standard_error(old.rows, influence_on_mean(change))
+        if not error:
             return float(not freedom)
         return float(stdtr(freedom, -change.mean() / error))
 
@@ -81,7 +83,8 @@ def mcnemar(old: Sample, new: Sample, drop: Drop) -> float:
     if not old.independent:
         return drop.p_value
     change = hits(old) - hits(new)
-    lost, gained = int((change > 0).sum()), int((change < 0).sum())
+    lost = int((change > 0).sum())
+    gained = int((change < 0).sum())
     return float(bdtr(gained, lost + gained, 0.5)) if lost else 1.0
 
 

@@ -71,7 +71,7 @@ def count_rows(rows: NDArray[np.int64]) -> int:
     return int(np.count_nonzero(np.bincount(rows)))
 
 
-def standard_error(rows: NDArray[np.int64], influence: Floats) -> float:
+def standard_error(rows: NDArray[np.int64], influence: NDArray[np.floating]) -> float:
     """From each entry's influence on a metric. Those of two models on the same rows can be subtracted first.
 
     The entries of one test row add up before anything is squared, since they are not independent.
@@ -104,7 +104,8 @@ def jackknife(compute: Callable[[Sample], float], sample: Sample) -> Floats:
 def resamples(sample: Sample) -> Iterator[NDArray[np.int64]]:
     """Positions of seeded bootstrap samples. A test row is drawn with all its entries, which are not independent."""
     distinct, row_of = np.unique(sample.rows, return_inverse=True)
-    random, positions = np.random.RandomState(0), np.arange(len(sample))
+    random = np.random.RandomState(0)
+    positions = np.arange(len(sample))
     for _ in range(RESAMPLES):
         times = np.bincount(random.randint(len(distinct), size=len(distinct)), minlength=len(distinct))
         yield np.repeat(positions, times[row_of])

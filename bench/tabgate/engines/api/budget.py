@@ -46,7 +46,8 @@ class Budget:
                 for owner, spent, holding in rows.fetchall():
                     # What a dead process held may well have been charged.
                     lost = holding if holding > 1e-12 and not self._locks.is_alive(owner) else 0.0
-                    gone, held = gone + spent + lost, held + holding - lost
+                    gone = gone + spent + lost
+                    held = held + holding - lost
                 if gone + amount > self.cap:
                     raise BudgetSpent(
                         f"the next request could pass the budget of ${self.cap:g}; what was paid for is kept, "
@@ -72,5 +73,6 @@ class Budget:
     def take_receipt(self) -> Receipt:
         """For this process's requests since the last receipt."""
         with self._lock:
-            receipt, self._receipt = self._receipt, Receipt()
+            receipt = self._receipt
+            self._receipt = Receipt()
         return receipt

@@ -43,7 +43,8 @@ def read_usage(completion: Json, price: Price | None) -> Reply:
 
 def read_completion(completion: Json, usage: Reply, labels: Sequence[str], generated: bool) -> Reply:
     choice = completion["choices"][0]
-    text, cut = str(choice["message"].get("content") or ""), choice.get("finish_reason") == "length"
+    text = str(choice["message"].get("content") or "")
+    cut = choice.get("finish_reason") == "length"
     steps = (choice.get("logprobs") or {}).get("content") or []
     if labels and text and not (steps and steps[0].get("top_logprobs")):
         raise NoLogprobs
@@ -84,7 +85,8 @@ def _measured(entries: Sequence[Json]) -> list[tuple[str, float]]:
 def _spots(text: str, steps: Sequence[Json], labels: Sequence[str]) -> tuple[Spot, ...]:
     # The tokens may also hold the reasoning before the text, and an end mark after it. A token may be half a letter.
     pieces = [bytes(step["bytes"]) if step.get("bytes") else step["token"].encode(errors="replace") for step in steps]
-    whole, core = text.encode(errors="replace"), text.strip().encode(errors="replace")
+    whole = text.encode(errors="replace")
+    core = text.strip().encode(errors="replace")
     found = b"".join(pieces).rfind(core)
     if found < 0 or not core:
         return ()
@@ -92,10 +94,12 @@ def _spots(text: str, steps: Sequence[Json], labels: Sequence[str]) -> tuple[Spo
     def characters(count: int) -> int:
         return len(whole[: max(count, 0)].decode(errors="ignore"))
 
-    spots, start = [], whole.find(core) - found
+    spots = []
+    start = whole.find(core) - found
     for step, piece in zip(steps, pieces, strict=True):
         if bare(step["token"]) in labels and -len(piece) < start < len(whole):
             logprobs, censored = _label_logprobs(step.get("top_logprobs") or [], labels, step)
-            spots += [Spot(characters(start), characters(start + len(piece)), logprobs, censored)] * bool(logprobs)
+            if logprobs:
+                spots.append(Spot(characters(start), characters(start + len(piece)), logprobs, censored))
         start += len(piece)
     return tuple(spots)

@@ -18,7 +18,8 @@ def dispatch(
 
     The threads are daemons, unlike an executor's, so that a request that hangs cannot keep the process alive.
     """
-    waiting, stop = deque(positions), threading.Event()
+    waiting = deque(positions)
+    stop = threading.Event()
     arrived: queue.SimpleQueue[tuple[int, Reply] | Exception | None] = queue.SimpleQueue()
 
     def work() -> None:
@@ -28,7 +29,8 @@ def dispatch(
                     position = waiting.popleft()
                 except IndexError:
                     break
-                if reply := ask(position, stop):
+                reply = ask(position, stop)
+                if reply:
                     arrived.put((position, reply))
         except Exception as error:
             stop.set()
@@ -51,7 +53,8 @@ def dispatch(
                 if deadline:
                     raise
                 stop.set()
-                failure, deadline = interrupt, time.monotonic() + SECONDS_AFTER_INTERRUPT
+                failure = interrupt
+                deadline = time.monotonic() + SECONDS_AFTER_INTERRUPT
                 continue
             if news is None:
                 working -= 1

@@ -17,7 +17,7 @@ from tabgate.engines.api.dispatch import dispatch
 from tabgate.engines.api.faults import Fault
 from tabgate.engines.api.pace import Pace
 from tabgate.engines.api.services import Endpoint
-from tabgate.engines.calls import Generation, Price, Prompt, Replies, Reply
+from tabgate.engines.calls import Engine, Generation, Price, Prompt, Replies, Reply
 from tabgate.errors import CannotRun, ModelError, ModelUnavailable, first_line
 
 if TYPE_CHECKING:
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 FIRST_WAIT, LONGEST_BACKOFF, LONGEST_WAIT = 0.5, 30.0, 600.0
 # What a chat template may add to the bytes of the messages. No token is shorter than a byte.
 TEMPLATE_TOKENS = 64
-ESTIMATED_TOKEN = re.compile(r"\d{1,3}| ?[^\W\d_]{1,7}| ?[^\w\s]{1,2}|\s+|_")
 # What to send in place of a parameter that a model refuses, or None to leave it out.
 SUBSTITUTES = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens", "temperature": None}
 ANSWERS_ONLY = "to judge it by its answers alone, add logprobs=False to its spec"
@@ -43,10 +42,9 @@ class Transport:
     context_limit: int | None
 
 
-class ApiEngine:
+class ApiEngine(Engine):
     def __init__(self, endpoint: Endpoint, transport: Transport, budget: Budget, env_file: Path) -> None:
         self.endpoint = endpoint
-        self.context_limit = transport.context_limit
         self._transport = transport
         self._budget = budget
         self._env_file = env_file
@@ -61,6 +59,10 @@ class ApiEngine:
         endpoint = self.endpoint
         bodies = [endpoint.body(True, generation) for generation in (None, Generation(thinking=True))]
         return {"engine": "api", "weights": endpoint.model, "endpoint": endpoint.url, "request": short_digest(bodies)}
+
+    @property
+    def context_limit(self) -> int | None:
+        return self._transport.context_limit
 
     @cached_property
     def price(self) -> Price | None:
@@ -85,12 +87,6 @@ class ApiEngine:
             )
         return self._connection
 
-    def text(self, prompt: Prompt, thinking: bool = False) -> str:
-        return str(prompt)
-
-    def count_tokens(self, prompts: Sequence[Prompt], thinking: bool = False) -> list[int]:
-        return [len(ESTIMATED_TOKEN.findall(str(prompt))) for prompt in prompts]
-
     def score(self, prompts: Sequence[Prompt], labels: Sequence[str]) -> Replies:
         return self._start(prompts, labels, None)
 
@@ -105,7 +101,8 @@ class ApiEngine:
     def _start(self, prompts: Sequence[Prompt], labels: Sequence[str], generation: Generation | None) -> Replies:
         if any(label != other and other.startswith(label) for label in labels for other in labels):
             raise CannotRun(f"a service scores one token, which may not tell 1 from 10; {ANSWERS_ONLY}")
-        connection, body = self.connection, self.endpoint.body(bool(labels), generation)
+        connection = self.connection
+        body = self.endpoint.body(bool(labels), generation)
         price = self._transport.price if self._budget.cap is None else self.price
         if self._budget.cap is not None and not price:
             raise ModelUnavailable(
@@ -134,7 +131,8 @@ class ApiEngine:
         """The completion and its usage, with no completion for a prompt that was refused. None once stopped."""
         failures = 0
         while self._pace.wait(stop):
-            reserved, changes = most * self._markup, dict(self._refused)
+            reserved = most * self._markup
+            changes = dict(self._refused)
             if not self._budget.reserve(reserved, stop):
                 break
             sent = {changes.get(name, name): value for name, value in request.items()}
@@ -169,7 +167,7 @@ class ApiEngine:
         try:
             reply = read_completion(completion, usage, labels, generated) if completion else usage
         except NoLogprobs:
-            source = f"{self.endpoint.model}{f' from {usage.provider}' * bool(usage.provider)}"
+            source = f"{self.endpoint.model} from {usage.provider}" if usage.provider else self.endpoint.model
             raise ModelUnavailable(f"{source} gave no log-probabilities; {ANSWERS_ONLY}") from None
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise ModelUnavailable(f"{self.endpoint.url} gave a malformed completion ({first_line(error)})") from None

@@ -38,7 +38,8 @@ def find_fault(status: int, headers: Mapping[str, str], body: Any) -> Fault | No
     error = error or {"message": str(body)}
     inner = str(error.get("code"))
     code = status if status != 200 else int(inner) if re.fullmatch(r"[45]\d\d", inner) else 502
-    text, wait = json.dumps(error), _retry_after(headers)
+    text = json.dumps(error)
+    wait = _retry_after(headers)
     named = re.search(PARAMETER, text)
     parameter = named[1] if named else str(error.get("param") or "") * inner.startswith("unsupported_")
 
@@ -64,7 +65,8 @@ def _error_in(body: Any) -> dict[str, Any] | None:
         return {"message": f"not a completion: {body}"}
     choices = body.get("choices")
     choice = choices[0] if isinstance(choices, list) and choices and isinstance(choices[0], dict) else {}
-    if error := body.get("error") or choice.get("error"):
+    error = body.get("error") or choice.get("error")
+    if error:
         return error if isinstance(error, dict) else {"message": error}
     if choice.get("finish_reason") == "error" or not isinstance(choice.get("message"), dict):
         return body if "message" in body else {"message": f"not a completion: {json.dumps(body)}"}

@@ -12,7 +12,8 @@ from scipy.special import log_softmax, logit
 
 from tabgate.data.splits import Rows
 from tabgate.errors import ModelError
-from tabgate.models.predictions import Floats, Predictions, log_odds
+from tabgate.models.predictions import Predictions, log_odds
+from tabgate.stats.sample import Floats
 
 # The log-odds that stand for a probability of zero: lower than those of any float64, yet finite.
 IMPOSSIBLE = -750.0
@@ -35,7 +36,8 @@ class Fit:
     def of(cls, estimator: Any, examples: Rows, classes: int) -> "Fit":
         from sklearn.exceptions import ConvergenceWarning
 
-        seen, started = np.unique(examples.target), time.perf_counter()
+        seen = np.unique(examples.target)
+        started = time.perf_counter()
         if not classes or len(seen) > 1:
             with warnings.catch_warnings():
                 # Both come with fitting a handful of rows, and would be repeated for every case.
@@ -48,7 +50,8 @@ class Fit:
     def predict(self, test: pd.DataFrame) -> dict[str, NDArray[Any]]:
         """Equal rows are predicted once, or the rounding of a matrix product could rank one above the other."""
         hashes = pd.util.hash_pandas_object(test, index=False).to_numpy()
-        first, copy_of = np.flatnonzero(~pd.Series(hashes).duplicated()), pd.factorize(hashes)[0]
+        first = np.flatnonzero(~pd.Series(hashes).duplicated())
+        copy_of = pd.factorize(hashes)[0]
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "X does not have valid feature names")
             warnings.filterwarnings("ignore", "X has feature names, but")
@@ -72,7 +75,8 @@ class Fit:
         answers = np.arange(len(self.seen)) if self.answers is None else self.answers
         place_of = {answer: place for place, answer in enumerate(answers.tolist())}
         values = (given.astype(np.float64) if self.answers is None else given).tolist()
-        if strangers := [value for value in values if value not in place_of]:
+        strangers = [value for value in values if value not in place_of]
+        if strangers:
             if self.answers is None or (isinstance(strangers[0], float) and not strangers[0].is_integer()):
                 raise ModelError("it predicts numbers, and this target has classes")
             raise ModelError(f"it predicts {strangers[0]!r}, which is not among its classes; name them in classes_")

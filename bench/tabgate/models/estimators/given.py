@@ -3,10 +3,11 @@
 import hashlib
 import inspect
 import io
+import pickle
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,11 @@ class Given:
     refit: bool | None = None
     sha256: str = ""
 
+    @cached_property
+    def state(self) -> str:
+        """A digest of what it has learnt, taken before it first predicts."""
+        return self.sha256 or state_of(self.estimator)
+
     @property
     def trained(self) -> bool:
         """Whether it is to be judged as it is."""
@@ -34,14 +40,24 @@ class Given:
         # scikit-learn's own wrappers say truly that they are not fitted. Another one may have no way to say it.
         return not of_scikit_learn(last_step(self.estimator)) and bool(fitted_inside(self.estimator))
 
-    def untrained(self, task: str, options: Mapping[str, Any]) -> Any:
-        """A copy to fit, with these parameters."""
+    def untrained(self, options: Mapping[str, Any]) -> Any:
+        """A copy to fit, with the options of its spec as parameters."""
         from sklearn.base import clone
 
         estimator = clone(self.estimator, safe=False)
-        if options:
-            (estimator[-1] if hasattr(estimator, "steps") else estimator).set_params(**options)
+        parameters = {name: value for name, value in options.items() if not (self.sha256 and name == "refit")}
+        if parameters:
+            predictor = estimator[-1] if hasattr(estimator, "steps") else estimator
+            predictor.set_params(**parameters)
         return estimator
+
+
+def state_of(estimator: Any) -> str:
+    """Empty for one that cannot be pickled."""
+    try:
+        return str(joblib.hash(estimator))
+    except (pickle.PicklingError, TypeError, AttributeError, ValueError, RuntimeError):
+        return ""
 
 
 def load_file(location: str, refit: bool, run_id: str) -> Given:

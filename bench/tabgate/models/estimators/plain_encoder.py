@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from tabgate.models.predictions import Floats
+from tabgate.stats.sample import Floats
 
 
 class PlainEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]

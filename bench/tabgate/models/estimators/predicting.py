@@ -1,23 +1,22 @@
 """Predictions from a scikit-learn estimator: one that is fitted on the case's examples, or one that came trained."""
 
 import os
-import pickle
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import joblib
 from threadpoolctl import threadpool_limits
 
 from tabgate.core.storage import digest, file_digest, pack_arrays, short_digest, unpack_arrays
 from tabgate.data.table import array_digest, frame_digest
 from tabgate.engines.cache import CallCache
 from tabgate.errors import BudgetSpent, CannotRun, ModelError, ModelUnavailable, first_line
+from tabgate.models.backends import Backends
 from tabgate.models.estimators.fits import Fit
-from tabgate.models.estimators.given import Given, fitted_inside, last_step, of_scikit_learn
+from tabgate.models.estimators.given import Given, fitted_inside, last_step, of_scikit_learn, state_of
 from tabgate.models.estimators.reach import Code, code_of
 from tabgate.models.estimators.trained import predict_as_trained
 from tabgate.models.predictions import Predictions, Problem, log_odds
@@ -25,24 +24,22 @@ from tabgate.models.specs import ModelSpec
 
 # Enough for the intact and the transformed examples of a case, and for a case or two in between.
 FITS_KEPT = 4
+PLAIN_PARAMETERS = (bool, int, float, str, type(None))
 HELPERS = (__name__, Fit.__module__, log_odds.__module__, "sklearn")
 CHOOSE = "register it with refit=False to judge it as it is, or with refit=True to say that this is meant"
 
-Fits = dict[tuple[Any, ...], Fit]
 
-
-def predict_with_estimator(spec: ModelSpec, problem: Problem, calls: CallCache, fits: Fits) -> Predictions:
-    """`fits` keeps the latest fitted estimators, so that one serves every shift of the test rows."""
-    given = spec.given(calls.context.run_id)
+def predict_with_estimator(model: ModelSpec, given: Given | None, problem: Problem, backends: Backends) -> Predictions:
+    """`given` is the user's own object, if the model is one."""
     if not (given and given.trained):
-        return _after_fitting(spec, given, problem, calls, fits)
+        return _after_fitting(model, given, problem, backends)
     try:
-        return _as_it_is(spec, given, problem, calls)
+        return _as_it_is(model, given, problem, backends.calls)
     except ModelError as error:
         if not _only_seemed_trained(given, error.__cause__):
             raise
         reason = first_line(error.__cause__ or error)
-    predictions = _after_fitting(spec, given, problem, calls, fits)
+    predictions = _after_fitting(model, given, problem, backends)
     warning = f"it looks trained, but cannot predict as it is ({reason}), so it is fitted anew; {CHOOSE}"
     return replace(predictions, warnings={"gate refit": warning})
 
@@ -57,75 +54,82 @@ def _only_seemed_trained(given: Given, error: BaseException | None) -> bool:
     return isinstance(error, (NotFittedError, *plainer))
 
 
-def _as_it_is(spec: ModelSpec, given: Given, problem: Problem, calls: CallCache) -> Predictions:
+def _as_it_is(model: ModelSpec, given: Given, problem: Problem, calls: CallCache) -> Predictions:
     """Never from the cache: there is no fit to save, and no key could hold all that its code reads."""
-    with _running(spec, calls, CannotRun):
-        started = time.perf_counter()
-        predictions = predict_as_trained(spec.name, given.estimator, problem)
-        seconds = time.perf_counter() - started
+    state = given.state
     code = code_of(given.estimator, HELPERS)
-    state = given.sha256 or _state_of(given.estimator)
+    with _running(model, calls, CannotRun):
+        started = time.perf_counter()
+        predictions = predict_as_trained(model.name, given.estimator, problem)
+        seconds = time.perf_counter() - started
     provenance = _provenance(given.estimator, given, code, problem) | {"training": "as given"}
     if state and not given.sha256:
         provenance["parameters"] = state[:16]
-    variant = state if state and not code.own else calls.context.run_id
-    return replace(predictions, seconds=seconds, variant=variant[:16], provenance=provenance)
+    variant = short_digest([state, code.sources]) if code.own else state[:16]
+    return replace(predictions, seconds=seconds, variant=variant, provenance=provenance)
 
 
-def _after_fitting(spec: ModelSpec, given: Given | None, problem: Problem, calls: CallCache, fits: Fits) -> Predictions:
+def _after_fitting(model: ModelSpec, given: Given | None, problem: Problem, backends: Backends) -> Predictions:
     if not len(problem.examples):
         raise CannotRun("an estimator needs at least one example")
     task = problem.description.task
     try:
-        estimator = given.untrained(task, spec.parameters) if given else spec.estimator(task)
+        estimator = given.untrained(model.options) if given else model.estimator(task)
     except (TypeError, ValueError) as error:  # Its options were checked for classes.
-        raise CannotRun(f"{spec.name} does not suit a {task}: {first_line(error)}") from None
+        raise CannotRun(f"{model.name} does not suit a {task}: {first_line(error)}") from None
     parameters = estimator.get_params() if hasattr(estimator, "get_params") else {}
     _fill(estimator, parameters, "search_steps", problem.search_steps)
-
-    # Weights that an option or a parameter names may be overwritten in place.
-    texts = dict.fromkeys(value for value in [*spec.options.values(), *parameters.values()] if isinstance(value, str))
-    files = [file_digest(Path(text)).hex() for text in texts if os.path.isfile(text)]  # noqa: PTH113
-    # A user's own code may read any module or file, so nothing says that it is what it was in an earlier run.
+    files = _files_named([*model.options.values(), *parameters.values()])
     code = code_of(estimator, HELPERS)
-    state = "" if code.own else _state_of(estimator)
+    # A user's own code may read any module or file, so nothing says that it is what it was in an earlier run.
+    state = "" if code.own else state_of(estimator)
     identity = short_digest([state, code.libraries, code.sources, files]) if state else ""
-    plain = {
-        key: repr(value) for key, value in parameters.items() if isinstance(value, bool | int | float | str | None)
-    }
     _fill(estimator, parameters, "random_state", problem.seed)
 
     # Before the fit, which a cached call skips.
+    plain = {key: repr(value) for key, value in parameters.items() if isinstance(value, PLAIN_PARAMETERS)}
     provenance = _provenance(estimator, given, code, problem)
     provenance["parameters"] = short_digest([plain, problem.search_steps, files])
 
-    examples, classes = problem.examples, len(problem.description.classes)
+    examples = problem.examples
+    classes = len(problem.description.classes)
     taught = digest([frame_digest(examples.features), array_digest(examples.target), classes])
 
-    def compute() -> bytes:
-        key = (identity or (spec.resolved, given), problem.seed, taught)
-        with _running(spec, calls):
-            fits[key] = fit = fits.pop(key, None) or Fit.of(estimator, examples, classes)
+    def fit_and_predict() -> bytes:
+        fits = backends.fits
+        key = (identity or (model.resolved, given), problem.seed, taught)
+        with _running(model, backends.calls):
+            fit = fits.pop(key, None) or Fit.of(estimator, examples, classes)
+            fits[key] = fit
             started = time.perf_counter()
             arrays = fit.predict(problem.test)
         if len(fits) > FITS_KEPT:
             del fits[next(iter(fits))]
         return pack_arrays(arrays | {"seconds": fit.seconds + time.perf_counter() - started})
 
-    request = [identity, problem.seed, taught, frame_digest(problem.test)]
-    arrays = calls.remember(request, compute, unpack_arrays) if identity else unpack_arrays(compute())
+    if identity:
+        request = [identity, problem.seed, taught, frame_digest(problem.test)]
+        arrays = backends.calls.remember(request, fit_and_predict, unpack_arrays)
+    else:
+        arrays = unpack_arrays(fit_and_predict())
     seconds = float(arrays.pop("seconds"))
     return Predictions.from_arrays(
         arrays,
         seconds=seconds,
-        variant=identity or calls.context.run_id,
+        variant=identity or short_digest([provenance, code.sources]),
         provenance=provenance,
         warnings=_doubts_of_fitting(given, code),
     )
 
 
+def _files_named(values: Iterable[Any]) -> list[str]:
+    """Their digests, since weights that an option or a parameter names may be overwritten in place."""
+    texts = dict.fromkeys(value for value in values if isinstance(value, str))
+    return [file_digest(Path(text)).hex() for text in texts if os.path.isfile(text)]  # noqa: PTH113
+
+
 @contextmanager
-def _running(spec: ModelSpec, calls: CallCache, *explained: type[Exception]) -> Iterator[None]:
+def _running(model: ModelSpec, calls: CallCache, *explained: type[Exception]) -> Iterator[None]:
     threads = calls.context.threads
     try:
         with threadpool_limits(threads) if threads else nullcontext():
@@ -133,30 +137,24 @@ def _running(spec: ModelSpec, calls: CallCache, *explained: type[Exception]) -> 
     except Exception as error:  # An estimator is a stranger's code.
         if isinstance(error, (ModelUnavailable, BudgetSpent, *explained)):
             raise
-        raise ModelError(f"{spec.name} failed: {first_line(error)}") from error
+        raise ModelError(f"{model.name} failed: {first_line(error)}") from error
 
 
 def _doubts_of_fitting(given: Given | None, code: Code) -> dict[str, str]:
     """Where the user has not said whether an object is to be fitted, and it may have been trained before."""
     if given is None or given.refit is not None:
         return {}
-    if inside := fitted_inside(given.estimator):
+    inside = fitted_inside(given.estimator)
+    if inside:
         return {"gate refit": f"it holds a trained {type(inside[0]).__name__}, which is fitted anew; {CHOOSE}"}
     if code.own and not of_scikit_learn(last_step(given.estimator)):
         return {"note refit": f"it shows no sign of training, so it is fitted on each case's examples; {CHOOSE}"}
     return {}
 
 
-def _state_of(estimator: Any) -> str:
-    """Empty for one that cannot be pickled."""
-    try:
-        return str(joblib.hash(estimator))
-    except (pickle.PicklingError, TypeError, AttributeError, ValueError, RuntimeError):
-        return ""
-
-
 def _fill(estimator: Any, parameters: dict[str, Any], name: str, value: int) -> None:
-    if unset := [key for key, given in parameters.items() if key.split("__")[-1] == name and given is None]:
+    unset = [key for key, given in parameters.items() if key.split("__")[-1] == name and given is None]
+    if unset:
         estimator.set_params(**dict.fromkeys(unset, value))
 
 

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from tabgate.core.storage import digest
+from tabgate.models.versions import source_version
 
 # Their results follow from their version and their arguments. Any other package may be the user's own, even an
 # installed one, and may read any module, file or service.
@@ -82,14 +83,15 @@ def code_of(estimator: Any, helpers: tuple[str, ...]) -> Code:
     libraries = {name: _version(name) for name in named}
     packages = {base.__module__.partition(".")[0] for step in steps for base in type(step).__mro__}
     for name in sorted(packages - {"tabgate", "sklearn"}):
-        if version := getattr(sys.modules.get(name), "__version__", None):
+        version = getattr(sys.modules.get(name), "__version__", None)
+        if version:
             libraries[name] = str(version)
 
     # A library's class may have been given a method of the user's.
     members = [member for step in steps for base in type(step).__mro__ for member in vars(base).values()]
     patches = {member.__module__ for member in members if inspect.isfunction(member)}
     if not all(_is_known(name) or _is_standard(name) for name in {*foreign, *filter(None, patches)}):
-        return Code(libraries, [], own=True)
+        return Code(libraries, [source_version([*parts, *members])], own=True)
     return Code(libraries, [_source_digest(name) for name in foreign], own=False)
 
 

@@ -62,14 +62,17 @@ def _own_columns(name: str, estimator: Any, problem: Problem) -> pd.DataFrame:
     columns = {folded(column).replace(" ", "_"): column for column in problem.test.columns}
     columns |= {folded(column): column for column in problem.test.columns}
     columns |= {folded(old): new for old, new in problem.source.renamed.items() if new in problem.test}
-    if absent := [column for column in wanted if folded(column) not in columns]:
+    absent = [column for column in wanted if folded(column) not in columns]
+    if absent:
         raise CannotRun(f"{name} was trained on columns that these rows lack: {few(absent)}")
     return problem.test[[columns[folded(column)] for column in wanted]].set_axis(list(wanted), axis=1)
 
 
 def _own_cells(estimator: Any, test: pd.DataFrame, retype: bool) -> tuple[pd.DataFrame, dict[str, str]]:
     """tabgate holds every cell as a float or as tidied text. The estimator was trained on what pandas read."""
-    known, columns, doubts = _categories(estimator), {}, {}
+    known = _categories(estimator)
+    columns = {}
+    doubts = {}
     for name, column in test.items():
         if name not in known or column.dtype.kind == "f":
             columns[name] = _as_pandas_reads(column) if retype else column

@@ -1,4 +1,4 @@
-"""Predictions from a language model. This module asks about one row at a time."""
+"""The protocol `row`: one prompt for each test row."""
 
 import json
 import re
@@ -10,36 +10,60 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tabgate.core.storage import short_digest
-from tabgate.engines.cached import CachedEngine, Progress
 from tabgate.engines.calls import Generation, Reply
 from tabgate.models.language.options import Regime
-from tabgate.models.language.protocols import Questions, reply_provenance, reply_usage
+from tabgate.models.language.protocols import PROTOCOLS, Conversation, Protocol, Questions
 from tabgate.models.language.reply_warnings import reply_warnings
 from tabgate.models.predictions import Predictions, Problem, log_odds
-from tabgate.models.whole_table import predict_whole_table, table_questions, with_rule
 from tabgate.prompts.answers import read_answer, read_number
 from tabgate.prompts.layout import class_labels, row_prompts, wording
+from tabgate.stats.sample import Floats
 
+ROW = "row"
 KEPT_OF_A_REPLY = 200
-
-
-def questions_for(problem: Problem, regime: Regime) -> list[Questions]:
-    """All that a problem asks, if the first attempts can be read."""
-    rows = [row_questions(problem, regime)] if problem.asking.protocol == "row" else []
-    return [*rows, table_questions(problem, regime)] if not rows or problem.asking.for_rule else rows
 
 
 def row_questions(problem: Problem, regime: Regime) -> Questions:
     assert problem.serializer is not None
-    regime, labels, schema = _for_task(regime, problem), class_labels(problem.description), regime.json_schema
+    regime = _for_task(regime, problem)
+    labels = class_labels(problem.description)
+    schema = regime.json_schema
     if schema is True:
         schema = {"class": " or ".join(labels)} if labels else {"value": "a number"}
-    hint = json.dumps(schema) if isinstance(schema, dict) else schema or ""
     prompts = row_prompts(
-        problem.description, problem.examples, problem.test, problem.serializer, problem.task_text, hint
+        problem.description,
+        problem.examples,
+        problem.test,
+        problem.serializer,
+        task_text=problem.task_text,
+        json_schema=json.dumps(schema) if isinstance(schema, dict) else schema or "",
     )
-    generation = Generation(regime.reply_tokens, regime.temperature, bool(regime.thinking), problem.seed)
-    return Questions(prompts, labels if regime.logprobs else (), generation if regime.regime == "gen" else None)
+    generation = None
+    if regime.regime == "gen":
+        generation = Generation(regime.reply_tokens, regime.temperature, bool(regime.thinking), problem.seed)
+    return Questions(prompts, labels if regime.logprobs else (), generation)
+
+
+def predict_by_row(problem: Problem, conversation: Conversation) -> Predictions:
+    regime = _for_task(conversation.regime, problem)
+    labels = class_labels(problem.description)
+    questions = row_questions(problem, regime)
+    answered = [_read(reply, labels, regime) for reply in conversation.ask(questions)]
+    replies = [reply for _, reply in answered]
+    logprobs = np.array([reply.logprobs or [np.nan] * len(labels) for reply in replies])
+    predictions = Predictions(
+        values=np.array([value for value, _ in answered], dtype=np.float64),
+        scores=log_odds(logprobs) if labels else None,
+        extras=_extras(replies, logprobs, regime, conversation.engine.remote),
+        variant=short_digest(wording(problem.description, str(problem.serializer), problem.task_text)),
+        provenance={"scores": _kind_of_scores(regime)},
+    )
+    distinct = len({prompt.digest for prompt in questions.prompts})
+    return replace(predictions, warnings=reply_warnings(predictions, replies, distinct, regime))
+
+
+BY_ROW = Protocol(lambda problem, regime: [row_questions(problem, regime)], predict_by_row)
+PROTOCOLS.add(ROW, BY_ROW)
 
 
 def _for_task(regime: Regime, problem: Problem) -> Regime:
@@ -50,30 +74,13 @@ def _for_task(regime: Regime, problem: Problem) -> Regime:
     return regime.model_copy(update={"regime": "gen", "logprobs": False, "temperature": temperature})
 
 
-def predict_with_language_model(
-    engine: CachedEngine, problem: Problem, regime: Regime, progress: Progress
-) -> Predictions:
-    if problem.asking.protocol == "table":
-        return predict_whole_table(engine, problem, regime, progress)
-    predictions = _predict_rows(engine, problem, regime, progress)
-    return with_rule(predictions, engine, problem, regime, progress) if problem.asking.for_rule else predictions
+def _kind_of_scores(regime: Regime) -> str:
+    if not regime.logprobs:
+        return "answers"
+    return "answer token" if regime.regime == "gen" else "first token"
 
 
-def _predict_rows(engine: CachedEngine, problem: Problem, regime: Regime, progress: Progress) -> Predictions:
-    regime, labels = _for_task(regime, problem), class_labels(problem.description)
-    asked = row_questions(problem, regime)
-    replies = engine.answer(asked.prompts, asked.labels, asked.generation, progress)
-    if not labels:
-        answers: list[Any] = [_number(reply, regime) for reply in replies]
-    elif asked.generation:
-        answers, replies = map(list, zip(*(_at_answer(reply, labels, regime) for reply in replies), strict=True))
-    else:
-        answers = [np.argmax(reply.logprobs) if reply.logprobs else np.nan for reply in replies]
-    values = np.array(answers, dtype=np.float64)
-    logprobs = np.array([reply.logprobs or [np.nan] * len(labels) for reply in replies])
-
-    # A prompt that several rows share was asked once, and is counted once.
-    distinct = list(dict(zip(asked.prompts, replies, strict=True)).values())
+def _extras(replies: Sequence[Reply], logprobs: Floats, regime: Regime, remote: bool) -> dict[str, NDArray[Any]]:
     extras: dict[str, NDArray[Any]] = {}
     if regime.logprobs:
         measured = np.exp(logprobs)
@@ -81,24 +88,24 @@ def _predict_rows(engine: CachedEngine, problem: Problem, regime: Regime, progre
             if reply.censored:
                 measured[row, list(reply.censored)] = 0
         extras["label_mass"] = measured.sum(axis=1)
-    if asked.generation:
+    if regime.regime == "gen":
         extras["reply"] = np.array([reply.text[-KEPT_OF_A_REPLY:] for reply in replies])
         extras["truncated"] = np.array([reply.truncated for reply in replies])
-    if engine.remote:
+    if remote:
         extras["censored"] = np.array([bool(reply.censored) for reply in replies])
         extras["provider"] = np.array([reply.provider for reply in replies])
-    scores = "answers" if not regime.logprobs else "answer token" if asked.generation else "first token"
-    predictions = Predictions(
-        values=values,
-        scores=log_odds(logprobs) if labels else None,
-        extras=extras,
-        seconds=sum(reply.seconds for reply in distinct),
-        usage=reply_usage(distinct),
-        variant=short_digest(wording(problem.description, str(problem.serializer), problem.task_text)),
-        provenance=engine.engine.identity | reply_provenance(asked, distinct) | {"scores": scores},
-        texts={"prompt": str(asked.prompts[0])},
-    )
-    return replace(predictions, warnings=reply_warnings(predictions, replies, len(distinct), regime))
+    return extras
+
+
+def _read(reply: Reply, labels: Sequence[str], regime: Regime) -> tuple[float, Reply]:
+    """The answer or NaN, and the reply with the log-probabilities that belong to that answer."""
+    if not labels:
+        return _number(reply, regime), reply
+    if regime.regime == "gen":
+        return _at_answer(reply, labels, regime)
+    if not reply.logprobs:
+        return np.nan, reply
+    return reply.logprobs.index(max(reply.logprobs)), reply
 
 
 def _number(reply: Reply, regime: Regime) -> float:

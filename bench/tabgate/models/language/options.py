@@ -1,16 +1,14 @@
 """The options of a language model's spec. docs/models.md and docs/api.md describe each field."""
 
 import re
-from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
 from tabgate.core.dates import LastDay
-from tabgate.core.settings import Declaration, declare
+from tabgate.core.settings import Declaration
 from tabgate.engines.vllm_engine import PLACEMENT
-from tabgate.errors import UsageError
 
 SHORT_REPLY, THINKING_REPLY = 32, 2048
 VLLM_ARGUMENTS = frozenset(
@@ -35,9 +33,9 @@ class Regime(Declaration):
     """How a model is asked, on any engine."""
 
     # Where a model runs is no part of its name, so one set of goldens serves every machine.
-    UNNAMED: ClassVar[frozenset[str]]
+    UNNAMED: ClassVar[frozenset[str]] = frozenset({"cutoff", "max_model_len"})
     # These cannot change a reply at all, so they do not even tell stored results apart.
-    TRANSPORT: ClassVar[frozenset[str]]
+    TRANSPORT: ClassVar[frozenset[str]] = frozenset({"cutoff", "max_model_len"})
 
     regime: Literal["nogen", "gen"] = "nogen"
     temperature: float = Field(default=0.0, ge=0, le=2)
@@ -65,6 +63,11 @@ class Regime(Declaration):
     def reply_tokens(self) -> int:
         return self.max_tokens or (THINKING_REPLY if self.thinking else SHORT_REPLY)
 
+    @property
+    def takes_any_gpu(self) -> bool:
+        """Whether it fits on one GPU, and leaves the choice of that to the run."""
+        return False
+
     def changed(self) -> dict[str, Any]:
         """The options that are off their default and have an effect."""
         return self.model_dump(exclude_defaults=True, exclude={"temperature"} if self.regime == "nogen" else None)
@@ -89,13 +92,13 @@ class LocalOptions(Regime):
             )
         if self.engine == "vllm" and not self.prefix_tree:
             raise ValueError("prefix_tree is an option of the transformers engine")
-        if reserved := VLLM_RESERVED & set(self.vllm_arguments):
+        reserved = VLLM_RESERVED & set(self.vllm_arguments)
+        if reserved:
             raise ValueError(f"tabgate sets vLLM's {min(reserved)} itself")
         return self
 
     @property
     def takes_any_gpu(self) -> bool:
-        """Whether it fits on one GPU, and leaves the choice of that to the run."""
         sizes = (self.vllm_arguments.get(f"{kind}_parallel_size", 1) for kind in ("tensor", "pipeline", "data"))
         return self.device in ("auto", "cuda") and all(size == 1 for size in sizes)
 
@@ -135,26 +138,7 @@ class ApiOptions(Regime):
             raise ValueError("api_key_env takes the name of a variable, such as MY_KEY, and not the key")
         if (self.price_in is None) != (self.price_out is None):
             raise ValueError("give both price_in and price_out")
-        if reserved := BODY_RESERVED & set(self.extra_body):
+        reserved = BODY_RESERVED & set(self.extra_body)
+        if reserved:
             raise ValueError(f"extra_body cannot set {min(reserved)}")
         return self
-
-
-def options_class(provider: str) -> type[Regime]:
-    return LocalOptions if provider == "hf" else ApiOptions
-
-
-def read_options(provider: str, given: Mapping[str, Any], where: str) -> Regime:
-    if secret := [name for name in given if name.lower() in ("api_key", "key", "token", "hf_token")]:
-        raise UsageError(
-            f"{where}: a spec is written to results, so it takes no {secret[0]}; set it in the environment"
-        )
-    if provider != "hf":
-        if provider != "openrouter" and "provider" in given:
-            raise UsageError(f"{where}: provider is an option of openrouter: models")
-        return declare(ApiOptions, given, where)
-    # With engine=vllm, whatever is not ours is vLLM's. Without, it is more likely a slip of the pen.
-    theirs = set(given) - set(LocalOptions.model_fields) if given.get("engine") == "vllm" else VLLM_ARGUMENTS
-    ours = {name: value for name, value in given.items() if name not in theirs}
-    arguments = {name: value for name, value in given.items() if name in theirs}
-    return declare(LocalOptions, {"vllm_arguments": arguments} | ours, where)

@@ -1,33 +1,134 @@
-"""What an engine is asked for one problem under any protocol, and what is recorded of its replies."""
+"""A protocol is how rows become prompts, and how replies become predictions."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
+from tabgate.core.registry import Registry
+from tabgate.engines.cached import CachedEngine, Progress
 from tabgate.engines.calls import Generation, Prompt, Reply
+from tabgate.errors import ModelError
+from tabgate.models.language.options import Regime
+from tabgate.models.predictions import Predictions, Problem
+from tabgate.models.versions import source_version
 
 
 @dataclass(frozen=True)
 class Questions:
-    """With no `labels`, the engine is asked for no log-probabilities."""
+    """A batch of prompts.
+
+    Attributes:
+        prompts: Each gets one `Reply`.
+        labels: The texts whose log-probabilities each reply holds, in this order.
+        generation: With it, the model writes a text. Without, the labels are scored as the start of its reply.
+    """
 
     prompts: list[Prompt]
-    labels: tuple[str, ...]
-    generation: Generation | None
+    labels: tuple[str, ...] = ()
+    generation: Generation | None = None
 
 
-def reply_usage(replies: Sequence[Reply]) -> dict[str, float]:
-    usage: dict[str, float] = {
-        "prompt_tokens": sum(reply.prompt_tokens for reply in replies),
-        "completion_tokens": sum(reply.completion_tokens for reply in replies),
-    }
-    costs = [reply.cost for reply in replies if reply.cost is not None]
-    return usage | ({"cost": sum(costs)} if costs else {})
+@dataclass(frozen=True)
+class Protocol:
+    """See `register_protocol`."""
+
+    questions: Callable[[Problem, Regime], Sequence[Questions]]
+    predict: Callable[[Problem, "Conversation"], Predictions]
+    serializer: str | None = None
+    samples: bool = False
+    may_fail: bool = False
 
 
-def reply_provenance(asked: Questions, replies: Sequence[Reply]) -> dict[str, str]:
-    provenance = {"prompts": hashlib.sha256(b"".join(prompt.digest for prompt in asked.prompts)).hexdigest()[:16]}
-    for name in ("provider", "fingerprint", "adapted"):
-        if seen := sorted({getattr(reply, name) for reply in replies} - {""}):
-            provenance[name] = "; ".join(seen)
-    return provenance
+PROTOCOLS = Registry[Protocol]("protocol")
+
+
+def register_protocol(
+    name: str,
+    questions: Callable[[Problem, Regime], Sequence[Questions]],
+    predict: Callable[[Problem, "Conversation"], Predictions],
+    *,
+    serializer: str | None = None,
+    samples: bool = False,
+    may_fail: bool = False,
+) -> None:
+    """Add a value of the axis `protocol`: another way to ask a language model.
+
+    Args:
+        name: What a grid or `--bench-protocol` takes.
+        questions: `questions(problem, regime)` gives all that is asked when every reply can be read. Plans count these,
+            and `tabgate show` prints them.
+        predict: `predict(problem, conversation)` asks with `conversation.ask`, and gives the `Predictions`. Their time,
+            usage and provenance are filled in.
+        serializer: Set it if the protocol writes the rows in this one way, so that the axis is collapsed.
+        samples: Whether its replies depend on the seed at any temperature.
+        may_fail: Whether a case in which no reply can be read is `unanswered`, and not `invalid`.
+
+    >>> import numpy, tabgate
+    >>> def questions(problem, regime):
+    ...     prompts = [Prompt("", f"Is this a case? {row}") for row in problem.test.to_dict("records")]
+    ...     return [Questions(prompts, labels=("No", "Yes"))]
+    >>> def predict(problem, conversation):
+    ...     (asked,) = questions(problem, conversation.regime)
+    ...     return tabgate.Predictions.from_logprobs([reply.logprobs for reply in conversation.ask(asked)])
+    >>> register_protocol("yes_no", questions, predict)
+    """
+    PROTOCOLS.add(name, Protocol(questions, predict, serializer, samples, may_fail))
+
+
+@dataclass(frozen=True)
+class Conversation:
+    """A language model, as a protocol meets it. `regime` holds the options of its spec."""
+
+    engine: CachedEngine
+    regime: Regime
+    progress: Progress
+    _asked: list[Questions] = field(default_factory=list)
+    _replies: list[Reply] = field(default_factory=list)
+
+    def ask(self, questions: Questions) -> list[Reply]:
+        """A reply to each prompt, through the call cache and within the budget."""
+        replies = self.engine.answer(questions.prompts, questions.labels, questions.generation, self.progress)
+        self._asked.append(questions)
+        # A prompt that several rows share was asked once, and is counted once.
+        self._replies.extend(dict(zip(questions.prompts, replies, strict=True)).values())
+        return replies
+
+    def follow(self, protocol: Protocol, problem: Problem) -> Predictions:
+        """The protocol's predictions, with what it has not said itself of its prompts and replies."""
+        predictions = protocol.predict(problem, self)
+        if not isinstance(predictions, Predictions):
+            raise ModelError(f"a protocol has to give tabgate.Predictions, not {type(predictions).__name__}")
+        first_prompts = [prompt for questions in self._asked for prompt in questions.prompts[:1]]
+        return replace(
+            predictions,
+            seconds=predictions.seconds or sum(reply.seconds for reply in self._replies),
+            usage={**self._usage(), **predictions.usage},
+            variant=predictions.variant or source_version([protocol.questions, protocol.predict]),
+            provenance={**self.engine.engine.identity, **self._provenance(), **predictions.provenance},
+            texts={"prompt": str(first_prompts[0]) if first_prompts else "", **predictions.texts},
+        )
+
+    def _usage(self) -> dict[str, float]:
+        usage: dict[str, float] = {
+            "prompt_tokens": sum(reply.prompt_tokens for reply in self._replies),
+            "completion_tokens": sum(reply.completion_tokens for reply in self._replies),
+        }
+        costs = [reply.cost for reply in self._replies if reply.cost is not None]
+        if costs:
+            usage["cost"] = sum(costs)
+        return usage
+
+    def _provenance(self) -> dict[str, str]:
+        """The prompts are those of the first batch, since later ones may depend on its replies."""
+        digests = b"".join(prompt.digest for questions in self._asked[:1] for prompt in questions.prompts)
+        provenance = {"prompts": hashlib.sha256(digests).hexdigest()[:16]}
+        for name in ("provider", "fingerprint", "adapted"):
+            said = said_by(self._replies, name)
+            if said:
+                provenance[name] = said
+        return provenance
+
+
+def said_by(replies: Sequence[Reply], attribute: str) -> str:
+    """The distinct values that the replies have for it."""
+    return "; ".join(sorted({getattr(reply, attribute) for reply in replies} - {""}))

@@ -1,1 +1,0 @@
-"""What a result keeps beyond its predictions, so that reports need neither the table nor the model."""

@@ -1,1 +1,0 @@
-"""LLMTabBench's configuration, and its tree of result files."""

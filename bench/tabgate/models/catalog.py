@@ -1,0 +1,83 @@
+"""Models by name: the user's own, and those that ship with tabgate."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from tabgate.errors import UsageError
+from tabgate.models.estimators import baselines
+from tabgate.models.estimators.given import Given
+from tabgate.models.estimators.providers import Baseline, GivenObject, ImportedClass, SavedFile
+from tabgate.models.language.providers import LocalWeights, Service
+from tabgate.models.specs import MODELS, Provider, register_provider
+
+DEFAULT_MODELS = ("logreg", "logreg-plain", "naive_argmax")
+# A cutoff is the month of a model's release, where its makers state no earlier end of its training data.
+LANGUAGE_MODELS = {
+    "smollm2-135m": "hf:HuggingFaceTB/SmolLM2-135M-Instruct,cutoff=2024-11",
+    "smollm2-360m": "hf:HuggingFaceTB/SmolLM2-360M-Instruct,cutoff=2024-11",
+    "smollm2-1.7b": "hf:HuggingFaceTB/SmolLM2-1.7B-Instruct,cutoff=2024-11",
+    "qwen3-1.7b": "hf:Qwen/Qwen3-1.7B,cutoff=2025-04",
+    "qwen3-8b": "hf:Qwen/Qwen3-8B,cutoff=2025-04",
+    "qwen3-14b": "hf:Qwen/Qwen3-14B,cutoff=2025-04",
+    "gemma-7b-it": "hf:google/gemma-7b-it,cutoff=2024-02",
+    "deepseek-llm-7b-chat": "hf:deepseek-ai/deepseek-llm-7b-chat,cutoff=2023-11",
+    "gpt-4o-mini": "openrouter:openai/gpt-4o-mini,price_in=0.15,price_out=0.6,cutoff=2023-10",
+    "claude-opus-4-6": "openrouter:anthropic/claude-opus-4.6,price_in=5,price_out=25,cutoff=2026-02",
+    "qwen3-235b-a22b": "openrouter:qwen/qwen3-235b-a22b,thinking=False,cutoff=2025-04",
+}
+
+
+def register_model(name: str, model: Any, *, refit: bool | None = None) -> None:
+    """Add a model under a short name.
+
+    Args:
+        name: What `--model` takes.
+        model: A spec, or a scikit-learn estimator that takes a DataFrame. A fitted estimator is judged as it is, and
+            any other is fitted on each case's examples.
+        refit: True fits a copy of a fitted estimator anew. False says that it is trained, where it does not show that
+            in scikit-learn's way.
+
+    >>> import tabgate
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> register_model("prod", "hf:./checkpoints/latest,dtype=bfloat16")
+    >>> register_model("bayes", GaussianNB())
+    >>> tabgate.evaluate("iris", "bayes").accuracy > 0.9
+    True
+    """
+    if refit not in (None, True, False):
+        raise UsageError(f"refit is True or False, not {refit!r}")
+    if isinstance(model, str) and refit is not None:
+        if not model.lower().startswith("file:"):
+            raise UsageError(f"the model {name}: refit goes with an estimator or with file:PATH")
+        model += f",refit={refit}"
+    if not isinstance(model, str | Provider):
+        if not hasattr(model, "predict") or (refit and not hasattr(model, "fit")):
+            raise UsageError(f"the model {name} is neither a spec nor an estimator with fit and predict")
+        model = GivenObject(Given(model, refit))
+    MODELS.add(name, model)
+
+
+def register_shipped_models() -> None:
+    register_provider("hf", LocalWeights())
+    register_provider("openrouter", Service(routes=True))
+    register_provider("openai", Service(routes=False))
+    register_provider("sklearn", ImportedClass())
+    register_provider("file", SavedFile())
+    for name in ("logreg", "knn", "rf", "gboost"):
+        register_model(name, Baseline(getattr(baselines, name), tuned=True))
+    register_model("logreg-plain", Baseline(baselines.logreg_plain))
+    register_model("naive_argmax", Baseline(baselines.naive_argmax))
+    register_model("mlp", Baseline(baselines.mlp))
+    for name in ("xgboost", "lightgbm", "catboost"):
+        register_model(name, Baseline(partial(baselines.trees, name), extra="trees"))
+    for name in ("tabpfn", "tabicl"):
+        register_model(name, Baseline(partial(_pretrained, name), extra=name))
+    for name, spec in LANGUAGE_MODELS.items():
+        register_model(name, spec)
+
+
+def _pretrained(package: str, task: str, options: Mapping[str, Any]) -> Any:
+    from tabgate.models.estimators.pretrained import Pretrained
+
+    return Pretrained(package, task, dict(options))

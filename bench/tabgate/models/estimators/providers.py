@@ -1,0 +1,121 @@
+"""Where an estimator comes from: a baseline's builder, a class, an object of the user's, or a file."""
+
+import importlib
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
+
+from tabgate.core.installation import needs_extra
+from tabgate.engines.cached import Progress
+from tabgate.errors import UsageError, first_line
+from tabgate.models.backends import Backends
+from tabgate.models.estimators.baselines import with_preprocessing
+from tabgate.models.estimators.given import Given, load_file
+from tabgate.models.estimators.predicting import predict_with_estimator
+from tabgate.models.predictions import Predictions, Problem
+from tabgate.models.specs import ModelSpec, Provider, Tags
+
+
+class EstimatorProvider(Provider):
+    """Gives scikit-learn estimators. tabgate fits them on a case's examples, and reads their probabilities."""
+
+    def estimator(self, model: ModelSpec, task: str) -> Any:
+        """A new, unfitted estimator that takes a DataFrame."""
+        raise NotImplementedError(f"{type(self).__name__} has no method estimator")
+
+    def given(self, model: ModelSpec, run_id: str) -> Given | None:
+        """The user's own object, which may have been trained already."""
+        return None
+
+    def check(self, model: ModelSpec) -> None:
+        if model.options:
+            self.estimator(model, "binary")
+
+    def predict(self, model: ModelSpec, problem: Problem, backends: Backends, progress: Progress) -> Predictions:
+        given = self.given(model, backends.calls.context.run_id)
+        return predict_with_estimator(model, given, problem, backends)
+
+
+@dataclass(frozen=True)
+class Baseline(EstimatorProvider):
+    """`build(task, options)` gives a new estimator. `extra` brings the package of the same name as the model."""
+
+    build: Callable[[str, Mapping[str, Any]], Any]
+    tuned: bool = False
+    extra: str = ""
+
+    def estimator(self, model: ModelSpec, task: str) -> Any:
+        return self.build(task, model.options)
+
+    def tags(self, model: ModelSpec) -> Tags:
+        return Tags(tuned=self.tuned and "search_steps" not in model.options)
+
+    def check(self, model: ModelSpec) -> None:
+        if self.extra and not find_spec(model.location):
+            raise UsageError(f"it needs its package; {needs_extra(self.extra)}")
+        super().check(model)
+
+
+class ImportedClass(EstimatorProvider):
+    """`sklearn:PATH`, behind the baselines' preprocessing."""
+
+    def estimator(self, model: ModelSpec, task: str) -> Any:
+        path = model.location
+        module, _, name = path.rpartition(".")
+        try:
+            kind = getattr(importlib.import_module(module or name), name)
+        except (ImportError, AttributeError) as error:
+            raise UsageError(f"cannot import {path} ({first_line(error)}); write it as sklearn.svm.SVC") from None
+        if not (hasattr(kind, "fit") and hasattr(kind, "predict")):
+            raise UsageError(f"{path} is not an estimator class with fit and predict")
+        return with_preprocessing(kind(**model.options))
+
+    def check(self, model: ModelSpec) -> None:
+        self.estimator(model, "binary")
+
+
+@dataclass(frozen=True)
+class GivenObject(EstimatorProvider):
+    """An estimator that was handed to `register_model`."""
+
+    original: Given
+
+    def estimator(self, model: ModelSpec, task: str) -> Any:
+        return self.original.untrained(model.options)
+
+    def given(self, model: ModelSpec, run_id: str) -> Given:
+        return self.original
+
+    def tags(self, model: ModelSpec) -> Tags:
+        return Tags(needs_examples=not self.original.trained)
+
+    def check(self, model: ModelSpec) -> None:
+        if model.options and self.original.trained:
+            _refuse_parameters(model.options)
+        super().check(model)
+
+
+class SavedFile(EstimatorProvider):
+    """`file:PATH`. The file is opened only when a case runs."""
+
+    def estimator(self, model: ModelSpec, task: str) -> Any:
+        return self.given(model, run_id="").untrained(model.options)
+
+    def given(self, model: ModelSpec, run_id: str) -> Given:
+        return load_file(model.location, bool(model.options.get("refit")), run_id)
+
+    def tags(self, model: ModelSpec) -> Tags:
+        return Tags(needs_examples=bool(model.options.get("refit")))
+
+    def check(self, model: ModelSpec) -> None:
+        refit = model.options.get("refit", False)
+        if not isinstance(refit, bool):
+            raise UsageError(f"refit is True or False, not {refit!r}")
+        parameters = [name for name in model.options if name != "refit"]
+        if parameters and not refit:
+            _refuse_parameters(parameters)
+
+
+def _refuse_parameters(parameters: Iterable[str]) -> None:
+    raise UsageError(f"it is judged as it was trained, so {next(iter(parameters))} needs refit=True")

@@ -1,0 +1,95 @@
+"""The one way in which cases are averaged, be it in the terminal, a report, `tabgate compare` or the pooled test."""
+
+import math
+from collections import defaultdict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tabgate.stats.intervals import Z
+from tabgate.stats.sample import Floats
+
+
+class Average:
+    """Each table counts once, and the cases of one table count alike. A case with no value leaves it undefined.
+
+    Its standard error is for the choice of test rows. Cases on one table share its rows, so each row's influence on
+    them is added up before anything is squared.
+
+    >>> average = Average()
+    >>> for table, value in [("compas", 0.6), ("compas", 0.8), ("vote", 0.9)]:
+    ...     average.add(table, value)
+    >>> round(average.value, 3)
+    0.8
+    """
+
+    def __init__(self) -> None:
+        self._values: dict[str, list[float]] = defaultdict(list)
+        self._influence: dict[str, Floats] = {}
+        # By table, the sums of the cases' own standard errors, and of the ends of their own intervals.
+        self._own: dict[str, Floats] = defaultdict(lambda: np.zeros(3))
+
+    def add(self, table: str, value: float) -> None:
+        self._values[table].append(value)
+
+    def add_influence(
+        self,
+        table: str,
+        rows: NDArray[np.int64],
+        influence: NDArray[np.floating],
+        ends: tuple[float, float] = (math.nan, math.nan),
+    ) -> None:
+        """That of each test row on one case's value, which the standard error needs of every case.
+
+        `ends` are those of the case's own interval, which `interval` needs.
+        """
+        by_row = np.asarray(np.bincount(rows, influence), dtype=np.float64)
+        self._influence[table] = _added(self._influence.get(table, np.empty(0)), by_row)
+        self._own[table] += math.sqrt(by_row @ by_row), *ends
+
+    @property
+    def tables(self) -> int:
+        return len(self._values)
+
+    def weight(self, table: str) -> float:
+        """Of each of that table's cases."""
+        return 1 / (self.tables * len(self._values[table]))
+
+    @property
+    def value(self) -> float:
+        weighted = [value * self.weight(table) for table, values in self._values.items() for value in values]
+        return math.fsum(weighted) if weighted and all(map(math.isfinite, weighted)) else math.nan
+
+    @property
+    def standard_error(self) -> float:
+        return self.error_against(Average())
+
+    def interval(self, least: float = -math.inf, most: float = math.inf, skewed: bool = False) -> tuple[float, float]:
+        """At 95%, within the metric's range.
+
+        A mean over tables is near normal, unless its metric is `skewed`. Any other keeps the shape of the cases' own
+        intervals, and narrows as much as the cases' errors cancel. Perfect scores have no error, and keep them whole.
+        """
+        value, error = self.value, self.standard_error
+        if error and self.tables > 1 and not skewed:
+            return max(value - Z * error, least), min(value + Z * error, most)
+        own_error, low, high = np.sum([sums * self.weight(table) for table, sums in self._own.items()], axis=0).tolist()
+        narrowing = error / own_error if error else 1.0
+        return value - narrowing * (value - low), value + narrowing * (high - value)
+
+    def error_against(self, other: "Average") -> float:
+        """The standard error of the difference, paired on the test rows."""
+        tables = {*self._influence, *other._influence}
+        differences = (_added(self._weighted(table), -other._weighted(table)) for table in tables)
+        return math.sqrt(math.fsum(float(each @ each) for each in differences))
+
+    def _weighted(self, table: str) -> Floats:
+        return self._influence[table] * self.weight(table) if table in self._influence else np.empty(0)
+
+
+def _added(one: Floats, other: Floats) -> Floats:
+    """Row by row. The shorter one has no influence from the rows that it lacks."""
+    total = np.zeros(max(len(one), len(other)))
+    total[: len(one)] += one
+    total[: len(other)] += other
+    return total

@@ -1,0 +1,132 @@
+"""The memorisation probe: a class is held out of the examples, and two controls tell memory from a guess."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tabgate.data.splits import Rows, Split, split_table, taken
+from tabgate.errors import CannotRun
+from tabgate.run.case import Case
+from tabgate.run.evaluation import Trial
+from tabgate.run.preparation import Setup, with_examples
+from tabgate.run.result import Result
+from tabgate.run.study import Watched
+from tabgate.shifts.registry import apply_shift, register_shift
+from tabgate.shifts.rewriting import as_numbers, rewritten
+from tabgate.stats.metrics import ACCURACY
+from tabgate.stats.paired import reversed_mcnemar
+from tabgate.studies.diagnostics.grid_split import GRID
+from tabgate.studies.diagnostics.tables import paper_coding
+
+UNSEEN_CLASS = "unseen_class"
+# Accuracy on a class that has no example. It cannot have been learnt from the prompt, so more of it is worse.
+UNSEEN_RECALL = replace(ACCURACY, higher_is_better=False, test=reversed_mcnemar, needs="test rows of one class")
+LEAST_MEMORY = 0.2
+SIGNS = {"real own": 1, "real other": -1, "disguised own": -1, "disguised other": 1}
+
+
+class Memory(NamedTuple):
+    """`fallback` is how often rows of the other classes get the unseen label. `error` is that of `size`."""
+
+    fallback: float
+    size: float
+    error: float
+
+
+@register_shift(UNSEEN_CLASS, holds_class_out=True)
+def _unseen_class(split: Split) -> Split:
+    """Hold one class out of the examples, and test on it. The fold chooses the class."""
+    # `without_a_class` takes the place of the split, so nothing is left to do here.
+    return split
+
+
+def holds_unseen_class(case: Case) -> bool:
+    return bool(case.shift.partition("+")[0] == UNSEEN_CLASS)
+
+
+def without_a_class(setup: Setup) -> Setup:
+    """The probe. In its controls, the same rows stand among the fold's test rows of the other classes."""
+    case, table = setup.case, setup.table
+    if not table.description.classes or case.split == GRID:
+        raise CannotRun("unseen_class needs a target with classes, and rows of the table to test on")
+    present = np.unique(table.target)
+    label = int(present[case.fold % len(present)])
+    is_unseen = table.target == label
+    others, held_out = taken(table, np.flatnonzero(~is_unseen), np.flatnonzero(is_unseen), case.rows)
+    probe, shortfall = with_examples(case, table, others, held_out, unseen=label)
+
+    fold = split_table(table, case.fold, case.rows, case.split)
+    train, seen = (rows.take(np.flatnonzero(rows.target != label)) for rows in fold)
+    both = Rows(pd.concat([held_out.features, seen.features]), np.concatenate([held_out.target, seen.target]))
+    mixed, _ = with_examples(case, table, train, both, unseen=label)
+    real = apply_shift(case.shift, paper_coding(setup, mixed), setup.seed)[0]
+    controls = {
+        "real": setup.problem(real),
+        "disguised": replace(setup.problem(disguised(real, setup.seed)), task_text="plain"),
+    }
+    return replace(
+        setup, split=paper_coding(setup, probe), shortfall=shortfall, controls={**setup.controls, **controls}
+    )
+
+
+def disguised(split: Split, seed: int) -> Split:
+    """The same geometry under other numbers and names, so that no row can be recognised."""
+    split = as_numbers(split)
+    random = np.random.RandomState(seed)
+    train = split.train.features
+    order = train.columns[random.permutation(train.shape[1])]
+    names = {name: f"x{place}" for place, name in enumerate(order)}
+    # One factor for all columns keeps the ranks of the distances between rows.
+    factor = random.choice([-1, 1]) * random.uniform(1.1, 1.9)
+    offsets = random.uniform(1, 3, len(order)) * train.std(ddof=0).replace(0, 1)
+    decimals = (3 - np.floor(np.log10(offsets))).clip(1, 10).astype(int).to_dict()
+
+    def change(frame: pd.DataFrame) -> pd.DataFrame:
+        moved: pd.DataFrame = (frame * factor + offsets).round(decimals)
+        return moved[[name for name in order if name in frame]].rename(columns=names)
+
+    return rewritten(split, change, features={}, rule="", units={})
+
+
+def control_counts(trial: Trial) -> dict[str, Any]:
+    """How many of how many readable rows got the unseen label: of its own class, and of the other classes."""
+    setup = trial.setup
+    label = int(setup.split.test.target[0])
+    counts: dict[str, Any] = {"class": label}
+    for name in ("real", "disguised"):
+        answers = trial.controls[name]
+        is_own = setup.table.target[setup.controls[name].test.index] == label
+        for kind, members in {"own": is_own, "other": ~is_own}.items():
+            given = answers.values[members & answers.valid]
+            counts[f"{name} {kind}"] = [int((given == label).sum()), len(given)]
+    return counts
+
+
+def watch(result: Result) -> list[Watched]:
+    """Recall cannot rise in a model that gave the unseen label to every row, so the controls are gated too."""
+    if "memory" not in result.findings:
+        return []
+    memory = memory_of([[result.findings["memory"]]])
+    return [Watched("memory", "its memory of this table", memory.size, memory.error, least_rise=LEAST_MEMORY)]
+
+
+def memory_of(classes: Sequence[Sequence[Mapping[str, Any]]]) -> Memory:
+    """The mean over the classes that were held out, each with the control counts of its folds."""
+    rates, variances = [], []
+    for folds in classes:
+        counts = np.array([[fold[name] for name in SIGNS] for fold in folds])
+        hits, rows = counts.sum(axis=0).T
+        if rows.all():
+            # Folds repeat the same rows, so they add no precision. One hit and one miss keep a rate of 0 uncertain.
+            distinct = counts[..., 1].max(axis=0)
+            eased = (hits / rows * distinct + 1) / (distinct + 2)
+            rates.append(hits / rows)
+            variances.append((eased * (1 - eased) / (distinct + 2)).sum())
+    if not rates:
+        return Memory(math.nan, math.nan, math.nan)
+    means = np.mean(rates, axis=0)
+    return Memory(float(means[1]), float(means @ list(SIGNS.values())), math.sqrt(sum(variances)) / len(rates))

@@ -1,0 +1,14 @@
+"""The chapters of the diagnostics."""
+
+from tabgate.reports.contents import Report
+from tabgate.reports.section import Section
+from tabgate.studies.diagnostics.reports import agreement, explanations, hypotheses, memory, normalised
+
+
+def chapters(report: Report) -> dict[str, list[Section]]:
+    stored = report.stored
+    return {
+        "Whole tables": [*normalised.sections(report), *memory.sections(report.records)],
+        "Five hypotheses": hypotheses.sections(stored),
+        "Behaviour": [*agreement.sections(stored), *explanations.sections(stored)],
+    }

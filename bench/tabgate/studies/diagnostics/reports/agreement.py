@@ -1,0 +1,122 @@
+"""Which classifiers of the library a model predicts like, with and without noise that grows with the width."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from tabgate.reports.entries import grouped
+from tabgate.reports.section import Line, Section, number
+from tabgate.run.result import Result
+from tabgate.stats.sample import Floats
+from tabgate.store.stored import Stored
+from tabgate.studies.diagnostics.grid_split import GRID
+from tabgate.studies.diagnostics.reports.behaviour_figures import maps_figure, mds_figure, ranking_figure
+from tabgate.studies.diagnostics.reports.blocks import Block, answered, blocks, failures, to_draw
+from tabgate.studies.diagnostics.reports.noise import best_agreement, fit_noise
+from tabgate.studies.diagnostics.sweep import NO_FIT
+
+SHOWN = 5
+NOISE = (
+    " With noise, a classifier gives the majority class with the probability sigmoid(a × columns + b). The gain is the"
+    " most that any a and b add to its agreement; the a and b shown are the likeliest."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Likeness:
+    """`ranking` has a row for each classifier, the closest first. `profiles` are the accuracies on each split, of
+    the library in its own order, and last of the model."""
+
+    ranking: pd.DataFrame
+    profiles: Floats
+    names: list[str]
+
+
+def likeness(results: Sequence[Result]) -> Likeness:
+    """Agreement is the mean over tables of the mean over the splits that the classifier could fit."""
+    names = results[-1].exhibits["library names"]
+    results = [result for result in results if result.exhibits["library names"] == names]
+    agree, accuracies, replaced, kept, majority = (np.zeros((len(results), len(names) + 1)) for _ in range(5))
+    for split, result in enumerate(results):
+        valid, common = result.predictions.valid, result.exhibits["majority"]
+        own = result.predictions.values[valid]
+        library = np.vstack([result.exhibits["library"][:, valid], own])
+        fitted = np.where(library[:, 0] == NO_FIT, np.nan, 1)
+        differs = (library != common) & (library != NO_FIT)
+        agree[split] = (library == own).mean(axis=1) * fitted
+        majority[split] = (own == common).mean() * fitted
+        accuracies[split] = (library == result.labels[valid]).mean(axis=1) * fitted
+        replaced[split], kept[split] = (differs & (own == common)).sum(axis=1), (differs & (library == own)).sum(axis=1)
+
+    tables = [[result.case.dataset for result in results], [result.findings["width"] for result in results]]
+    by_table = [pd.DataFrame(each[:, :-1]).groupby(tables).mean() for each in (agree, majority)]
+    ranking = pd.DataFrame({"agreement": by_table[0].mean(), "missed": np.isnan(agree[:, :-1]).sum(axis=0)})
+    if len(set(tables[1])) > 1:
+        counts = [pd.DataFrame(each[:, :-1]).groupby(np.array(tables[1])).sum() for each in (replaced, kept)]
+        ranking["a"], ranking["b"] = fit_noise(counts[0].index.to_numpy(float), *(each.to_numpy().T for each in counts))
+        ever = ranking["agreement"].notna().to_numpy()
+        widths = by_table[0].index.get_level_values(1).to_numpy(float)
+        ranking.loc[ever, "noisy"] = best_agreement(widths, *(each.to_numpy().T[ever] for each in by_table))
+    # A classifier that missed splits is judged on other rows, so it stands after those that fitted them all.
+    ranking = ranking.set_axis(names).assign(partial=(ranking["missed"] > 0).to_numpy()).round({"agreement": 12})
+    ordered = ranking.sort_values(["partial", "agreement"], ascending=[True, False], kind="stable")
+    return Likeness(ordered, accuracies.T, names)
+
+
+def sections(stored: Stored) -> Iterator[Section]:
+    probed = [each for each in stored.records if each.case.probe == "library"]
+    for name, on_grid in {"agreement_2d": True, "agreement": False}.items():
+        for block in blocks(each for each in probed if (each.case.split == GRID) == on_grid):
+            yield from _sections(name + block.suffix, block, stored, on_grid)
+
+
+def _sections(name: str, block: Block, stored: Stored, on_grid: bool) -> Iterator[Section]:
+    where = "on the grids" if on_grid else "on held-out rows"
+    drawn = to_draw(block.entries)
+    shown: list[Line] = []
+    complete: list[Line] = []
+    found: dict[str, Likeness] = {}
+    maps: list[Section] = []
+    for (model,), own in grouped(block.entries, "model").items():
+        about = {"tables": str(len(grouped(answered(own), "dataset"))), "failed splits": failures(own)}
+        results = list(stored.results(entry.record for entry in answered(own)))
+        if not results:
+            shown.append({"model": model, **_line(0, "none", pd.Series({"agreement": np.nan, "missed": 0})), **about})
+            continue
+        alike = likeness(results)
+        ranks = enumerate(alike.ranking.iterrows(), 1)
+        lines = [{"model": model, **_line(rank, str(classifier), row), **about} for rank, (classifier, row) in ranks]
+        shown += lines[:SHOWN]
+        complete += lines
+        if model in drawn:
+            found[model], closest = alike, alike.ranking.index[0]
+            legend = f"Colours are its predictions and dots the examples. Crosses mark where it differs from {closest}."
+            figure = maps_figure(results, closest) if on_grid else None
+            maps.append(Section(f"{name}_maps_{len(found)}", f"Decision maps of {model}", legend, [], figure))
+    text = f"With {block.setting}. The share of predictions in which a classifier and the model agree."
+    text += f" tables/{name}.csv ranks the whole library."
+    if any(line["a"] for line in shown):
+        text += NOISE
+    rankings = {model: alike.ranking for model, alike in found.items()}
+    yield Section(
+        name, f"The closest classifiers, {where}", text, lines=shown, figure=ranking_figure(rankings), complete=complete
+    )
+    yield from maps
+    text = "Models are near when their accuracies on each split are, which is less than predicting alike."
+    profiles = {model: (alike.names, alike.profiles) for model, alike in found.items()}
+    yield Section(f"{name}_mds", f"A map of the library, {where}", text, [], mds_figure(profiles))
+
+
+def _line(rank: int, classifier: str, row: "pd.Series[float]") -> Line:
+    noisy = "a" in row
+    return {
+        "rank": str(rank or "-"),
+        "classifier": classifier,
+        "agreement": number(row["agreement"], ".1%"),
+        "gain with noise": number(max(row["noisy"] - row["agreement"], 0), "+.2%") if noisy else "",
+        "a": number(row["a"], "+.3f") if noisy else "",
+        "b": number(row["b"], "+.2f") if noisy else "",
+        "splits not fitted": f"{row['missed']:.0f}" if row["missed"] else "",
+    }

@@ -1,0 +1,97 @@
+"""The figures of the behavioural study."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.spatial.distance import cdist
+
+from tabgate.reports.figures import add_legend, panel_grid, style_of
+from tabgate.run.result import Result
+from tabgate.stats.sample import Floats
+from tabgate.studies.diagnostics.grid_split import SIDE
+from tabgate.studies.diagnostics.reports.embedding import weighted_mds
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+TOP, MOST_MAPS = 30, 40
+# Of each pair that holds the model, against 1 for a pair of classifiers.
+WEIGHT = 25
+
+
+def paint(panel: Any, labels: Floats, low: Floats, high: Floats) -> None:
+    """A square grid of labels as the background. Its outermost points lie on `low` and `high`."""
+    half = (high - low) / (2 * len(labels) - 2) + 1e-9
+    extent = np.column_stack([low - half, high + half]).ravel()
+    panel.imshow(
+        labels % 10, origin="lower", extent=extent, aspect="auto", alpha=0.3, **colours(), interpolation="nearest"
+    )
+    panel.set(xticks=[], yticks=[], xlim=extent[:2], ylim=extent[2:])
+
+
+def colours() -> dict[str, Any]:
+    return {"cmap": "tab10", "vmin": -0.5, "vmax": 9.5}
+
+
+def maps_figure(results: Sequence[Result], closest: str) -> "Figure | None":
+    first = {result.case.dataset: result for result in results if "test points" in result.exhibits}
+    drawn = [first[name] for name in sorted(first) if len(first[name].rows) == SIDE**2][:MOST_MAPS]
+    if not drawn:
+        return None
+    figure, panels = panel_grid(len(drawn), 5, 2.2, 2.1)
+    for panel, result in zip(panels, drawn, strict=True):
+        shown, own = result.exhibits, result.predictions.values
+        grid = shown["test points"]
+        other = shown["library"][shown["library names"].index(closest)]
+        paint(panel, own.reshape(SIDE, SIDE), grid.min(axis=0), grid.max(axis=0))
+        panel.scatter(
+            *shown["points"].T, c=shown["point labels"] % 10, s=14, edgecolors="white", linewidths=0.4, **colours()
+        )
+        panel.plot(*grid[own != other].T, "x", color="0.15", markersize=3, markeredgewidth=0.6)
+        panel.set_title(f"{result.case.dataset}: {(own == other).mean():.0%}", fontsize=9)
+    return figure
+
+
+def ranking_figure(rankings: Mapping[str, pd.DataFrame]) -> "Figure | None":
+    if not rankings:
+        return None
+    figure, panels = panel_grid(len(rankings), 2, 6.5, 4.6)
+    for panel, (model, ranking) in zip(panels, rankings.items(), strict=True):
+        top = ranking[:TOP]
+        panel.barh(range(len(top)), top["agreement"] * 100, color="C0")
+        if "noisy" in top:
+            gains = (top["noisy"] - top["agreement"]) * 100
+            panel.barh(
+                range(len(top)), gains, left=top["agreement"] * 100, color="white", edgecolor="0.2", hatch="////"
+            )
+        caption = "agreement (%), hatched: gain with noise" if "noisy" in top else "agreement (%)"
+        panel.set_yticks(range(len(top)), [name[:58] for name in top.index], fontsize=7)
+        panel.set(title=model, xlabel=caption, xlim=(0, 100))
+        panel.set_ylim(len(top) - 0.4, -0.6)
+    return figure
+
+
+def mds_figure(profiles: Mapping[str, tuple[Sequence[str], Floats]]) -> "Figure | None":
+    """Of the classifiers that fitted every split, by the mean absolute difference of their accuracies."""
+    if not profiles:
+        return None
+    (figure, panels) = panel_grid(len(profiles), 2, 5.5, 4.2)
+    handles = {}
+    figure.set_figwidth(max(figure.get_figwidth(), 9))
+    for panel, (model, (names, accuracies)) in zip(panels, profiles.items(), strict=True):
+        complete = np.asarray(np.isfinite(accuracies).all(axis=1))
+        kept = accuracies[complete]
+        weights = np.ones((complete.sum(),) * 2)
+        weights[-1] = weights[:, -1] = WEIGHT
+        points = weighted_mds(cdist(kept, kept, "cityblock") / accuracies.shape[1], weights)
+        families = np.array([name.partition(":")[0] for name in names])
+        for number, family in enumerate(dict.fromkeys(families.tolist())):
+            own = points[:-1][families[complete[:-1]] == family]
+            (handles[family],) = panel.plot(*own.T, linestyle="", alpha=0.7, **style_of(number))
+        (handles["the model"],) = panel.plot(*points[-1], "*", color="black", markersize=15)
+        panel.set(title=model, xlabel="difference in accuracy")
+        panel.set_aspect("equal", adjustable="datalim")
+    add_legend(figure, handles)
+    return figure

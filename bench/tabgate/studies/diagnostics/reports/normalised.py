@@ -1,0 +1,125 @@
+"""Accuracy on whole tables, scaled from the majority class to the best of the eight baselines."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tabgate.core.wording import counted
+from tabgate.reports.contents import Report
+from tabgate.reports.entries import Entry, grouped, shared
+from tabgate.reports.figures import new_figure
+from tabgate.reports.section import Line, Section, number
+from tabgate.reports.table_verdicts import TableVerdicts
+from tabgate.shifts.registry import NONE
+from tabgate.studies.diagnostics.reports.blocks import Block, Reference, accuracy, blocks, failures
+from tabgate.studies.diagnostics.reports.memory import NOTHING
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+SCALE = "0 is the majority class, and 1 the best of the eight baselines on the unmodified table."
+
+
+def sections(report: Report) -> Iterator[Section]:
+    plain = (
+        each
+        for each in report.records
+        if "reference" in each.findings and (each.case.shift, each.case.probe, each.case.prompts) == (NONE, "none", 1)
+    )
+    for block in blocks(plain):
+        yield _overall(block)
+        about = f"With {block.setting}. Accuracy is the mean over the splits that were answered."
+        yield Section(f"whole_tables{block.suffix}", "Accuracy on each table", about, _by_table(block, report.verdicts))
+
+
+def _split_of(entry: Entry) -> tuple[object, ...]:
+    return entry.case.dataset, entry.case.fold, entry.case.seed
+
+
+def _overall(block: Block) -> Section:
+    models = grouped(block.entries, "model")
+    common = shared({model: list(map(_split_of, own)) for model, own in models.items()})
+    tables = grouped((entry for entry in block.entries if _split_of(entry) in common), "dataset")
+    references = {name: Reference.of(own) for (name,), own in tables.items()}
+    kept = {name: reference for name, reference in references.items() if reference.learnable}
+    scores = {
+        baseline: [each.normalised(each.baselines.get(baseline, np.nan)) for each in kept.values()]
+        for baseline in dict.fromkeys(name for each in kept.values() for name in each.baselines)
+    }
+    baselines = set(scores)
+    failed = {}
+    for (model,), own in models.items():
+        on_common_splits = [entry for entry in own if _split_of(entry) in common]
+        by_table = grouped(on_common_splits, "dataset")
+        complete = len(on_common_splits) == len(common)
+        failed[model] = failures(own)
+        scores[model] = [
+            each.normalised(accuracy(by_table[name,])) if complete else np.nan for name, each in kept.items()
+        ]
+    bars = {model: _mean_and_error(values) for model, values in scores.items()}
+    # A mean over fewer tables is shown, and not ranked among the others.
+    bars = dict(sorted(bars.items(), key=lambda bar: (-bar[1][2], -np.nan_to_num(bar[1][0]))))
+    lines = [
+        {
+            "model": model,
+            "normalised score": number(mean),
+            "standard error": number(error),
+            "tables": f"{count} of {len(kept)}",
+            "failed splits": failed.get(model, ""),
+        }
+        for model, (mean, error, count) in bars.items()
+    ]
+    left_out = ", ".join(name for name in references if name not in kept)
+    about = f"With {block.setting}, over the splits that the models share. {SCALE} Errors are over tables."
+    if left_out:
+        about += f" Left out, with nothing to learn: {left_out}."
+    figure = _bars(bars, baselines, len(kept)) if kept else None
+    return Section(f"normalised{block.suffix}", "Normalised score", about, lines, figure)
+
+
+def _mean_and_error(values: Sequence[float]) -> tuple[float, float, int]:
+    known = np.array([value for value in values if np.isfinite(value)])
+    error = known.std(ddof=1) / np.sqrt(len(known)) if len(known) > 1 else np.nan
+    return known.mean() if len(known) else np.nan, error, len(known)
+
+
+def _bars(bars: Mapping[str, tuple[float, float, int]], baselines: set[str], tables: int) -> "Figure":
+    figure, ((panel,),) = new_figure(1, 1, 7.5, 0.26 * len(bars))
+    means, errors, counts = np.array(list(bars.values())).T
+    colours = ["0.72" if model in baselines else "C0" for model in bars]
+    panel.barh(range(len(bars)), np.nan_to_num(means), xerr=np.nan_to_num(errors), color=colours, ecolor="0.25")
+    for place in np.flatnonzero(counts < tables):
+        note = f" answered on {counts[place]:.0f} of {tables} tables" if counts[place] else " no score"
+        panel.annotate(note, (0, place), va="center", fontsize=8)
+    panel.set_yticks(range(len(bars)), list(bars))
+    panel.invert_yaxis()
+    for level in (0, 1):
+        panel.axvline(level, color="0.4", linestyle=":", linewidth=1)
+    panel.set_xlabel(f"normalised score, mean ± standard error over {counted(tables, 'table')}")
+    return figure
+
+
+def _by_table(block: Block, verdicts: TableVerdicts) -> list[Line]:
+    lines = []
+    for (dataset, model), own in grouped(block.entries, "dataset", "model").items():
+        reference = Reference.of(own)
+        value = accuracy(own)
+        best = max(reference.baselines, key=reference.baselines.__getitem__, default="none")
+        usage = [entry.record.usage for entry in own if "requests" in entry.record.usage]
+        unreadable, requests = (sum(each[name] for each in usage) for name in ("unreadable", "requests"))
+        lines.append(
+            {
+                "table": dataset,
+                "model": model,
+                "splits": str(len(own)),
+                "accuracy": number(value),
+                "majority": number(reference.majority),
+                "best baseline": f"{number(reference.best)} ({best})",
+                "normalised": number(reference.normalised(value), ".2f"),
+                "failed splits": failures(own),
+                "unreadable replies": f"{unreadable} of {requests}" if usage else "",
+                "verdict": verdicts.word(own[0].record) or ("" if reference.learnable else NOTHING),
+            }
+        )
+    return lines

@@ -1,0 +1,153 @@
+"""Where the diagnostics step into the path of a case: their axes, and what they prepare and measure."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tabgate.data.splits import CV, OWN, Split
+from tabgate.models.language.reply_warnings import ANSWERS_ONLY
+from tabgate.run.axes import PROFILES, one_of, reads_text, whole_number
+from tabgate.run.case import Axis, Case
+from tabgate.run.evaluation import Trial
+from tabgate.run.preparation import Setup
+from tabgate.run.record import Caveat
+from tabgate.run.study import Measurements
+from tabgate.shifts.registry import parse_shift
+from tabgate.shifts.rewriting import as_numbers
+from tabgate.studies.diagnostics.grid_split import GRID
+from tabgate.studies.diagnostics.interventions import separation_moves
+from tabgate.studies.diagnostics.library import LIBRARY
+from tabgate.studies.diagnostics.memorisation import control_counts, holds_unseen_class, without_a_class
+from tabgate.studies.diagnostics.reference import reference_accuracies
+from tabgate.studies.diagnostics.rules import faithfulness
+from tabgate.studies.diagnostics.sweep import sweep
+from tabgate.studies.diagnostics.tables import coded_as_in_the_paper
+from tabgate.studies.diagnostics.whole_table import TABLE, followed_by_the_rule
+
+TESTS = (
+    *("whole_table", "memorisation"),
+    *("separation", "haystack", "precision", "batching", "projection", "raising"),
+    *("decision_maps", "agreement", "explanations"),
+)
+MOST_POINTS = 400
+
+Arrays = dict[str, NDArray[Any]]
+
+
+def _by_table(case: Case) -> bool:
+    return reads_text(case) and case.protocol == TABLE
+
+
+def _states_a_rule(case: Case) -> bool:
+    return reads_text(case) and case.probe == "rule"
+
+
+OWN_AXES = (
+    Axis(
+        "prompts",
+        default=1,
+        read=whole_number("prompts", 1),
+        role="compared",
+        applies=_by_table,
+        caption="{} prompt(s)",
+        about="numbers of prompts that a whole table's test rows are spread over",
+        place=14,
+    ),
+    Axis(
+        "orders",
+        default=1,
+        read=whole_number("orders", 1),
+        role="compared",
+        applies=_by_table,
+        caption="{} order(s)",
+        about="numbers of orders of a whole table's test rows, which then vote",
+        place=15,
+    ),
+    Axis(
+        "effort",
+        default="full",
+        read=one_of("effort", PROFILES),
+        role="compared",
+        applies=lambda case: (_by_table(case) or _states_a_rule(case)) and not case.model.tags.remote,
+        caption="{} effort",
+        about="efforts at a long reply from local weights: quick or full",
+        quick="quick",
+        place=16,
+    ),
+    Axis(
+        "probe",
+        default="none",
+        read=one_of("probe", ("none", "library", "rule")),
+        seeded=_states_a_rule,
+        ranked=False,
+        about="probes of a model's behaviour: none, library or rule",
+        place=17,
+    ),
+)
+
+
+def main_metric(case: Case, task: str) -> str | None:
+    if task == "regression":
+        return None
+    if holds_unseen_class(case):
+        return "unseen_recall"
+    return "accuracy" if case.split in (CV, GRID) or case.protocol == TABLE else None
+
+
+def prepare(setup: Setup) -> Setup:
+    case = setup.case
+    setup = coded_as_in_the_paper(setup)
+    if holds_unseen_class(case):
+        setup = without_a_class(setup)
+    if _states_a_rule(case) and setup.protocol and not _by_table(case):
+        setup = replace(setup, protocol=followed_by_the_rule(setup.protocol))
+    if _by_table(case) and case.split == OWN:
+        setup = replace(setup, caveats=(*setup.caveats, Caveat(case.model.name, "answers", ANSWERS_ONLY)))
+    return setup
+
+
+def measure(trial: Trial) -> Measurements:
+    setup = trial.setup
+    case, first = setup.case, setup.shifted[0]
+    findings: dict[str, Any] = {"width": first.train.features.shape[1], "native": setup.table.features.shape[1]}
+    if case.split == CV and first.description.classes and case.shots != 0:
+        findings["reference"] = reference_accuracies(setup, trial.backends)
+    if holds_unseen_class(case):
+        findings["memory"] = control_counts(trial)
+    if _states_a_rule(case):
+        findings["rule"] = faithfulness(setup, trial.predictions)
+
+    exhibits: dict[str, Any] = {}
+    if case.probe == "library":
+        exhibits["library"] = np.hstack([sweep(problem, trial.backends.calls) for problem in setup.problems])
+        exhibits["library names"] = list(LIBRARY)
+        exhibits["majority"] = int(np.bincount(first.examples.target).argmax())
+    if (case.split == GRID or case.probe == "rule") and len(setup.shifted) == 1:
+        exhibits |= _plane(first)
+    if case.fold == 0 and [step.name for step in parse_shift(case.shift)] == ["separation"]:
+        exhibits |= _components(setup)
+    return Measurements(findings, exhibits)
+
+
+def _plane(split: Split) -> Arrays:
+    """The points to draw, if the table has two columns of numbers."""
+    examples, test = (rows.features.select_dtypes("number").to_numpy() for rows in (split.examples, split.test))
+    if {split.train.features.shape[1], examples.shape[1], test.shape[1]} != {2}:
+        return {}
+    return {"points": examples[:MOST_POINTS], "point labels": split.examples.target[:MOST_POINTS], "test points": test}
+
+
+def _components(setup: Setup) -> Arrays:
+    """The training rows in the first two principal components of all five steps together, so that steps compare."""
+    from sklearn.decomposition import PCA
+
+    before = as_numbers(setup.split).train
+    after = setup.shifted[0].train
+    if min(before.features.shape) < 2:
+        return {}
+    steps = [before.features.to_numpy() + np.outer(before.target == 1, move) for move in separation_moves(before)]
+    chosen = np.random.RandomState(0).permutation(len(after))[:MOST_POINTS]
+    points = PCA(2, random_state=0).fit(np.vstack(steps)).transform(after.features.to_numpy()[chosen])
+    return {"points": points.astype(np.float32), "point labels": after.target[chosen]}

@@ -1,0 +1,54 @@
+"""LLMTabBench's MLP-synthetic family: normal features, labelled by a random ReLU network with no noise."""
+
+import itertools
+import re
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from tabgate.data.catalog import SOURCES, register_dataset
+from tabgate.data.raw import RawTable
+
+# Hidden layers, features and width, for the levels 1 to 7.
+LEVELS = ((0, 5, 0), (1, 10, 10), (2, 15, 15), (3, 20, 20), (5, 30, 30), (7, 40, 40), (9, 50, 50))
+COPIES, ROWS = 5, 1000
+
+
+def network_table(level: int, copy: int) -> tuple[pd.DataFrame, NDArray[np.int64], str]:
+    """The features, the labels, and the rule where it is short enough to state. Half of the rows have each label."""
+    depth, count, width = LEVELS[level - 1]
+    random = np.random.RandomState([level, copy])
+    signal = features = random.normal(size=(ROWS, count)).round(2)
+    for _ in range(depth):
+        mixed = signal @ random.normal(size=(signal.shape[1], width))
+        # Standardised, or a deep network's units would be nearly always on or always off, and it nearly linear.
+        signal = np.maximum((mixed - mixed.mean(axis=0)) / mixed.std(axis=0), 0)
+    weights = np.round(random.normal(size=signal.shape[1:]), 2)
+    output = signal @ weights
+    # A linear output has four decimals, so with a fifth no row lies on the threshold.
+    threshold = round(round(float(np.median(output)), 3) + 5e-5, 5)
+    names = [f"x{number}" for number in range(1, count + 1)]
+    terms = " + ".join(f"{weight:g} * {name}" for weight, name in zip(weights, names, strict=False))
+    rule = "" if depth else f"{terms.replace('+ -', '- ')} > {threshold:.5f}"
+    return pd.DataFrame(features, columns=names), (output > threshold).astype(np.int64), rule
+
+
+def register_tables() -> None:
+    SOURCES[r"mlp:([1-7]):([1-9]\d{0,5})"] = _of_source
+    for level, copy in itertools.product(range(1, len(LEVELS) + 1), range(1, COPIES + 1)):
+        register_dataset(
+            f"mlp{level}_{copy}",
+            source=f"mlp:{level}:{copy}",
+            suite="mlp",
+            target="label",
+            classes=[{"values": label, "meaning": f"a {size} output"} for label, size in enumerate(["low", "high"])],
+            shape=(ROWS, LEVELS[level - 1][1]),
+            task="Each row holds the inputs of an unknown function. Predict whether its output is above the median.",
+        )
+
+
+def _of_source(source: re.Match[str]) -> RawTable:
+    level, copy = int(source[1]), int(source[2])
+    features, labels, rule = network_table(level, copy)
+    return RawTable(features.assign(label=labels), "a random network", rule=rule, family="mlp", level=level)
