@@ -7,6 +7,7 @@ import argparse
 import asyncio
 import json
 import multiprocessing
+import os
 import re
 import socket
 import statistics
@@ -23,8 +24,8 @@ from tabulate import tabulate
 
 from tabgate import Prompt
 from tabgate.core.context import RunContext
-from tabgate.engines.cache import CallCache
-from tabgate.models.backends import ApiClients
+from tabgate.core.settings import Settings
+from tabgate.models.backends import Backends
 
 LEAST_SHARE, RUNS = 0.85, 5
 LABELS = ("0", "1")
@@ -55,7 +56,8 @@ def serve(listener: socket.socket, latency: float) -> None:
 
 
 def through_tabgate(url: str, concurrency: int, folder: Path, budget: float | None) -> Callable[[list[Prompt]], Any]:
-    clients = ApiClients(CallCache(folder, RunContext(fresh=True, budget=budget)), folder / ".env")
+    os.environ["TABGATE_CACHE_DIR"] = str(folder)
+    clients = Backends(Settings(root=folder), RunContext(fresh=True, budget=budget)).api_clients
     engine = clients[f"openai:model,base_url={url},concurrency={concurrency},price_in=1,price_out=1"]
     return lambda prompts: engine.score(prompts, LABELS)
 

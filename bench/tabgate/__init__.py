@@ -32,51 +32,23 @@ from tabgate.studies import register_shipped_studies
 if TYPE_CHECKING:
     from tabgate.classifier import LLMClassifier
 
-__all__ = [
-    "Axis",
-    "Backends",
-    "Case",
-    "Caveat",
-    "Conversation",
-    "Engine",
-    "EstimatorProvider",
-    "Generation",
-    "LLMClassifier",
-    "LanguageProvider",
-    "Measurements",
-    "ModelSpec",
-    "Predictions",
-    "Problem",
-    "Prompt",
-    "Provider",
-    "Questions",
-    "Record",
-    "Regime",
-    "Reply",
-    "Report",
-    "Result",
-    "Section",
-    "Setup",
-    "Study",
-    "TabgateError",
-    "TableVerdict",
-    "Tags",
-    "Trial",
-    "Watched",
-    "cell_text",
-    "evaluate",
-    "load_results",
-    "register_axis",
-    "register_dataset",
-    "register_metric",
-    "register_model",
-    "register_protocol",
-    "register_provider",
-    "register_serializer",
-    "register_shift",
-    "register_study",
-    "suite",
+# fmt: off
+__all__ = [  # noqa: RUF022
+    # To run cases and read their results.
+    "evaluate", "load_results", "suite", "Case", "LLMClassifier", "Record", "Result", "TabgateError",
+    # To add a table, a serializer, a shift, a metric or an axis.
+    "register_dataset", "register_serializer", "cell_text", "register_shift", "register_metric",
+    "register_axis", "Axis",
+    # To add a model, or a kind of model.
+    "register_model", "register_provider", "Provider", "EstimatorProvider", "LanguageProvider", "ModelSpec", "Tags",
+    "Backends", "Engine", "Problem", "Predictions", "Regime",
+    # To add a way of asking.
+    "register_protocol", "Conversation", "Questions", "Prompt", "Generation", "Reply",
+    # To add a study.
+    "register_study", "Study", "Setup", "Trial", "Measurements", "Caveat", "Watched",
+    "TableVerdict", "Report", "Section",
 ]
+# fmt: on
 
 register_shipped_models()
 for _axis in BUILT_IN_AXES:

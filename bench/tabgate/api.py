@@ -18,12 +18,11 @@ from tabgate.models.backends import Backends
 from tabgate.models.specs import resolve_model
 from tabgate.project import REPORTS_FOLDER, open_project
 from tabgate.reports.frames import results_frame
+from tabgate.run.axes import MAIN_STUDY, expand
 from tabgate.run.case import AXES
 from tabgate.run.evaluation import Evaluator
-from tabgate.run.grids import MAIN_STUDY, expand
 from tabgate.run.result import Result
-from tabgate.store.results import Store
-from tabgate.store.stored import Stored
+from tabgate.store.results import Store, Stored
 
 _BACKENDS: dict[tuple[Path, Path, str], Backends] = {}
 _RUNS: list[RunContext] = []

@@ -7,7 +7,7 @@ from pytest_tabgate.outcomes import JUDGED
 from pytest_tabgate.summary import Run
 from tabgate.core.wording import counted
 from tabgate.gate.goldens import Goldens, Listing
-from tabgate.reports.conclusion import NOTHING_EVALUATED, NOTHING_JUDGED, was_judged
+from tabgate.reports.notes import NOTHING_EVALUATED, NOTHING_JUDGED, was_judged
 
 STOPPED = "the run stopped early"
 REGULAR = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)

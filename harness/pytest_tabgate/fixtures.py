@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import pytest
 
 from pytest_tabgate.collection import case_of
-from pytest_tabgate.commands import accept_command
-from pytest_tabgate.options import options_of
+from pytest_tabgate.options import accept_command, options_of
 from pytest_tabgate.outcomes import BUDGET, outcome_of
 from pytest_tabgate.progress import showing_progress
 from pytest_tabgate.workers import context_of, goldens_of

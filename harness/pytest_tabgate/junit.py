@@ -1,10 +1,11 @@
-"""Verdicts and metrics as properties in `--junitxml`."""
+"""Verdicts and metrics in `--junitxml`. A pooled test that fails becomes a test of its own, there and everywhere."""
 
 import math
 from collections.abc import Iterable
 
 import pytest
 
+from pytest_tabgate.options import accept_all_command
 from tabgate.gate.pooled import Pooled
 from tabgate.run.record import Gap, Record
 
@@ -34,3 +35,25 @@ def add_to_suite(config: pytest.Config, properties: Iterable[tuple[str, object]]
     for name, value in properties:
         for writer in writers:
             writer.add_global_property(name, value)
+
+
+def report_pooled(session: pytest.Session, pooled: Iterable[Pooled]) -> None:
+    config, hook = session.config, session.config.hook
+    for found in pooled:
+        name = f"pooled[{found.model}]"
+        properties = pooled_properties(found)
+        nodeid, location = f"tabgate::{name}", ("tabgate", None, name)
+        add_to_suite(config, ((f"{name}.{key}", value) for key, value in properties))
+        if not found.fails:
+            # No passing report will ever take it off the list that --lf reads.
+            getattr(config.pluginmanager.get_plugin("lfplugin"), "lastfailed", {}).pop(nodeid, None)
+            continue
+        session.testscollected += 1
+        failure = found.explanation(accept_all_command(config))
+        hook.pytest_runtest_logstart(nodeid=nodeid, location=location)
+        for report in (
+            pytest.TestReport(nodeid, location, {}, "failed", failure, "call"),
+            pytest.TestReport(nodeid, location, {}, "passed", None, "teardown", user_properties=properties),
+        ):
+            hook.pytest_runtest_logreport(report=report)
+        hook.pytest_runtest_logfinish(nodeid=nodeid, location=location)

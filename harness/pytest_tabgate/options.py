@@ -1,8 +1,9 @@
-"""The command line, checked before anything is collected."""
+"""The command line, checked before anything is collected, and the commands that accept a change."""
 
 import math
 import os
 import re
+import shlex
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +20,7 @@ from tabgate.gate.checks import check_settings
 from tabgate.models.catalog import DEFAULT_MODELS
 from tabgate.models.specs import ModelSpec, resolve_model, resolve_models, ungrouped
 from tabgate.project import GOLDEN_FOLDER, REPORTS_FOLDER, load_entry_points, with_declared_parts
-from tabgate.run.case import AXES
+from tabgate.run.case import AXES, Case
 from tabgate.run.study import Configuration, studies
 from tabgate.shifts.columns import check_columns
 
@@ -230,3 +231,36 @@ def selects_nothing(config: pytest.Config) -> bool:
     names = [*ours, *(f"bench_{axis}" for axis in AXES), *theirs]
     named = config.args_source == pytest.Config.ArgsSource.ARGS
     return not named and not any(config.getoption(name, None) for name in names)
+
+
+def accept_command(item: pytest.Item, case: Case) -> str:
+    """For this one case."""
+    config = item.config
+    words = []
+    written = options_of(config).written.get(case.model.name)
+    if written:
+        words.append(f"--model={written}")
+    words += [f"{axis.flag}={text}" for name, axis in AXES.entries.items() for text in _given(config, name)]
+    words += [
+        f"--bench-{name}={text}"
+        for name in (*FILE_OPTIONS, "declare", "config", "profile", "golden", "dir", "budget")
+        for text in _given(config, name)
+    ]
+    test = f"{os.path.relpath(item.path, config.invocation_params.dir)}::{item.nodeid.partition('::')[2]}"
+    return shlex.join(["pytest", test, *words, *_update(config)])
+
+
+def accept_all_command(config: pytest.Config) -> str:
+    return shlex.join(["pytest", *config.invocation_params.args, *_update(config)])
+
+
+def _update(config: pytest.Config) -> list[str]:
+    """Where drift fails, no loss can be accepted while the best values are remembered."""
+    if options_of(config).settings.gate.fail_on_drift:
+        return ["--bench-update", "--bench-reset-best"]
+    return ["--bench-update"]
+
+
+def _given(config: pytest.Config, name: str) -> list[str]:
+    value = getattr(config.option, f"bench_{name}", None)
+    return [] if value is None else [value] if isinstance(value, str) else value

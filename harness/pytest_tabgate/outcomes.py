@@ -13,14 +13,13 @@ from pytest_tabgate.junit import case_properties
 from pytest_tabgate.options import options_of
 from pytest_tabgate.workers import context_of, goldens_of
 from tabgate.api import within_run
-from tabgate.core.reuse import Reuse
+from tabgate.core.context import Reuse
 from tabgate.core.storage import pack_arrays
 from tabgate.core.wording import printable
 from tabgate.engines.api.budget import Budget, Receipt
 from tabgate.errors import StorageError, TabgateError
-from tabgate.gate.limits import broken_limits
 from tabgate.gate.pooled import with_verdicts
-from tabgate.gate.review import Review, review
+from tabgate.gate.review import Review, broken_limits, review
 from tabgate.gate.verdicts import Verdict, gravest
 from tabgate.run.case import Case
 from tabgate.run.record import Gap, Record

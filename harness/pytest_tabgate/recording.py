@@ -5,29 +5,27 @@ from collections.abc import Generator
 import pytest
 
 from pytest_tabgate.completeness import Completeness
+from pytest_tabgate.junit import report_pooled
 from pytest_tabgate.options import Options, is_worker, options_of, selects_nothing
 from pytest_tabgate.outcomes import REUSE, SPENDING, received
-from pytest_tabgate.pooling import report_pooled
 from pytest_tabgate.summary import MOST_LINES, Run, write_summary
 from tabgate.core.storage import unpack_arrays
 from tabgate.engines.api.budget import Receipt
 from tabgate.errors import StorageError, TabgateError
-from tabgate.gate.goldens import Goldens
+from tabgate.gate.goldens import Goldens, Updates
 from tabgate.gate.pooled import Pools, takes_part
 from tabgate.gate.power import too_few_rows
-from tabgate.gate.updates import Updates
-from tabgate.reports.conclusion import conclude
 from tabgate.reports.contents import pooled_over
+from tabgate.reports.entries import TableVerdicts
 from tabgate.reports.files import write_reports
 from tabgate.reports.leaderboard import ranked_entries
-from tabgate.reports.pull_request import gate_summary, publish
+from tabgate.reports.markdown import gate_summary, publish
+from tabgate.reports.notes import conclude
 from tabgate.reports.scores import score_table
-from tabgate.reports.table_verdicts import TableVerdicts
 from tabgate.reports.worth import worth_lines, worths
 from tabgate.run.record import Gap, Record
 from tabgate.run.study import studies
-from tabgate.store.results import Store, case_key
-from tabgate.store.stored import Stored
+from tabgate.store.results import Store, Stored, case_key
 
 STORE = pytest.StashKey[Store]()
 RUN = pytest.StashKey[Run]()

@@ -10,7 +10,7 @@ from pytest_tabgate.options import is_worker, options_of
 from pytest_tabgate.recording import RUN, STORE
 from tabgate.core.storage import digest, short_digest
 from tabgate.errors import StorageError
-from tabgate.reports.conclusion import NOTHING_EVALUATED
+from tabgate.reports.notes import NOTHING_EVALUATED
 from tabgate.store.results import Shard
 
 SELECTION = pytest.StashKey[str]()

@@ -7,15 +7,25 @@ from pathlib import Path
 import pytest
 from tabulate import tabulate
 
-from tabgate.core.reuse import Reuse
+from tabgate.core.context import Reuse
 from tabgate.core.wording import counted, printable, sentences
 from tabgate.engines.api.budget import Receipt
 from tabgate.gate.pooled import Pooled
-from tabgate.reports.conclusion import FAILED, NOT_CHECKED, PASSED, Conclusion
-from tabgate.reports.notes import caveat_lines, count_verdicts, gap_lines, gate_lines, uncounted_lines, verdict_line
+from tabgate.reports.entries import TableVerdicts
+from tabgate.reports.notes import (
+    FAILED,
+    NOT_CHECKED,
+    PASSED,
+    Conclusion,
+    caveat_lines,
+    count_verdicts,
+    gap_lines,
+    gate_lines,
+    uncounted_lines,
+    verdict_line,
+)
 from tabgate.reports.scores import Scores
 from tabgate.reports.section import Line
-from tabgate.reports.table_verdicts import TableVerdicts
 from tabgate.run.case import AXES, LEADING
 from tabgate.run.record import Gap, Record
 
@@ -79,13 +89,7 @@ def write_summary(terminal: pytest.TerminalReporter, run: Run, stored: bool) -> 
     write_notes(
         terminal,
         "warning",
-        [
-            *run.warnings,
-            *missing,
-            *run.verdicts.warnings,
-            *uncounted_lines(run.records),
-            *caveat_lines(run.records),
-        ],
+        [*run.warnings, *missing, *run.verdicts.warnings, *uncounted_lines(run.records), *caveat_lines(run.records)],
         "yellow",
     )
     write_notes(terminal, "warning", run.small_tables, "yellow")

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tabgate import register_dataset
 from tabgate.core.settings import Settings
-from tabgate.data import limits
+from tabgate.data.raw import LIMITS
 from tabgate.data.splits import split_table
 from tabgate.data.tables import Tables
 from tabgate.errors import DataError
@@ -154,7 +154,7 @@ def test_a_file_that_is_not_what_its_name_says_is_refused(tmp_path, name):
 def test_too_many_rows_are_refused_before_they_are_parsed(tmp_path, monkeypatch):
     monkeypatch.delattr("tabgate.data.files.below_header")
     with pytest.raises(DataError, match="over the limit of 5,000,000 rows"):
-        load(tmp_path, "x,left\n" + "1,0\n" * (limits.LIMITS["rows"] + 200))
+        load(tmp_path, "x,left\n" + "1,0\n" * (LIMITS["rows"] + 200))
 
 
 def test_a_declaration_settles_what_the_file_leaves_open(tmp_path):

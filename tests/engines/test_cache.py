@@ -7,11 +7,12 @@ import pytest
 from support.checkpoints import save_checkpoint
 from tabgate import Prompt
 from tabgate.core.context import RunContext
+from tabgate.core.settings import Settings
 from tabgate.engines.cache import CallCache
 from tabgate.engines.cached import CachedEngine
 from tabgate.engines.calls import Reply
 from tabgate.errors import StorageError
-from tabgate.models.backends import Engines
+from tabgate.models.backends import Backends
 
 PROMPTS = [Prompt("", text) for text in ("a", "bb", "a", "ccc")]
 
@@ -62,14 +63,17 @@ def test_a_fresh_cache_reads_only_what_it_wrote(tmp_path):
     assert asked(fresh) == []
 
 
-def test_a_checkpoint_overwritten_in_place_is_a_miss(calls, tiny_llama, tmp_path):
+def test_a_checkpoint_overwritten_in_place_is_a_miss(tiny_llama, tmp_path):
     folder = shutil.copytree(tiny_llama, tmp_path / "model")
     weights, other = folder / "model.safetensors", save_checkpoint(tmp_path / "other", "llama", seed=1)
-    before, stat = Engines(calls)[f"hf:{folder}"].score(PROMPTS, "01"), weights.stat()
+    before, stat = Backends(Settings(), RunContext()).engines[f"hf:{folder}"].score(PROMPTS, "01"), weights.stat()
     weights.write_bytes((other / weights.name).read_bytes())
     os.utime(weights, ns=(stat.st_atime_ns, stat.st_mtime_ns))
     assert weights.stat().st_size == stat.st_size
-    assert Engines(calls)[f"hf:{folder}"].score(PROMPTS, "01")[0].logprobs != before[0].logprobs
+    assert (
+        Backends(Settings(), RunContext()).engines[f"hf:{folder}"].score(PROMPTS, "01")[0].logprobs
+        != before[0].logprobs
+    )
 
 
 def test_a_cache_of_a_newer_format_is_refused_and_kept(tmp_path):

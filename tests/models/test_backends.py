@@ -2,12 +2,12 @@ import pytest
 
 from support import make_case
 from tabgate.core.context import RunContext
+from tabgate.core.settings import Settings
 from tabgate.engines import vllm_engine
-from tabgate.engines.cache import CallCache
 from tabgate.engines.network import Network
 from tabgate.engines.transformers_engine import TransformersEngine
 from tabgate.errors import ModelUnavailable
-from tabgate.models.backends import Engines
+from tabgate.models.backends import Backends
 
 
 def test_one_engine_is_closed_before_the_next_opens_and_regimes_share_one(evaluator, tiny_llama, monkeypatch):
@@ -31,11 +31,11 @@ def test_one_engine_is_closed_before_the_next_opens_and_regimes_share_one(evalua
         (("0.32+cpu", True), [], "", "VllmEngine"),
     ],
 )
-def test_vllm_is_chosen_where_it_is_installed_and_can_run(calls, monkeypatch, build, gpus, options, expected):
+def test_vllm_is_chosen_where_it_is_installed_and_can_run(monkeypatch, build, gpus, options, expected):
     monkeypatch.setattr(vllm_engine, "_build", lambda: build)
     monkeypatch.setattr(vllm_engine, "may_have_accelerator", lambda: bool(gpus))
     monkeypatch.setattr(vllm_engine, "visible_gpus", lambda: gpus)
-    assert type(Engines(calls)[f"qwen3-8b,{options}"].engine).__name__ == expected
+    assert type(Backends(Settings(), RunContext()).engines[f"qwen3-8b,{options}"].engine).__name__ == expected
 
 
 def test_a_missing_vllm_names_its_extra(evaluator, tiny_llama):
@@ -45,8 +45,8 @@ def test_a_missing_vllm_names_its_extra(evaluator, tiny_llama):
         evaluator.evaluate(make_case(f"hf:{tiny_llama},gpu_memory_utilization=0.2"))
 
 
-def test_a_replica_runs_on_its_workers_gpu_unless_the_spec_names_one(tmp_path):
-    engines = Engines(CallCache(tmp_path, RunContext(gpu=2)))
+def test_a_replica_runs_on_its_workers_gpu_unless_the_spec_names_one():
+    engines = Backends(Settings(), RunContext(gpu=2)).engines
     found = [
         engines[f"qwen3-8b,engine=transformers,{options}"].engine for options in ("", "device=cuda:1", "device=cpu")
     ]

@@ -7,12 +7,12 @@ import pytest
 from support import make_case
 from support.results import LABELS, judged, make_result, scores_with, stored
 from support.samples import delong_covariance
+from tabgate.reports.beyond_auc import subgroup_section
 from tabgate.reports.entries import entries_of
 from tabgate.reports.leaderboard import leaderboard, ranked_entries
 from tabgate.reports.notes import caveat_lines
 from tabgate.reports.pivots import pivot
 from tabgate.reports.section import Bold
-from tabgate.reports.subgroups import subgroup_section
 from tabgate.reports.worth import worths
 from tabgate.run.record import Caveat, Record
 

@@ -8,10 +8,10 @@ import pytest
 from support.api import completion
 from support.results import judged, make_result, scores_with, stored
 from tabgate.cli import main
+from tabgate.reports.entries import TableVerdicts
 from tabgate.reports.leaderboard import leaderboard, ranked_entries
 from tabgate.reports.means import Mean
 from tabgate.reports.scores import score_table
-from tabgate.reports.table_verdicts import TableVerdicts
 
 
 def board_of(found):

@@ -6,9 +6,9 @@ from markdown_it import MarkdownIt
 from support.results import judged, make_result, scores_with, stored
 from tabgate.core.settings import Thresholds
 from tabgate.core.storage import pack_arrays
+from tabgate.reports.entries import TableVerdicts
 from tabgate.reports.files import write_reports
 from tabgate.reports.scores import score_table
-from tabgate.reports.table_verdicts import TableVerdicts
 from tabgate.run.record import Caveat
 from tabgate.store.results import Store
 

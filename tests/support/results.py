@@ -13,8 +13,7 @@ from tabgate.gate.verdicts import Rules, judge
 from tabgate.models.predictions import Predictions
 from tabgate.run.result import Result, sample_of
 from tabgate.stats.metrics import measure
-from tabgate.store.results import Store
-from tabgate.store.stored import Stored
+from tabgate.store.results import Store, Stored
 
 LABELS = np.arange(400) % 2
 

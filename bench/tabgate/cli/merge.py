@@ -6,7 +6,7 @@ from collections import defaultdict
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from tabgate.core.reuse import Reuse
+from tabgate.core.context import Reuse
 from tabgate.core.settings import Settings
 from tabgate.core.wording import counted, printable
 from tabgate.errors import UsageError
@@ -15,11 +15,19 @@ from tabgate.gate.pooled import Pooled, takes_part
 from tabgate.gate.power import too_few_rows
 from tabgate.gate.snapshot import Golden
 from tabgate.project import GOLDEN_FOLDER, REPORTS_FOLDER
-from tabgate.reports.conclusion import NOTHING_EVALUATED, NOTHING_JUDGED, conclude, was_judged
 from tabgate.reports.contents import pooled_over
 from tabgate.reports.files import write_reports
-from tabgate.reports.notes import gap_lines, gate_caveats, gate_lines, verdict_line
-from tabgate.reports.pull_request import gate_summary, publish
+from tabgate.reports.markdown import gate_summary, publish
+from tabgate.reports.notes import (
+    NOTHING_EVALUATED,
+    NOTHING_JUDGED,
+    conclude,
+    gap_lines,
+    gate_caveats,
+    gate_lines,
+    verdict_line,
+    was_judged,
+)
 from tabgate.run.record import Gap, Record
 from tabgate.store.results import Shard, Store
 

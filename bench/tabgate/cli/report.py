@@ -19,8 +19,7 @@ from tabgate.reports.pivots import pivot, pivot_section
 from tabgate.reports.section import Section
 from tabgate.run.case import AXES
 from tabgate.run.record import Record
-from tabgate.store.results import Store
-from tabgate.store.stored import Stored
+from tabgate.store.results import Store, Stored
 
 
 def _choices() -> list[str]:

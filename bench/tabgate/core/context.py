@@ -1,11 +1,97 @@
-"""What one process is told about the run that it is part of."""
+"""What one process is told about the run that it is part of, and how much of that run the call cache answered."""
 
+import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
-from tabgate.core.reuse import Reuse, Tally
+UNITS = {"day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
+
+
+@dataclass
+class Tally:
+    """Of one kind of call. `cached` ones were answered in an earlier run, between the times `first` and `last`.
+
+    An `undated` one is from a cache that did not keep the time.
+    """
+
+    used: int = 0
+    cached: int = 0
+    undated: int = 0
+    first: float | None = None
+    last: float | None = None
+
+    @classmethod
+    def of(cls, used: int, times: list[float | None]) -> "Tally":
+        """`times` has an entry for each cached answer."""
+        dated = [each for each in times if each is not None]
+        return cls(used, len(times), len(times) - len(dated), min(dated, default=None), max(dated, default=None))
+
+    def add(self, other: "Tally") -> None:
+        self.used += other.used
+        self.cached += other.cached
+        self.undated += other.undated
+        times = [each for each in (self.first, self.last, other.first, other.last) if each is not None]
+        self.first = min(times, default=None)
+        self.last = max(times, default=None)
+
+    def age(self, now: float) -> str:
+        if self.first is None or self.last is None:
+            return "of unknown age"
+        youngest = _duration(now - self.last)
+        oldest = _duration(now - self.first)
+        known = f"{oldest} old" if youngest == oldest else f"{youngest} to {oldest} old"
+        return f"{known}, and {self.undated:,} of unknown age" if self.undated else known
+
+
+@dataclass
+class Reuse:
+    """A tally for each kind of call."""
+
+    API = "API replies"
+    LOCAL = "replies of local models"
+    FITS = "estimator fits"
+
+    tallies: dict[str, Tally] = field(default_factory=dict)
+
+    @classmethod
+    def joined(cls, records: Iterable[Mapping[str, Any]]) -> "Reuse":
+        reuse = cls()
+        for record in records:
+            reuse.add_record(record)
+        return reuse
+
+    def add(self, kind: str, tally: Tally) -> None:
+        self.tallies.setdefault(kind, Tally()).add(tally)
+
+    def add_record(self, record: Mapping[str, Any]) -> None:
+        for kind, fields in record.items():
+            self.add(kind, Tally(**fields))
+
+    def record(self) -> dict[str, Any]:
+        """In values that JSON can hold."""
+        return {kind: dict(vars(tally)) for kind, tally in self.tallies.items()}
+
+    @property
+    def from_a_service(self) -> bool:
+        """Whether an old reply stands for a model that may have changed behind its name."""
+        return self.tallies.get(self.API, Tally()).cached > 0
+
+    def line(self, now: float | None = None) -> str:
+        """Empty if no call could have been cached."""
+        parts = []
+        for kind, tally in sorted(self.tallies.items()):
+            age = f" ({tally.age(now or time.time())})" if tally.cached else ""
+            parts.append(f"{tally.cached:,} of {tally.used:,} {kind}{age}")
+        return f"Cached from earlier runs: {'; '.join(parts)}." if parts else ""
+
+
+def _duration(seconds: float) -> str:
+    unit = next((unit for unit, length in UNITS.items() if seconds >= length), "second")
+    count = max(int(seconds // UNITS[unit]), 0)
+    return f"1 {unit}" if count == 1 else f"{count:,} {unit}s"
 
 
 @dataclass(frozen=True)

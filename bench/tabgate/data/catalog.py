@@ -11,9 +11,8 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
-from tabgate.core.dates import FirstDay
 from tabgate.core.registry import Registry
-from tabgate.core.settings import Declaration, declare
+from tabgate.core.settings import Declaration, FirstDay, declare
 from tabgate.data.raw import RawTable
 from tabgate.data.recipes import Recipe
 

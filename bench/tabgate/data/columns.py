@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from tabgate.data.limits import check_limit
 from tabgate.data.numerals import PATTERNS, UNITS, Column, Readings, is_numeral, numerals, readings
-from tabgate.data.raw import declare
+from tabgate.data.raw import check_limit, declare
 from tabgate.errors import DataError
 
 MISSING = ("", "?")

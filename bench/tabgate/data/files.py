@@ -19,10 +19,9 @@ import python_calamine as calamine
 from bs4 import UnicodeDammit
 
 from tabgate.data.catalog import Dataset
-from tabgate.data.limits import LIMITS, check_limit, check_size
-from tabgate.data.names import named_columns, no_target
-from tabgate.data.raw import RawTable, declare, few, folded
+from tabgate.data.raw import LIMITS, RawTable, check_limit, check_size, declare, few, folded
 from tabgate.data.sheets import TITLE_ROWS, below_header, find_header, frame_of
+from tabgate.data.table import named_columns, no_target
 from tabgate.errors import DataError, first_line
 
 # In this order. Statistical detectors take a few euro signs, even in valid UTF-8, for another alphabet.

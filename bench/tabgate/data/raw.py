@@ -1,4 +1,4 @@
-"""Columns as a source gave them, and how their names are matched and shown."""
+"""Columns as a source gave them: how large they may be, and how their names are matched and shown."""
 
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from tabgate.errors import DataError
+
 Fold = tuple[NDArray[np.int64], NDArray[np.int64]]
+LIMITS = {
+    "bytes": 2_000_000_000,
+    "rows": 5_000_000,
+    "columns": 5_000,
+    "cells": 200_000_000,
+    "characters in a cell": 100_000,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,3 +54,14 @@ def few(names: Sequence[str]) -> str:
 def declare(setting: str) -> str:
     """The advice to settle something that a file leaves open."""
     return f"declare it, as with --bench-declare {setting}"
+
+
+def check_limit(what: str, count: int) -> None:
+    if count > LIMITS[what]:
+        raise DataError(f"it is over the limit of {LIMITS[what]:,} {what}")
+
+
+def check_size(rows: int, columns: int) -> None:
+    check_limit("columns", columns)
+    check_limit("rows", rows)
+    check_limit("cells", rows * columns)

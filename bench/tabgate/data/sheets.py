@@ -8,8 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from tabgate.core.wording import counted
-from tabgate.data.limits import check_limit, check_size
-from tabgate.data.raw import few, folded
+from tabgate.data.raw import check_limit, check_size, few, folded
 from tabgate.errors import DataError
 
 Row = Sequence[str]

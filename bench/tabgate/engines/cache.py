@@ -8,8 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tabgate.core.context import RunContext
-from tabgate.core.reuse import Reuse, Tally
+from tabgate.core.context import Reuse, RunContext, Tally
 from tabgate.core.storage import DAMAGE, Database, digest
 from tabgate.engines.locks import Locks
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from pydantic_core import from_json, to_json
 
-from tabgate.core.reuse import Reuse
+from tabgate.core.context import Reuse
 from tabgate.core.storage import DAMAGE, digest
 from tabgate.engines.cache import CallCache
 from tabgate.engines.calls import Engine, Generation, Prompt, Reply, Spot, check_fits

@@ -1,12 +1,14 @@
 """Golden files: for each model, study and dataset, a readable summary and the per-row scores that it names."""
 
 import json
+import tempfile
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 from urllib.parse import quote
 
 import numpy as np
@@ -17,6 +19,7 @@ from tabgate.core.storage import as_npz, check_format, explained, short_digest, 
 from tabgate.errors import StorageError, first_line
 from tabgate.gate.snapshot import Arrays, Golden
 from tabgate.run.case import Case
+from tabgate.run.record import Record
 
 FORMAT = 1
 LONGEST_NAME = 120
@@ -198,3 +201,35 @@ def _file_name(name: str) -> str:
     quoted = quote(name.casefold(), safe="=,+")
     quoted = "%2E" + quoted[1:] if quoted.startswith(".") else quoted
     return quoted if len(quoted) <= LONGEST_NAME else f"{quoted[:LONGEST_NAME]}~{short_digest(quoted)}"
+
+
+class Updates:
+    def __init__(self, goldens: Goldens) -> None:
+        self._goldens = goldens
+        self._waiting: dict[Path, list[tuple[Record, int, int]]] = defaultdict(list)
+
+    @cached_property
+    def _spool(self) -> IO[bytes]:
+        return tempfile.TemporaryFile()
+
+    def add(self, record: Record, arrays: bytes) -> None:
+        with explained("write to", Path(tempfile.gettempdir())):
+            start = self._spool.tell()
+            size = self._spool.write(arrays)
+            self._spool.flush()
+        self._waiting[self._goldens.path(record.case)].append((record, start, size))
+
+    def write(self) -> list[Path] | None:
+        """One golden file at a time. Returns those that changed, or None if nothing was accepted."""
+        if not self._waiting:
+            return None
+        with self._spool:
+            return [
+                path
+                for group in self._waiting.values()
+                for path in self._goldens.update(self._golden(*each) for each in group)
+            ]
+
+    def _golden(self, record: Record, start: int, size: int) -> tuple[Case, Golden]:
+        self._spool.seek(start)
+        return Golden.accepted(record, unpack_arrays(self._spool.read(size)))

@@ -12,7 +12,7 @@ from tabgate.core.settings import Thresholds
 from tabgate.core.wording import counted
 from tabgate.gate import explanations
 from tabgate.gate.comparison import Comparison
-from tabgate.gate.levels import pooled_level
+from tabgate.gate.power import pooled_level
 from tabgate.gate.verdicts import GRAVITY, Verdict
 from tabgate.run.record import Record
 from tabgate.stats.averages import Average

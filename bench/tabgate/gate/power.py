@@ -1,4 +1,4 @@
-"""How many test rows it takes to tell a drop of the ceiling from chance."""
+"""How `alpha` is split between a model's tests, and how many test rows it then takes to tell a drop from chance."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -6,12 +6,21 @@ from collections.abc import Callable, Iterable
 from scipy.special import ndtri
 
 from tabgate.gate.checks import Check
-from tabgate.gate.levels import case_level
 from tabgate.run.record import Precision, Record
 from tabgate.run.result import Result
 from tabgate.stats.intervals import Z
 from tabgate.stats.paired import Drop
 from tabgate.stats.sample import standard_error
+
+
+def case_level(alpha: float, checks: int) -> float:
+    """Bonferroni's, which unlike Holm's needs no other case's result."""
+    return alpha / 2 / max(checks, 1)
+
+
+def pooled_level(alpha: float, shards: int = 1) -> float:
+    """One quarter for the test over a whole run, and the other for those that its shards make on their own."""
+    return alpha / 4 / shards
 
 
 def rows_needed(rows: int, error: float, ceiling: float, level: float) -> int:

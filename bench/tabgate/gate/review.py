@@ -1,18 +1,20 @@
-"""What is said of a case once its test has made all its checks: above all, what those checks did not look at."""
+"""What is said of a case once its test has made all its checks: what they did not look at, and the plain limits."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from tabgate.core.settings import Thresholds
-from tabgate.gate.checks import Check, listed_metrics, make_check, subgroup_checks
+from tabgate.gate.checks import Check, applies, listed_metrics, make_check, subgroup_checks
 from tabgate.gate.comparison import same_answers, values
+from tabgate.gate.explanations import figure
 from tabgate.gate.history import best_values
 from tabgate.gate.snapshot import Golden
+from tabgate.gate.unanswered import at_its_worst
 from tabgate.gate.verdicts import Verdict
 from tabgate.run.record import Caveat
 from tabgate.run.result import Result
-from tabgate.stats.metrics import METRICS
+from tabgate.stats.metrics import METRICS, metric_for
 from tabgate.stats.sample import count_rows
 
 # These are Δ under another sign.
@@ -104,3 +106,46 @@ def _loss(result: Result, check: Check, before: str, after: float, paired: bool)
     now = f"{after:.3f}" if math.isfinite(after) else "no value"
     rows = f" on {count_rows(result.rows[check.members]):,} rows" if check.where else ""
     return f"{check.name} {moved} from {before} to {now}{rows if paired else ' on other rows'}, and is not gated"
+
+
+def broken_limits(result: Result, limits: Thresholds) -> list[str]:
+    """A line for each. A limit that cannot be checked is broken too."""
+    return [*_of_metrics(result, limits), *_of_cost(result, limits), *_of_time(result, limits)]
+
+
+def _of_metrics(result: Result, limits: Thresholds) -> Iterator[str]:
+    for key, side, sign, bounds in (("min", "under", 1, limits.min), ("max", "over", -1, limits.max)):
+        for written, bound in bounds.items():
+            name = METRICS.canonical(written)
+            setting = f"gate.{key}.{written} = {bound:g}"
+            metric = metric_for(name, result.task)
+            if not metric or not applies(name, result) or (result.case.holds_class_out and name != result.main_metric):
+                continue
+            if name not in result.metrics:
+                yield f"{setting} cannot be checked: {result.lacks(name)}"
+                continue
+            sample = result.sample
+            value = metric.value(at_its_worst(metric, sample, sample))
+            counted = ", with each missing answer as a wrong one" if not metric.usable(sample).all() else ""
+            if not math.isfinite(value):
+                yield f"{setting} cannot be checked: {name} is not defined on these rows and predictions"
+            elif sign * (value - bound) < 0:
+                yield f"{name} is {figure(value)}{counted}, {side} the limit {setting}"
+
+
+def _of_cost(result: Result, limits: Thresholds) -> Iterator[str]:
+    if limits.max_cost_per_row is None or not result.case.model.tags.remote:
+        return
+    setting = f"gate.max_cost_per_row = {limits.max_cost_per_row:g}"
+    if "cost" not in result.predictions.usage:
+        yield f"{setting} cannot be checked: the service states no cost; give the model price_in and price_out"
+        return
+    cost = result.predictions.usage["cost"] / len(result.rows)
+    if cost > limits.max_cost_per_row:
+        yield f"a row costs ${cost:.3g}, over the limit {setting}"
+
+
+def _of_time(result: Result, limits: Thresholds) -> Iterator[str]:
+    seconds = result.seconds / len(result.rows)
+    if limits.max_seconds_per_row is not None and seconds > limits.max_seconds_per_row:
+        yield f"a row takes {seconds:.3g} s, over the limit gate.max_seconds_per_row = {limits.max_seconds_per_row:g}"

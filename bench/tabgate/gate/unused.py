@@ -6,9 +6,8 @@ from typing import Any
 from tabgate.errors import UsageError
 from tabgate.gate.goldens import Listing
 from tabgate.models.specs import ModelSpec
-from tabgate.run.axes import PROFILES
+from tabgate.run.axes import PROFILES, expand
 from tabgate.run.case import AXES, Case, read_axis
-from tabgate.run.grids import expand
 
 Axes = Mapping[str, Any]
 

@@ -12,8 +12,7 @@ from tabgate.gate.checks import Check, listed_metrics
 from tabgate.gate.comparison import Comparison, compare, values
 from tabgate.gate.explanations import figure
 from tabgate.gate.history import drift
-from tabgate.gate.levels import case_level
-from tabgate.gate.power import precision_of, rows_needed
+from tabgate.gate.power import case_level, precision_of, rows_needed
 from tabgate.gate.ruin import ruin_in
 from tabgate.gate.snapshot import Golden
 from tabgate.run.record import CheckRecord, Precision

@@ -2,7 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache, lru_cache
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from tabgate.data.narratives import NARRATIVE_COLUMN
@@ -11,7 +14,6 @@ from tabgate.data.table import Description
 from tabgate.engines.calls import Prompt
 from tabgate.errors import CannotRun
 from tabgate.prompts.serializers import SERIALIZERS, Cell, cell_text
-from tabgate.prompts.words import in_words
 
 TASK_TEXTS = ("context", "plain", "rule")
 
@@ -19,6 +21,7 @@ SYSTEM = "You label the rows of a table. Reply with the label and nothing else."
 SYSTEM_WITH_SCHEMA = "You label the rows of a table. Reply with nothing but JSON of this form: "
 PLAIN_TASK = "Each row is one record of a table. Predict its label."
 LABEL_SLOT = "LABELSLOT"
+LARGEST = 1e33
 
 
 def class_labels(description: Description) -> tuple[str, ...]:
@@ -113,3 +116,19 @@ def _cell(value: Cell, spelt: bool) -> Cell:
     if math.isnan(value):
         return None
     return in_words(value) if spelt else int(value) if value.is_integer() and abs(value) < 1e16 else value
+
+
+@cache
+def _speller() -> Any:
+    import inflect  # Over a second to import.
+
+    return inflect.engine()
+
+
+@lru_cache(maxsize=100_000)
+def in_words(number: float) -> str:
+    """With every digit, as in `minus twelve point zero five`. English has no names for the largest."""
+    if abs(number) >= LARGEST:
+        return repr(number)
+    words: str = _speller().number_to_words(np.format_float_positional(float(number) + 0.0, trim="-"), andword="")
+    return words.replace(",", "")

@@ -1,24 +1,32 @@
-"""Calibration, and what a model costs."""
+"""The chapter beyond ROC-AUC: calibration, what a model costs, and the subgroups that a table declares."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
 from tabgate.reports.entries import Entry, by, grouped
-from tabgate.reports.figures import add_legend, panel_grid, style_of, undrawn
+from tabgate.reports.figures import Drawing, add_legend, panel_grid, style_of, undrawn
 from tabgate.reports.means import Mean, contest
 from tabgate.reports.measures import COSTS, TITLES
 from tabgate.reports.pivots import MISSING, NOT_SHARED
-from tabgate.reports.section import Line, Section
+from tabgate.reports.section import Line, Section, interval, number
+from tabgate.stats import losses
+from tabgate.stats.averages import Average
 from tabgate.stats.losses import bins_of, forecasts
-from tabgate.store.stored import Stored
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from tabgate.stats.metrics import ROC_AUC
+from tabgate.stats.sample import Sample
+from tabgate.store.results import Stored
 
 MOST_PANELS, FEWEST_IN_BIN = 12, 5
 SHARED = "Each is the mean over the cases that the models share"
+OF_A_SUBGROUP = ("ROC-AUC", "error rate", "false positive rate", "false negative rate", "RMSE")
+ABOUT_SUBGROUPS = (
+    "Means over seeds and serializers, with the 95% interval over test rows. Error rates are those "
+    "of the likeliest label. Compare the groups of one model."
+)
 
 
 def sections(entries: Sequence[Entry], stored: Stored) -> Iterator[Section]:
@@ -54,7 +62,7 @@ def _lines(entries: Sequence[Entry], titles: Mapping[str, str]) -> list[Line]:
     return [{title: cell for title, cell in line.items() if title in filled} for line in lines]
 
 
-def _reliability(entries: Sequence[Entry], stored: Stored) -> "Figure | None":
+def _reliability(entries: Sequence[Entry], stored: Stored) -> Drawing:
     """Each table at the most shots that a language model has, with its seeds and serializers together."""
     usable = grouped((entry for entry in entries if entry.record.verdict != "invalid"), "dataset", "setting")
     tables = list(usable.items())[:MOST_PANELS]
@@ -77,12 +85,65 @@ def _reliability(entries: Sequence[Entry], stored: Stored) -> "Figure | None":
             (handles[model],) = panel.plot(x, y, linewidth=1.2, **style_of(models.index(model)))
         panel.axline((0, 0), slope=1, color="0.6", linestyle=":", linewidth=1)
         panel.set(
-            title=f"{dataset}, {shots} shots, {own[0].record.n_test} rows",
-            xlim=(-0.03, 1.03),
-            ylim=(-0.03, 1.03),
+            title=f"{dataset}, {shots} shots, {own[0].record.n_test} rows", xlim=(-0.03, 1.03), ylim=(-0.03, 1.03)
         )
     caption = "forecast probability of class 1, or of the likeliest of several"
     figure.supxlabel(caption + undrawn(len(usable), MOST_PANELS), fontsize=10)
     figure.supylabel("how often it came true", fontsize=10)
     add_legend(figure, dict(sorted(handles.items())))
     return figure
+
+
+def subgroup_section(entries: Sequence[Entry], stored: Stored) -> Section:
+    declared = [each for each in entries if each.record.findings.get("subgroups") and each.record.verdict != "invalid"]
+    several = len({entry.setting for entry in declared}) > 1
+    lines = []
+    for (dataset, setting, model, shots), own in grouped(declared, "dataset", "setting", "model", "shots").items():
+        samples: dict[tuple[str, str], list[Sample]] = defaultdict(list)
+        for result in stored.results(entry.record for entry in own):
+            sample = result.sample
+            for column in result.findings["subgroups"]:
+                groups = result.exhibits[f"group {column}"]
+                for group in np.unique(groups[sample.valid]).tolist():
+                    samples[column, group].append(sample.take(sample.valid & (groups == group)))
+        names = {"table": dataset, "setting": setting if several else "", "model": model, "shots": str(shots)}
+        for (column, group), alike in samples.items():
+            lines.append(names | {"column": column, "group": group} | _cells(alike, own[0].record.task))
+    return Section("subgroups", "Subgroups", ABOUT_SUBGROUPS, lines)
+
+
+def _cells(samples: Sequence[Sample], task: str) -> Line:
+    """Of one group's rows in each case."""
+
+    def mean(compute: Callable[[Sample], float]) -> Average:
+        average = Average()
+        for sample in samples:
+            average.add("", compute(sample))
+        return average
+
+    cells = {"rows": f"{mean(len).value:.0f}", **dict.fromkeys(OF_A_SUBGROUP, "")}
+    if task == "regression":
+        return cells | {"RMSE": number(mean(losses.rmse).value)}
+    cells["ROC-AUC"] = _area_text(samples)
+    cells["error rate"] = number(mean(_error_rate).value)
+    if task == "binary":
+        cells["false positive rate"] = number(mean(partial(_error_rate, label=0)).value)
+        cells["false negative rate"] = number(mean(partial(_error_rate, label=1)).value)
+    return cells
+
+
+def _area_text(samples: Sequence[Sample]) -> str:
+    area = Average()
+    for sample in samples:
+        value, low, high = ROC_AUC.estimate(sample)
+        if not math.isfinite(value):
+            return number(value)
+        area.add("", value)
+        area.add_influence("", sample.rows, ROC_AUC.influence_of(sample), ends=(low, high))
+    return f"{number(area.value)} {interval(*area.interval(), '.2f')}"
+
+
+def _error_rate(sample: Sample, label: int | None = None) -> float:
+    wrong = sample.predictions != sample.labels
+    wrong = wrong if label is None else wrong[sample.labels == label]
+    return float(wrong.mean()) if len(wrong) else math.nan

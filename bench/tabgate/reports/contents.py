@@ -9,20 +9,17 @@ from tabgate.data.catalog import DATASETS
 from tabgate.errors import UsageError
 from tabgate.gate.pooled import Pooled, Pools, takes_part
 from tabgate.reports import beyond_auc, standard
-from tabgate.reports.entries import Entry, entries_of, superseded_lines
+from tabgate.reports.entries import Entry, TableVerdicts, entries_of, superseded_lines
 from tabgate.reports.leaderboard import is_ranked, leaderboard, presented_studies, ranked_entries
 from tabgate.reports.notes import caveat_lines, gap_lines, gate_lines
 from tabgate.reports.pivots import pivot, pivot_section
 from tabgate.reports.section import Line, Section, file_name
-from tabgate.reports.subgroups import subgroup_section
-from tabgate.reports.table_verdicts import TableVerdicts
 from tabgate.reports.worth import worth_section, worths
-from tabgate.run.grids import MAIN_STUDY
+from tabgate.run.axes import MAIN_STUDY
 from tabgate.run.record import Record
 from tabgate.run.result import Result
 from tabgate.run.study import STUDIES, Study
-from tabgate.store.results import Store
-from tabgate.store.stored import Stored
+from tabgate.store.results import Store, Stored
 
 DETAILS = (
     "weights",
@@ -110,7 +107,7 @@ def contents_of(stored: Stored, limits: Thresholds, flipped: bool) -> Contents:
     report = Report(stored, TableVerdicts(records), flipped)
     ranked = report.verdicts.marked(ranked_entries(records))
     chapters = dict(_standard_chapters(report))
-    chapters["Beyond AUC"] = [*beyond_auc.sections(ranked, stored), subgroup_section(ranked, stored)]
+    chapters["Beyond AUC"] = [*beyond_auc.sections(ranked, stored), beyond_auc.subgroup_section(ranked, stored)]
     for name, study in STUDIES.entries.items():
         for title, sections in _chapters_of(name, study, report).items():
             chapters[title] = [*chapters.get(title, ()), *sections]

@@ -13,6 +13,7 @@ from tabgate.data.splits import SPLITS
 from tabgate.reports.measures import values_of
 from tabgate.run.case import AXES, Axis, Case, axes_with
 from tabgate.run.record import Gap, Record
+from tabgate.run.study import TableVerdict, studies
 from tabgate.shifts.registry import NONE
 
 K = TypeVar("K", bound=Hashable)
@@ -220,3 +221,26 @@ def shared(cases: Mapping[Any, Collection[K]]) -> set[K]:
     sets = [frozenset(each) for each in cases.values()]
     common = frozenset.intersection(*sets)
     return set(common or max(sets, key=lambda own: (sum(own <= other for other in sets), len(own))))
+
+
+class TableVerdicts:
+    def __init__(self, records: Sequence[Record] = ()) -> None:
+        self._found: dict[tuple[tuple[str, ...], str], TableVerdict] = {}
+        for study in studies():
+            if study.table_verdicts:
+                self._found |= study.table_verdicts(records)
+
+    @property
+    def warnings(self) -> list[str]:
+        return [verdict.warning for verdict in self._found.values() if verdict.warning]
+
+    def word(self, record: Record) -> str:
+        return self._of(record).word
+
+    def marked(self, entries: Iterable[Entry]) -> list[Entry]:
+        """With the word of each verdict that warns."""
+        pairs = ((entry, self._of(entry.record)) for entry in entries)
+        return [replace(entry, mark=verdict.word) if verdict.warning else entry for entry, verdict in pairs]
+
+    def _of(self, record: Record) -> TableVerdict:
+        return self._found.get((record.model_identity, record.case.dataset), TableVerdict(""))

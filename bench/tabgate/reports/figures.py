@@ -4,11 +4,13 @@ import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+# matplotlib is imported only when something is drawn. None stands for nothing to draw.
+Drawing: TypeAlias = "Figure | None"
 MARKERS = "osD^vP"
 
 

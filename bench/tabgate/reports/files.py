@@ -9,14 +9,12 @@ from tabgate.core.settings import Thresholds
 from tabgate.core.storage import explained, replacing, write_atomically
 from tabgate.reports.contents import contents_of
 from tabgate.reports.figures import drawing, renderings
-from tabgate.reports.frames import as_csv, results_frame
+from tabgate.reports.frames import as_csv, results_frame, write_predictions
 from tabgate.reports.html import html_report
 from tabgate.reports.latex import latex_document, latex_table
 from tabgate.reports.markdown import markdown_report, markdown_table
-from tabgate.reports.predictions import write_predictions
 from tabgate.reports.section import Section
-from tabgate.store.results import Store
-from tabgate.store.stored import Stored
+from tabgate.store.results import Store, Stored
 
 FOLDERS = ("tables", "figures")
 # Names the files of the latest report. Only those are ever removed, once their results are gone.

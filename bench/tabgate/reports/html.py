@@ -47,11 +47,7 @@ def html_report(contents: Contents, images: Mapping[str, bytes]) -> str:
         images=images,
         verdicts=count_verdicts(records),
         failed=sum(each.failed for each in records) + sum(each.fails for each in contents.pooled),
-        counts={
-            "models": len(names),
-            "tables": len({each.case.dataset for each in records}),
-            "cases": len(records),
-        },
+        counts={"models": len(names), "tables": len({each.case.dataset for each in records}), "cases": len(records)},
         gate=Section("gate", "", "", _gate_lines(records)),
         cases=Section("cases", "", "", [_case_line(each, names[each.model_identity], contents) for each in records]),
         packs=[_packed([_details(each, contents.stored.store.result(each)) for each in pack]) for pack in packs],

@@ -2,25 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tabgate.core.wording import counted
 from tabgate.reports.entries import Entry, by, entries_of, grouped, grouped_by
-from tabgate.reports.figures import panel_grid, undrawn
+from tabgate.reports.figures import Drawing, panel_grid, undrawn
 from tabgate.reports.means import LEAST_SPREAD, Contest, contest
 from tabgate.reports.measures import TITLES
 from tabgate.reports.pivots import MISSING, NOT_SHARED
 from tabgate.reports.section import Bold, Line, Section, interval, number
+from tabgate.run.axes import MAIN_STUDY
 from tabgate.run.case import AXES
-from tabgate.run.grids import MAIN_STUDY
 from tabgate.run.record import Record
 from tabgate.run.study import studies
-from tabgate.store.stored import Stored
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from tabgate.store.results import Stored
 
 MOST_PANELS = 12
 ABOUT = (
@@ -124,7 +120,7 @@ def _line(model: str, found: Contest, same: Line) -> Line:
     }
 
 
-def _figure(contests: Sequence[tuple[Line, Contest]], same: Line) -> "Figure | None":
+def _figure(contests: Sequence[tuple[Line, Contest]], same: Line) -> Drawing:
     drawn = contests[:MOST_PANELS]
     if not drawn:
         return None

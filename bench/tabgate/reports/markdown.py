@@ -1,20 +1,60 @@
-"""report.md, and each table as a file of its own."""
+"""Markdown, in which users' and models' text stays text: report.md, each table, and summary.md for a pull request."""
 
 import itertools
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
+from tabgate.core.storage import explained, write_atomically
+from tabgate.core.wording import counted
+from tabgate.gate.explanations import figure
+from tabgate.gate.pooled import Pooled
+from tabgate.gate.verdicts import VERDICTS
 from tabgate.reports.contents import Contents
 from tabgate.reports.entries import reading_order
-from tabgate.reports.markup import bullet_section, escaped, table
-from tabgate.reports.notes import verdict_line
+from tabgate.reports.notes import Conclusion, gap_lines, gate_caveats, gate_lines, uncounted_lines, verdict_line
 from tabgate.reports.scores import score_table
-from tabgate.reports.section import Section
+from tabgate.reports.section import Bold, Section
+from tabgate.run.record import CheckRecord, Gap, Record
 
+WIDEST_PADDING = 60
 LEGEND = (
     "A cell reads *mean ± standard deviation over seeds [95% interval]*. The deviation shows how much the choice of "
     "examples matters. The interval is that of the mean, for the sampling of test rows. ROC-AUC is never "
     "flipped: under 0.5, a model ranks the rows the wrong way round. *Mass* is the probability that a language model "
     "gives to the labels, as against any other reply."
 )
+# GitHub takes 65,536 characters in a comment.
+MOST_LINES, MOST_TOLD, LONGEST_TEXT = 40, 8, 1500
+
+
+def bullet_section(title: str, items: Sequence[str], level: int = 2) -> list[str]:
+    return [f"{'#' * level} {title}", "\n".join(f"- {escaped(item)}" for item in items)] if items else []
+
+
+def table(lines: Sequence[Mapping[str, str]], without: Sequence[str] = ()) -> str:
+    titles = [title for title in lines[0] if title not in without and any(line[title] for line in lines)]
+    heading = [escaped(title) for title in titles]
+    rows = list(dict.fromkeys(tuple(_cell(line[title]) for title in titles) for line in lines))
+    widths = [min(max(3, *map(len, column)), WIDEST_PADDING) for column in zip(heading, *rows, strict=True)]
+    top, *rest = ("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in (heading, *rows))
+    return "\n".join([top, "|" + "".join("-" * (width + 2) + "|" for width in widths), *rest])
+
+
+def _cell(text: str) -> str:
+    return f"**{escaped(text)}**" if isinstance(text, Bold) else escaped(text)
+
+
+def escaped(text: str) -> str:
+    """Names and models' tokens stay text. An underscore inside a word means nothing, nor does a lone bracket."""
+    markup = r"[\\`*<>|&~$]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(\[:]"
+    return re.sub(markup, r"\\\g<0>", " ".join(text.split()))
+
+
+def fenced(text: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}text\n{text}\n{fence}"
 
 
 def markdown_table(section: Section) -> str:
@@ -48,3 +88,62 @@ def _section(section: Section, level: int) -> list[str]:
         section.lines and table(section.lines),
     ]
     return [str(part) for part in parts if part]
+
+
+def gate_summary(
+    conclusion: Conclusion,
+    records: Sequence[Record],
+    gaps: Sequence[Gap],
+    pooled: Sequence[Pooled],
+    faults: Sequence[str] = (),
+    remarks: Sequence[str] = (),
+) -> str:
+    parts = [f"## tabgate: {conclusion.word}", escaped(conclusion.sentence[:LONGEST_TEXT]), verdict_line(records)]
+    parts += _short_list("Faults", faults)
+    parts += _short_list("Pooled tests", [found.line for found in sorted(pooled, key=lambda found: not found.fails)])
+    notable = sorted(
+        (record for record in records if record.failed or record.notes or record.verdict == "improved"),
+        key=lambda record: (not record.failed, VERDICTS.index(record.verdict), record.case.id),
+    )
+    if notable:
+        parts += ["### Cases", table([_line(record) for record in notable[:MOST_LINES]])]
+    if len(notable) > MOST_LINES:
+        parts.append(f"And {counted(len(notable) - MOST_LINES, 'more case')}.")
+    parts += _short_list("No result", gap_lines(gaps))
+    parts += _short_list("Losses that pass", gate_lines(record for record in notable if not record.failed))
+    parts += _short_list("To know", [*remarks, *gate_caveats(records), *uncounted_lines(records)])
+    told = [(record, _deciding(record)) for record in notable if _deciding(record).fails]
+    for record, check in told[:MOST_TOLD]:
+        parts += [f"### {escaped(record.case.id)}", fenced(check.explanation[:LONGEST_TEXT])]
+    return "\n\n".join(parts) + "\n"
+
+
+def publish(folder: Path, text: str) -> None:
+    """Beside the results, and on the page of a GitHub Actions job."""
+    write_atomically(folder / "summary.md", text.encode())
+    page = os.environ.get("GITHUB_STEP_SUMMARY")
+    if page:
+        with explained("write", Path(page)), Path(page).open("a", encoding="utf-8") as file:
+            file.write(f"\n{text}")
+
+
+def _short_list(title: str, items: Sequence[str]) -> list[str]:
+    more = [f"and {len(items) - MOST_TOLD:,} more"] if len(items) > MOST_TOLD else []
+    return bullet_section(title, [item[: LONGEST_TEXT // 3] for item in items[:MOST_TOLD]] + more, level=3)
+
+
+def _deciding(record: Record) -> CheckRecord:
+    """The check that gave a case its verdict."""
+    checks = record.checks
+    return min(checks, key=lambda check: (not check.fails, VERDICTS.index(check.verdict)), default=CheckRecord())
+
+
+def _line(record: Record) -> dict[str, str]:
+    check = _deciding(record)
+    line = {"verdict": record.verdict, "study": record.case.study, "case": record.case.id}
+    line |= {"check": check.check, "golden": "", "new": "", "drop [95%]": ""}
+    if check.old is not None and check.new is not None:
+        line |= {"golden": figure(check.old), "new": figure(check.new)}
+    if check.drop is not None and check.low is not None and check.high is not None:
+        line["drop [95%]"] = f"{figure(check.drop)} [{figure(check.low)}, {figure(check.high)}]"
+    return line

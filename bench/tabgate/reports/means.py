@@ -17,7 +17,7 @@ from tabgate.reports.section import number
 from tabgate.run.case import axes_with
 from tabgate.stats.averages import Average
 from tabgate.stats.intervals import Z
-from tabgate.store.stored import Stored
+from tabgate.store.results import Stored
 
 SKEWED = ("rmse", "brier", "log_loss")
 # Seeds that change nothing show no spread, since ± 0 would be taken for certainty.

@@ -3,18 +3,16 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tabgate.core.wording import counted, sentences
 from tabgate.reports.entries import Entry, by, grouped, in_order
+from tabgate.reports.figures import Drawing
 from tabgate.reports.means import Contest, Mean, contest
 from tabgate.reports.measures import FLIPPED, TITLES
 from tabgate.reports.section import Bold, Line, Section, Title
 from tabgate.run.case import axis_named
-from tabgate.store.stored import Stored
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from tabgate.store.results import Stored
 
 MISSING, NOT_SHARED = "-", "not shared"
 FLIPPED_NOTE = (
@@ -96,7 +94,7 @@ def _heading(name: str, value: Any) -> str:
 
 
 def pivot_section(
-    name: str, title: str, table: Pivot, flipped: bool = False, figure: "Figure | None" = None, more: str = ""
+    name: str, title: str, table: Pivot, flipped: bool = False, figure: Drawing = None, more: str = ""
 ) -> Section:
     note = FLIPPED_NOTE if flipped and table.metric == "roc_auc" else ""
     return Section(name, title, sentences(table.legend, more, note), table.lines(flipped), figure)

@@ -7,16 +7,15 @@ from dataclasses import dataclass
 
 from tabgate.core.storage import short_digest
 from tabgate.gate.verdicts import VERDICTS
-from tabgate.reports.entries import Entry, model_labels, reading_order, unaveraged
+from tabgate.reports.entries import Entry, TableVerdicts, model_labels, reading_order, unaveraged
 from tabgate.reports.means import Mean
 from tabgate.reports.measures import TITLES
 from tabgate.reports.notes import count_verdicts
 from tabgate.reports.section import Line, interval, number
-from tabgate.reports.table_verdicts import TableVerdicts
 from tabgate.run.case import AXES, LEADING, axes_with, axis_named, has_effect
 from tabgate.run.record import Record
 from tabgate.stats.metrics import BUILT_IN
-from tabgate.store.stored import Stored
+from tabgate.store.results import Stored
 
 # In results.csv, and too many for a table that people read.
 LEFT_OUT = ("brier", "log_loss", "ece", "delta_roc_auc", "degradation", "degradation_roc_auc")

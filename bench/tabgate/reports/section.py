@@ -4,10 +4,9 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from tabgate.reports.figures import Drawing
 
 Line = dict[str, str]
 
@@ -45,7 +44,7 @@ class Section:
     title: str
     about: str = ""
     lines: Sequence[Line] = field(default_factory=list)
-    figure: "Figure | None" = None
+    figure: Drawing = None
     complete: Sequence[Line] = field(default_factory=list)
 
     @property

@@ -1,20 +1,17 @@
 """The standard tables of a study, by shots and by serializer, and the figures that go with them."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from tabgate.reports.entries import Entry, by, grouped, grouped_by
-from tabgate.reports.figures import add_legend, new_figure, panel_grid, style_of, undrawn
+from tabgate.reports.figures import Drawing, add_legend, new_figure, panel_grid, style_of, undrawn
 from tabgate.reports.means import Mean, contest
 from tabgate.reports.measures import TITLES
 from tabgate.reports.pivots import Pivot, pivot, pivot_section
 from tabgate.reports.section import Section, file_name
-from tabgate.store.stored import Stored
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from tabgate.store.results import Stored
 
 MOST_PANELS = 24
 
@@ -40,7 +37,7 @@ def sections(entries: Sequence[Entry], stored: Stored, flipped: bool, suffix: st
         )
 
 
-def _curves(table: Pivot) -> "Figure | None":
+def _curves(table: Pivot) -> Drawing:
     means = [mean for found in table.contests.values() for mean in found.ranked.values()]
 
     def along(among: Sequence[Mean], *names: str) -> dict[tuple[Any, ...], list[Mean]]:
@@ -75,7 +72,7 @@ def _curves(table: Pivot) -> "Figure | None":
     return figure
 
 
-def _heat_map(entries: Sequence[Entry]) -> "Figure | None":
+def _heat_map(entries: Sequence[Entry]) -> Drawing:
     """Along a row, the serializers meet on the cases that they share."""
     names = sorted({entry.case.serializer for entry in entries})
     if len(names) < 2:

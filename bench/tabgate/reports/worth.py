@@ -11,7 +11,7 @@ from tabgate.reports.means import Mean
 from tabgate.reports.measures import TITLES
 from tabgate.reports.section import Section, number
 from tabgate.stats.intervals import Z
-from tabgate.store.stored import Stored
+from tabgate.store.results import Stored
 
 FEWEST_STEPS = 2
 ABOUT = (

@@ -2,6 +2,6 @@
 
     Case -> table -> split -> examples -> shift -> model.predict -> Predictions -> Result -> Record
 
-`case` and `axes` say what a case is, and `grids` makes many. `evaluation` walks the path above: `preparation` takes it
+`case` says what a case is, and `axes` makes many from a grid. `evaluation` walks the path above: `preparation` takes it
 as far as the shift, and `result` and `record` are its end. `study` lists where a study may step in.
 """

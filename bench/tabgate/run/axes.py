@@ -1,7 +1,12 @@
-"""The axes that every project has. A new one is one more entry of `BUILT_IN_AXES`, and the code that acts on it."""
+"""The axes that every project has, and from a grid over them to its cases.
 
+A new axis is one more entry of `BUILT_IN_AXES`, and the code that acts on it.
+"""
+
+import itertools
+import math
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from tabgate.core.registry import unknown
@@ -11,12 +16,17 @@ from tabgate.data.splits import OWN, SPLITS
 from tabgate.errors import UsageError
 from tabgate.models.language.by_row import ROW
 from tabgate.models.language.protocols import PROTOCOLS, Protocol
+from tabgate.models.specs import ModelSpec
 from tabgate.prompts.layout import TASK_TEXTS
 from tabgate.prompts.serializers import SERIALIZERS
-from tabgate.run.case import AXES, Axis, Case
+from tabgate.run.case import AXES, Axis, Case, has_effect, read_axis
+from tabgate.shifts.columns import check_columns, depends_on_the_table, shifts_for
 from tabgate.shifts.registry import NONE, parse_shift, shift_name
 
 PROFILES = ("quick", "full")
+# The study that runs when a command names only a table, and that a case made outside pytest belongs to.
+MAIN_STUDY = "few_shot"
+MAX_CASES = 1_000_000
 
 
 def whole_number(noun: str, least: int, or_all: bool = False) -> Callable[[Any], Any]:
@@ -79,129 +89,71 @@ def _depends_on_the_seed(case: Case) -> bool:
     return any(axis.seeded(case) for axis in AXES.entries.values() if axis.seeded)
 
 
+# fmt: off
 BUILT_IN_AXES = (
-    Axis(
-        "dataset",
-        default="",
-        read=lambda name: find_dataset(str(name)).name,
-        role="main",
-        about="catalog names, files, folders, openml:ID, openml-task:ID or uci:ID",
-        place=1,
-    ),
-    Axis(
-        "serializer",
-        default="feat_val",
-        read=lambda name: SERIALIZERS.canonical(str(name)),
-        role="main",
-        applies=lambda case: reads_text(case) and not _fixed_serializer(case),
-        otherwise=_fixed_serializer,
-        about="serializers",
-        place=2,
-    ),
-    Axis(
-        "shots",
-        default=0,
-        read=whole_number("shots", 0, or_all=True),
-        role="main",
-        seeded=lambda case: case.shots != 0,
-        caption="{} shots",
-        about="numbers of examples",
-        place=3,
-    ),
-    Axis(
-        "seed",
-        default=864,
-        read=whole_number("a seed", 0),
-        role="averaged",
-        applies=_depends_on_the_seed,
-        otherwise=lambda case: None,
-        about="seeds",
-        option="--bench-seeds",
-        place=4,
-    ),
-    Axis(
-        "shift",
-        default=NONE,
-        read=lambda text: shift_name(parse_shift(str(text))),
-        seeded=lambda case: any(step.shift.seeded for step in parse_shift(case.shift)),
-        ranked=False,
-        about="shifts",
-        place=5,
-    ),
-    Axis(
-        "rows",
-        default=None,
-        read=_rows,
-        applies=lambda case: SPLITS[case.split].capped,
-        caption="up to {} test rows",
-        about="caps on the test rows, each a fixed stratified subset, or all",
-        place=6,
-    ),
-    Axis(
-        "ratio",
-        default=BALANCED,
-        read=canonical_ratio,
-        applies=_draws_examples,
-        spell="ratio{}".format,
-        about="class ratios of the examples, such as 25/75",
-        place=7,
-    ),
-    Axis(
-        "order",
-        default="default",
-        read=lambda text: canonical_order(str(text)),
-        applies=_draws_examples,
-        about="orders of the examples",
-        place=8,
-    ),
-    Axis(
-        "task_text",
-        default="context",
-        read=one_of("task text", TASK_TEXTS),
-        role="compared",
-        applies=reads_text,
-        about="kinds of task text: context, plain or rule",
-        place=9,
-    ),
-    Axis(
-        "fold",
-        default=0,
-        read=whole_number("a fold", 0),
-        role="averaged",
-        about="folds, from 0",
-        option="--bench-folds",
-        place=10,
-    ),
-    Axis(
-        "search",
-        default="quick",
-        read=one_of("search", PROFILES),
-        role="compared",
-        applies=lambda case: case.model.tags.tuned,
-        otherwise=lambda case: None,
-        caption="{} search",
-        always_named=True,
-        full="full",
-        about="depths of a baseline's tuning: quick or full",
-        place=11,
-    ),
-    Axis(
-        "split",
-        default=OWN,
-        read=lambda name: SPLITS.canonical(str(name)),
-        about="ways to split a table, such as own or cv",
-        place=12,
-    ),
-    Axis(
-        "protocol",
-        default=ROW,
-        read=lambda name: PROTOCOLS.canonical(str(name)),
-        role="compared",
-        applies=reads_text,
-        seeded=_protocol_samples,
-        caption="by {}",
-        always_named=True,
-        about="ways to ask a language model, such as row for one row in a prompt",
-        place=13,
-    ),
+    Axis("dataset", "", lambda name: find_dataset(str(name)).name, role="main", place=1,
+         about="catalog names, files, folders, openml:ID, openml-task:ID or uci:ID"),
+    Axis("serializer", "feat_val", lambda name: SERIALIZERS.canonical(str(name)), role="main", place=2,
+         applies=lambda case: reads_text(case) and not _fixed_serializer(case), otherwise=_fixed_serializer,
+         about="serializers"),
+    Axis("shots", 0, whole_number("shots", 0, or_all=True), role="main", place=3,
+         seeded=lambda case: case.shots != 0, caption="{} shots", about="numbers of examples"),
+    Axis("seed", 864, whole_number("a seed", 0), role="averaged", place=4,
+         applies=_depends_on_the_seed, otherwise=lambda case: None, option="--bench-seeds", about="seeds"),
+    Axis("shift", NONE, lambda text: shift_name(parse_shift(str(text))), role="apart", place=5,
+         seeded=lambda case: any(step.shift.seeded for step in parse_shift(case.shift)), ranked=False, about="shifts"),
+    Axis("rows", None, _rows, role="apart", place=6,
+         applies=lambda case: SPLITS[case.split].capped, caption="up to {} test rows",
+         about="caps on the test rows, each a fixed stratified subset, or all"),
+    Axis("ratio", BALANCED, canonical_ratio, role="apart", place=7,
+         applies=_draws_examples, spell="ratio{}".format, about="class ratios of the examples, such as 25/75"),
+    Axis("order", "default", lambda text: canonical_order(str(text)), role="apart", place=8,
+         applies=_draws_examples, about="orders of the examples"),
+    Axis("task_text", "context", one_of("task text", TASK_TEXTS), role="compared", place=9,
+         applies=reads_text, about="kinds of task text: context, plain or rule"),
+    Axis("fold", 0, whole_number("a fold", 0), role="averaged", place=10,
+         option="--bench-folds", about="folds, from 0"),
+    Axis("search", "quick", one_of("search", PROFILES), role="compared", place=11,
+         applies=lambda case: case.model.tags.tuned, otherwise=lambda case: None, full="full",
+         caption="{} search", always_named=True, about="depths of a baseline's tuning: quick or full"),
+    Axis("split", OWN, lambda name: SPLITS.canonical(str(name)), role="apart", place=12,
+         about="ways to split a table, such as own or cv"),
+    Axis("protocol", ROW, lambda name: PROTOCOLS.canonical(str(name)), role="compared", place=13,
+         applies=reads_text, seeded=_protocol_samples, caption="by {}", always_named=True,
+         about="ways to ask a language model, such as row for one row in a prompt"),
 )
+# fmt: on
+
+
+def expand(study: str, axes: Mapping[str, Any], models: Sequence[ModelSpec]) -> list[Case]:
+    """The cases of a grid, model by model. Axes that a model ignores are collapsed."""
+    values = {name: read_axis(name, given) for name, given in axes.items()}
+    if "dataset" not in values:
+        raise UsageError("a grid needs a dataset")
+    if math.prod(map(len, values.values())) * len(models) > MAX_CASES:
+        raise UsageError(f"the grid has over {MAX_CASES:,} cases")
+    names = [name for name in AXES if name in values]
+    points = [dict(zip(names, point, strict=True)) for point in itertools.product(*(values[name] for name in names))]
+    if any(map(depends_on_the_table, values.get("shift", ()))):
+        check_columns(values["dataset"], values["shift"])
+        points = [point | {"shift": each} for point in points for each in shifts_for(point["dataset"], point["shift"])]
+    has_shots = values.get("shots", [0]) != [0]
+    cases = (Case(study, model, **point) for model in models for point in points)
+    return list(dict.fromkeys(_collapsed(case) for case in cases if _suits_its_model(case, has_shots)))
+
+
+def _suits_its_model(case: Case, grid_has_shots: bool) -> bool:
+    tags = case.model.tags
+    if case.shots == 0 and tags.needs_examples:
+        return False
+    if tags.reads_text:
+        return True
+    # A trained estimator ignores its shots. It has a case with none only if it would otherwise have no case.
+    if case.shots == 0 and grid_has_shots:
+        return False
+    return not any(step.shift.text_only for step in parse_shift(case.shift))
+
+
+def _collapsed(case: Case) -> Case:
+    idle = [axis for axis in AXES.entries.values() if not has_effect(axis, case)]
+    return case.changed(**{axis.name: axis.otherwise(case) if axis.otherwise else axis.default for axis in idle})

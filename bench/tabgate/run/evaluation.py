@@ -25,10 +25,9 @@ from tabgate.errors import AlreadyFailed, BudgetSpent, CannotRun, DataError, Mod
 from tabgate.models.backends import Backends
 from tabgate.models.predictions import Predictions, Problem, concatenate
 from tabgate.run.case import Case
-from tabgate.run.mistakes import worst_mistakes
 from tabgate.run.preparation import Setup, set_up
 from tabgate.run.record import CACHED, Background, Caveat
-from tabgate.run.result import Result, sample_of
+from tabgate.run.result import Result, sample_of, worst_mistakes
 from tabgate.run.study import STUDIES, checked_measurements
 from tabgate.shifts.registry import NONE
 from tabgate.stats.metrics import measure

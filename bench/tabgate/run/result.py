@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from tabgate.data.splits import Split
 from tabgate.models.predictions import RANKS_ONLY, Predictions
 from tabgate.run.axes import protocol_of
 from tabgate.run.case import Case
@@ -20,6 +21,9 @@ from tabgate.stats.sample import Sample, count_rows
 
 EXHIBIT = "exhibit:"
 LONGEST_TEXT = 4000
+MISTAKES = 5
+MOST_CELLS = 30
+LONGEST_CELL = 80
 
 
 def sample_of(
@@ -187,3 +191,42 @@ def _abridged(text: str) -> str:
         return text
     half = LONGEST_TEXT // 2
     return f"{text[:half]}\n[{len(text) - 2 * half:,} characters left out]\n{text[-half:]}"
+
+
+def worst_mistakes(splits: Sequence[Split], sample: Sample) -> list[dict[str, Any]]:
+    """The most confident, or in a regression the largest, with the cells that the model was given."""
+    wrong = np.flatnonzero(sample.valid & (sample.predictions != sample.labels))
+    sizes = _sizes(sample.take(wrong))
+    starts = np.cumsum([0, *(len(split.test) for split in splits)])
+    cells: dict[int, NDArray[Any]] = {}
+    found = []
+    for place in np.argsort(-sizes, kind="stable")[:MISTAKES]:
+        entry = wrong[place]
+        number = int(starts.searchsorted(entry, "right")) - 1
+        features = splits[number].test.features
+        if number not in cells:
+            cells[number] = features.iloc[:, :MOST_CELLS].to_numpy(dtype=object)
+        row = cells[number][entry - starts[number]]
+        found.append(
+            {
+                "row": sample.rows[entry].item(),
+                "label": sample.labels[entry].item(),
+                "given": sample.predictions[entry].item(),
+                "size": sizes[place].item(),
+                "cells": {name: _text(cell) for name, cell in zip(features.columns, row, strict=False)},
+            }
+        )
+    return found
+
+
+def _sizes(wrong: Sample) -> NDArray[Any]:
+    """The error, or the score of the class that was given."""
+    if wrong.scores is None:
+        return np.asarray(np.abs(wrong.predictions - wrong.labels))
+    if wrong.binary:
+        return np.asarray((2 * wrong.predictions - 1) * wrong.scores)
+    return np.asarray(wrong.scores[np.arange(len(wrong)), wrong.predictions.astype(int)])
+
+
+def _text(cell: Any) -> str:
+    return "" if pd.isna(cell) else str(cell).removesuffix(".0")[:LONGEST_CELL]

@@ -1,6 +1,7 @@
 """The metrics other than ROC-AUC, from what each prediction adds to them."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,8 @@ from scipy.special import expit
 from tabgate.stats.sample import Floats, Sample, influence_on_mean
 
 BINS = 10
+# Of the labels' size. The error of an exact fit is rounding, and a ratio to it means nothing.
+AS_GOOD_AS_ZERO = 1e-10
 
 
 def hits(sample: Sample) -> Floats:
@@ -90,3 +93,26 @@ def f1_influence(sample: Sample) -> Floats:
     costs = scores * weights
     influence: Floats = 2 * hits(sample) * weights[sample.labels] - costs[sample.labels] - costs[predictions]
     return influence
+
+
+def _intact(compute: Callable[[Sample], float], sample: Sample) -> float:
+    assert sample.intact is not None
+    value = compute(sample.intact)
+    return 0.0 if abs(value) <= AS_GOOD_AS_ZERO * np.abs(sample.labels).max() else value
+
+
+def relative_gap(compute: Callable[[Sample], float], sample: Sample) -> float:
+    """Undefined at an intact value of zero."""
+    intact = _intact(compute, sample)
+    return (compute(sample) - intact) / intact if intact else math.nan
+
+
+def relative_gap_influence(
+    compute: Callable[[Sample], float], influence: Callable[[Sample], Floats], sample: Sample
+) -> Floats:
+    """Both values come from the same rows, so the errors that they share cancel."""
+    assert sample.intact is not None
+    intact = _intact(compute, sample)
+    if not intact:
+        return np.zeros(len(sample))
+    return (influence(sample) - compute(sample) / intact * influence(sample.intact)) / intact

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tabgate.core.registry import Registry, unknown
 from tabgate.errors import UsageError
-from tabgate.stats import auc, gaps, intervals, losses, paired
+from tabgate.stats import auc, intervals, losses, paired
 from tabgate.stats.paired import Drop
 from tabgate.stats.sample import Floats, Sample, influence_on_mean, jackknife
 
@@ -161,10 +161,10 @@ def _delta(base: Metric, sign: int = 1) -> Metric:
     assert base_influence
 
     def influence(sample: Sample) -> Floats:
-        return sign * gaps.relative_gap_influence(base.compute, base_influence, sample)
+        return sign * losses.relative_gap_influence(base.compute, base_influence, sample)
 
     return Metric(
-        lambda sample: sign * gaps.relative_gap(base.compute, sample) + 0.0,
+        lambda sample: sign * losses.relative_gap(base.compute, sample) + 0.0,
         base.tasks,
         higher_is_better=sign * base.sign > 0,
         interval=partial(intervals.linearised, influence),

@@ -1,17 +1,21 @@
-"""The result store: the latest result of every case that was run with this folder."""
+"""The result store: the latest result of every case that was run with this folder, and how reports read it."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from tabgate.core.storage import DAMAGE, Database, unpack_arrays
 from tabgate.errors import StorageError, first_line
 from tabgate.run.case import Case
 from tabgate.run.record import Gap, Record
-from tabgate.run.result import Result
+from tabgate.run.result import Result, sample_of
+from tabgate.stats.metrics import BUILT_IN, METRICS, metric_for
+from tabgate.stats.sample import Sample
 
 # A field that a `Record` gains has a default, and needs no new format.
 FORMAT = 1
@@ -23,6 +27,11 @@ SCHEMA = """
 OUTDATE = "UPDATE results SET summary = json_set(summary, '$.verdict', 'outdated') WHERE key = ?"
 
 T = TypeVar("T")
+# How many rows' influence is kept, since several tables ask for the same.
+ROWS_KEPT = 25_000_000
+SAMPLES_KEPT = 32
+
+RowInfluence = tuple[NDArray[np.int64], NDArray[np.float32]]
 
 
 class Shard(NamedTuple):
@@ -139,3 +148,52 @@ def case_key(case: Case) -> str:
     # An id loses letters outside ASCII, so names come whole too.
     # With the target, so that a run of `prod=hf:./candidate` does not replace the results of another `prod`.
     return json.dumps([case.study, case.id, case.dataset, case.shift, case.model.name, case.model.resolved])
+
+
+class Stored:
+    """Without `records`, all of the store's, with the metrics that the project has registered since."""
+
+    def __init__(self, store: Store, records: list[Record] | None = None) -> None:
+        self.store = store
+        self._room = ROWS_KEPT if records is None else 0
+        self._influence: dict[tuple[Record, str], RowInfluence] = {}
+        self._rows: dict[bytes, NDArray[np.int64]] = {}
+        self._latest: dict[Record, Sample] = {}
+        self.records = [self._measured(record) for record in store.records()] if records is None else records
+
+    def results(self, among: Iterable[Record]) -> Iterator[Result]:
+        return map(self.store.result, among)
+
+    def sample(self, record: Record) -> Sample:
+        """The last few are kept, since one mean after another reads the same cases."""
+        if record not in self._latest:
+            arrays = self.store.arrays(record)
+            self._latest[record] = sample_of(arrays["row"], arrays["label"], arrays, record.provenance)
+            if len(self._latest) > SAMPLES_KEPT:
+                del self._latest[next(iter(self._latest))]
+        return self._latest[record]
+
+    def influence(self, record: Record, name: str) -> RowInfluence | None:
+        """The test rows, and each one's influence on a metric. None for a figure that is no metric."""
+        if (record, name) in self._influence:
+            return self._influence[record, name]
+        metric = metric_for(name, record.task) if name in METRICS else None
+        if metric is None:
+            return None
+        sample = self.sample(record)
+        usable = metric.usable(sample)
+        influence = np.zeros(len(sample), dtype=np.float32)
+        influence[usable] = metric.influence_of(sample if usable.all() else sample.take(usable))
+        if self._room >= len(influence):
+            self._room -= len(influence)
+            self._influence[record, name] = self._rows.setdefault(sample.rows.tobytes(), sample.rows), influence
+        return sample.rows, influence
+
+    def _measured(self, record: Record) -> Record:
+        """With the user's metrics computed anew, since a metric's code may have changed under its name."""
+        metrics = {}
+        for name in METRICS:
+            metric = None if name in BUILT_IN else metric_for(name, record.task)
+            if metric and metric.suits(self.sample(record)):
+                metrics[name] = metric.estimate(self.sample(record))
+        return replace(record, metrics={**record.metrics, **metrics}) if metrics else record

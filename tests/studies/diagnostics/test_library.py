@@ -5,8 +5,7 @@ from sklearn.ensemble import AdaBoostClassifier
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 from support import make_case
-from tabgate.studies.diagnostics.library import LIBRARY
-from tabgate.studies.diagnostics.sweep import NO_FIT, sweep
+from tabgate.studies.diagnostics.library import LIBRARY, NO_FIT, sweep
 
 
 def test_the_library_has_the_papers_families_and_counts():

@@ -11,9 +11,9 @@ from support.planted import PAPER, answering, nearest, unseen_label, with_noise
 from support.results import stored, verdict_on
 from tabgate.models.specs import resolve_model
 from tabgate.reports.contents import Report
+from tabgate.reports.entries import TableVerdicts
 from tabgate.reports.figures import drawing
-from tabgate.reports.table_verdicts import TableVerdicts
-from tabgate.run.grids import expand
+from tabgate.run.axes import expand
 from tabgate.studies.diagnostics import eight, library
 from tabgate.studies.diagnostics.reports import chapters
 
@@ -24,7 +24,7 @@ PLANES = ["moons_clean", "blobs_3", "linear_sep", "xor_clean", "circles_clean"]
 def study(evaluator, api, tmp_path, monkeypatch):
     """Only the quick baselines make the reference, and the library has no ensembles, unless a test is `whole`."""
     whole_library = dict(library.LIBRARY)
-    monkeypatch.setattr("tabgate.studies.diagnostics.reference.EIGHT", [name for name in eight.EIGHT if "knn" in name])
+    monkeypatch.setattr("tabgate.studies.diagnostics.eight.EIGHT", [name for name in eight.EIGHT if "knn" in name])
 
     def run(predict, whole=False, stated=(), **axes):
         few = {name: each for name, each in whole_library.items() if whole or name.startswith(("k-NN", "LDA", "dummy"))}

@@ -1,6 +1,6 @@
 import pytest
 
-from tabgate.studies.diagnostics.table_prompts import read_reply
+from tabgate.studies.diagnostics.whole_table import read_reply
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from sklearn.preprocessing import MinMaxScaler
 from support import make_case, prompts_of
 from tabgate import register_dataset
 from tabgate.errors import CannotRun
-from tabgate.prompts.words import in_words
+from tabgate.prompts.layout import in_words
 
 
 def splits(evaluator, shift, dataset="loan_default", **axes):

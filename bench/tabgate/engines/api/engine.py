@@ -13,9 +13,8 @@ from typing import TYPE_CHECKING, Any
 from tabgate.core.storage import short_digest
 from tabgate.engines.api.budget import Budget
 from tabgate.engines.api.completions import NoLogprobs, read_completion, read_usage
-from tabgate.engines.api.dispatch import dispatch
+from tabgate.engines.api.dispatch import Pace, dispatch
 from tabgate.engines.api.faults import Fault
-from tabgate.engines.api.pace import Pace
 from tabgate.engines.api.services import Endpoint
 from tabgate.engines.calls import Engine, Generation, Price, Prompt, Replies, Reply
 from tabgate.errors import CannotRun, ModelError, ModelUnavailable, first_line

@@ -24,7 +24,7 @@ def logreg(task: str, options: Options) -> Any:
     """For a regression, its counterpart with the same penalty."""
     from sklearn.linear_model import Ridge
 
-    from tabgate.models.estimators.logistic import Logistic
+    from tabgate.models.estimators.steps import Logistic
 
     if task == "regression":
         return _tuned("ridge", Ridge(), options)
@@ -74,8 +74,7 @@ def logreg_plain(task: str, options: Options) -> Any:
     from sklearn.linear_model import LinearRegression
     from sklearn.pipeline import make_pipeline
 
-    from tabgate.models.estimators.logistic import Logistic
-    from tabgate.models.estimators.plain_encoder import PlainEncoder
+    from tabgate.models.estimators.steps import Logistic, PlainEncoder
 
     model = LinearRegression() if task == "regression" else Logistic()
     return make_pipeline(PlainEncoder(), model.set_params(**options))

@@ -1,7 +1,8 @@
-"""The protocol `row`: one prompt for each test row."""
+"""The protocol `row`: one prompt for each test row, and what makes its scores less than they seem."""
 
 import json
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,10 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tabgate.core.storage import short_digest
-from tabgate.engines.calls import Generation, Reply
+from tabgate.engines.calls import Generation, Reply, bare
 from tabgate.models.language.options import Regime
-from tabgate.models.language.protocols import PROTOCOLS, Conversation, Protocol, Questions
-from tabgate.models.language.reply_warnings import reply_warnings
+from tabgate.models.language.protocols import PROTOCOLS, Conversation, Protocol, Questions, said_by
 from tabgate.models.predictions import Predictions, Problem, log_odds
 from tabgate.prompts.answers import read_answer, read_number
 from tabgate.prompts.layout import class_labels, row_prompts, wording
@@ -21,6 +21,10 @@ from tabgate.stats.sample import Floats
 
 ROW = "row"
 KEPT_OF_A_REPLY = 200
+LOW_LABEL_MASS = 0.5
+FEWEST_FOR_TIES = 10
+QUOTED = 60
+ANSWERS_ONLY = "it is judged by its answers alone, so ROC-AUC is that of a single threshold"
 
 
 def row_questions(problem: Problem, regime: Regime) -> Questions:
@@ -130,3 +134,52 @@ def _at_answer(reply: Reply, labels: Sequence[str], regime: Regime) -> tuple[flo
             scored = replace(reply, logprobs=spot.logprobs, censored=spot.censored, top_token=labels[answer.label])
             return answer.label, scored
     return np.nan, reply
+
+
+def reply_warnings(predictions: Predictions, replies: Sequence[Reply], prompts: int, regime: Regime) -> dict[str, str]:
+    """By kind. `prompts` counts the distinct ones."""
+    rows = len(replies)
+    unread = [reply for reply, valid in zip(replies, predictions.valid, strict=True) if not valid]
+    warnings = _of_scores(predictions, replies, prompts) if regime.logprobs else {}
+    if not regime.logprobs and predictions.scores is not None:
+        warnings["answers"] = ANSWERS_ONLY
+    if unread:
+        sample = unread[0].text or unread[0].top_token
+        wanted = "number" if predictions.scores is None else "label"
+        warnings["invalid"] = f"{len(unread)} of {rows} replies give no {wanted}, such as {sample[-QUOTED:]!r}"
+    cut = sum(reply.truncated for reply in unread)
+    if cut:
+        remedy = f"at max_tokens={regime.reply_tokens}; raise that"
+        if regime.regime == "nogen":
+            remedy = "before their first word; set thinking=False, or regime=gen with a larger max_tokens"
+        warnings["truncated"] = f"{cut} of {rows} replies were truncated {remedy}"
+    censored = sum(bool(reply.censored) for reply in replies)
+    if censored:
+        warnings["censored"] = (
+            f"in {censored} of {rows} rows a label is not among the top tokens, so the score is a bound"
+        )
+    if len({reply.provider for reply in replies} - {""}) > 1:
+        warnings["providers"] = (
+            f"several providers served one case ({said_by(replies, 'provider')}); pin one with provider=NAME"
+        )
+    adapted = said_by(replies, "adapted")
+    if adapted:
+        warnings["adapted"] = f"the service refused a parameter: {adapted}"
+    return warnings
+
+
+def _of_scores(predictions: Predictions, replies: Sequence[Reply], prompts: int) -> dict[str, str]:
+    warnings = {}
+    valid = predictions.valid
+    mass = predictions.extras["label_mass"][valid].mean() if valid.any() else 1.0
+    if mass < LOW_LABEL_MASS:
+        top_token, _ = Counter(reply.top_token for reply in replies if reply.logprobs).most_common(1)[0]
+        instead = "" if bare(top_token).isdecimal() else f"; the likeliest token is {top_token!r}"
+        warnings["label mass"] = f"the labels get only {mass:.1%} of the probability{instead}"
+    # Rows that repeat one another tie by right, so the count is set against distinct prompts.
+    assert predictions.scores is not None
+    scores = len(np.unique(predictions.scores[valid], axis=0))
+    questions = round(prompts * valid.mean())
+    if questions >= FEWEST_FOR_TIES and scores * 2 < questions:
+        warnings["ties"] = f"{questions} different prompts get only {scores} different scores, so ROC-AUC is coarse"
+    return warnings

@@ -6,8 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
-from tabgate.core.dates import LastDay
-from tabgate.core.settings import Declaration
+from tabgate.core.settings import Declaration, LastDay
 from tabgate.engines.vllm_engine import PLACEMENT
 
 SHORT_REPLY, THINKING_REPLY = 32, 2048

@@ -1,9 +1,7 @@
 """The diagnostics of "Why Large Language Models Fail at Tabular Prediction" (arXiv 2608.02412)."""
 
+from tabgate import Study, register_axis, register_protocol, register_study
 from tabgate.data.splits import SPLITS
-from tabgate.models.language.protocols import register_protocol
-from tabgate.run.case import register_axis
-from tabgate.run.study import Study, register_study
 from tabgate.stats.metrics import add_metric
 from tabgate.studies.diagnostics import eight, interventions, memorisation, study, tables, whole_table
 from tabgate.studies.diagnostics.grid_split import GRID, GRID_SPLIT
@@ -17,12 +15,7 @@ eight.register_baselines()
 SPLITS.add(GRID, GRID_SPLIT)
 add_metric("unseen_recall", memorisation.UNSEEN_RECALL)
 register_protocol(
-    whole_table.TABLE,
-    whole_table.questions,
-    whole_table.predict,
-    serializer="csv",
-    samples=True,
-    may_fail=True,
+    whole_table.TABLE, whole_table.questions, whole_table.predict, serializer="csv", samples=True, may_fail=True
 )
 for _axis in study.OWN_AXES:
     register_axis(_axis)

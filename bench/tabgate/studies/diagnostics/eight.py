@@ -1,13 +1,29 @@
-"""The eight fixed baselines of "Why Large Language Models Fail at Tabular Prediction". None is tuned."""
+"""The paper's eight fixed baselines, none of them tuned, and the reference accuracies that they give."""
 
 import importlib
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
-from tabgate.models.catalog import register_model
+import numpy as np
+
+from tabgate import Backends, ModelSpec, Problem, Setup, register_model
+from tabgate.data.splits import Split, split_table
+from tabgate.data.table import Table
+from tabgate.errors import ModelError
 from tabgate.models.estimators.providers import Baseline
 from tabgate.models.specs import GROUPS
+from tabgate.run.preparation import with_examples
+from tabgate.studies.diagnostics.tables import paper_coding
+
+MAJORITY = "majority"
+# The Gaussian process takes cubic time.
+MOST_EXAMPLES = 2000
+
+# All models and shifts of one split share them. A run loads its tables anew.
+_KNOWN: WeakKeyDictionary[Table, dict[tuple[Any, ...], dict[str, float]]] = WeakKeyDictionary()
 
 
 class Classifier(NamedTuple):
@@ -53,7 +69,7 @@ def register_baselines() -> None:
 def one_of_eight(name: str, task: str, options: Mapping[str, Any]) -> Any:
     from sklearn.pipeline import make_pipeline
 
-    from tabgate.models.estimators.plain_encoder import PlainEncoder
+    from tabgate.models.estimators.steps import PlainEncoder
 
     if task == "regression":
         raise ValueError("it is a classifier")
@@ -63,8 +79,30 @@ def one_of_eight(name: str, task: str, options: Mapping[str, Any]) -> Any:
 
 def _of_sklearn(path: str) -> Any:
     if path == LOGISTIC:
-        from tabgate.models.estimators.logistic import Logistic
+        from tabgate.models.estimators.steps import Logistic
 
         return Logistic
     module, _, name = path.rpartition(".")
     return getattr(importlib.import_module(f"sklearn.{module}"), name)
+
+
+def reference_accuracies(setup: Setup, backends: Backends) -> dict[str, float]:
+    """By baseline, without one that cannot fit these examples."""
+    case, table = setup.case, setup.table
+    known = _KNOWN.setdefault(table, {})
+    key = (case.fold, case.rows, case.shots, case.seed, case.ratio, case.order)
+    if key not in known:
+        train, test = split_table(table, case.fold, case.rows, case.split)
+        split, _ = with_examples(case, table, train, test)
+        known[key] = _accuracies(paper_coding(setup, split), setup.seed, backends)
+    return known[key]
+
+
+def _accuracies(split: Split, seed: int, backends: Backends) -> dict[str, float]:
+    problem = Problem(split.description, split.examples, split.test.features, seed)
+    answers = {MAJORITY: np.full(len(split.test), float(np.bincount(split.train.target).argmax()))}
+    for name in EIGHT:
+        if name != "gp" or len(split.examples) <= MOST_EXAMPLES:
+            with suppress(ModelError):
+                answers[name] = backends.predict(ModelSpec(name, "", name), problem).values
+    return {name: float((values == split.test.target).mean()) for name, values in answers.items()}

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from tabgate import register_shift
 from tabgate.data.catalog import find_dataset
 from tabgate.data.splits import Rows, Split
 from tabgate.data.tables import feature_names
 from tabgate.errors import CannotRun, UsageError
-from tabgate.shifts.registry import register_shift
 from tabgate.shifts.rewriting import DECIMALS, as_numbers, rewritten
 
 STEPS, MOST_DECIMALS, MOST_DIMENSIONS = 5, 15, 1024

@@ -8,14 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from tabgate import Case, Result, Setup, Trial, Watched, register_shift
 from tabgate.data.splits import Rows, Split, split_table, taken
 from tabgate.errors import CannotRun
-from tabgate.run.case import Case
-from tabgate.run.evaluation import Trial
-from tabgate.run.preparation import Setup, with_examples
-from tabgate.run.result import Result
-from tabgate.run.study import Watched
-from tabgate.shifts.registry import apply_shift, register_shift
+from tabgate.run.preparation import with_examples
+from tabgate.shifts.registry import apply_shift
 from tabgate.shifts.rewriting import as_numbers, rewritten
 from tabgate.stats.metrics import ACCURACY
 from tabgate.stats.paired import reversed_mcnemar

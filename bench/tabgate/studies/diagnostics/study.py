@@ -6,23 +6,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tabgate import Axis, Case, Caveat, Measurements, Predictions, Setup, Trial
+from tabgate.core.expressions import evaluate_expression
 from tabgate.data.splits import CV, OWN, Split
-from tabgate.models.language.reply_warnings import ANSWERS_ONLY
+from tabgate.errors import UsageError
+from tabgate.models.language.by_row import ANSWERS_ONLY
 from tabgate.run.axes import PROFILES, one_of, reads_text, whole_number
-from tabgate.run.case import Axis, Case
-from tabgate.run.evaluation import Trial
-from tabgate.run.preparation import Setup
-from tabgate.run.record import Caveat
-from tabgate.run.study import Measurements
 from tabgate.shifts.registry import parse_shift
 from tabgate.shifts.rewriting import as_numbers
+from tabgate.stats.sample import Floats
+from tabgate.studies.diagnostics.eight import reference_accuracies
 from tabgate.studies.diagnostics.grid_split import GRID
 from tabgate.studies.diagnostics.interventions import separation_moves
-from tabgate.studies.diagnostics.library import LIBRARY
+from tabgate.studies.diagnostics.library import LIBRARY, sweep
 from tabgate.studies.diagnostics.memorisation import control_counts, holds_unseen_class, without_a_class
-from tabgate.studies.diagnostics.reference import reference_accuracies
-from tabgate.studies.diagnostics.rules import faithfulness
-from tabgate.studies.diagnostics.sweep import sweep
 from tabgate.studies.diagnostics.tables import coded_as_in_the_paper
 from tabgate.studies.diagnostics.whole_table import TABLE, followed_by_the_rule
 
@@ -44,48 +41,19 @@ def _states_a_rule(case: Case) -> bool:
     return reads_text(case) and case.probe == "rule"
 
 
+# fmt: off
 OWN_AXES = (
-    Axis(
-        "prompts",
-        default=1,
-        read=whole_number("prompts", 1),
-        role="compared",
-        applies=_by_table,
-        caption="{} prompt(s)",
-        about="numbers of prompts that a whole table's test rows are spread over",
-        place=14,
-    ),
-    Axis(
-        "orders",
-        default=1,
-        read=whole_number("orders", 1),
-        role="compared",
-        applies=_by_table,
-        caption="{} order(s)",
-        about="numbers of orders of a whole table's test rows, which then vote",
-        place=15,
-    ),
-    Axis(
-        "effort",
-        default="full",
-        read=one_of("effort", PROFILES),
-        role="compared",
-        applies=lambda case: (_by_table(case) or _states_a_rule(case)) and not case.model.tags.remote,
-        caption="{} effort",
-        about="efforts at a long reply from local weights: quick or full",
-        quick="quick",
-        place=16,
-    ),
-    Axis(
-        "probe",
-        default="none",
-        read=one_of("probe", ("none", "library", "rule")),
-        seeded=_states_a_rule,
-        ranked=False,
-        about="probes of a model's behaviour: none, library or rule",
-        place=17,
-    ),
+    Axis("prompts", 1, whole_number("prompts", 1), role="compared", place=14, applies=_by_table,
+         caption="{} prompt(s)", about="numbers of prompts that a whole table's test rows are spread over"),
+    Axis("orders", 1, whole_number("orders", 1), role="compared", place=15, applies=_by_table,
+         caption="{} order(s)", about="numbers of orders of a whole table's test rows, which then vote"),
+    Axis("effort", "full", one_of("effort", PROFILES), role="compared", place=16, quick="quick",
+         applies=lambda case: (_by_table(case) or _states_a_rule(case)) and not case.model.tags.remote,
+         caption="{} effort", about="efforts at a long reply from local weights: quick or full"),
+    Axis("probe", "none", one_of("probe", ("none", "library", "rule")), role="apart", place=17,
+         seeded=_states_a_rule, ranked=False, about="probes of a model's behaviour: none, library or rule"),
 )
+# fmt: on
 
 
 def main_metric(case: Case, task: str) -> str | None:
@@ -151,3 +119,30 @@ def _components(setup: Setup) -> Arrays:
     chosen = np.random.RandomState(0).permutation(len(after))[:MOST_POINTS]
     points = PCA(2, random_state=0).fit(np.vstack(steps)).transform(after.features.to_numpy()[chosen])
     return {"points": points.astype(np.float32), "point labels": after.target[chosen]}
+
+
+def apply_rule(rule: str, points: Floats) -> Floats:
+    """The label of each point, whose coordinates the rule knows as x0, x1, ... The rule is untrusted text."""
+    values = np.asarray(evaluate_expression(rule, {f"x{place}": column for place, column in enumerate(points.T)}))
+    if values.dtype.kind not in "bif":
+        raise UsageError("it gives no numbers")
+    return np.broadcast_to(values, len(points)).astype(np.float64)
+
+
+def faithfulness(setup: Setup, predictions: Predictions) -> dict[str, Any]:
+    """Shares of the test rows, or the `fault` for which there are none."""
+    rule = predictions.texts["rule"]
+    if not rule:
+        return {"fault": "it states no rule"}
+    splits = map(as_numbers, setup.shifted)
+    classes = setup.shifted[0].description.classes
+    valid = predictions.valid
+    try:
+        by_rule = np.concatenate([apply_rule(rule, split.test.features.to_numpy()) for split in splits])
+    except UsageError as error:
+        return {"fault": str(error)}
+    if not np.isin(by_rule, np.arange(len(classes))).all():
+        return {"fault": "it gives values that are no labels"}
+    labels = np.concatenate([split.test.target for split in setup.shifted])
+    own = float((by_rule == predictions.values)[valid].mean()) if valid.any() else None
+    return {"truth": float((by_rule == labels).mean()), "own": own}

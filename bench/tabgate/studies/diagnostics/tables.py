@@ -11,11 +11,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tabgate.data.catalog import SOURCES, SUITES, register_dataset, register_declarations
+from tabgate import Caveat, Setup, register_dataset
+from tabgate.data.catalog import SOURCES, SUITES, register_declarations
 from tabgate.data.raw import RawTable
 from tabgate.data.splits import CV, Split
-from tabgate.run.preparation import Setup
-from tabgate.run.record import Caveat
 from tabgate.shifts.rewriting import as_numbers
 
 Points = tuple[NDArray[np.float64], NDArray[Any]]

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from tabgate import Study, register_study
 from tabgate.data.catalog import register_declarations
-from tabgate.run.study import Study, register_study
 from tabgate.studies.feature_shift import chapter, removal
 
 __all__ = ["removal"]

@@ -10,9 +10,9 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
+from tabgate import register_shift
 from tabgate.core.registry import unknown
 from tabgate.data.splits import Rows, Split
-from tabgate.shifts.registry import register_shift
 
 MOST_SUBSETS = 20
 

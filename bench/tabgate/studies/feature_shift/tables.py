@@ -8,10 +8,10 @@ from typing import Any
 
 import pandas as pd
 
+from tabgate import Record
 from tabgate.reports.entries import by, entries_of, grouped, is_plain
 from tabgate.reports.means import Mean, contest
 from tabgate.reports.section import Line
-from tabgate.run.record import Record
 from tabgate.shifts.registry import parse_shift
 
 SCENARIOS = ("most", "least", "random", "single")

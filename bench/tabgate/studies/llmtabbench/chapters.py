@@ -1,24 +1,18 @@
 """LLMTabBench's chapters: its headline table over families of tables, and its smaller studies."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from tabulate import tabulate
 
-from tabgate.reports.contents import Report
+from tabgate import Record, Report, Section
 from tabgate.reports.entries import Entry, by, entries_of, grouped, grouped_by, is_plain, with_families
-from tabgate.reports.figures import add_legend, panel_grid, style_of
+from tabgate.reports.figures import Drawing, add_legend, panel_grid, style_of
 from tabgate.reports.means import Mean, contest
 from tabgate.reports.pivots import Pivot, pivot, pivot_section
-from tabgate.reports.section import Section
-from tabgate.run.record import Record
 from tabgate.shifts.registry import NONE
-from tabgate.store.stored import Stored
+from tabgate.store.results import Stored
 from tabgate.studies.llmtabbench.networks import LEVELS
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 # The axis that each of the smaller studies varies.
 VARIED = {
@@ -58,7 +52,7 @@ def family_table(entries: Sequence[Entry], stored: Stored | None = None) -> Pivo
     return pivot(entries, ["model", "shots"], ["family"], "roc_auc", stored)
 
 
-def complexity_figure(entries: Sequence[Entry]) -> "Figure | None":
+def complexity_figure(entries: Sequence[Entry]) -> Drawing:
     """ROC-AUC against the depth of the network that labelled a table, with a panel for each number of shots."""
     leveled = [entry for entry in entries if entry.record.background.level and "roc_auc" in entry.values]
     if not leveled:

@@ -9,8 +9,9 @@ from typing import Annotated, Any, Literal
 import yaml
 from pydantic import BeforeValidator, Field
 
+from tabgate import register_dataset
 from tabgate.core.settings import Declaration, declare
-from tabgate.data.catalog import DATASETS, register_dataset
+from tabgate.data.catalog import DATASETS
 from tabgate.data.own import SUFFIXES, declare_paths
 from tabgate.engines.vllm_engine import vllm_can_run
 from tabgate.errors import UsageError, first_line

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tabgate.data.catalog import SOURCES, register_dataset
+from tabgate import register_dataset
+from tabgate.data.catalog import SOURCES
 from tabgate.data.raw import RawTable
 
 # Hidden layers, features and width, for the levels 1 to 7.

@@ -13,14 +13,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from tabgate import Case, Record
 from tabgate.core.storage import short_digest, write_atomically
 from tabgate.core.wording import counted
 from tabgate.data.catalog import DATASETS
 from tabgate.errors import UsageError
 from tabgate.reports.measures import values_of
-from tabgate.run.case import AXES, LEADING, Case
-from tabgate.run.grids import MAIN_STUDY
-from tabgate.run.record import Record
+from tabgate.run.axes import MAIN_STUDY
+from tabgate.run.case import AXES, LEADING
 from tabgate.store.results import Store
 
 METRICS = ("roc_auc", "f1", "time", "roc_auc_flipped")

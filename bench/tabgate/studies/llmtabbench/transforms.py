@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from tabgate import register_shift
 from tabgate.data.splits import Split
 from tabgate.errors import CannotRun
-from tabgate.shifts.registry import register_shift
 from tabgate.shifts.rewriting import DECIMALS, rewritten
 
 

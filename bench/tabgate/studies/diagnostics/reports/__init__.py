@@ -1,7 +1,6 @@
 """The chapters of the diagnostics."""
 
-from tabgate.reports.contents import Report
-from tabgate.reports.section import Section
+from tabgate import Report, Section
 from tabgate.studies.diagnostics.reports import agreement, explanations, hypotheses, memory, normalised
 
 

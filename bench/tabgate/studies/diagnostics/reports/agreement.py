@@ -5,23 +5,26 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
+from tabgate import Result, Section
 from tabgate.reports.entries import grouped
-from tabgate.reports.section import Line, Section, number
-from tabgate.run.result import Result
+from tabgate.reports.section import Line, number
 from tabgate.stats.sample import Floats
-from tabgate.store.stored import Stored
+from tabgate.store.results import Stored
 from tabgate.studies.diagnostics.grid_split import GRID
+from tabgate.studies.diagnostics.library import NO_FIT
 from tabgate.studies.diagnostics.reports.behaviour_figures import maps_figure, mds_figure, ranking_figure
 from tabgate.studies.diagnostics.reports.blocks import Block, answered, blocks, failures, to_draw
-from tabgate.studies.diagnostics.reports.noise import best_agreement, fit_noise
-from tabgate.studies.diagnostics.sweep import NO_FIT
 
 SHOWN = 5
 NOISE = (
     " With noise, a classifier gives the majority class with the probability sigmoid(a × columns + b). The gain is the"
     " most that any a and b add to its agreement; the a and b shown are the likeliest."
 )
+STEPS = 50
+# Of a row, on either side, so that a and b stay finite where every row goes the same way.
+PRIOR = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,3 +123,30 @@ def _line(rank: int, classifier: str, row: "pd.Series[float]") -> Line:
         "b": number(row["b"], "+.2f") if noisy else "",
         "splits not fitted": f"{row['missed']:.0f}" if row["missed"] else "",
     }
+
+
+def fit_noise(widths: Floats, replaced: Floats, kept: Floats) -> tuple[Floats, Floats]:
+    """a and b by maximum likelihood, for each row of the counts, which have a column for each width.
+
+    They count the test rows on which classifier and majority differ, by which of the two the model follows.
+    """
+    design = np.column_stack([(widths - widths.mean()) / widths.std(), np.ones(len(widths))])
+    replaced, total, found = replaced + PRIOR, replaced + kept + 2 * PRIOR, np.zeros((len(kept), 2))
+    for _ in range(STEPS):
+        share = expit(found @ design.T)
+        curvature = np.einsum("cw,wi,wj->cij", total * share * (1 - share), design, design) + 1e-9 * np.eye(2)
+        step = np.linalg.solve(curvature, ((replaced - total * share) @ design)[..., None])[..., 0]
+        found += step / np.maximum(np.abs(step).max(axis=1, keepdims=True), 1)
+    slopes = found[:, 0] / widths.std()
+    return slopes, found[:, 1] - slopes * widths.mean()
+
+
+def best_agreement(widths: Floats, with_classifier: Floats, with_majority: Floats) -> Floats:
+    """The most that any a and b give each classifier, from its agreement on each table.
+
+    Agreement is linear in the probability, so its maximum is at a step from 0 to 1, upwards or downwards.
+    """
+    cuts = [widths >= width for width in np.unique(widths)]
+    mixed = (np.where(cut, with_majority, with_classifier) for each in cuts for cut in (each, ~each))
+    best: Floats = np.max([np.nanmean(np.where(np.isnan(with_classifier), np.nan, each), axis=1) for each in mixed], 0)
+    return best

@@ -1,24 +1,21 @@
 """The figures of the behavioural study."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist
 
-from tabgate.reports.figures import add_legend, panel_grid, style_of
-from tabgate.run.result import Result
+from tabgate import Result
+from tabgate.reports.figures import Drawing, add_legend, panel_grid, style_of
 from tabgate.stats.sample import Floats
 from tabgate.studies.diagnostics.grid_split import SIDE
-from tabgate.studies.diagnostics.reports.embedding import weighted_mds
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 TOP, MOST_MAPS = 30, 40
 # Of each pair that holds the model, against 1 for a pair of classifiers.
 WEIGHT = 25
+STEPS = 150
 
 
 def paint(panel: Any, labels: Floats, low: Floats, high: Floats) -> None:
@@ -35,7 +32,7 @@ def colours() -> dict[str, Any]:
     return {"cmap": "tab10", "vmin": -0.5, "vmax": 9.5}
 
 
-def maps_figure(results: Sequence[Result], closest: str) -> "Figure | None":
+def maps_figure(results: Sequence[Result], closest: str) -> Drawing:
     first = {result.case.dataset: result for result in results if "test points" in result.exhibits}
     drawn = [first[name] for name in sorted(first) if len(first[name].rows) == SIDE**2][:MOST_MAPS]
     if not drawn:
@@ -54,7 +51,7 @@ def maps_figure(results: Sequence[Result], closest: str) -> "Figure | None":
     return figure
 
 
-def ranking_figure(rankings: Mapping[str, pd.DataFrame]) -> "Figure | None":
+def ranking_figure(rankings: Mapping[str, pd.DataFrame]) -> Drawing:
     if not rankings:
         return None
     figure, panels = panel_grid(len(rankings), 2, 6.5, 4.6)
@@ -73,7 +70,7 @@ def ranking_figure(rankings: Mapping[str, pd.DataFrame]) -> "Figure | None":
     return figure
 
 
-def mds_figure(profiles: Mapping[str, tuple[Sequence[str], Floats]]) -> "Figure | None":
+def mds_figure(profiles: Mapping[str, tuple[Sequence[str], Floats]]) -> Drawing:
     """Of the classifiers that fitted every split, by the mean absolute difference of their accuracies."""
     if not profiles:
         return None
@@ -95,3 +92,21 @@ def mds_figure(profiles: Mapping[str, tuple[Sequence[str], Floats]]) -> "Figure 
         panel.set_aspect("equal", adjustable="datalim")
     add_legend(figure, handles)
     return figure
+
+
+def weighted_mds(distances: Floats, weights: Floats, dimensions: int = 2) -> Floats:
+    """Points whose distances have the least weighted squared error: SMACOF, started from classical scaling."""
+    centring = np.eye(len(distances)) - 1 / len(distances)
+    values, vectors = np.linalg.eigh(-centring @ np.square(distances) @ centring / 2)
+    points: Floats = vectors[:, ::-1][:, :dimensions] * np.sqrt(values[::-1][:dimensions].clip(0))
+    inverse = np.linalg.pinv(_laplacian(weights), 1e-10, hermitian=True)
+    for _ in range(STEPS):
+        drawn = cdist(points, points)
+        pulls = np.divide(weights * distances, drawn, out=np.zeros_like(drawn), where=drawn > 1e-12)
+        points = inverse @ (_laplacian(pulls) @ points)
+    return points
+
+
+def _laplacian(weights: Floats) -> Floats:
+    matrix: Floats = np.diag(weights.sum(axis=1)) - weights
+    return matrix

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tabgate import Record
 from tabgate.reports.entries import Entry, entries_of, grouped
 from tabgate.reports.means import Mean
-from tabgate.run.record import Record
-from tabgate.studies.diagnostics.reference import MAJORITY
+from tabgate.studies.diagnostics.eight import MAJORITY
 
 # A table on which no baseline beats the majority class by this much accuracy has nothing to learn.
 LEAST_GAIN = 0.05

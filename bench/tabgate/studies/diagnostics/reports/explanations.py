@@ -2,22 +2,18 @@
 
 import textwrap
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tabgate import Result, Section
 from tabgate.core.wording import printable
 from tabgate.reports.entries import grouped
-from tabgate.reports.figures import panel_grid
-from tabgate.reports.section import Line, Section, number
-from tabgate.run.result import Result
-from tabgate.store.stored import Stored
+from tabgate.reports.figures import Drawing, panel_grid
+from tabgate.reports.section import Line, number
+from tabgate.store.results import Stored
 from tabgate.studies.diagnostics.reports.behaviour_figures import MOST_MAPS, colours, paint
 from tabgate.studies.diagnostics.reports.blocks import blocks, to_draw
-from tabgate.studies.diagnostics.rules import apply_rule
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from tabgate.studies.diagnostics.study import apply_rule
 
 MATCH, PIXELS, LONGEST = 0.8, 80, 160
 OUTCOMES = {
@@ -59,7 +55,7 @@ def _line(model: str, result: Result) -> Line:
     }
 
 
-def _rules_figure(results: Sequence[Result]) -> "Figure | None":
+def _rules_figure(results: Sequence[Result]) -> Drawing:
     drawn = [result for result in results if "test points" in result.exhibits and not result.unanswered][:MOST_MAPS]
     if not drawn:
         return None

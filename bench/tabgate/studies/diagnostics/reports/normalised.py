@@ -1,22 +1,17 @@
 """Accuracy on whole tables, scaled from the majority class to the best of the eight baselines."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tabgate import Report, Section
 from tabgate.core.wording import counted
-from tabgate.reports.contents import Report
-from tabgate.reports.entries import Entry, grouped, shared
-from tabgate.reports.figures import new_figure
-from tabgate.reports.section import Line, Section, number
-from tabgate.reports.table_verdicts import TableVerdicts
+from tabgate.reports.entries import Entry, TableVerdicts, grouped, shared
+from tabgate.reports.figures import Drawing, new_figure
+from tabgate.reports.section import Line, number
 from tabgate.shifts.registry import NONE
 from tabgate.studies.diagnostics.reports.blocks import Block, Reference, accuracy, blocks, failures
 from tabgate.studies.diagnostics.reports.memory import NOTHING
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 SCALE = "0 is the majority class, and 1 the best of the eight baselines on the unmodified table."
 
@@ -84,7 +79,7 @@ def _mean_and_error(values: Sequence[float]) -> tuple[float, float, int]:
     return known.mean() if len(known) else np.nan, error, len(known)
 
 
-def _bars(bars: Mapping[str, tuple[float, float, int]], baselines: set[str], tables: int) -> "Figure":
+def _bars(bars: Mapping[str, tuple[float, float, int]], baselines: set[str], tables: int) -> Drawing:
     figure, ((panel,),) = new_figure(1, 1, 7.5, 0.26 * len(bars))
     means, errors, counts = np.array(list(bars.values())).T
     colours = ["0.72" if model in baselines else "C0" for model in bars]

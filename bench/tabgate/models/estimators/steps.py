@@ -1,10 +1,12 @@
-"""The encoding of LLMTabBench's baselines."""
+"""The steps of the baselines that derive from scikit-learn's classes, and so are imported only for a fit."""
 
+import math
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.linear_model import LogisticRegression
 
 from tabgate.stats.sample import Floats
 
@@ -27,3 +29,13 @@ class PlainEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             codes = levels.get_indexer(pd.Index(frame[name]))
             encoded[name] = np.where(codes < 0, len(levels), codes)
         return encoded.to_numpy(dtype=np.float64)
+
+
+class Logistic(LogisticRegression):  # type: ignore[misc]
+    """From 1.10 on, scikit-learn wants `alpha` = 1 / C. Searches and specs keep to C, so results do not change."""
+
+    def set_params(self, **params: Any) -> Any:
+        if "C" in params and hasattr(self, "alpha"):
+            inverse = params.pop("C")
+            params["alpha"] = 1 / inverse if inverse else math.inf
+        return super().set_params(**params)
