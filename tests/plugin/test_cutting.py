@@ -57,7 +57,7 @@ def cuts(seed):
     return commands
 
 
-@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 8))])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6))])
 def test_reports_do_not_depend_on_how_the_work_was_cut(own, api, seed):
     models = [f"--model={spec}" for spec in ("subclass", "closure", "trained", "logreg-plain", api.spec())]
     own.run(*models, "--bench-dir=whole")

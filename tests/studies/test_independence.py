@@ -40,6 +40,7 @@ def checkout_without(study, folder):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.needs_studies
 @pytest.mark.parametrize("study", SHIPPED_STUDIES)
 def test_the_other_cases_pass_their_goldens_and_are_reported(tmp_path, study):

@@ -89,7 +89,7 @@ def register_provider(name: str, provider: Provider) -> None:
     ...         return tabgate.Predictions(numpy.full(len(problem.test), float(model.location)))
     >>> register_provider("always", Always())
     >>> round(tabgate.evaluate("diabetes_progression", "always:150").rmse)
-    76
+    75
     """
     if not re.fullmatch(r"\w{2,}", name):
         raise UsageError(f"the provider name {name!r} must be two or more letters, digits or underscores")

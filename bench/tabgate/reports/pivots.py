@@ -16,7 +16,7 @@ from tabgate.store.results import Stored
 
 MISSING, NOT_SHARED = "-", "not shared"
 FLIPPED_NOTE = (
-    "A flipped column is the mean of max(AUC, 1 - AUC), as LLMTabBench reports it. It flatters a model that ranks rows "
+    "A flipped column is the mean of max(AUC, 1 - AUC), as some papers report it. It flatters a model that ranks rows "
     "at random or the wrong way round, and is only for comparing with those figures."
 )
 
