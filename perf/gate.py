@@ -26,8 +26,8 @@ from tabgate.gate.snapshot import Golden
 from tabgate.gate.verdicts import Rules, Verdict, gravest, judge
 from tabgate.models.predictions import Predictions
 from tabgate.models.specs import resolve_model
-from tabgate.run.case import Case
-from tabgate.run.result import Result
+from tabgate.running.case import Case
+from tabgate.running.result import Result
 from tabgate.stats.metrics import METRICS, Estimate
 from tabgate.stats.sample import Floats, Sample
 

@@ -21,8 +21,8 @@ from tabgate.models.predictions import Predictions
 from tabgate.models.specs import resolve_models
 from tabgate.project import open_project
 from tabgate.reports.files import write_reports
-from tabgate.run.axes import MAIN_STUDY, expand
-from tabgate.run.evaluation import Evaluator
+from tabgate.running.axes import MAIN_STUDY, expand
+from tabgate.running.evaluation import Evaluator
 from tabgate.stats.metrics import measure
 from tabgate.store.results import Store
 

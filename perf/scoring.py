@@ -22,8 +22,8 @@ from tabgate.engines.trie import packs
 from tabgate.models.language.by_row import row_questions
 from tabgate.models.specs import resolve_model
 from tabgate.project import open_project
-from tabgate.run.axes import MAIN_STUDY, expand
-from tabgate.run.evaluation import Evaluator
+from tabgate.running.axes import MAIN_STUDY, expand
+from tabgate.running.evaluation import Evaluator
 
 # Model, dtype, shots and test rows of compas. The targets are for the first, on a CPU with bfloat16 instructions.
 SETTINGS = {

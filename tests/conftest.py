@@ -15,8 +15,8 @@ from tabgate.core.settings import Settings
 from tabgate.data.catalog import register_dataset
 from tabgate.data.tables import Tables
 from tabgate.engines.cache import CallCache
-from tabgate.run.evaluation import Evaluator
-from tabgate.run.study import STUDIES
+from tabgate.running.evaluation import Evaluator
+from tabgate.running.study import STUDIES
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, max_examples=40, deadline=None, suppress_health_check=list(HealthCheck)

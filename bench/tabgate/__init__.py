@@ -18,13 +18,13 @@ from tabgate.project import mark_as_found
 from tabgate.prompts.serializers import cell_text, register_serializer
 from tabgate.reports.contents import Report
 from tabgate.reports.section import Section
-from tabgate.run.axes import BUILT_IN_AXES
-from tabgate.run.case import Axis, Case, register_axis
-from tabgate.run.evaluation import Trial
-from tabgate.run.preparation import Setup
-from tabgate.run.record import Caveat, Record
-from tabgate.run.result import Result
-from tabgate.run.study import Measurements, Study, TableVerdict, Watched, register_study
+from tabgate.running.axes import BUILT_IN_AXES
+from tabgate.running.case import Axis, Case, register_axis
+from tabgate.running.evaluation import Trial
+from tabgate.running.preparation import Setup
+from tabgate.running.record import Caveat, Record
+from tabgate.running.result import Result
+from tabgate.running.study import Measurements, Study, TableVerdict, Watched, register_study
 from tabgate.shifts.registry import register_shift
 from tabgate.stats.metrics import register_metric
 from tabgate.studies import register_shipped_studies

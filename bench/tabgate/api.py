@@ -18,10 +18,10 @@ from tabgate.models.backends import Backends
 from tabgate.models.specs import resolve_model
 from tabgate.project import REPORTS_FOLDER, open_project
 from tabgate.reports.frames import results_frame
-from tabgate.run.axes import MAIN_STUDY, expand
-from tabgate.run.case import AXES
-from tabgate.run.evaluation import Evaluator
-from tabgate.run.result import Result
+from tabgate.running.axes import MAIN_STUDY, expand
+from tabgate.running.case import AXES
+from tabgate.running.evaluation import Evaluator
+from tabgate.running.result import Result
 from tabgate.store.results import Store, Stored
 
 _BACKENDS: dict[tuple[Path, Path, str], Backends] = {}

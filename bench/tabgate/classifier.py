@@ -18,7 +18,7 @@ from tabgate.errors import ModelError, UsageError
 from tabgate.models.predictions import Predictions, Problem
 from tabgate.models.specs import resolve_model
 from tabgate.project import open_project
-from tabgate.run.case import read_axis
+from tabgate.running.case import read_axis
 from tabgate.stats.losses import probabilities
 from tabgate.stats.sample import Floats, Sample
 

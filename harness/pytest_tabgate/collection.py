@@ -7,8 +7,8 @@ from pytest_tabgate.options import is_worker, options_of, selects_nothing
 from tabgate.core.registry import unknown
 from tabgate.errors import UnknownColumn, UsageError
 from tabgate.gate.unused import Grids
-from tabgate.run.axes import MAIN_STUDY, expand
-from tabgate.run.case import AXES, Case, read_axis
+from tabgate.running.axes import MAIN_STUDY, expand
+from tabgate.running.case import AXES, Case, read_axis
 from tabgate.shifts.columns import check_columns
 
 STUDIES = pytest.StashKey[dict[str, str]]()

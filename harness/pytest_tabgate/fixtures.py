@@ -17,9 +17,9 @@ from tabgate.gate.checks import Where, make_checks
 from tabgate.gate.goldens import Goldens
 from tabgate.gate.verdicts import Rules, Verdict, gravest, judge_all
 from tabgate.models.backends import ApiClients, Engines
-from tabgate.run.case import Case
-from tabgate.run.evaluation import Evaluator
-from tabgate.run.result import Result
+from tabgate.running.case import Case
+from tabgate.running.evaluation import Evaluator
+from tabgate.running.result import Result
 
 
 @dataclass(frozen=True, repr=False)

@@ -7,7 +7,7 @@ from typing import Any
 import pytest
 
 from tabgate.models.specs import ModelSpec
-from tabgate.run.case import AXES, read_axis
+from tabgate.running.case import AXES, read_axis
 
 MARKER = "tabgate_grid"
 

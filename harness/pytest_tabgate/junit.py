@@ -7,7 +7,7 @@ import pytest
 
 from pytest_tabgate.options import accept_all_command
 from tabgate.gate.pooled import Pooled
-from tabgate.run.record import Gap, Record
+from tabgate.running.record import Gap, Record
 
 Properties = list[tuple[str, object]]
 

@@ -20,8 +20,8 @@ from tabgate.gate.checks import check_settings
 from tabgate.models.catalog import DEFAULT_MODELS
 from tabgate.models.specs import ModelSpec, resolve_model, resolve_models, ungrouped
 from tabgate.project import GOLDEN_FOLDER, REPORTS_FOLDER, load_entry_points, with_declared_parts
-from tabgate.run.case import AXES, Case
-from tabgate.run.study import Configuration, studies
+from tabgate.running.case import AXES, Case
+from tabgate.running.study import Configuration, studies
 from tabgate.shifts.columns import check_columns
 
 FILE_OPTIONS = {

@@ -21,9 +21,9 @@ from tabgate.errors import StorageError, TabgateError
 from tabgate.gate.pooled import with_verdicts
 from tabgate.gate.review import Review, broken_limits, review
 from tabgate.gate.verdicts import Verdict, gravest
-from tabgate.run.case import Case
-from tabgate.run.record import Gap, Record
-from tabgate.run.result import Result
+from tabgate.running.case import Case
+from tabgate.running.record import Gap, Record
+from tabgate.running.result import Result
 
 ATTRIBUTE, SPENDING, REUSE, JUDGED = "tabgate_outcome", "tabgate_spending", "tabgate_reuse", "tabgate_judged"
 STRICT = "--bench-strict does not pass a case that has a golden and was not judged; deselect it with -k or --deselect"

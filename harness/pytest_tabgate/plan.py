@@ -10,8 +10,8 @@ from pytest_tabgate.options import options_of
 from pytest_tabgate.summary import write_notes
 from pytest_tabgate.workers import context_of
 from tabgate.reports.notes import gap_lines
-from tabgate.run.evaluation import Evaluator
-from tabgate.run.planning import ModelPlan, plan
+from tabgate.running.evaluation import Evaluator
+from tabgate.running.planning import ModelPlan, plan
 
 TITLES = ("model", "cases", "unique requests", "cached", "to ask", "prompt tokens", "overflowing cases", "cost")
 

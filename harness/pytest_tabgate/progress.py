@@ -11,7 +11,7 @@ import pytest
 
 from pytest_tabgate.options import is_worker
 from tabgate.engines.cached import Progress, no_progress
-from tabgate.run.case import Case
+from tabgate.running.case import Case
 
 SECONDS_ON_TERMINAL, SECONDS_IN_LOG = 0.5, 20.0
 # Save the cursor, write without wrapping, and go back: pytest's own line is left as it was.

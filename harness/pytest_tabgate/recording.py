@@ -23,8 +23,8 @@ from tabgate.reports.markdown import gate_summary, publish
 from tabgate.reports.notes import conclude
 from tabgate.reports.scores import score_table
 from tabgate.reports.worth import worth_lines, worths
-from tabgate.run.record import Gap, Record
-from tabgate.run.study import studies
+from tabgate.running.record import Gap, Record
+from tabgate.running.study import studies
 from tabgate.store.results import Store, Stored, case_key
 
 STORE = pytest.StashKey[Store]()

@@ -26,8 +26,8 @@ from tabgate.reports.notes import (
 )
 from tabgate.reports.scores import Scores
 from tabgate.reports.section import Line
-from tabgate.run.case import AXES, LEADING
-from tabgate.run.record import Gap, Record
+from tabgate.running.case import AXES, LEADING
+from tabgate.running.record import Gap, Record
 
 MOST_LINES, MOST_NOTES = 40, 10
 # Columns that move into the heading when all lines agree in them.

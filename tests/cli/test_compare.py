@@ -13,7 +13,7 @@ def compare(project, capsys, monkeypatch):
     def run(*arguments):
         capsys.readouterr()
         with monkeypatch.context() as patch:
-            patch.delattr("tabgate.run.evaluation.Evaluator.evaluate")
+            patch.delattr("tabgate.running.evaluation.Evaluator.evaluate")
             return main(["compare", *arguments]), "".join(capsys.readouterr())
 
     return run

@@ -16,7 +16,7 @@ from tabgate import Generation, Prompt
 from tabgate.core.context import RunContext
 from tabgate.core.settings import Settings
 from tabgate.errors import CannotRun
-from tabgate.run.evaluation import Evaluator
+from tabgate.running.evaluation import Evaluator
 
 pytestmark = [pytest.mark.vllm, pytest.mark.skipif(not importlib.util.find_spec("vllm"), reason="needs vLLM")]
 

@@ -6,7 +6,7 @@ import tabgate
 from support import make_case
 from tabgate.errors import CannotRun, ModelError, UsageError
 from tabgate.models.specs import resolve_model
-from tabgate.run.axes import expand
+from tabgate.running.axes import expand
 
 
 class Scripted(tabgate.Provider):

@@ -14,7 +14,7 @@ from tabgate.reports.notes import caveat_lines
 from tabgate.reports.pivots import pivot
 from tabgate.reports.section import Bold
 from tabgate.reports.worth import worths
-from tabgate.run.record import Caveat, Record
+from tabgate.running.record import Caveat, Record
 
 LLM = "smollm2-135m"
 

@@ -9,7 +9,7 @@ from tabgate.core.storage import pack_arrays
 from tabgate.reports.entries import TableVerdicts
 from tabgate.reports.files import write_reports
 from tabgate.reports.scores import score_table
-from tabgate.run.record import Caveat
+from tabgate.running.record import Caveat
 from tabgate.store.results import Store
 
 

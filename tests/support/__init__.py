@@ -2,7 +2,7 @@ from pathlib import Path
 
 from tabgate.models.language.by_row import row_questions
 from tabgate.models.specs import resolve_model
-from tabgate.run.axes import expand
+from tabgate.running.axes import expand
 
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared"

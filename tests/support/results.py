@@ -11,7 +11,7 @@ from tabgate.gate.checks import make_check
 from tabgate.gate.snapshot import Golden
 from tabgate.gate.verdicts import Rules, judge
 from tabgate.models.predictions import Predictions
-from tabgate.run.result import Result, sample_of
+from tabgate.running.result import Result, sample_of
 from tabgate.stats.metrics import measure
 from tabgate.store.results import Store, Stored
 

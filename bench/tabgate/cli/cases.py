@@ -12,9 +12,9 @@ from tabgate.data.own import declare_paths
 from tabgate.errors import UsageError
 from tabgate.models.specs import resolve_model
 from tabgate.prompts.serializers import SERIALIZERS
-from tabgate.run.axes import MAIN_STUDY, expand
-from tabgate.run.case import AXES, LEADING, Case
-from tabgate.run.record import Caveat
+from tabgate.running.axes import MAIN_STUDY, expand
+from tabgate.running.case import AXES, LEADING, Case
+from tabgate.running.record import Caveat
 from tabgate.shifts.registry import SHIFTS
 
 # Every language model is sent the same messages.

@@ -26,9 +26,9 @@ from tabgate.project import REPORTS_FOLDER
 from tabgate.reports.entries import reading_order
 from tabgate.reports.markdown import escaped, table
 from tabgate.reports.notes import FAILED, conclude, gap_lines, verdict_line
-from tabgate.run.case import Case
-from tabgate.run.record import Gap, Record
-from tabgate.run.result import Result
+from tabgate.running.case import Case
+from tabgate.running.record import Gap, Record
+from tabgate.running.result import Result
 from tabgate.stats.metrics import METRICS
 from tabgate.store.results import Store
 

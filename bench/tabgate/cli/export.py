@@ -9,9 +9,9 @@ from tabgate.cli.cases import declare_case, read_case, tell
 from tabgate.core.settings import Settings
 from tabgate.errors import UsageError
 from tabgate.project import REPORTS_FOLDER
-from tabgate.run.evaluation import Evaluator
-from tabgate.run.exporting import export_prompts, export_tables
-from tabgate.run.study import STUDIES
+from tabgate.running.evaluation import Evaluator
+from tabgate.running.exporting import export_prompts, export_tables
+from tabgate.running.study import STUDIES
 from tabgate.store.results import Store
 
 OF_A_CASE = {"tables": export_tables, "prompts": export_prompts}

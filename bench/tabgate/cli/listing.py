@@ -9,7 +9,7 @@ from tabgate.core.settings import Settings
 from tabgate.data.catalog import DATASETS
 from tabgate.models.specs import GROUPS, MODELS
 from tabgate.prompts.serializers import SERIALIZERS
-from tabgate.run.case import AXES
+from tabgate.running.case import AXES
 from tabgate.shifts.registry import SHIFTS
 
 

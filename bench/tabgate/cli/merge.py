@@ -28,7 +28,7 @@ from tabgate.reports.notes import (
     verdict_line,
     was_judged,
 )
-from tabgate.run.record import Gap, Record
+from tabgate.running.record import Gap, Record
 from tabgate.store.results import Shard, Store
 
 ACCEPT = "run each shard with --bench-update, then: tabgate merge --update FOLDER..."

@@ -17,8 +17,8 @@ from tabgate.reports.files import table_files, write_reports
 from tabgate.reports.markdown import markdown_table
 from tabgate.reports.pivots import pivot, pivot_section
 from tabgate.reports.section import Section
-from tabgate.run.case import AXES
-from tabgate.run.record import Record
+from tabgate.running.case import AXES
+from tabgate.running.record import Record
 from tabgate.store.results import Store, Stored
 
 

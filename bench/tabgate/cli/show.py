@@ -6,7 +6,7 @@ from contextlib import closing
 from tabgate.cli.cases import declare_case, read_case, tell
 from tabgate.core.settings import Settings
 from tabgate.errors import UsageError
-from tabgate.run.evaluation import Evaluator
+from tabgate.running.evaluation import Evaluator
 
 
 def declare(parser: argparse.ArgumentParser) -> None:

@@ -13,7 +13,7 @@ from tabgate.core.registry import unknown
 from tabgate.core.settings import Thresholds, declare
 from tabgate.errors import UsageError, first_line
 from tabgate.gate.unanswered import all_right
-from tabgate.run.result import Result
+from tabgate.running.result import Result
 from tabgate.stats.metrics import METRICS, Metric, metric_for
 
 Where = Mapping[str, Any] | str

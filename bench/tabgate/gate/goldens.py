@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 from tabgate.core.storage import as_npz, check_format, explained, short_digest, unpack_arrays, write_atomically
 from tabgate.errors import StorageError, first_line
 from tabgate.gate.snapshot import Arrays, Golden
-from tabgate.run.case import Case
-from tabgate.run.record import Record
+from tabgate.running.case import Case
+from tabgate.running.record import Record
 
 FORMAT = 1
 LONGEST_NAME = 120

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from tabgate.run.case import Axis, Case, axis_named, has_effect
-from tabgate.run.record import Record
+from tabgate.running.case import Axis, Case, axis_named, has_effect
+from tabgate.running.record import Record
 
 
 def match(old: Sequence[Record], new: Sequence[Record], by_name: bool) -> list[tuple[Record, Record]]:

@@ -14,7 +14,7 @@ from tabgate.gate import explanations
 from tabgate.gate.comparison import Comparison
 from tabgate.gate.power import pooled_level
 from tabgate.gate.verdicts import GRAVITY, Verdict
-from tabgate.run.record import Record
+from tabgate.running.record import Record
 from tabgate.stats.averages import Average
 from tabgate.stats.paired import Drop
 from tabgate.stats.sample import Floats

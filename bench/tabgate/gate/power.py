@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from scipy.special import ndtri
 
 from tabgate.gate.checks import Check
-from tabgate.run.record import Precision, Record
-from tabgate.run.result import Result
+from tabgate.running.record import Precision, Record
+from tabgate.running.result import Result
 from tabgate.stats.intervals import Z
 from tabgate.stats.paired import Drop
 from tabgate.stats.sample import standard_error

@@ -12,8 +12,8 @@ from tabgate.gate.history import best_values
 from tabgate.gate.snapshot import Golden
 from tabgate.gate.unanswered import at_its_worst
 from tabgate.gate.verdicts import Verdict
-from tabgate.run.record import Caveat
-from tabgate.run.result import Result
+from tabgate.running.record import Caveat
+from tabgate.running.result import Result
 from tabgate.stats.metrics import METRICS, metric_for
 from tabgate.stats.sample import count_rows
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tabgate.run.case import Case
-from tabgate.run.record import Record
-from tabgate.run.result import Result, sample_of
-from tabgate.run.study import watched_figures
+from tabgate.running.case import Case
+from tabgate.running.record import Record
+from tabgate.running.result import Result, sample_of
+from tabgate.running.study import watched_figures
 from tabgate.stats.sample import Sample
 
 Arrays = dict[str, NDArray[Any]]

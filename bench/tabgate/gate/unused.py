@@ -6,8 +6,8 @@ from typing import Any
 from tabgate.errors import UsageError
 from tabgate.gate.goldens import Listing
 from tabgate.models.specs import ModelSpec
-from tabgate.run.axes import PROFILES, expand
-from tabgate.run.case import AXES, Case, read_axis
+from tabgate.running.axes import PROFILES, expand
+from tabgate.running.case import AXES, Case, read_axis
 
 Axes = Mapping[str, Any]
 

@@ -15,9 +15,9 @@ from tabgate.gate.history import drift
 from tabgate.gate.power import case_level, precision_of, rows_needed
 from tabgate.gate.ruin import ruin_in
 from tabgate.gate.snapshot import Golden
-from tabgate.run.record import CheckRecord, Precision
-from tabgate.run.result import Result
-from tabgate.run.study import watched_figures
+from tabgate.running.record import CheckRecord, Precision
+from tabgate.running.result import Result
+from tabgate.running.study import watched_figures
 from tabgate.stats.paired import Drop
 from tabgate.stats.sample import Sample
 

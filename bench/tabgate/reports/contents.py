@@ -15,10 +15,10 @@ from tabgate.reports.notes import caveat_lines, gap_lines, gate_lines
 from tabgate.reports.pivots import pivot, pivot_section
 from tabgate.reports.section import Line, Section, file_name
 from tabgate.reports.worth import worth_section, worths
-from tabgate.run.axes import MAIN_STUDY
-from tabgate.run.record import Record
-from tabgate.run.result import Result
-from tabgate.run.study import STUDIES, Study
+from tabgate.running.axes import MAIN_STUDY
+from tabgate.running.record import Record
+from tabgate.running.result import Result
+from tabgate.running.study import STUDIES, Study
 from tabgate.store.results import Store, Stored
 
 DETAILS = (

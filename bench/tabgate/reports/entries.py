@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 from tabgate.core.wording import counted
 from tabgate.data.splits import SPLITS
 from tabgate.reports.measures import values_of
-from tabgate.run.case import AXES, Axis, Case, axes_with
-from tabgate.run.record import Gap, Record
-from tabgate.run.study import TableVerdict, studies
+from tabgate.running.case import AXES, Axis, Case, axes_with
+from tabgate.running.record import Gap, Record
+from tabgate.running.study import TableVerdict, studies
 from tabgate.shifts.registry import NONE
 
 K = TypeVar("K", bound=Hashable)

@@ -14,9 +14,9 @@ import pyarrow.parquet as pq
 
 from tabgate.reports.entries import TableVerdicts, reading_order
 from tabgate.reports.measures import COSTS, FLIPPED, values_of
-from tabgate.run.case import axis_named
-from tabgate.run.record import Record
-from tabgate.run.result import Result
+from tabgate.running.case import axis_named
+from tabgate.running.record import Record
+from tabgate.running.result import Result
 from tabgate.stats.metrics import BUILT_IN
 from tabgate.store.results import Stored
 

@@ -16,8 +16,8 @@ from tabgate.reports.entries import model_labels, reading_order
 from tabgate.reports.measures import TITLES
 from tabgate.reports.notes import count_verdicts
 from tabgate.reports.section import Bold, Line, Section, interval, number
-from tabgate.run.record import CheckRecord, Record
-from tabgate.run.result import Result
+from tabgate.running.record import CheckRecord, Record
+from tabgate.running.result import Result
 from tabgate.shifts.registry import NONE
 
 CASES_PER_PACK = 200

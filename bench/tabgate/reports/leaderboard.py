@@ -12,10 +12,10 @@ from tabgate.reports.means import LEAST_SPREAD, Contest, contest
 from tabgate.reports.measures import TITLES
 from tabgate.reports.pivots import MISSING, NOT_SHARED
 from tabgate.reports.section import Bold, Line, Section, interval, number
-from tabgate.run.axes import MAIN_STUDY
-from tabgate.run.case import AXES
-from tabgate.run.record import Record
-from tabgate.run.study import studies
+from tabgate.running.axes import MAIN_STUDY
+from tabgate.running.case import AXES
+from tabgate.running.record import Record
+from tabgate.running.study import studies
 from tabgate.store.results import Stored
 
 MOST_PANELS = 12

@@ -16,7 +16,7 @@ from tabgate.reports.entries import reading_order
 from tabgate.reports.notes import Conclusion, gap_lines, gate_caveats, gate_lines, uncounted_lines, verdict_line
 from tabgate.reports.scores import score_table
 from tabgate.reports.section import Bold, Section
-from tabgate.run.record import CheckRecord, Gap, Record
+from tabgate.running.record import CheckRecord, Gap, Record
 
 WIDEST_PADDING = 60
 LEGEND = (

@@ -14,7 +14,7 @@ from tabgate.models.language.protocols import PROTOCOLS
 from tabgate.reports.entries import Entry, by, shared
 from tabgate.reports.measures import COSTS, Traits, traits_of
 from tabgate.reports.section import number
-from tabgate.run.case import axes_with
+from tabgate.running.case import axes_with
 from tabgate.stats.averages import Average
 from tabgate.stats.intervals import Z
 from tabgate.store.results import Stored

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from tabgate.run.record import Record
+from tabgate.running.record import Record
 from tabgate.stats.metrics import METRICS, metric_for
 
 FLIPPED = "roc_auc_flipped"

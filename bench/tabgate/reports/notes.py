@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tabgate.core.wording import counted
 from tabgate.gate.pooled import Pooled
 from tabgate.gate.verdicts import VERDICTS
-from tabgate.run.record import CACHED, Gap, Record
+from tabgate.running.record import CACHED, Gap, Record
 
 PASSED, FAILED, NOT_CHECKED = "passed", "failed", "not checked"
 

@@ -11,7 +11,7 @@ from tabgate.reports.figures import Drawing
 from tabgate.reports.means import Contest, Mean, contest
 from tabgate.reports.measures import FLIPPED, TITLES
 from tabgate.reports.section import Bold, Line, Section, Title
-from tabgate.run.case import axis_named
+from tabgate.running.case import axis_named
 from tabgate.store.results import Stored
 
 MISSING, NOT_SHARED = "-", "not shared"

@@ -12,8 +12,8 @@ from tabgate.reports.means import Mean
 from tabgate.reports.measures import TITLES
 from tabgate.reports.notes import count_verdicts
 from tabgate.reports.section import Line, interval, number
-from tabgate.run.case import AXES, LEADING, axes_with, axis_named, has_effect
-from tabgate.run.record import Record
+from tabgate.running.case import AXES, LEADING, axes_with, axis_named, has_effect
+from tabgate.running.record import Record
 from tabgate.stats.metrics import BUILT_IN
 from tabgate.store.results import Stored
 

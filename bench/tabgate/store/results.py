@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from tabgate.core.storage import DAMAGE, Database, unpack_arrays
 from tabgate.errors import StorageError, first_line
-from tabgate.run.case import Case
-from tabgate.run.record import Gap, Record
-from tabgate.run.result import Result, sample_of
+from tabgate.running.case import Case
+from tabgate.running.record import Gap, Record
+from tabgate.running.result import Result, sample_of
 from tabgate.stats.metrics import BUILT_IN, METRICS, metric_for
 from tabgate.stats.sample import Sample
 

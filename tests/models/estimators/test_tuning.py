@@ -6,8 +6,8 @@ from skopt import BayesSearchCV
 from support import make_case
 from tabgate.core.settings import Settings
 from tabgate.models.specs import resolve_model
-from tabgate.run.axes import expand
-from tabgate.run.evaluation import Evaluator
+from tabgate.running.axes import expand
+from tabgate.running.evaluation import Evaluator
 
 TUNED = ["logreg", "knn", "rf", "gboost"]
 

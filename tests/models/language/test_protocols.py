@@ -3,7 +3,7 @@ import pytest
 
 import tabgate
 from support import make_case
-from tabgate.run.planning import plan
+from tabgate.running.planning import plan
 
 
 def questions(problem, regime):

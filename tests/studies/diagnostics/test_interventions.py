@@ -4,7 +4,7 @@ import pytest
 from support import make_case
 from tabgate.errors import UsageError
 from tabgate.models.specs import resolve_model
-from tabgate.run.axes import expand
+from tabgate.running.axes import expand
 from tabgate.studies.diagnostics.eight import EIGHT
 
 

@@ -13,7 +13,7 @@ from tabgate.models.specs import resolve_model
 from tabgate.reports.contents import Report
 from tabgate.reports.entries import TableVerdicts
 from tabgate.reports.figures import drawing
-from tabgate.run.axes import expand
+from tabgate.running.axes import expand
 from tabgate.studies.diagnostics import eight, library
 from tabgate.studies.diagnostics.reports import chapters
 

@@ -12,7 +12,7 @@ from tabgate.data.splits import Rows, Split
 from tabgate.data.table import Description
 from tabgate.errors import CannotRun, UsageError
 from tabgate.models.specs import resolve_model
-from tabgate.run.axes import expand
+from tabgate.running.axes import expand
 from tabgate.shifts.registry import apply_shift
 from tabgate.studies.feature_shift.removal import importances
 

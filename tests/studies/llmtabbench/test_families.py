@@ -6,7 +6,7 @@ import pytest
 from support import make_case
 from support.results import make_result, scores_with
 from tabgate import register_dataset
-from tabgate.run.record import Background
+from tabgate.running.record import Background
 from tabgate.studies.llmtabbench.chapters import complexity_figure, family_table, plain_entries
 
 

@@ -15,7 +15,7 @@ from tabgate.data.table import Table
 from tabgate.errors import ModelError
 from tabgate.models.estimators.providers import Baseline
 from tabgate.models.specs import GROUPS
-from tabgate.run.preparation import with_examples
+from tabgate.running.preparation import with_examples
 from tabgate.studies.diagnostics.tables import paper_coding
 
 MAJORITY = "majority"

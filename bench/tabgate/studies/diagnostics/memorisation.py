@@ -11,7 +11,7 @@ import pandas as pd
 from tabgate import Case, Result, Setup, Trial, Watched, register_shift
 from tabgate.data.splits import Rows, Split, split_table, taken
 from tabgate.errors import CannotRun
-from tabgate.run.preparation import with_examples
+from tabgate.running.preparation import with_examples
 from tabgate.shifts.registry import apply_shift
 from tabgate.shifts.rewriting import as_numbers, rewritten
 from tabgate.stats.metrics import ACCURACY

@@ -11,7 +11,7 @@ from tabgate.core.expressions import evaluate_expression
 from tabgate.data.splits import CV, OWN, Split
 from tabgate.errors import UsageError
 from tabgate.models.language.by_row import ANSWERS_ONLY
-from tabgate.run.axes import PROFILES, one_of, reads_text, whole_number
+from tabgate.running.axes import PROFILES, one_of, reads_text, whole_number
 from tabgate.shifts.registry import parse_shift
 from tabgate.shifts.rewriting import as_numbers
 from tabgate.stats.sample import Floats

@@ -17,8 +17,8 @@ from tabgate.engines.vllm_engine import vllm_can_run
 from tabgate.errors import UsageError, first_line
 from tabgate.models.spec_syntax import parse_spec, write_spec
 from tabgate.models.specs import MODELS
-from tabgate.run.case import read_axis
-from tabgate.run.study import Configuration
+from tabgate.running.case import read_axis
+from tabgate.running.study import Configuration
 from tabgate.studies.llmtabbench.result_files import Layout, export_run
 
 Several = Annotated[list[str], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]

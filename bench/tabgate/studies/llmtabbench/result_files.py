@@ -19,8 +19,8 @@ from tabgate.core.wording import counted
 from tabgate.data.catalog import DATASETS
 from tabgate.errors import UsageError
 from tabgate.reports.measures import values_of
-from tabgate.run.axes import MAIN_STUDY
-from tabgate.run.case import AXES, LEADING
+from tabgate.running.axes import MAIN_STUDY
+from tabgate.running.case import AXES, LEADING
 from tabgate.store.results import Store
 
 METRICS = ("roc_auc", "f1", "time", "roc_auc_flipped")

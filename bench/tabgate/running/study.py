@@ -10,16 +10,16 @@ import numpy as np
 
 from tabgate.core.registry import Registry
 from tabgate.errors import UsageError, first_line
-from tabgate.run.case import LAST, Case
+from tabgate.running.case import LAST, Case
 from tabgate.stats.metrics import METRICS
 
 if TYPE_CHECKING:
     from tabgate.reports.contents import Report
     from tabgate.reports.section import Section
-    from tabgate.run.evaluation import Trial
-    from tabgate.run.preparation import Setup
-    from tabgate.run.record import Record
-    from tabgate.run.result import Result
+    from tabgate.running.evaluation import Trial
+    from tabgate.running.preparation import Setup
+    from tabgate.running.record import Record
+    from tabgate.running.result import Result
     from tabgate.store.results import Store
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from tabgate.run.case import Case
-from tabgate.run.study import main_metric_of
+from tabgate.running.case import Case
+from tabgate.running.study import main_metric_of
 from tabgate.stats.metrics import Estimate
 
 # The kind of caveat on an API's replies from an earlier run.

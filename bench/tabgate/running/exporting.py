@@ -11,8 +11,8 @@ from tabgate.core.storage import replacing, write_atomically
 from tabgate.data.splits import Rows, Split
 from tabgate.errors import UsageError
 from tabgate.prompts.layout import label_column, label_text, row_prompts
-from tabgate.run.case import Case
-from tabgate.run.preparation import Setup
+from tabgate.running.case import Case
+from tabgate.running.preparation import Setup
 
 FORMAT = 1
 ROWS_AT_ONCE = 2000

@@ -7,9 +7,9 @@ from tabgate.engines.cached import CachedEngine
 from tabgate.engines.calls import Engine, Prompt, check_fits
 from tabgate.errors import PromptTooLong, TabgateError
 from tabgate.models.language.protocols import Questions
-from tabgate.run.case import Case
-from tabgate.run.evaluation import Evaluator
-from tabgate.run.record import Gap
+from tabgate.running.case import Case
+from tabgate.running.evaluation import Evaluator
+from tabgate.running.record import Gap
 
 # Tokenising every prompt of a full grid would take hours. The longest, which decide an overflow, are always counted.
 LONGEST_COUNTED, OTHERS_COUNTED = 8, 8

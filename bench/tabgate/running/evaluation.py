@@ -24,11 +24,11 @@ from tabgate.engines.cached import Progress, no_progress
 from tabgate.errors import AlreadyFailed, BudgetSpent, CannotRun, DataError, ModelUnavailable, UsageError
 from tabgate.models.backends import Backends
 from tabgate.models.predictions import Predictions, Problem, concatenate
-from tabgate.run.case import Case
-from tabgate.run.preparation import Setup, set_up
-from tabgate.run.record import CACHED, Background, Caveat
-from tabgate.run.result import Result, sample_of, worst_mistakes
-from tabgate.run.study import STUDIES, checked_measurements
+from tabgate.running.case import Case
+from tabgate.running.preparation import Setup, set_up
+from tabgate.running.record import CACHED, Background, Caveat
+from tabgate.running.result import Result, sample_of, worst_mistakes
+from tabgate.running.study import STUDIES, checked_measurements
 from tabgate.shifts.registry import NONE
 from tabgate.stats.metrics import measure
 

@@ -19,7 +19,7 @@ from tabgate.models.language.protocols import PROTOCOLS, Protocol
 from tabgate.models.specs import ModelSpec
 from tabgate.prompts.layout import TASK_TEXTS
 from tabgate.prompts.serializers import SERIALIZERS
-from tabgate.run.case import AXES, Axis, Case, has_effect, read_axis
+from tabgate.running.case import AXES, Axis, Case, has_effect, read_axis
 from tabgate.shifts.columns import check_columns, depends_on_the_table, shifts_for
 from tabgate.shifts.registry import NONE, parse_shift, shift_name
 

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from tabgate.data.splits import Split
 from tabgate.models.predictions import RANKS_ONLY, Predictions
-from tabgate.run.axes import protocol_of
-from tabgate.run.case import Case
-from tabgate.run.record import Background, Caveat, Record
-from tabgate.run.study import main_metric_of
+from tabgate.running.axes import protocol_of
+from tabgate.running.case import Case
+from tabgate.running.record import Background, Caveat, Record
+from tabgate.running.study import main_metric_of
 from tabgate.stats.metrics import METRICS, Estimate, metric_for
 from tabgate.stats.sample import Sample, count_rows
 

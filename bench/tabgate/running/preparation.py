@@ -14,10 +14,10 @@ from tabgate.data.table import Table
 from tabgate.errors import UsageError
 from tabgate.models.language.protocols import Protocol
 from tabgate.models.predictions import Problem, Source
-from tabgate.run.axes import protocol_of
-from tabgate.run.case import Case
-from tabgate.run.record import Caveat
-from tabgate.run.study import STUDIES
+from tabgate.running.axes import protocol_of
+from tabgate.running.case import Case
+from tabgate.running.record import Caveat
+from tabgate.running.study import STUDIES
 from tabgate.shifts.registry import NONE, apply_shift
 
 
