@@ -1,6 +1,6 @@
 """How often the gate is right, on simulated predictions.
 
-python perf/gate.py [--builds 1000] [losses] [others] [small] [coverage]
+python perf/gate.py [--builds 1000] [losses] [others] [small] [coverage] [groups]
 """
 
 import argparse
@@ -27,7 +27,7 @@ from tabgate.gate.verdicts import Rules, Verdict, gravest, judge
 from tabgate.models.predictions import Predictions
 from tabgate.models.specs import resolve_model
 from tabgate.running.case import Case
-from tabgate.running.result import Result
+from tabgate.running.result import GROUP, Result
 from tabgate.stats.metrics import METRICS, Estimate
 from tabgate.stats.sample import Floats, Sample
 
@@ -235,8 +235,71 @@ def coverage(builds: int) -> str:
     return tabulate(lines, ["Metric", "Model", *(f"{rows} rows" for rows in SIZES)], tablefmt="github")
 
 
+def grouped(random: np.random.Generator, count: int, even: bool, size: int = 25) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Each row's group and label. Uneven groups have log-normal sizes. Half of a label's variance is its group's."""
+    sizes = np.full(count, size) if even else np.ceil(size * random.lognormal(-0.5, 1, count)).astype(int)
+    groups = np.repeat(np.arange(count), sizes)
+    return groups, (alike(random, groups) > 0.3).astype(np.int64)
+
+
+def alike(random: np.random.Generator, groups: NDArray[Any]) -> Floats:
+    """Standard normal values, correlated by 0.5 within a group."""
+    return (random.normal(size=groups.max() + 1)[groups] + random.normal(size=len(groups))) / math.sqrt(2)
+
+
+def grouped_sample(random: np.random.Generator, name: str, count: int, even: bool, size: int = 25) -> Sample:
+    groups, labels = grouped(random, count, even, size)
+    rows, noise = np.arange(len(groups)), alike(random, groups)
+    if name == "rmse":
+        return Sample(rows, labels.astype(float), labels + noise, groups=groups)
+    scores = labels - 0.5 + noise
+    return Sample(rows, labels, (scores > 0) * 1.0, scores, groups=groups)
+
+
+def covers_with_groups(number: int, name: str, count: int, even: bool, truth: float) -> tuple[bool, ...]:
+    """With the groups, and as if the rows were independent."""
+    sample = grouped_sample(np.random.default_rng([number, count]), name, count, even)
+    estimates = (METRICS[name][0].estimate(each) for each in (sample, replace(sample, groups=None)))
+    return tuple(not (truth < low or high < truth) for _, low, high in estimates)
+
+
+def fails_with_groups(number: int, name: str, count: int, even: bool, loss: float = 0.0) -> tuple[bool, ...]:
+    """Likewise, for one case with one check at the whole of alpha. Old and new scores are correlated by 0.9."""
+    random = np.random.default_rng([number, count, 1])
+    groups, labels = grouped(random, count, even)
+    before = alike(random, groups)
+    after = 0.9 * before + math.sqrt(1 - 0.9**2) * alike(random, groups)
+    scenario, case = Scenario("", checks=(name,)), Case("simulation", MODEL, "table")
+    results = [result_of(scenario, case, labels, *each) for each in ((AUC, before), (AUC - loss, after))]
+    failed = []
+    for extras in ({GROUP: groups}, {}):
+        old, new = (replace(each, predictions=replace(each.predictions, extras=extras)) for each in results)
+        check = make_checks(new, Thresholds(checks=(name,), alpha=0.1))[0]
+        failed.append(judge(new, Golden.of(old), check, Rules()).name == "regressed")
+    return tuple(failed)
+
+
+def groups(builds: int) -> str:
+    designs = [(5, True), (14, True), (14, False), (50, True), (50, False)]
+
+    def cells(work: Callable[..., tuple[bool, ...]], times: int = builds, **given: Any) -> list[str]:
+        found = (repeated(partial(work, count=count, even=even, **given), times) for count, even in designs)
+        return ["{:.0%} ({:.0%})".format(*np.mean(each, axis=0)) for each in found]
+
+    lines = []
+    for name in ("roc_auc", "accuracy", "f1", "log_loss", "ece", "rmse"):
+        truth = METRICS[name][0].value(grouped_sample(np.random.default_rng(0), name, 4_000_000, True, size=1))
+        lines.append([f"{name} is covered", *cells(covers_with_groups, name=name, truth=truth)])
+    for name in ("roc_auc", "accuracy", "log_loss", "rmse", "f1"):
+        times = builds // 4 if name == "f1" else builds
+        lines.append([f"{name} fails with no loss", *cells(fails_with_groups, times, name=name)])
+    lines.append(["roc_auc fails with 0.05 lost", *cells(fails_with_groups, name="roc_auc", loss=0.05)])
+    titles = [f"{count} {'even' if even else 'uneven'} groups" for count, even in designs]
+    return tabulate(lines, ["", *titles], tablefmt="github")
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (losses, others, small, coverage)}
+    parts = {part.__name__: part for part in (losses, others, small, coverage, groups)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; default: all")
     parser.add_argument("--builds", type=int, default=1000)

@@ -1,14 +1,20 @@
 """Benchmark language models on tabular prediction, and fail the build when one gets worse."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tabgate.api import evaluate, load_results
+from tabgate.api.grids import run
+from tabgate.api.results import Results, open_results
+from tabgate.api.single import evaluate, load_results
 from tabgate.data.catalog import register_dataset, suite
+from tabgate.data.splits import Rows
 from tabgate.engines.calls import Engine, Generation, Prompt, Reply
 from tabgate.errors import TabgateError
 from tabgate.models.backends import Backends
 from tabgate.models.catalog import register_model, register_shipped_models
 from tabgate.models.estimators.providers import EstimatorProvider
+from tabgate.models.language.asking import Ask
+from tabgate.models.language.methods import register_method
 from tabgate.models.language.options import Regime
 from tabgate.models.language.protocols import Conversation, Questions, register_protocol
 from tabgate.models.language.providers import LanguageProvider
@@ -16,6 +22,7 @@ from tabgate.models.predictions import Predictions, Problem
 from tabgate.models.specs import ModelSpec, Provider, Tags, register_provider
 from tabgate.project import mark_as_found
 from tabgate.prompts.serializers import cell_text, register_serializer
+from tabgate.prompts.templates import register_template
 from tabgate.reports.contents import Report
 from tabgate.reports.section import Section
 from tabgate.running.axes import BUILT_IN_AXES
@@ -35,10 +42,13 @@ if TYPE_CHECKING:
 # fmt: off
 __all__ = [  # noqa: RUF022
     # To run cases and read their results.
-    "evaluate", "load_results", "suite", "Case", "LLMClassifier", "Record", "Result", "TabgateError",
+    "run", "open_results", "Results", "evaluate", "load_results", "suite",
+    "Case", "LLMClassifier", "Record", "Result", "TabgateError",
     # To add a table, a serializer, a shift, a metric or an axis.
     "register_dataset", "register_serializer", "cell_text", "register_shift", "register_metric",
     "register_axis", "Axis",
+    # To add a prompt or a method.
+    "register_template", "register_method", "Ask", "Rows",
     # To add a model, or a kind of model.
     "register_model", "register_provider", "Provider", "EstimatorProvider", "LanguageProvider", "ModelSpec", "Tags",
     "Backends", "Engine", "Problem", "Predictions", "Regime",
@@ -53,6 +63,7 @@ __all__ = [  # noqa: RUF022
 register_shipped_models()
 for _axis in BUILT_IN_AXES:
     register_axis(_axis)
+import_module("tabgate.methods")
 register_shipped_studies()
 mark_as_found()
 

@@ -1,6 +1,7 @@
 """A language model as a scikit-learn classifier."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,11 +11,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
-from tabgate.api import shared_backends
+from tabgate.api.process import shared_backends
 from tabgate.data.shots import draw_shots
 from tabgate.data.splits import Rows
 from tabgate.data.table import Description
 from tabgate.errors import ModelError, UsageError
+from tabgate.models.language.chains import with_methods
+from tabgate.models.language.methods import parse_chain
 from tabgate.models.predictions import Predictions, Problem
 from tabgate.models.specs import resolve_model
 from tabgate.project import open_project
@@ -35,6 +38,8 @@ class LLMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         serializer: How rows are written.
         shots: How many of the fitted rows are shown, drawn evenly from the classes.
         random_state: Draws them.
+        template: The name of the prompt's template.
+        method: As for the axis, such as `nearest`.
 
     >>> from sklearn.datasets import load_iris
     >>> flowers = load_iris(as_frame=True)
@@ -42,6 +47,13 @@ class LLMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     >>> len(classifier.fit(flowers.data, flowers.target).examples_)
     6
     """
+
+    ASKS_A_MODEL = True
+
+    # For one that was pickled before it had these.
+    template = method = template_ = method_ = "default"
+    shots_ = 0
+    train_: Rows | None = None
 
     def __init__(
         self,
@@ -52,6 +64,8 @@ class LLMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         serializer: str = "feat_val",
         shots: int | str = "all",
         random_state: int = 864,
+        template: str = "default",
+        method: str = "default",
     ) -> None:
         self.model = model
         self.task = task
@@ -59,6 +73,8 @@ class LLMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.serializer = serializer
         self.shots = shots
         self.random_state = random_state
+        self.template = template
+        self.method = method
 
     def fit(self, X: Any, y: Any) -> Self:
         self.settings_ = open_project()
@@ -68,6 +84,8 @@ class LLMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         (self.serializer_,) = read_axis("serializer", self.serializer)
         (shots,) = read_axis("shots", self.shots)
         (self.seed_,) = read_axis("seed", self.random_state)
+        (self.template_,) = read_axis("template", self.template)
+        (self.method_,) = read_axis("method", self.method)
         y = column_or_1d(y, warn=True)
         check_consistent_length(X, y)
         check_classification_targets(y)
@@ -76,7 +94,10 @@ class LLMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise UsageError("y has one class only")
         meanings = tuple((self.meanings or {}).get(value, str(value)) for value in self.classes_.tolist())
         self.description_ = Description("binary" if len(meanings) == 2 else "multiclass", self.task, meanings, {})
-        self.examples_, _ = draw_shots(Rows(self._frame(X, reset=True), labels), self.description_, shots, self.seed_)
+        train = Rows(self._frame(X, reset=True), labels)
+        self.examples_, _ = draw_shots(train, self.description_, shots, self.seed_)
+        self.shots_ = len(train) if shots == "all" else shots
+        self.train_ = train if parse_chain(self.method_) else None
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -107,6 +128,10 @@ class LLMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         test = self._frame(X, reset=False).set_axis(self.examples_.features.columns, axis=1)
         problem = Problem(self.description_, self.examples_, test, self.seed_, self.serializer_)
+        links = [link for link in parse_chain(self.method_) if self.shots_ or not link.method.picks_examples]
+        problem = replace(problem, template=self.template_, shots=self.shots_, train=self.train_)
+        if links:
+            problem = replace(problem, protocol=with_methods(links))
         asked = shared_backends(self.settings_).predict(self.spec_, problem)
         unreadable = int((~asked.valid).sum())
         if unreadable:

@@ -24,6 +24,7 @@ from tabgate.core.settings import Settings, load_settings
 from tabgate.data.catalog import register_dataset
 from tabgate.errors import UsageError, first_line
 from tabgate.models.catalog import register_model
+from tabgate.prompts.templates import add_template
 
 GOLDEN_FOLDER = "golden"
 REPORTS_FOLDER = "reports"
@@ -55,6 +56,8 @@ def with_declared_parts(settings: Settings) -> Settings:
         register_model(name, _anchored(spec, settings.root))
     for name, fields in settings.datasets.items():
         register_dataset(name, **fields)
+    for name, fields in settings.templates.items():
+        add_template(name, fields, settings.root)
     return settings
 
 

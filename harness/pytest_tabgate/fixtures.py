@@ -8,7 +8,7 @@ import pytest
 
 from pytest_tabgate.collection import case_of
 from pytest_tabgate.options import accept_command, options_of
-from pytest_tabgate.outcomes import BUDGET, outcome_of
+from pytest_tabgate.outcomes import outcome_of
 from pytest_tabgate.progress import showing_progress
 from pytest_tabgate.workers import context_of, goldens_of
 from tabgate.core.wording import printable
@@ -83,7 +83,6 @@ class GoldenCheck:
 @pytest.fixture(scope="session")
 def _tabgate_evaluator(pytestconfig: pytest.Config) -> Iterator[Evaluator]:
     with closing(Evaluator(options_of(pytestconfig).settings, context_of(pytestconfig))) as evaluator:
-        pytestconfig.stash[BUDGET] = evaluator.backends.budget
         yield evaluator
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import pytest
 
 from tabgate.models.specs import ModelSpec
+from tabgate.running.axes import of_the_profile
 from tabgate.running.case import AXES, read_axis
 
 MARKER = "tabgate_grid"
@@ -20,8 +21,7 @@ class Grid:
     for_estimators: Mapping[str, Any]
 
     def axes(self, profile: str, model: ModelSpec) -> Mapping[str, Any]:
-        of_the_profile = {name: getattr(axis, profile) for name, axis in AXES.entries.items()}
-        axes = {name: value for name, value in of_the_profile.items() if value is not None}
+        axes = of_the_profile(profile)
         axes |= self.full if profile == "full" else self.quick
         if not model.tags.reads_text:
             for name, more in self.for_estimators.items():

@@ -201,7 +201,8 @@ def _declaration(config: pytest.Config) -> dict[str, Any]:
         name, equals, text = pair.partition("=")
         if not equals:
             raise UsageError(f"--bench-declare takes FIELD=VALUE, such as sheet=2026, not {name!r}")
-        fields[name.strip()] = text
+        field, dot, key = name.strip().partition(".")
+        fields[field] = {key: text} if dot else text
     lists = ("drop", "categorical", "missing", "leaks", "subgroups")
     return fields | {name: _listed([fields[name]]) for name in lists if name in fields}
 

@@ -12,11 +12,11 @@ from pytest_tabgate.collection import GRIDS, case_of
 from pytest_tabgate.junit import case_properties
 from pytest_tabgate.options import options_of
 from pytest_tabgate.workers import context_of, goldens_of
-from tabgate.api import within_run
+from tabgate.api.process import within_run
 from tabgate.core.context import Reuse
 from tabgate.core.storage import pack_arrays
 from tabgate.core.wording import printable
-from tabgate.engines.api.budget import Budget, Receipt
+from tabgate.engines.api.budget import take_receipt
 from tabgate.errors import StorageError, TabgateError
 from tabgate.gate.pooled import with_verdicts
 from tabgate.gate.review import Review, broken_limits, review
@@ -47,7 +47,6 @@ class Outcome:
 
 
 OUTCOME = pytest.StashKey[Outcome]()
-BUDGET = pytest.StashKey[Budget]()
 
 
 def outcome_of(item: pytest.Item) -> Outcome:
@@ -109,7 +108,7 @@ def _after_the_checks(config: pytest.Config, outcome: Outcome, result: Result) -
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    receipt = item.config.stash[BUDGET].take_receipt() if BUDGET in item.config.stash else Receipt()
+    receipt = take_receipt(context_of(item.config))
     if receipt.requests:
         setattr(report, SPENDING, list(receipt))
     outcome = item.stash.get(OUTCOME, None)

@@ -49,6 +49,8 @@ class Planner:
         write_notes(
             terminal, "cannot run", gap_lines([gap for each in self._plans for gap in each.obstacles]), "yellow"
         )
+        open_ended = gap_lines([gap for each in self._plans for gap in each.open_ended])
+        write_notes(terminal, "lower bound", open_ended, "yellow")
         cost = sum(entry.cost or 0 for entry in self._plans)
         budget = context_of(config).budget
         if budget is not None and cost > budget:
@@ -69,4 +71,8 @@ def _row(entry: ModelPlan) -> list[str]:
     cost = "unknown" if entry.remote else ""
     if entry.cost is not None:
         cost = f"${entry.cost:,.4f}"
-    return [entry.name, *(f"{count:,.0f}" for count in counts), cost]
+    cells = dict(zip(TITLES, [entry.name, *(f"{count:,.0f}" for count in counts), cost], strict=True))
+    for title in ("unique requests", "to ask", "prompt tokens", "cost") if entry.open_ended else ():
+        if cells[title] not in ("", "unknown"):
+            cells[title] = f"at least {cells[title]}"
+    return list(cells.values())

@@ -22,6 +22,7 @@ from tabgate.reports.leaderboard import ranked_entries
 from tabgate.reports.markdown import gate_summary, publish
 from tabgate.reports.notes import conclude
 from tabgate.reports.scores import score_table
+from tabgate.reports.votes import vote_lines
 from tabgate.reports.worth import worth_lines, worths
 from tabgate.running.record import Gap, Record
 from tabgate.running.study import studies
@@ -152,6 +153,7 @@ class Recorder:
         most_lines = MOST_LINES if config.get_verbosity() < 1 else None
         run.scores = score_table(run.records, stored, run.verdicts, most_lines=most_lines)
         run.worth = worth_lines(list(worths(ranked_entries(run.records), stored)))
+        run.votes = vote_lines([record for record in run.records if record.vote], stored)
         run.remarks = [study.terminal(run.records) for study in studies() if study.terminal]
 
     def _conclude(self, session: pytest.Session) -> None:

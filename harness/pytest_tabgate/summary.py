@@ -51,6 +51,7 @@ class Run:
     scores: Scores | None = None
     remarks: list[str] = field(default_factory=list)
     worth: list[str] = field(default_factory=list)
+    votes: list[str] = field(default_factory=list)
     shard: tuple[int, int] | None = None
     unused: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -80,6 +81,7 @@ def write_summary(terminal: pytest.TerminalReporter, run: Run, stored: bool) -> 
     for remark in filter(None, run.remarks):
         terminal.line(f"\n{printable(remark)}")
     write_notes(terminal, "worth", run.worth, None)
+    write_notes(terminal, "vote", run.votes, None)
     write_notes(terminal, "loss", gate_lines(run.records), "yellow")
     part = ", in this shard alone; tabgate merge tests them all" if run.shard else ""
     for found in run.pooled:
@@ -100,11 +102,8 @@ def write_summary(terminal: pytest.TerminalReporter, run: Run, stored: bool) -> 
         has_new = "new" in count_verdicts(run.records) and not stored
         advice = "Keep the new ones as goldens with --bench-update." if has_new else ""
         terminal.line(sentences(verdict_line(run.records), advice))
-    receipt = run.receipt
-    if receipt.requests:
-        unpriced = f", and {receipt.unpriced:,} of unknown cost" if receipt.unpriced else ""
-        spent = f"${receipt.dollars:,.4f}{unpriced}" if receipt.unpriced < receipt.requests else "of unknown cost"
-        terminal.line(f"API: {counted(receipt.requests, 'new request')}, {spent}.")
+    if run.receipt.requests:
+        terminal.line(run.receipt.line())
     if run.reuse.tallies:
         terminal.line(run.reuse.line())
     if run.goldens is not None:

@@ -12,7 +12,7 @@ import pytest
 
 from pytest_tabgate.collection import case_of
 from pytest_tabgate.options import is_worker, options_of
-from tabgate.api import end_run
+from tabgate.api.process import end_run
 from tabgate.core.context import RunContext
 from tabgate.engines.devices import describe_machine
 from tabgate.gate.goldens import Goldens

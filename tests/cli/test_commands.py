@@ -25,11 +25,10 @@ def test_show_prints_the_prompt_of_a_case_from_its_id_or_its_axes(tabgate, evalu
     axes = {"serializer": "markdown", "shots": 4, "seed": 3, "rows": 9, "ratio": "25/75", "order": "cycle:ones_first"}
     case = make_case("qwen3-1.7b", **axes)
     prompt = prompts_of(evaluator, case)[2]
+    row = f"--row={evaluator.set_up(case).split.test.features.index[2]}"
     expected = f"[system]\n{prompt.system}\n\n[user]\n{prompt.user}\n"
-    assert tabgate("show", f"cases/test_few_shot.py::test_few_shot[{case.id}]", "--row", "2") == expected
-    assert (
-        tabgate("show", "breast_cancer", *(f"--{axis}={value}" for axis, value in axes.items()), "--row=2") == expected
-    )
+    assert tabgate("show", f"cases/test_few_shot.py::test_few_shot[{case.id}]", row) == expected
+    assert tabgate("show", "breast_cancer", *(f"--{axis}={value}" for axis, value in axes.items()), row) == expected
 
 
 def test_show_applies_a_models_template(tabgate, tiny_llama):
@@ -47,7 +46,7 @@ def test_show_knows_the_projects_own_serializers(tabgate, project):
         (["show", "irsi"], 4, "Did you mean iris"),
         (["show"], 4, "name a dataset"),
         (["show", "iris", "--model", "logreg"], 4, "gets no prompt"),
-        (["show", "iris", "--row", "50"], 4, "from 0 to 49"),
+        (["show", "iris", "--row", "50"], 4, "50 is no test row"),
         (["show", "absent"], 1, "put absent.csv"),
         (["report"], 4, "holds no results"),
         (["shwo"], 4, "invalid choice"),

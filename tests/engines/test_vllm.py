@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from support import make_case, prompts_of
-from tabgate import Generation, Prompt
+from tabgate import Generation, Prompt, register_template
 from tabgate.core.context import RunContext
 from tabgate.core.settings import Settings
 from tabgate.errors import CannotRun
@@ -25,6 +25,7 @@ VLLM = "smollm2-135m,engine=vllm,dtype=float32,enforce_eager=True,max_model_len=
 TRANSFORMERS = "smollm2-135m,engine=transformers,dtype=float32"
 IRIS = {"dataset": "iris", "serializer": "csv", "rows": 24}
 CANCER = {"dataset": "breast_cancer", "serializer": "table", "shots": 2, "rows": 8}
+OWN = "{% for e in examples %}{{ e.row }}\nKind: {{ e.answer }}\n\n{% endfor %}{{ row }}\nKind:"
 TOLERANCE, BFLOAT16_TOLERANCE = 1e-3, 0.25
 
 
@@ -87,6 +88,12 @@ def test_labels_of_several_tokens_agree(evaluators):
 def test_generated_texts_and_their_scores_agree(compare, regime):
     found, expected = compare(VLLM, regime, **IRIS, shots=0)
     assert found.predictions.extras["reply"].tolist() == expected.predictions.extras["reply"].tolist()
+
+
+@pytest.mark.parametrize("chat", [True, False])
+def test_a_users_template_and_a_method_agree(compare, chat):
+    register_template("own", OWN, labels=["setosa", "Iris versicolor", "Iris virginica"], chat=chat)
+    compare(VLLM, "", **IRIS | {"rows": 9}, shots=3, template="own", method="nearest+calibrate")
 
 
 def test_temperature_changes_no_score_and_a_seed_repeats_a_sample(evaluators):
@@ -155,6 +162,17 @@ def test_the_api_engine_gets_the_same_scores_from_a_real_server(compare, server,
     found, expected = compare(server, regime, **IRIS, shots=0)
     assert found.provenance["engine"] == "api"
     assert found.predictions.usage["prompt_tokens"] == expected.predictions.usage["prompt_tokens"]
+
+
+@pytest.mark.parametrize("regime", ["", "regime=gen,max_tokens=4"])
+def test_a_real_server_continues_a_plain_text(compare, server, regime):
+    register_template("own", OWN, labels=["red", "green", "blue"], chat=False)
+    # The server's figure for a label also holds its rare spellings, such as the one with no space before it.
+    found, expected = compare(server, regime, 0.05, **IRIS, shots=9, template="own")
+    assert found.predictions.usage["prompt_tokens"] == expected.predictions.usage["prompt_tokens"]
+    register_template("own", OWN, labels=["setosa", "versicolor", "virginica"], chat=False)
+    with pytest.raises(CannotRun, match="takes several"):
+        compare(server, "", **IRIS, shots=9, template="own")
 
 
 def test_a_real_servers_refusal_of_a_long_prompt_skips_the_case(evaluators, server):

@@ -75,5 +75,5 @@ def test_names_and_tokens_stay_text_in_markdown(report):
     name, token = "<b>|*x*|[a](b)", "<script>`_y_`"
     result = make_result(scores_with(1), model=f"{name}=logreg", caveats=(Caveat("m", "kind", token),))
     page = MarkdownIt().enable("table").render((report(result) / "report.md").read_text())
-    assert "<td>&lt;b&gt;|*x*|[a](b) (logreg)</td>" in page
+    assert "<td>&lt;b&gt;|*x*|[a](b)</td>" in page
     assert "&lt;script&gt;`_y_`" in page

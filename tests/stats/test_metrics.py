@@ -15,7 +15,7 @@ from tabgate.errors import UsageError
 from tabgate.models.predictions import log_odds
 from tabgate.stats import auc, intervals
 from tabgate.stats.metrics import measure, metric_for, register_metric
-from tabgate.stats.sample import Sample, standard_error
+from tabgate.stats.sample import Sample
 
 
 @given(st.integers(0, 10**6), st.integers(4, 80), st.floats(-2, 2))
@@ -41,7 +41,7 @@ def test_multiclass_metrics_equal_scikit_learns():
 
 def test_the_variance_of_an_auc_is_delongs():
     sample = binary(0)
-    assert standard_error(sample.rows, auc.influence(sample)) ** 2 == pytest.approx(delong_covariance(sample))
+    assert sample.units.standard_error(auc.influence(sample)) ** 2 == pytest.approx(delong_covariance(sample))
 
 
 @given(st.integers(0, 50), st.integers(1, 50))

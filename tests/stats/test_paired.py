@@ -10,13 +10,13 @@ from support.samples import binary, delong_covariance
 from tabgate.stats import sample as module
 from tabgate.stats.metrics import metric_for
 from tabgate.stats.paired import Drop
-from tabgate.stats.sample import Sample, jackknife, standard_error
+from tabgate.stats.sample import Sample, jackknife
 
 
 def paired(name, old, new, task="binary"):
     metric = metric_for(name, task)
     size = metric.sign * (metric.value(old) - metric.value(new))
-    drop = Drop(size, standard_error(old.rows, metric.influence_on_drop(old, new)))
+    drop = Drop(size, old.units.standard_error(metric.influence_on_drop(old, new)))
     return drop, metric.p_value(old, new, drop)
 
 

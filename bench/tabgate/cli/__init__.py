@@ -1,6 +1,7 @@
 """The `tabgate` command, for what needs no test run."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 
@@ -11,6 +12,8 @@ from tabgate.errors import TabgateError, UsageError
 from tabgate.project import import_conftest, load_entry_points, with_declared_parts
 
 FAILED, USAGE_ERROR = 1, 4
+# What a shell reports of any program whose reader has gone, as `head` does.
+READER_GONE = 141
 COMMANDS = {
     "init": init,
     "list": listing,
@@ -32,6 +35,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except SystemExit as stop:
             return USAGE_ERROR if stop.code else 0
         status: int = COMMANDS[options.command].run(options, settings) or 0
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # Python flushes once more as it ends.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return READER_GONE
     except TabgateError as error:
         print(f"tabgate: {error}", file=sys.stderr)
         return USAGE_ERROR if isinstance(error, UsageError) else FAILED

@@ -19,7 +19,7 @@ from tabgate.shifts.registry import SHIFTS
 
 # Every language model is sent the same messages.
 ANY_MODEL = "smollm2-135m"
-FILE_FIELDS = ("target", "task", "positive")
+FILE_FIELDS = ("target", "task", "positive", "drop", "split_by")
 
 
 def declare_case(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +28,7 @@ def declare_case(parser: argparse.ArgumentParser) -> None:
         default = "" if axis.default in (None, "") else f"default: {axis.default}"
         parser.add_argument(f"--{name.replace('_', '-')}", help=default.replace("%", "%%"))
     for name in FILE_FIELDS:
-        parser.add_argument(f"--{name}", help="of a file")
+        parser.add_argument(f"--{name.replace('_', '-')}", help="as in a file's declaration")
 
 
 def read_case(options: argparse.Namespace, model: str | None = None) -> Case:
@@ -37,6 +37,8 @@ def read_case(options: argparse.Namespace, model: str | None = None) -> Case:
     if "dataset" not in axes:
         raise UsageError(f"name a dataset or a case, as in: tabgate {options.command} iris --shots 4")
     fields = {name: getattr(options, name) for name in FILE_FIELDS if getattr(options, name)}
+    if "drop" in fields:
+        fields["drop"] = [name.strip() for name in fields["drop"].split(",")]
     axes["dataset"] = declare_paths([axes["dataset"]], Path.cwd(), fields)
     spec = resolve_model(model or ANY_MODEL)
     if not spec.tags.reads_text:

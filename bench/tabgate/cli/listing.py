@@ -1,4 +1,4 @@
-"""Name the datasets, models, serializers, shifts and axes."""
+"""Name the datasets, models, serializers, templates, methods, shifts and axes."""
 
 import argparse
 import inspect
@@ -7,8 +7,10 @@ from tabulate import tabulate
 
 from tabgate.core.settings import Settings
 from tabgate.data.catalog import DATASETS
+from tabgate.models.language.methods import METHODS
 from tabgate.models.specs import GROUPS, MODELS
 from tabgate.prompts.serializers import SERIALIZERS
+from tabgate.prompts.templates import DEFAULT, TEMPLATES
 from tabgate.running.case import AXES
 from tabgate.shifts.registry import SHIFTS
 
@@ -53,6 +55,22 @@ def _shifts() -> list[list[str]]:
     return lines
 
 
+def _templates() -> list[list[str]]:
+    lines = [["template", "labels", "chat"]]
+    for name, template in TEMPLATES.entries.items():
+        labels = template.labels if isinstance(template.labels, str) else ", ".join(template.labels)
+        lines.append([name, labels, "yes" if template.chat else "no"])
+    return lines
+
+
+def _methods() -> list[list[str]]:
+    lines = [["method", "what it does"], [DEFAULT, "One set of examples for all rows."]]
+    for name, method in METHODS.entries.items():
+        about = (inspect.getdoc(method.function) or "").partition("\n")[0]
+        lines.append([f"{name}:VALUE" if method.argument else name, about])
+    return lines
+
+
 def _axes() -> list[list[str]]:
     lines = [
         [name, axis.flag, "" if axis.default is None else str(axis.default), axis.about]
@@ -61,7 +79,15 @@ def _axes() -> list[list[str]]:
     return [["axis", "option", "default", "values"], *lines]
 
 
-KINDS = {"datasets": _datasets, "models": _models, "serializers": _serializers, "shifts": _shifts, "axes": _axes}
+KINDS = {
+    "datasets": _datasets,
+    "models": _models,
+    "serializers": _serializers,
+    "templates": _templates,
+    "methods": _methods,
+    "shifts": _shifts,
+    "axes": _axes,
+}
 
 
 def declare(parser: argparse.ArgumentParser) -> None:

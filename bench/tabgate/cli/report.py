@@ -2,7 +2,7 @@
 
 import argparse
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
@@ -17,20 +17,15 @@ from tabgate.reports.files import table_files, write_reports
 from tabgate.reports.markdown import markdown_table
 from tabgate.reports.pivots import pivot, pivot_section
 from tabgate.reports.section import Section
-from tabgate.running.case import AXES
-from tabgate.running.record import Record
+from tabgate.reports.selection import filter_names, kept_to, read_pivot_axes
 from tabgate.store.results import Store, Stored
-
-
-def _choices() -> list[str]:
-    return ["study", "model", *AXES]
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dir", "--bench-dir", type=Path, help=f"the folder of the store (default: {REPORTS_FOLDER})")
     parser.add_argument("--flipped", action="store_true", help="add max(AUC, 1 - AUC), as some papers publish it")
     own = parser.add_argument_group("a table of your own", "It is printed, and written as tables/pivot.md and .tex.")
-    own.add_argument("--rows", metavar="A,B", help=f"axes, from family, {', '.join(_choices())} (default: dataset)")
+    own.add_argument("--rows", metavar="A,B", help=f"axes, from family, {', '.join(filter_names())} (default: dataset)")
     own.add_argument("--columns", metavar="A,B", help="likewise (default: model)")
     own.add_argument("--metric", help="default: roc_auc")
     own.add_argument("--where", action="append", metavar="AXIS=VALUE", help="keep to these; repeat it for more")
@@ -50,13 +45,8 @@ def run(options: argparse.Namespace, settings: Settings) -> None:
 
 
 def _own_table(options: argparse.Namespace, stored: Stored) -> Section:
-    rows, columns = (_axes(text or "") for text in (options.rows, options.columns))
-    rows = rows or [next(axis for axis in ("dataset", "model", "study") if axis not in columns)]
-    if len({*rows, *columns}) < len(rows + columns):
-        raise UsageError("--rows and --columns name an axis twice")
-    records = stored.records
-    for axis, values in _conditions(options.where or ()).items():
-        records = _where(records, axis, values)
+    rows, columns = read_pivot_axes(options.rows or "", options.columns or "")
+    records = stored.with_votes(kept_to(stored.records, _conditions(options.where or ())))
     entries = with_families(entries_of(records, rows + columns))
     known = {name.lower(): name for entry in entries for name in entry.values}
     metric = (options.metric or "roc_auc").lower()
@@ -70,27 +60,7 @@ def _conditions(texts: Iterable[str]) -> dict[str, set[str]]:
     for text in texts:
         name, equals, value = text.partition("=")
         axis = name.strip().lower()
-        if not equals or axis not in _choices():
-            raise unknown("axis", name, _choices(), "Write --where AXIS=VALUE.")
+        if not equals or axis not in filter_names():
+            raise unknown("axis", name, filter_names(), "Write --where AXIS=VALUE.")
         wanted[axis].add(value.strip().casefold())
     return wanted
-
-
-def _where(records: Sequence[Record], axis: str, wanted: set[str]) -> list[Record]:
-    values = {record: getattr(record.case, axis) for record in records}
-    texts = {record: str(value).casefold() for record, value in values.items() if value is not None}
-    strangers = wanted - set(texts.values())
-    if strangers:
-        raise unknown(axis, min(strangers), set(texts.values()))
-    # A baseline has no serializer and a zero-shot case no seed, so those stay.
-    stays = axis in ("serializer", "seed")
-    return [record for record in records if (texts[record] in wanted if record in texts else stays)]
-
-
-def _axes(text: str) -> list[str]:
-    names = [name.strip().lower() for name in text.split(",") if name.strip()]
-    choices = ["family", *_choices()]
-    for name in names:
-        if name not in choices:
-            raise unknown("axis", name, choices)
-    return names

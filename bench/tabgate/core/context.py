@@ -2,6 +2,7 @@
 
 import time
 import uuid
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -99,6 +100,7 @@ class RunContext:
     """`budget` is in US dollars, and is shared by the processes on this machine that have the same `run_id`.
 
     `gpu` counts among the visible ones. `threads` limits an estimator's, and `workers` share an API's concurrency.
+    `costs` are those of this process's requests that are on no receipt yet, with None for an unknown one.
     """
 
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex)
@@ -108,6 +110,7 @@ class RunContext:
     gpu: int | None = None
     threads: int | None = None
     workers: int = 1
+    costs: deque[float | None] = field(default_factory=deque, compare=False, repr=False)
     _counters: dict[int, Reuse] = field(default_factory=dict, compare=False, repr=False)
 
     @contextmanager

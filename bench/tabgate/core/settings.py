@@ -74,6 +74,7 @@ class Settings(Declaration):
     data_dirs: tuple[Path, ...] = ()
     models: dict[str, str] = {}
     datasets: dict[str, dict[str, Any]] = {}
+    templates: dict[str, dict[str, Any]] = {}
     gate: Thresholds = Thresholds()
     search_steps: SearchSteps = SearchSteps()
 

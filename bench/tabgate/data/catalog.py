@@ -55,6 +55,27 @@ class Unit(Declaration):
     about: str = ""
 
 
+class SplitBy(Declaration):
+    """The column that keeps training and test rows apart. `time:opened` is short for `{ time = "opened" }`."""
+
+    time: str = ""
+    group: str = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_column(cls, given: Any) -> Any:
+        if isinstance(given, str):
+            short = re.fullmatch(r"\s*(time|group)\s*[:=]\s*(.+)", given, re.IGNORECASE)
+            given = {short[1].lower(): short[2]} if short else {}
+        if isinstance(given, dict) and [name for name, column in given.items() if column] not in (["time"], ["group"]):
+            raise ValueError('name one column, as in { time = "opened" } or { group = "patient" }')
+        return given
+
+    @property
+    def column(self) -> str:
+        return self.time or self.group
+
+
 class Dataset(Declaration):
     """A catalog entry. docs/data.md describes each field."""
 
@@ -66,6 +87,8 @@ class Dataset(Declaration):
     recipe: Recipe | None = None
     suite: str = ""
     split: Literal["kfold", "holdout"] = "kfold"
+    split_by: SplitBy | None = None
+    like: str = ""
     target: Spellings = ()
     classes: tuple[Class, ...] = ()
     positive: str = ""
@@ -159,6 +182,13 @@ def register_dataset(name: str, /, **fields: Any) -> None:
 
     >>> register_dataset("churn", file="data/churn.csv", target="churned", task="Will this subscriber cancel?")
     """
+    like = str(fields.get("like") or "")
+    if not like and set(fields) == {"split_by"} and name in DATASETS:
+        like = name
+    if like:
+        original = find_dataset(like)
+        fields = original.model_dump(exclude_unset=True) | fields | {"like": original.like or original.name}
+        fields.pop("name")
     DATASETS.add(name, declare(Dataset, {"name": name, **fields}, f"dataset {name}"))
 
 
@@ -175,7 +205,8 @@ def suite(name: str) -> list[str]:
     >>> suite("sklearn")[:3]
     ['breast_cancer', 'iris', 'wine']
     """
-    return list(SUITES.get(name) or (dataset for dataset in DATASETS if DATASETS[dataset].suite == name))
+    originals = (dataset for dataset in DATASETS.entries.values() if dataset.like in ("", dataset.name))
+    return list(SUITES.get(name) or (dataset.name for dataset in originals if dataset.suite == name))
 
 
 def register_declarations(path: Path) -> None:

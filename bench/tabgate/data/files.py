@@ -21,6 +21,7 @@ from bs4 import UnicodeDammit
 from tabgate.data.catalog import Dataset
 from tabgate.data.raw import LIMITS, RawTable, check_limit, check_size, declare, few, folded
 from tabgate.data.sheets import TITLE_ROWS, below_header, find_header, frame_of
+from tabgate.data.split_keys import split_column
 from tabgate.data.table import named_columns, no_target
 from tabgate.errors import DataError, first_line
 
@@ -150,7 +151,7 @@ FAULTS = (OSError, ValueError, csv.Error, arff.ArffException, zipfile.BadZipFile
 
 
 def find_file(dataset: Dataset, folders: Iterable[Path]) -> Path | None:
-    candidates = (folder / f"{dataset.name}{suffix}" for folder in folders for suffix in READERS)
+    candidates = (folder / f"{dataset.like or dataset.name}{suffix}" for folder in folders for suffix in READERS)
     return next((path for path in candidates if path.is_file()), None)
 
 
@@ -171,7 +172,11 @@ def with_test_file(train: RawTable, path: Path, dataset: Dataset) -> RawTable:
     test = read_file(path, dataset)
     for raw in (train, test):
         try:
-            parts.append(named_columns(dataset, raw)[0].astype("str"))
+            frame = named_columns(dataset, raw)[0]
+            if dataset.split_by:
+                column = split_column(dataset, raw)
+                frame = frame if folded(column.name) in map(folded, frame) else frame.join(column)
+            parts.append(frame.astype("str"))
         except DataError as error:
             raise DataError(f"{dataset.name} from {raw.origin}: {error}") from None
     spelling = {folded(name): name for name in parts[0]}

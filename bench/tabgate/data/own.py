@@ -1,4 +1,4 @@
-"""Tables that are named by their path, as in `--bench-dataset=churn.csv`."""
+"""Tables that are declared where they are used: by a path, as in `--bench-dataset=churn.csv`, or as a DataFrame."""
 
 import os
 import re
@@ -7,22 +7,31 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from tabgate.core.settings import load_settings
-from tabgate.data.catalog import DATASETS, REMOTE_SOURCE, Dataset, register_dataset
+import pandas as pd
+
+from tabgate.core.settings import declare, load_settings
+from tabgate.core.storage import digest, short_digest
+from tabgate.data.catalog import DATASETS, REMOTE_SOURCE, SOURCES, Dataset, find_dataset, register_dataset
 from tabgate.data.files import READERS
+from tabgate.data.raw import RawTable
 from tabgate.errors import UsageError
 
 SUFFIXES = tuple(READERS)
-# Their declarations came from a path, so that a later path of the same name may take their place.
+# Their declarations came from a path or a DataFrame, so that a later one of the same name may take their place.
 _BY_PATH: dict[str, Dataset] = {}
+_FRAMES: dict[str, pd.DataFrame] = {}
 
 
 def declare_paths(texts: Iterable[str], here: Path, fields: Mapping[str, Any]) -> list[str]:
-    """The datasets' names, after each file among `texts` is declared with `fields`. A folder stands for its files."""
+    """The datasets' names, after each file among `texts` is declared with `fields`. A folder stands for its files.
+
+    Of the fields, `split_by` holds for a table of the catalog too.
+    """
     entries = list(dict.fromkeys(entry for text in texts for entry in _entries(text, here)))
     paths = [entry for entry in entries if isinstance(entry, Path)]
-    if fields and not paths:
-        raise UsageError(f"{next(iter(fields))} can be given only for a dataset that is a file or a folder")
+    for_files = [name for name in fields if name != "split_by" or not entries]
+    if for_files and not paths:
+        raise UsageError(f"{for_files[0]} can be given only for a dataset that is a file or a folder")
     stems = Counter(_name(path.stem).casefold() for path in paths)
     names: dict[Path, str] = {}
     for path in paths:
@@ -39,7 +48,41 @@ def declare_paths(texts: Iterable[str], here: Path, fields: Mapping[str, Any]) -
         if not base:
             _BY_PATH[name] = DATASETS[name]
         names[path] = name
-    return [names[entry] if isinstance(entry, Path) else entry for entry in entries]
+    split_by = fields.get("split_by")
+    return [names[entry] if isinstance(entry, Path) else _split_anew(entry, split_by) for entry in entries]
+
+
+def declare_frame(frame: pd.DataFrame, name: str | None, fields: Mapping[str, Any]) -> str:
+    """Returns its name. One that it is not given comes from its content, so that two tables never share results."""
+    frame = frame.copy(deep=False)
+    rows = pd.util.hash_pandas_object(frame, index=False, categorize=False).to_numpy()
+    content = short_digest([digest(rows.tobytes()), list(map(str, frame.columns)), list(map(str, frame.dtypes))])
+    name = name or f"table_{short_digest([content, repr(sorted(fields.items()))])[:6]}"
+    if _declared(name):
+        raise UsageError(f"the catalog has a table {name}; give the DataFrame another name")
+    register_dataset(name, **{**fields, "source": f"frame:{content}"})
+    _BY_PATH[name] = DATASETS[name]
+    _FRAMES[content] = frame
+    for unused in _FRAMES.keys() - {dataset.source.removeprefix("frame:") for dataset in _BY_PATH.values()}:
+        del _FRAMES[unused]
+    return name
+
+
+def _of_a_frame(source: re.Match[str]) -> RawTable:
+    frame = _FRAMES[source[1]]
+    return RawTable(frame, "the DataFrame", categorical=tuple(frame.select_dtypes("category").columns))
+
+
+def _split_anew(name: str, split_by: Any) -> str:
+    """Under a name of its own, so that it meets neither the goldens nor the results of the usual split."""
+    if not split_by:
+        return name
+    original = find_dataset(name)
+    column = declare(Dataset, {"name": name, "split_by": split_by}, f"dataset {name}").split_by
+    assert column
+    derived = _name(f"{original.name}_by_{column.column}")
+    register_dataset(derived, like=original.name, split_by=split_by)
+    return derived
 
 
 def _declared(name: str) -> Dataset | None:
@@ -72,3 +115,6 @@ def _entries(text: str, here: Path) -> list[str | Path]:
     if text not in DATASETS and (text.lower().endswith(SUFFIXES) or "/" in text):
         raise UsageError(f"there is no file or folder {text}")
     return [text]
+
+
+SOURCES["frame:([0-9a-f]{16})"] = _of_a_frame

@@ -16,15 +16,19 @@ from tabgate.errors import CannotRun, UsageError
 
 Shots = int | Literal["all"]
 
-BALANCED = "50/50"
+BALANCED, NATURAL = "50/50", "natural"
 ORDERS = ("default", "halves:zeros_first", "halves:ones_first", "cycle:zeros_first", "cycle:ones_first")
 
 
 def canonical_ratio(ratio: str) -> str:
-    """Check a class ratio: the percent of class 0, a slash, the percent of class 1."""
+    """Check a class ratio: the percent of class 0, a slash, the percent of class 1. Or else `natural`."""
+    if str(ratio).strip().lower() == NATURAL:
+        return NATURAL
     match = re.fullmatch(r"(\d+(?:\.\d+)?)/(\d+(?:\.\d+)?)", str(ratio).replace(" ", ""))
     if not match or Fraction(match[1]) + Fraction(match[2]) != 100:
-        raise UsageError(f"the class ratio {ratio!r} is not two percentages that add up to 100, such as 25/75")
+        raise UsageError(
+            f"the class ratio {ratio!r} is not two percentages that add up to 100, such as 25/75, nor natural"
+        )
     return match[0]
 
 
@@ -48,7 +52,7 @@ def draw_shots(
 
     An `unseen` class leaves its share to the others.
     """
-    if ratio != BALANCED and description.task != "binary":
+    if ratio not in (BALANCED, NATURAL) and description.task != "binary":
         raise CannotRun(f"the class ratio {ratio} needs a binary target, and this one is {description.task}")
     if shots == "all":
         return train, ""
@@ -57,7 +61,7 @@ def draw_shots(
         quotas = [shots]
     else:
         pools = [np.flatnonzero(train.target == label) for label in range(len(description.classes))]
-        quotas = _quotas(shots, len(pools) - (unseen is not None), ratio)
+        quotas = _quotas(shots, [len(pool) for label, pool in enumerate(pools) if label != unseen], ratio)
         if unseen is not None:
             quotas.insert(unseen, 0)
     drawn = [_shuffled(pool, seed)[:quota] for pool, quota in zip(pools, quotas, strict=True)]
@@ -71,12 +75,18 @@ def draw_shots(
     if sum(quotas) < shots:
         reasons.append(f"the class ratio {ratio} rounds down")
     left_out = sum(not quota for label, quota in enumerate(quotas) if label != unseen)
-    if shots and left_out and ratio == BALANCED:
+    if shots and left_out and ratio in (BALANCED, NATURAL):
         reasons.append(f"{left_out} of the {len(quotas)} classes have none")
     return examples, f"{shots} shots give {len(examples)} examples: {'; '.join(reasons)}" if reasons else ""
 
 
-def _quotas(shots: int, classes: int, ratio: str) -> list[int]:
+def _quotas(shots: int, sizes: Sequence[int], ratio: str) -> list[int]:
+    classes = len(sizes)
+    if ratio == NATURAL:
+        # Each class's share is rounded down, and the largest remainders get the shots that are left.
+        quotas, remainders = np.divmod(shots * np.array(sizes), max(sum(sizes), 1))
+        quotas[np.argsort(-remainders, kind="stable")[: shots - quotas.sum()]] += 1
+        return [int(quota) for quota in quotas]
     if classes == 2:
         return [shots * Fraction(percent) // 100 for percent in ratio.split("/")]
     return [len(range(label, shots, classes)) for label in range(classes)]

@@ -20,6 +20,7 @@ FOLDS, REPEATS, SPLIT_SEED = 3, 10, 42
 HELD_OUT = 0.2
 CV_FOLDS, CV_REPEATS = 5, 5
 OWN, CV = "own", "cv"
+PERIODS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +34,14 @@ class Rows:
         return len(self.target)
 
     def take(self, positions: NDArray[np.int64]) -> "Rows":
+        """The rows at these places among them, from 0."""
         return Rows(self.features.iloc[positions], self.target[positions])
+
+    def head(self, count: int) -> "Rows":
+        return self.take(np.arange(min(count, len(self))))
+
+    def tail(self, count: int) -> "Rows":
+        return self.take(np.arange(max(len(self) - count, 0), len(self)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +76,11 @@ SPLITS = Registry[Splitter]("split")
 
 
 def _own_method(table: Table) -> str:
+    split_by = table.dataset.split_by
+    if split_by and not table.dataset.test_file:
+        if split_by.time:
+            return f"by time in {split_by.time}, {PERIODS} periods"
+        return f"by the groups in {split_by.group}, {FOLDS}-fold, seed {SPLIT_SEED}"
     if table.folds:
         return "the declared test file" if table.dataset.test_file else "the task's own folds"
     if table.dataset.split == "holdout":
@@ -80,6 +93,8 @@ def _own_method(table: Table) -> str:
 def split_table(table: Table, fold: int = 0, rows: int | None = None, split: str = OWN) -> tuple[Rows, Rows]:
     """The training rows and at most `rows` test rows. No seed of a run changes them."""
     train, test = SPLITS[split].fold(table, fold)
+    if table.keys is not None and table.groups is None:
+        train = train[np.argsort(table.keys[train], kind="stable")]
     return taken(table, train, test, rows)
 
 
@@ -103,6 +118,8 @@ def _cv_fold(table: Table, fold: int) -> Fold:
 def own_fold(table: Table, fold: int) -> Fold:
     from sklearn.model_selection import RepeatedKFold, RepeatedStratifiedKFold, train_test_split
 
+    if table.keys is not None and not table.dataset.test_file:
+        return _time_fold(table, table.keys, fold) if table.groups is None else _group_fold(table, table.groups, fold)
     _check_fold(table, fold, len(table.folds) or FOLDS * REPEATS)
     if table.folds:
         return table.folds[fold]
@@ -111,6 +128,36 @@ def own_fold(table: Table, fold: int) -> Fold:
         return train, test
     splitter = RepeatedKFold if table.description.task == "regression" else RepeatedStratifiedKFold
     return _nth(splitter(n_splits=FOLDS, n_repeats=REPEATS, random_state=SPLIT_SEED), table, fold, FOLDS)
+
+
+def _time_fold(table: Table, times: NDArray[np.int64], fold: int) -> Fold:
+    """Fold 0 tests the last period, fold 1 the one before it, and so on. Each trains on all that came earlier.
+
+    The periods have about equally many rows, and rows of one moment stay together.
+    """
+    if not times.any():
+        raise CannotRun(f"{table.dataset.name} cannot be split by time, since all its rows are from one moment")
+    starts = np.sort(times)[len(times) * np.arange(1, PERIODS) // PERIODS]
+    borders = [times.max() + 1, *np.unique(np.maximum(starts, 1))[::-1]]
+    _check_fold(table, fold, len(borders) - 1)
+    end, start = borders[fold], borders[fold + 1]
+    return np.flatnonzero(times < start), np.flatnonzero((start <= times) & (times < end))
+
+
+def _group_fold(table: Table, groups: NDArray[np.int64], fold: int) -> Fold:
+    """The groups are shuffled, sorted by their commonest class, and dealt out in turn. So each part has its share."""
+    count = int(groups.max()) + 1
+    if count < 2:
+        raise CannotRun(f"{table.dataset.name} cannot be split by groups, since all its rows are in one")
+    parts = min(count, FOLDS)
+    _check_fold(table, fold, parts * REPEATS)
+    order = np.random.RandomState(SPLIT_SEED + fold // parts).permutation(count)
+    if table.description.classes:
+        of_each_class = np.zeros((count, len(table.description.classes)), dtype=np.int32)
+        np.add.at(of_each_class, (groups, table.target), 1)
+        order = order[np.argsort(of_each_class.argmax(axis=1)[order], kind="stable")]
+    tested = np.isin(groups, order[fold % parts :: parts])
+    return np.flatnonzero(~tested), np.flatnonzero(tested)
 
 
 def _check_fold(table: Table, fold: int, count: int) -> None:

@@ -19,6 +19,7 @@ from tabgate.data.catalog import DEFAULT_TARGETS, Class, Dataset, Task, Unit
 from tabgate.data.columns import ColumnReader, texts
 from tabgate.data.narratives import NARRATIVE_COLUMN, without_answers
 from tabgate.data.raw import Fold, RawTable, check_size, few, folded, tidy
+from tabgate.data.split_keys import read_keys
 from tabgate.data.targets import (
     NO,
     YES,
@@ -37,7 +38,10 @@ INDEX_NAMES = ("index", "level_0", "#", "row")
 
 @dataclass(frozen=True)
 class Description:
-    """What a model may be told about a table. `rule` gives the label 1, where the labels were made by one."""
+    """What a model may be told about a table. `rule` gives the label 1, where the labels were made by one.
+
+    `classes` says what each label means. `names` has a word or two for each of those meanings.
+    """
 
     task: Task
     text: str
@@ -46,6 +50,7 @@ class Description:
     rule: str = ""
     units: Mapping[str, Unit] = field(default_factory=dict)
     numbers_in_words: bool = False
+    names: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +58,8 @@ class Table:
     """Features as float64 or str columns with NaN for missing, and class indices or values as the target.
 
     `notes` are what its user should be told, by kind. A kind that starts with `note` is no warning.
-    `spellings` are the values that stand for each class in the source.
+    `spellings` are the values that stand for each class in the source. Under `split_by`, `keys` has each row's
+    group, or its rank in time.
     """
 
     dataset: Dataset
@@ -67,10 +73,18 @@ class Table:
     spellings: tuple[tuple[str, ...], ...] = ()
     family: str = "real"
     level: int | None = None
+    keys: NDArray[np.int64] | None = None
+
+    @property
+    def groups(self) -> NDArray[np.int64] | None:
+        split_by = self.dataset.split_by
+        return self.keys if split_by and split_by.group else None
 
     @cached_property
     def fingerprint(self) -> str:
-        return short_digest([frame_digest(self.features.rename(columns=folded)), array_digest(self.target)])
+        """It holds the keys, so that results from two ways of splitting are never averaged."""
+        keys = [] if self.keys is None else [self.groups is None, array_digest(self.keys)]
+        return short_digest([frame_digest(self.features.rename(columns=folded)), array_digest(self.target), *keys])
 
 
 def array_digest(values: Any) -> str:
@@ -97,6 +111,7 @@ def build_table(dataset: Dataset, raw: RawTable) -> Table:
         features, labels, classes, target, notes = _read(dataset, raw)
         _check_shape(dataset, features, labels)
         groups = {dataset.rename.get(name, name): _groups(features, name, of) for name, of in dataset.subgroups.items()}
+        keys = read_keys(dataset, raw) if dataset.split_by else None
         if dataset.test_file and classes:
             _check_test_classes(labels[raw.folds[0][0]], labels[raw.folds[0][1]], classes)
     except DataError as error:
@@ -111,6 +126,7 @@ def build_table(dataset: Dataset, raw: RawTable) -> Table:
         features={dataset.rename.get(name, name): about for name, about in dataset.features.items() if about},
         rule=raw.rule or dataset.rule,
         units={dataset.rename.get(name, name): unit for name, unit in dataset.units.items()},
+        names={entry.meaning: _class_name(entry, target, declared=bool(dataset.classes)) for entry in classes},
     )
     return Table(
         dataset=dataset,
@@ -124,6 +140,7 @@ def build_table(dataset: Dataset, raw: RawTable) -> Table:
         spellings=tuple(entry.values for entry in classes),
         family=raw.family,
         level=raw.level,
+        keys=keys,
     )
 
 
@@ -151,6 +168,14 @@ def _read(dataset: Dataset, raw: RawTable) -> tuple[pd.DataFrame, NDArray[Any], 
                 reader.notes["note answers"] = f"{name} states its rows' answers, and those clauses are left out"
             features = features.assign(**{name: story}).rename(columns={name: NARRATIVE_COLUMN})
     return features, labels, classes, target, reader.notes
+
+
+def _class_name(entry: Class, target: str, declared: bool) -> str:
+    """Its value in the table, unless that is a code whose meaning is declared."""
+    if not declared:
+        return entry.meaning.removeprefix(f"{folded(target)} is ")
+    is_word = re.fullmatch(r"[^\W\d_][\w -]+", entry.values[0])
+    return entry.values[0] if is_word else entry.meaning
 
 
 def _groups(features: pd.DataFrame, name: str, meanings: Mapping[str, str]) -> NDArray[np.str_]:

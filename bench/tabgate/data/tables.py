@@ -64,7 +64,7 @@ class Tables:
             return ""
         first = f"{max(self._folders, key=Path.is_dir)} or " if self._folders else ""
         where = f"{first}a folder named by TABGATE_DATA_DIR"
-        return f"; put {dataset.name}.csv, or another table file of that name, in {where}"
+        return f"; put {dataset.like or dataset.name}.csv, or another table file of that name, in {where}"
 
 
 def feature_names(name: str) -> list[str] | None:

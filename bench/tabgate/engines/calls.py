@@ -15,14 +15,23 @@ ESTIMATED_TOKEN = re.compile(r"\d{1,3}| ?[^\W\d_]{1,7}| ?[^\w\s]{1,2}|\s+|_")
 
 @dataclass(frozen=True)
 class Prompt:
-    """A system message, which may be empty, and a user's message."""
+    """A system message, which may be empty, and a user's message.
+
+    Unless it is a `chat`, the model continues the two as plain text, outside its chat template.
+    """
 
     system: str
     user: str
+    chat: bool = True
 
     @cached_property
     def digest(self) -> bytes:
-        return hashlib.sha256(f"{len(self.system)}:{self.system}{self.user}".encode()).digest()
+        kind = "" if self.chat else "plain:"
+        return hashlib.sha256(f"{kind}{len(self.system)}:{self.system}{self.user}".encode()).digest()
+
+    @property
+    def plain_text(self) -> str:
+        return f"{self.system}\n\n{self.user}" if self.system else self.user
 
     @property
     def messages(self) -> list[dict[str, str]]:
@@ -30,6 +39,8 @@ class Prompt:
         return [*system, {"role": "user", "content": self.user}]
 
     def __str__(self) -> str:
+        if not self.chat:
+            return self.plain_text
         return "\n\n".join(f"[{message['role']}]\n{message['content']}" for message in self.messages)
 
 

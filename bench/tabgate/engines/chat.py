@@ -31,10 +31,10 @@ class ChatEncoder:
         self._special = re.compile("|".join(map(re.escape, sorted(special))) or "(?!)")
 
     def text(self, prompt: Prompt) -> str:
-        if not self.tokenizer.chat_template:
-            return _folded(prompt)
+        if not (prompt.chat and self.tokenizer.chat_template):
+            return prompt.plain_text
         try:
-            text = self._render(prompt if self._has_system_role else Prompt("", _folded(prompt)))
+            text = self._render(prompt if self._has_system_role else Prompt("", prompt.plain_text))
         except Exception as error:  # A template is the checkpoint's own program.
             raise ModelUnavailable(f"the model's chat template fails: {first_line(error)}") from None
         # Some templates open a thinking block whatever they are told. Closed, it leaves the answer to come next.
@@ -91,13 +91,9 @@ class ChatEncoder:
     def _ids_with_inert_text(self, prompt: Prompt, reply: str) -> list[int]:
         """A cell that spells a control token, such as the end of a turn, stays text."""
         contents = {SLOTS.system: prompt.system, SLOTS.user: prompt.user}
-        frame = self.text(Prompt(prompt.system and SLOTS.system, SLOTS.user)) + reply
+        frame = self.text(Prompt(prompt.system and SLOTS.system, SLOTS.user, prompt.chat)) + reply
         ids = []
         for number, piece in enumerate(re.split(f"({self._special.pattern})", frame)):
             filled = re.sub("|".join(contents), lambda slot: contents[slot[0]], piece)
             ids += self._ids([filled], split_special_tokens=number % 2 == 0)[0]
         return ids
-
-
-def _folded(prompt: Prompt) -> str:
-    return f"{prompt.system}\n\n{prompt.user}" if prompt.system else prompt.user

@@ -39,7 +39,8 @@ def label_spellings(tokenizer: Any, labels: Sequence[str]) -> list[list[int]]:
         spellings.append(sorted(token for token in near if bare(tokenizer.decode([token])) == label))
         if not spellings[-1]:
             raise CannotRun(
-                f"the label {label} is several tokens, so it has no score in a generated text; use regime=nogen"
+                f"the label {label} is several tokens, so it has no score in a generated text; "
+                "use regime=nogen, or logprobs=False"
             )
     return spellings
 

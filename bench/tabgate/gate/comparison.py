@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tabgate.gate.checks import Check
 from tabgate.gate.unanswered import at_its_worst
 from tabgate.stats.paired import Drop
-from tabgate.stats.sample import Floats, Sample, standard_error
+from tabgate.stats.sample import Floats, Sample
 
 Mask = NDArray[np.bool_]
 
@@ -73,7 +73,7 @@ def _compared(old: Sample, new: Sample, check: Check, paired: Mask) -> Compariso
     influence = np.zeros(len(new)) if same_answers(old, new) else metric.influence_on_drop(old, new)
     # The order of a sum must not turn "no change" into a loss, nor a loss of just the floor into more.
     size = 0.0 if math.isclose(before, after, rel_tol=1e-12) else float(f"{metric.sign * (before - after):.12g}")
-    drop = Drop(size, standard_error(new.rows, influence))
+    drop = Drop(size, new.units.standard_error(influence), new.units.freedom)
     return Comparison(
         paired=paired,
         old=old,

@@ -1,5 +1,6 @@
 """The lines in which the gate explains a loss."""
 
+import difflib
 from collections.abc import Callable
 
 import numpy as np
@@ -14,6 +15,8 @@ from tabgate.stats.paired import Drop
 from tabgate.stats.sample import Floats, Sample, count_rows
 
 MOST_CHANGES, MOST_ROWS = 3, 3
+MOST_DIFF_LINES = 20
+NO_CHANGE = "  nothing on record changed: not the data, the prompts, the weights, the engine or the provider"
 # What is likeliest to be the cause comes first.
 CAUSES = ("data", "test_rows", "target", "weights", "parameters", "prompts", "examples", "provider", "engine", "dtype")
 # A change in these shows in another key too.
@@ -64,6 +67,12 @@ def changes(old: Golden, new: Golden) -> list[str]:
     unsaid = (*REPEATED, "test_rows") if retrained else REPEATED
     changed = [key for key in keys if key not in unsaid and old.provenance.get(key) != new.provenance.get(key)]
     titles = {"data": "training data"} if retrained else {}
+    titles["method_code"] = "the method's code"
+    reworded = [key for key in changed if key.split()[0] == "template"]
+    diffs = [line for key in reworded for line in _diff(old.provenance.get(key, ""), new.provenance.get(key, ""))]
+    if reworded:
+        changed = [key for key in changed if key not in (*reworded, "prompts")]
+        diffs.insert(0, "  the prompt changed:")
     lines = []
     for key in changed[:MOST_CHANGES]:
         before, after = old.provenance.get(key, "not used"), new.provenance.get(key, "not used")
@@ -71,7 +80,16 @@ def changes(old: Golden, new: Golden) -> list[str]:
     rest = changed[MOST_CHANGES:]
     if rest:
         lines[-1] += f"; so did {', '.join(rest)}"
-    return lines or ["  nothing on record changed: not the data, the prompts, the weights, the engine or the provider"]
+    return [*diffs, *lines] or [NO_CHANGE]
+
+
+def _diff(before: str, after: str) -> list[str]:
+    """The lines of a template that went and came, with one on each side."""
+    _, _, *lines = difflib.unified_diff(before.split("\n"), after.split("\n"), lineterm="", n=1)
+    lines = [f"    {line[0]} {line[1:]}" for line in lines if not line.startswith("@@")]
+    if len(lines) > MOST_DIFF_LINES:
+        lines[MOST_DIFF_LINES:] = [f"    and {len(lines) - MOST_DIFF_LINES:,} more lines"]
+    return lines
 
 
 def moved_rows(check: Check, comparison: Comparison) -> list[str]:

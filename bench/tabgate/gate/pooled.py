@@ -15,9 +15,10 @@ from tabgate.gate.comparison import Comparison
 from tabgate.gate.power import pooled_level
 from tabgate.gate.verdicts import GRAVITY, Verdict
 from tabgate.running.record import Record
+from tabgate.running.result import GROUP
 from tabgate.stats.averages import Average
 from tabgate.stats.paired import Drop
-from tabgate.stats.sample import Floats
+from tabgate.stats.sample import Floats, Units
 
 FEWEST_CASES = 2
 # The names of the stored arrays: on the rows that either run answered, and on those that both did.
@@ -84,7 +85,7 @@ class Pooled:
             scope += ", with each error as a share of its value"
         change = f"a mean drop of {explanations.with_interval(self.drop)}"
         if self.drop.size < 0:
-            change = f"a mean gain of {explanations.with_interval(Drop(-self.drop.size, self.drop.standard_error))}"
+            change = f"a mean gain of {explanations.with_interval(replace(self.drop, size=-self.drop.size))}"
         elif not (self.drop.size or self.drop.standard_error):
             change = "no change"
         reach = f"; {explanations.reach(self.drop, self.level)}" if self.verdict == "inconclusive" else ""
@@ -106,14 +107,15 @@ class _Totals:
     drops: list[tuple[float, str]] = field(default_factory=list)
     shares: bool = False
 
-    def add(self, record: Record, drop: float, rows: NDArray[np.int64], influence: Floats) -> None:
+    def add(self, record: Record, drop: float, units: Units, influence: Floats) -> None:
         self.average.add(record.data, drop)
-        self.average.add_influence(record.data, rows, influence)
+        self.average.add_influence(record.data, units, influence)
         self.drops.append((drop, f"{record.case.study}[{record.case.id}]"))
         self.shares |= record.pooled_as_share
 
     def judge(self, model: str, floor: float, level: float) -> Pooled:
-        drop = Drop(round(self.average.value, 12), round(self.average.standard_error, 12))
+        error, freedom = self.average.error_against(Average())
+        drop = Drop(round(self.average.value, 12), round(error, 12), freedom)
         return Pooled(
             model=model,
             verdict=_verdict(drop, floor, level),
@@ -138,13 +140,14 @@ class Pools:
         """From a result as it is stored."""
         if record.pooled_drop is None or not takes_part(record):
             return
+        units = Units.of(arrays["row"], arrays.get(GROUP))
         # The name, the target and the weights.
         on_all_rows, on_answered_rows = self._totals[record.model_identity[:3]]
-        on_all_rows.add(record, record.pooled_drop, arrays["row"], arrays[INFLUENCE])
+        on_all_rows.add(record, record.pooled_drop, units, arrays[INFLUENCE])
         if record.pooled_drop_answered is None:
-            on_answered_rows.add(record, record.pooled_drop, arrays["row"], arrays[INFLUENCE])
+            on_answered_rows.add(record, record.pooled_drop, units, arrays[INFLUENCE])
         else:
-            on_answered_rows.add(record, record.pooled_drop_answered, arrays["row"], arrays[INFLUENCE_ANSWERED])
+            on_answered_rows.add(record, record.pooled_drop_answered, units, arrays[INFLUENCE_ANSWERED])
 
     def judge(self, limits: Thresholds, shards: int = 1) -> list[Pooled]:
         """For each model, the graver of its two comparisons."""

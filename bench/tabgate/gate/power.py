@@ -8,9 +8,9 @@ from scipy.special import ndtri
 from tabgate.gate.checks import Check
 from tabgate.running.record import Precision, Record
 from tabgate.running.result import Result
-from tabgate.stats.intervals import Z
+from tabgate.stats.intervals import reach_of
 from tabgate.stats.paired import Drop
-from tabgate.stats.sample import standard_error
+from tabgate.stats.sample import Z
 
 
 def case_level(alpha: float, checks: int) -> float:
@@ -45,7 +45,7 @@ def precision_of(result: Result, check: Check) -> Precision | None:
         # A score near its top has little variance, yet can fall far.
         error = abs((low if metric.higher_is_better else high) - value) / Z
     else:
-        error = standard_error(sample.rows, metric.influence(sample))
+        error = reach_of(sample, metric.influence(sample)) / Z
     ceiling = limits.ceiling * check.unit(value)
     if not (ceiling and math.isfinite(error)):
         return None

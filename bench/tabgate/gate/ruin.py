@@ -41,13 +41,15 @@ def _lost_class(comparison: Comparison, level: float) -> str:
         return ""
     from scipy.stats import hypergeom
 
-    rows, labels, lost = comparison.new.rows, comparison.new.labels, comparison.lost
+    units = comparison.new.units
+    rows, labels, lost = units.numbers, comparison.new.labels, comparison.lost
     classes = np.unique(labels)
     for label in classes:
         members = count_rows(rows[labels == label])
         missing = count_rows(rows[lost & (labels == label)])
         if hypergeom.sf(missing - 1, count_rows(rows), members, count_rows(rows[lost])) < level / len(classes):
-            return f"the missing answers are not at random: they take {missing} of the {members} rows of class {label}"
+            taken = f"{missing} of the {members} {'groups' if units.grouped else 'rows'} of class {label}"
+            return f"the missing answers are not at random: they take {taken}"
     return ""
 
 

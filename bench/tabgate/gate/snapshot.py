@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tabgate.running.case import Case
 from tabgate.running.record import Record
-from tabgate.running.result import Result, sample_of
+from tabgate.running.result import GROUP, Result, sample_of
 from tabgate.running.study import watched_figures
 from tabgate.stats.sample import Sample
 
@@ -108,7 +108,8 @@ class Golden:
     def sample(self, result: Result) -> Sample:
         """With the rows and labels of a result for the same test rows."""
         arrays = {name: array.astype(np.float64) for name, array in self.arrays.items()}
-        return sample_of(result.rows, result.labels, arrays, self.provenance)
+        sample = sample_of(result.rows, result.labels, arrays, self.provenance)
+        return replace(sample, groups=result.predictions.extras.get(GROUP))
 
     def repeats(self, old: "Golden | None") -> bool:
         """Whether nothing but rounding tells the two apart."""

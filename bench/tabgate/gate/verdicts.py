@@ -199,6 +199,8 @@ def _tested(
         told_apart = ceiling or found.drop.size
         needed = rows_needed(found.new.n_rows, found.drop.standard_error, told_apart, level)
         reason += f"; it takes about {needed:,} test rows to tell a drop of {told_apart:.3g} from chance"
+        if found.new.units.grouped:
+            reason += ", in further groups of this size"
     fails = name == "regressed" or (rules.strict and needed is not None)
     headline = explanations.headline(TOO_FEW_ROWS if needed else name, check, found)
     missing = explanations.missing_answers(comparisons[0])

@@ -1,16 +1,17 @@
 """What a model is given, and what it gives back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import logsumexp
+from scipy.special import log_expit, logsumexp
 
 from tabgate.data.splits import Rows
 from tabgate.data.table import Description
+from tabgate.engines.calls import Prompt
 from tabgate.errors import ModelError
 from tabgate.stats.sample import Floats
 
@@ -39,6 +40,10 @@ class Problem:
         examples: The labelled rows, with `features` and `target`.
         test: The rows to predict.
         axes: The case's value of each axis, by name.
+        template: The name of the prompt's template.
+        shots: How many examples the case asks for. Under `all`, the number of training rows.
+        train: For a method, all the training rows. Under a split by time, they are in the order of time.
+        own_examples: If a method gives each test row examples of its own, those. See `examples_by_row`.
     """
 
     description: Description
@@ -51,6 +56,15 @@ class Problem:
     protocol: "Protocol | None" = None
     axes: Mapping[str, Any] = field(default_factory=dict)
     source: Source = field(default_factory=Source)
+    template: str = "default"
+    shots: int = 0
+    train: Rows | None = None
+    own_examples: Sequence[Rows] = ()
+
+    @property
+    def examples_by_row(self) -> list[Rows]:
+        """The examples of each test row."""
+        return list(self.own_examples) or [self.examples] * len(self.test)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +75,8 @@ class Predictions:
     `extras` holds further values for each row, such as `label_mass`, and `usage` counts tokens and dollars.
     `variant` stands for the prompt's wording or the estimator's code: results that differ in it are not averaged.
     `texts` are for a reader: a `prompt`, and perhaps a `reply`, an `explanation` and a `rule`.
+    `prompts` and `replies` are the last that a language model met and gave for each row. In what a method is
+    answered, `rows` is the index of the rows that it asked about.
     """
 
     values: Floats
@@ -72,6 +88,22 @@ class Predictions:
     provenance: Mapping[str, str] = field(default_factory=dict)
     warnings: Mapping[str, str] = field(default_factory=dict)
     texts: Mapping[str, str] = field(default_factory=dict)
+    prompts: Sequence[Prompt | None] = field(default=(), repr=False)
+    replies: Sequence[str] = field(default=(), repr=False)
+    rows: "pd.Index[Any] | None" = field(default=None, repr=False)
+
+    @property
+    def logprobs(self) -> Floats:
+        """A column for each class, with its log-probability among the classes. NaN where there is no answer."""
+        if self.scores is None:
+            raise ModelError("a regression has values, and no probabilities")
+        odds = np.column_stack([-self.scores, self.scores]) if self.scores.ndim == 1 else self.scores
+        return np.where(self.valid[:, None], log_expit(odds), np.nan)
+
+    @property
+    def probabilities(self) -> Floats:
+        """A column for each class."""
+        return np.exp(self.logprobs)
 
     @property
     def valid(self) -> NDArray[np.bool_]:
@@ -102,6 +134,23 @@ class Predictions:
         table = np.array([row if len(row) else [np.nan] * classes for row in logprobs], dtype=np.float64)
         values = np.where(np.isnan(table).any(axis=1), np.nan, table.argmax(axis=1))
         return cls(values, log_odds(table))
+
+    @classmethod
+    def mean(cls, several: Sequence["Predictions"]) -> "Predictions":
+        """Of the log-probabilities, or of a regression's values. A row that one of them leaves open has no answer.
+
+        >>> Predictions.mean([Predictions.from_logprobs([[0, 3]]), Predictions.from_logprobs([[1, 0]])]).scores
+        array([1.])
+        """
+        first, *others = several
+        for other in others:
+            if first.rows is not None and other.rows is not None and not first.rows.equals(other.rows):
+                raise ModelError("the predictions in a mean have to be for the same rows, in the same order")
+        if first.scores is None:
+            return cls(np.mean([each.values for each in several], axis=0), rows=first.rows)
+        # Rounded, so that the order of a sum does not break a tie.
+        logprobs = np.mean([each.logprobs for each in several], axis=0).round(12)
+        return replace(cls.from_logprobs(logprobs), rows=first.rows)
 
 
 def checked(predictions: Predictions, problem: Problem, name: str) -> Predictions:
@@ -143,16 +192,19 @@ def log_odds(logprobs: Floats) -> Floats:
 
 
 def concatenate(parts: list[Predictions]) -> Predictions:
-    """The predictions for several splits of one case, one after the other."""
+    """The predictions for several sets of rows, one after the other."""
     if len(parts) == 1:
         return parts[0]
     arrays = [part.arrays() for part in parts]
+    names = [name for name in arrays[0] if all(name in each for each in arrays)]
     return Predictions.from_arrays(
-        {name: np.concatenate([each[name] for each in arrays]) for name in arrays[0]},
+        {name: np.concatenate([each[name] for each in arrays]) for name in names},
         seconds=sum(part.seconds for part in parts),
         usage={name: sum(part.usage.get(name, 0) for part in parts) for name in parts[0].usage},
         variant=parts[0].variant,
         provenance=parts[0].provenance,
         texts=parts[0].texts,
         warnings={kind: text for part in parts for kind, text in part.warnings.items()},
+        prompts=[prompt for part in parts for prompt in part.prompts or [None] * len(part.values)],
+        replies=[reply for part in parts for reply in part.replies or [""] * len(part.values)],
     )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 # The quantifiers are possessive, since backtracking over a long stretch of spaces takes cubic time.
@@ -53,13 +54,31 @@ def read_answer(text: str, labels: Sequence[str]) -> Answer | None:
     """
     >>> read_answer('<think>0?</think> {"class": "1"}', ["0", "1"])
     Answer(label=1, offset=29)
+    >>> read_answer("Not sure, since the row is short.", ["No", "Not sure"])
+    Answer(label=1, offset=0)
     """
-    found = _mentions(text, OF_A_LABEL)
-    said = {label for _, label in found}
+    in_digits = all(label.isdecimal() for label in labels)
+    found = _mentions(text, OF_A_LABEL if in_digits else _of_words(tuple(labels)))
+    said = {_as_listed(label, labels) for _, label in found}
     if len(said) != 1 or not said <= set(labels):
         return None
     # The first mention is where the model decides. Any later one only repeats it.
     return Answer(labels.index(said.pop()), min(offset for offset, _ in found))
+
+
+@lru_cache(maxsize=64)
+def _of_words(labels: tuple[str, ...]) -> tuple[list[str], list[str]]:
+    """A word may also open a sentence, as in `Yes, because ...`, unless it only starts a list of the labels."""
+    choices = "|".join(map(re.escape, sorted(labels, key=len, reverse=True)))
+    word = rf"(?P<label>{choices})(?!\w)"
+    in_json, in_text = _patterns(word, WORD)
+    return in_json, [*in_text, rf"\A\s*+{OPENING}{word}{CLOSING}(?=[,.!;](?!\s*+(?:or )?(?:{choices})(?!\w)))"]
+
+
+def _as_listed(written: str, labels: Sequence[str]) -> str:
+    """Letter case counts only where it tells two labels apart."""
+    alike = [label for label in labels if label.casefold() == written.casefold()]
+    return alike[0] if len(alike) == 1 else written
 
 
 def read_number(text: str, truncated: bool = False) -> float | None:

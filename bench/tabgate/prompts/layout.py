@@ -1,4 +1,4 @@
-"""The prompt for one test row: the task, the examples, and the row up to its label."""
+"""The default prompt for one test row: the task, the examples, and the row up to its label."""
 
 import math
 from collections.abc import Sequence
@@ -20,7 +20,6 @@ TASK_TEXTS = ("context", "plain", "rule")
 SYSTEM = "You label the rows of a table. Reply with the label and nothing else."
 SYSTEM_WITH_SCHEMA = "You label the rows of a table. Reply with nothing but JSON of this form: "
 PLAIN_TASK = "Each row is one record of a table. Predict its label."
-LABEL_SLOT = "LABELSLOT"
 LARGEST = 1e33
 
 
@@ -45,8 +44,7 @@ def row_prompts(
     style = SERIALIZERS[serializer]
     shown = list(examples.features.columns)
     label = label_column(shown)
-    if style.positional and list(test.columns) != shown:
-        raise CannotRun(f"the serializer {serializer} names no feature, so none can be left out of a row")
+    check_columns_match(serializer, shown, test)
     parts = [_task(description, task_text)]
     glossary = _glossary(description, shown) if style.glossary and task_text != "plain" else ""
     if glossary:
@@ -59,13 +57,12 @@ def row_prompts(
     start = "\n\n".join([*parts, "Row to label:\n"])
 
     system = SYSTEM_WITH_SCHEMA + json_schema if json_schema else SYSTEM
-    prompts = []
-    for cells in table_cells(test, description):
-        query, slot, _ = style.render(columns, [[*cells, LABEL_SLOT]]).rpartition(LABEL_SLOT)
-        if not slot:
-            raise CannotRun(f"the serializer {serializer} does not write the label as it is given")
-        prompts.append(Prompt(system, start + query))
-    return prompts
+    return [Prompt(system, start + style.up_to_the_label(columns, cells)) for cells in table_cells(test, description)]
+
+
+def check_columns_match(serializer: str, shown: Sequence[str], test: pd.DataFrame) -> None:
+    if SERIALIZERS[serializer].positional and list(test.columns) != list(shown):
+        raise CannotRun(f"the serializer {serializer} names no feature, so none can be left out of a row")
 
 
 def wording(description: Description, serializer: str, task_text: str) -> list[object]:
@@ -76,13 +73,20 @@ def wording(description: Description, serializer: str, task_text: str) -> list[o
 
 def label_meanings(description: Description, task_text: str) -> str:
     """The task and what each label stands for, and with `task_text=rule` the rule."""
-    if task_text == "rule" and not (description.rule and description.task == "binary"):
-        raise CannotRun("task_text=rule needs a table whose labels follow a stated rule, in the units that are shown")
+    rule = stated_rule(description, task_text, class_labels(description))
     if description.task == "regression":
         return description.text
     meanings = "; ".join(f"{label} means {meaning}" for label, meaning in enumerate(description.classes))
-    rule = f"\nThe label is 1 exactly when: {description.rule}" if task_text == "rule" else ""
     return f"{description.text}\nThe label {meanings}.{rule}"
+
+
+def stated_rule(description: Description, task_text: str, labels: Sequence[str]) -> str:
+    """A further line for the task, if `task_text` asks for it."""
+    if task_text != "rule":
+        return ""
+    if not (description.rule and description.task == "binary"):
+        raise CannotRun("task_text=rule needs a table whose labels follow a stated rule, in the units that are shown")
+    return f"\nThe label is {labels[1]} exactly when: {description.rule}"
 
 
 def _task(description: Description, task_text: str) -> str:

@@ -18,6 +18,7 @@ Render = Callable[[Sequence[str], Sequence[Row]], str]
 F = TypeVar("F", bound=Render)
 
 MISSING = "missing"
+LABEL_SLOT = "LABELSLOT"
 LATEX_ESCAPES = str.maketrans(
     {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {character: "\\" + character for character in "&%$#_{}"}
@@ -29,13 +30,35 @@ class Serializer:
     render: Render
     glossary: bool = False
     positional: bool = False
+    tabular: bool = False
+    lead_in: str = ""
+
+    def up_to_the_label(self, columns: Sequence[str], cells: Row) -> str:
+        """One row, cut just before its label. The label's column is the last of `columns`."""
+        text, slot, _ = self.render(columns, [[*cells, LABEL_SLOT]]).rpartition(LABEL_SLOT)
+        if not slot:
+            raise CannotRun("the serializer does not write the label as it is given")
+        return text
+
+    def without_a_label(self, columns: Sequence[str], cells: Row) -> str:
+        """One row, with no trace of the last of `columns`."""
+        if not self.tabular:
+            return self.up_to_the_label(columns, cells).rstrip().removesuffix(self.lead_in).rstrip()
+        names = [f"feature_{number}" for number in range(1, len(columns))] if self.positional else columns[:-1]
+        return self.render(names, [cells])
 
 
 SERIALIZERS = Registry[Serializer]("serializer")
 
 
 def register_serializer(
-    name: str, *, aliases: Iterable[str] = (), glossary: bool = False, positional: bool = False
+    name: str,
+    *,
+    aliases: Iterable[str] = (),
+    glossary: bool = False,
+    positional: bool = False,
+    tabular: bool = False,
+    lead_in: str = "",
 ) -> Callable[[F], F]:
     """Add a serializer, called as `render(columns, rows)`.
 
@@ -47,14 +70,16 @@ def register_serializer(
         aliases: Other names for it.
         glossary: The prompt first explains each feature.
         positional: It tells features apart only by their place.
+        tabular: It writes the label like any other column, so a template's `row` is written without that column.
+        lead_in: Otherwise, the words that announce the label, as `Answer is`. A template's `row` stops before them.
 
-    >>> @register_serializer("tsv")
+    >>> @register_serializer("tsv", tabular=True)
     ... def tsv(columns, rows):
     ...     return "\\n".join("\\t".join(map(cell_text, line)) for line in [columns, *rows])
     """
 
     def register(render: F) -> F:
-        SERIALIZERS.add(name, Serializer(render, glossary, positional), aliases)
+        SERIALIZERS.add(name, Serializer(render, glossary, positional, tabular, lead_in), aliases)
         return render
 
     return register
@@ -89,7 +114,9 @@ def _sentences(columns: Sequence[str], rows: Sequence[Row], pair: str, answer: s
 
 
 def _masked(columns: Sequence[str], stem: str) -> list[str]:
-    return [*(f"{stem}_{number}" for number in range(1, len(columns))), "label"]
+    names = [f"{stem}_{number}" for number in range(1, len(columns) + 1)]
+    # A row with no label comes with these names already.
+    return names if list(columns) == names else [*names[:-1], "label"]
 
 
 def _piped(line: Row, padding: str) -> str:
@@ -97,43 +124,43 @@ def _piped(line: Row, padding: str) -> str:
     return "|" + "".join(f"{padding}{cell}{padding}|" for cell in cells)
 
 
-@register_serializer("feat_val")
+@register_serializer("feat_val", lead_in="Answer is")
 def _feat_val(columns: Sequence[str], rows: Sequence[Row]) -> str:
     return _sentences(columns, rows, "{} = {}", "Answer is", r"[,.=]( |$)")
 
 
-@register_serializer("feat_val_masked", positional=True)
+@register_serializer("feat_val_masked", positional=True, lead_in="Answer is: y =")
 def _feat_val_masked(columns: Sequence[str], rows: Sequence[Row]) -> str:
     return _sentences(_masked(columns, "x"), rows, "{} = {}", "Answer is: y =", r"[,.=]( |$)")
 
 
-@register_serializer("feat_name")
+@register_serializer("feat_name", lead_in="Answer is")
 def _feat_name(columns: Sequence[str], rows: Sequence[Row]) -> str:
     return _sentences(columns, rows, "the {} is {}", "Answer is", r"([,.]| is)( |$)")
 
 
-@register_serializer("json", aliases=["json_new"])
+@register_serializer("json", aliases=["json_new"], tabular=True)
 def _json(columns: Sequence[str], rows: Sequence[Row]) -> str:
     records = {number: dict(zip(columns, row, strict=True)) for number, row in enumerate(rows)}
     return json.dumps(records, ensure_ascii=False)
 
 
-@register_serializer("datamatrix", aliases=["datamatrix_new"])
+@register_serializer("datamatrix", aliases=["datamatrix_new"], tabular=True)
 def _datamatrix(columns: Sequence[str], rows: Sequence[Row]) -> str:
     return repr([list(line) for line in (columns, *rows)])
 
 
-@register_serializer("markdown", aliases=["markdown_new"])
+@register_serializer("markdown", aliases=["markdown_new"], tabular=True)
 def _markdown(columns: Sequence[str], rows: Sequence[Row]) -> str:
     return "\n".join(_piped(line, "") for line in (columns, ["---"] * len(columns), *rows))
 
 
-@register_serializer("markdown_masked", positional=True)
+@register_serializer("markdown_masked", positional=True, tabular=True)
 def _markdown_masked(columns: Sequence[str], rows: Sequence[Row]) -> str:
     return _markdown(_masked(columns, "feature"), rows)
 
 
-@register_serializer("html", aliases=["html_new"])
+@register_serializer("html", aliases=["html_new"], tabular=True)
 def _html(columns: Sequence[str], rows: Sequence[Row]) -> str:
     def line(cells: Row, tag: str) -> str:
         return f"<tr>{''.join(f'<{tag}>{html.escape(cell_text(cell), quote=False)}</{tag}>' for cell in cells)}</tr>"
@@ -142,13 +169,13 @@ def _html(columns: Sequence[str], rows: Sequence[Row]) -> str:
     return f"<table><thead>{line(columns, 'th')}</thead><tbody>\n{body}\n</tbody></table>"
 
 
-@register_serializer("latex", aliases=["latex_new"])
+@register_serializer("latex", aliases=["latex_new"], tabular=True)
 def _latex(columns: Sequence[str], rows: Sequence[Row]) -> str:
     lines = (" & ".join(cell_text(cell).translate(LATEX_ESCAPES) for cell in line) for line in (columns, *rows))
     return "\n".join(line + r" \\" for line in lines)
 
 
-@register_serializer("csv", aliases=["csv_new"])
+@register_serializer("csv", aliases=["csv_new"], tabular=True)
 def _csv(columns: Sequence[str], rows: Sequence[Row]) -> str:
     # By hand, since the csv module cannot put a space after the comma.
     def field(text: str) -> str:
@@ -157,17 +184,17 @@ def _csv(columns: Sequence[str], rows: Sequence[Row]) -> str:
     return "\n".join(", ".join(field(cell_text(cell)) for cell in line) for line in (columns, *rows))
 
 
-@register_serializer("table", positional=True)
+@register_serializer("table", positional=True, tabular=True)
 def _table(columns: Sequence[str], rows: Sequence[Row]) -> str:
     return "\n".join(_piped(row, " ") for row in rows)
 
 
-@register_serializer("dict")
+@register_serializer("dict", tabular=True)
 def _dict(columns: Sequence[str], rows: Sequence[Row]) -> str:
     return repr({name: [row[position] for row in rows] for position, name in enumerate(columns)})
 
 
-@register_serializer("natural_language")
+@register_serializer("natural_language", lead_in="Answer is")
 def _natural_language(columns: Sequence[str], rows: Sequence[Row]) -> str:
     if NARRATIVE_COLUMN not in columns:
         raise CannotRun(f"the natural_language serializer needs a column named {NARRATIVE_COLUMN}")
@@ -175,7 +202,7 @@ def _natural_language(columns: Sequence[str], rows: Sequence[Row]) -> str:
     return "\n".join(f"{cell_text(row[position], 'Answer is')} Answer is {row[-1]}." for row in rows)
 
 
-@register_serializer("list", glossary=True)
+@register_serializer("list", glossary=True, lead_in="What is the label? Answer is")
 def _list(columns: Sequence[str], rows: Sequence[Row]) -> str:
     names = [cell_text(name, " :") for name in columns[:-1]]
     return "\n\n".join(

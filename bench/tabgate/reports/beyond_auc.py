@@ -139,7 +139,7 @@ def _area_text(samples: Sequence[Sample]) -> str:
         if not math.isfinite(value):
             return number(value)
         area.add("", value)
-        area.add_influence("", sample.rows, ROC_AUC.influence_of(sample), ends=(low, high))
+        area.add_influence("", sample.units, ROC_AUC.influence_of(sample), ends=(low, high))
     return f"{number(area.value)} {interval(*area.interval(), '.2f')}"
 
 

@@ -106,6 +106,7 @@ def contents_of(stored: Stored, limits: Thresholds, flipped: bool) -> Contents:
     records = stored.records
     report = Report(stored, TableVerdicts(records), flipped)
     ranked = report.verdicts.marked(ranked_entries(records))
+    with_votes = report.verdicts.marked(ranked_entries(stored.with_votes(records)))
     chapters = dict(_standard_chapters(report))
     chapters["Beyond AUC"] = [*beyond_auc.sections(ranked, stored), beyond_auc.subgroup_section(ranked, stored)]
     for name, study in STUDIES.entries.items():
@@ -124,7 +125,7 @@ def contents_of(stored: Stored, limits: Thresholds, flipped: bool) -> Contents:
     contents = Contents(
         stored=stored,
         verdicts=report.verdicts,
-        answers=_filled([leaderboard(ranked, stored), worth_section(list(worths(ranked, stored)))]),
+        answers=_filled([leaderboard(with_votes, stored), worth_section(list(worths(ranked, stored)))]),
         pooled=pooled_over(stored.store, records, limits),
         notes={title: lines for title, lines in notes.items() if lines},
         chapters={title: _filled(own) for title, own in chapters.items() if _filled(own)},
@@ -149,7 +150,7 @@ def _standard_chapters(report: Report) -> Iterator[tuple[str, list[Section]]]:
         else:
             title = f"Study {study}"
             suffix = f"_of_{file_name(study)}"
-        entries = report.verdicts.marked(entries_of(records))
+        entries = report.verdicts.marked(entries_of(report.stored.with_votes(records)))
         yield title, list(standard.sections(entries, report.stored, report.flipped, suffix))
 
 

@@ -34,6 +34,7 @@ class Entry:
         family: That of its table.
         mark: A word of warning, for every mean that it is part of.
         more_values: Figures of a chapter's own, to be averaged like any metric.
+        ignored: Axes on which it shows no value, since they have no effect on its model.
     """
 
     record: Record
@@ -42,6 +43,7 @@ class Entry:
     family: str = ""
     mark: str = ""
     more_values: Mapping[str, float] = field(default_factory=dict)
+    ignored: Collection[str] = ()
 
     @property
     def case(self) -> Case:
@@ -57,6 +59,8 @@ class Entry:
 
     def on(self, name: str) -> Any:
         """Its value on an axis, or its study, model, setting or family."""
+        if name in self.ignored:
+            return None
         return getattr(self if name in ("model", "setting", "family") else self.case, name)
 
 
@@ -160,17 +164,15 @@ def with_families(entries: Sequence[Entry]) -> list[Entry]:
 
 
 def model_labels(records: Sequence[Record]) -> dict[tuple[str, ...], str]:
-    """Each model's name, with its target if it was renamed, and with whatever else tells namesakes apart."""
-    models = {record.model_identity: record.case.model.renamed for record in records}
+    """Each model's name, with whatever tells it from a namesake."""
+    models = {record.model_identity for record in records}
     labels = {}
-    for model, renamed in models.items():
+    for model in models:
         name, target = model[:2]
         namesakes = [other for other in models if other[0] == name]
         shown = [value for part, value in enumerate(model) if len({other[part] for other in namesakes}) > 1]
         if target in shown:
             shown = [target]
-        elif renamed:
-            shown = [target, *shown]
         labels[model] = f"{name} ({', '.join(shown)})" if shown else name
     return labels
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 # matplotlib is imported only when something is drawn. None stands for nothing to draw.
 Drawing: TypeAlias = "Figure | None"
 MARKERS = "osD^vP"
+LINE_HEIGHT = 0.22
 
 
 def new_figure(down: int, across: int, width: float = 3.8, height: float = 2.7, **sharing: Any) -> tuple["Figure", Any]:
@@ -31,7 +32,10 @@ def style_of(number: int) -> dict[str, Any]:
 
 def add_legend(figure: "Figure", handles: dict[str, Any]) -> None:
     fitting = int(figure.get_figwidth() / (0.6 + 0.08 * max(map(len, handles))))
-    figure.legend(handles.values(), handles, loc="outside upper center", ncols=max(fitting, 1), frameon=False)
+    columns = max(fitting, 1)
+    # The figure has room for two lines of it.
+    figure.set_figheight(figure.get_figheight() + LINE_HEIGHT * max(-(-len(handles) // columns) - 2, 0))
+    figure.legend(handles.values(), handles, loc="outside upper center", ncols=columns, frameon=False)
 
 
 def panel_grid(

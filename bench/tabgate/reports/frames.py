@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -78,17 +78,35 @@ def _figures(record: Record, verdicts: TableVerdicts) -> dict[str, Any]:
 
 
 def write_predictions(path: Path, stored: Stored) -> None:
+    schema, tables = _prediction_tables(stored)
+    with pq.ParquetWriter(path, schema) as writer:
+        for _ in range(0, len(stored.records), CASES_PER_GROUP):
+            writer.write_table(pa.concat_tables(itertools.islice(tables, CASES_PER_GROUP)))
+
+
+def rows_frame(stored: Stored) -> pd.DataFrame:
+    """The columns of predictions.parquet, with each row's prompt and its whole reply."""
+    _, tables = _prediction_tables(stored)
+    frame: pd.DataFrame = pa.concat_tables(tables).to_pandas()
+    prompts: list[str | None] = []
+    replies: list[str | None] = []
+    for result in stored.results(stored.records):
+        for prompt, reply in zip(*result.transcript(), strict=True):
+            prompts.append(str(prompt) if prompt else None)
+            replies.append(reply if prompt else None)
+    # A result from before prompts were stored has the end of its reply.
+    ends = frame.pop("reply")
+    frame = frame.astype({"seed": "Int64", "rows": "Int64"})
+    return frame.assign(prompt=pd.Series(prompts, dtype="str"), reply=pd.Series(replies, dtype="str").fillna(ends))
+
+
+def _prediction_tables(stored: Stored) -> tuple[pa.Schema, Iterator[pa.Table]]:
     cases = [_columns(record) for record in stored.records]
     names = dict.fromkeys(name for case in cases for name in case)
     kinds = {name: _kind(name, {case.get(name) for case in cases}) for name in names}
     schema = pa.schema(kinds | ROW_COLUMNS)
-    tables = (
-        _table(stored.store.result(record), case, kinds, schema)
-        for record, case in zip(stored.records, cases, strict=True)
-    )
-    with pq.ParquetWriter(path, schema) as writer:
-        for _ in range(0, len(cases), CASES_PER_GROUP):
-            writer.write_table(pa.concat_tables(itertools.islice(tables, CASES_PER_GROUP)))
+    results = stored.results(stored.records)
+    return schema, (_table(result, case, kinds, schema) for result, case in zip(results, cases, strict=True))
 
 
 def _columns(record: Record) -> dict[str, Any]:

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from tabgate.core.wording import counted
+from tabgate.core.wording import counted, sentences
 from tabgate.reports.entries import Entry, by, entries_of, grouped, grouped_by
 from tabgate.reports.figures import Drawing, panel_grid, undrawn
 from tabgate.reports.means import LEAST_SPREAD, Contest, contest
 from tabgate.reports.measures import TITLES
-from tabgate.reports.pivots import MISSING, NOT_SHARED
+from tabgate.reports.pivots import MISSING, NOT_SHARED, about_votes
 from tabgate.reports.section import Bold, Line, Section, interval, number
 from tabgate.running.axes import MAIN_STUDY
 from tabgate.running.case import AXES
@@ -77,6 +77,7 @@ def leaderboard(entries: Sequence[Entry], stored: Stored) -> Section:
     left_out = sum(found.left_out for _, found in contests)
     if left_out:
         text += f" Keeping to shared cases leaves out {counted(left_out, 'result')}."
+    text = sentences(text, about_votes(entries))
     figure = _figure([(about, found) for about, found in contests if found.ranked], same)
     return Section("leaderboard", "Leaderboard", text, lines, figure)
 

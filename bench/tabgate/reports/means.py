@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,12 +16,34 @@ from tabgate.reports.measures import COSTS, Traits, traits_of
 from tabgate.reports.section import number
 from tabgate.running.case import axes_with
 from tabgate.stats.averages import Average
-from tabgate.stats.intervals import Z
+from tabgate.stats.paired import Drop
+from tabgate.stats.sample import joint_freedom, quantile_of
 from tabgate.store.results import Stored
 
 SKEWED = ("rmse", "brier", "log_loss")
 # Seeds that change nothing show no spread, since ± 0 would be taken for certainty.
 LEAST_SPREAD = 1e-12
+LEVEL = 0.05
+
+
+class Difference(NamedTuple):
+    """One mean less another. Where they cannot be tested, its error is NaN."""
+
+    size: float
+    standard_error: float
+    freedom: float = math.inf
+
+    @property
+    def reach(self) -> float:
+        """Of its 95% interval, to either side."""
+        return quantile_of(self.freedom) * self.standard_error
+
+    @property
+    def p_value(self) -> float:
+        """Two-sided."""
+        if abs(self.size) <= LEAST_SPREAD:
+            return 1.0
+        return 2 * Drop(abs(self.size), self.standard_error, self.freedom).p_value
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,16 +120,21 @@ class Mean:
             return math.nan, math.nan
         return self._average.interval(self.traits.least, self.traits.most, skewed=self.metric in SKEWED)
 
-    def error_against(self, other: "Mean") -> float:
-        """Of the difference, paired on the test rows and on the seeds, whose luck counts too."""
+    def against(self, other: "Mean") -> "Difference":
+        """The one comparison of two means. It is paired on the test rows and on the seeds, whose luck counts too."""
+        size = self.value - other.value
         if not (self.can_be_tested and other.can_be_tested):
-            return math.nan
+            return Difference(size, math.nan)
         if self.by_seed and self.by_seed.keys() == other.by_seed.keys():
             spreads = [[value - other.by_seed[seed] for seed, value in self.by_seed.items()]]
         else:
             spreads = [list(each.by_seed.values()) for each in (self, other) if each.by_seed]
-        over_seeds = sum(statistics.variance(values) / len(values) for values in spreads)
-        return math.sqrt(self._average.error_against(other._average) ** 2 + over_seeds)
+        error, freedom = self._average.error_against(other._average)
+        parts = [
+            (error * error, freedom),
+            *((statistics.variance(each) / len(each), len(each) - 1) for each in spreads),
+        ]
+        return Difference(size, math.sqrt(sum(variance for variance, _ in parts)), joint_freedom(parts))
 
     def text(self, with_spread: bool = True) -> str:
         """For a cell: the value, or why there is none."""
@@ -145,11 +172,8 @@ class Contest:
         best = next(iter(self.ranked.values()))
         if not (best.traits.sign and best.can_be_tested):
             return set()
-
-        def is_behind(mean: Mean) -> bool:
-            return abs(best.value - mean.value) > Z * best.error_against(mean) + 1e-12
-
-        return {rival for rival, mean in self.ranked.items() if not is_behind(mean)}
+        behind = {rival for rival, mean in self.ranked.items() if best.against(mean).p_value < LEVEL}
+        return set(self.ranked) - behind
 
 
 Unit = tuple[Any, ...]

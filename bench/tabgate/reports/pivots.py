@@ -1,7 +1,7 @@
 """A table with any axes down and across, in which models meet only on the cases that they share."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ from tabgate.reports.means import Contest, Mean, contest
 from tabgate.reports.measures import FLIPPED, TITLES
 from tabgate.reports.section import Bold, Line, Section, Title
 from tabgate.running.case import axis_named
-from tabgate.store.results import Stored
+from tabgate.store.results import VOTE, Stored
 
 MISSING, NOT_SHARED = "-", "not shared"
 FLIPPED_NOTE = (
@@ -30,6 +30,7 @@ class Pivot:
     metric: str
     contests: dict[tuple[Any, ...], Contest]
     setting: str
+    with_counts: bool = True
 
     @property
     def axes(self) -> list[str]:
@@ -39,19 +40,19 @@ class Pivot:
     def legend(self) -> str:
         title = TITLES.get(self.metric, self.metric)
         parts = [f"{title}, with {self.setting}:" if self.setting else f"{title}:"]
-        if "dataset" in self.axes:
+        if not self._counts_tables:
             parts.append("mean ± standard deviation over seeds.")
         else:
             parts.append("mean ± standard deviation over seeds, and in brackets the number of tables.")
-        if any(each.leaders for each in self.contests.values()):
-            parts.append("Bold marks the best model, and those that a paired test cannot tell from it.")
+        parts.append(self._about_marks())
         left_out = sum(each.left_out for each in self.contests.values())
         if left_out:
             results = counted(left_out, "result")
             parts.append(f"Models meet only on the cases that they share, which leaves out {results}.")
         if set(self.columns) - {"model", "setting", "family"} and not {"dataset", "shots"} <= set(self.axes):
             parts.append("Only cells that differ in nothing but the model are certain to be over the same cases.")
-        return " ".join(parts)
+        means = (mean for found in self.contests.values() for mean in found.means.values() if mean)
+        return sentences(*parts, about_votes(mean.entries[0] for mean in means))
 
     def lines(self, flipped: bool = False) -> list[Line]:
         cells: dict[tuple[Any, ...], dict[tuple[Any, ...], str]] = defaultdict(dict)
@@ -59,8 +60,7 @@ class Pivot:
             for model, mean in found.means.items():
                 values = dict(zip(self.axes, key, strict=True)) | {"model": model}
                 row, column = (tuple(values[axis] for axis in axes) for axes in (self.rows, self.columns))
-                text = self._cell(mean)
-                cells[row][*column, 0] = Bold(text) if model in found.leaders else text
+                cells[row][*column, 0] = self._marked(self._cell(mean), key, model)
                 if flipped and self.metric == "roc_auc":
                     cells[row][*column, 1] = self._cell(mean and Mean(mean.entries, FLIPPED))
         columns = sorted({column for own in cells.values() for column in own}, key=in_order)
@@ -73,7 +73,19 @@ class Pivot:
     def _cell(self, mean: Mean | None) -> str:
         if not mean:
             return NOT_SHARED
-        return mean.text() if "dataset" in self.axes else f"{mean.text()} ({mean.tables})"
+        return f"{mean.text()} ({mean.tables})" if self._counts_tables else mean.text()
+
+    @property
+    def _counts_tables(self) -> bool:
+        return self.with_counts and "dataset" not in self.axes
+
+    def _marked(self, text: str, key: tuple[Any, ...], model: str) -> str:
+        return Bold(text) if model in self.contests[key].leaders else text
+
+    def _about_marks(self) -> str:
+        if not any(each.leaders for each in self.contests.values()):
+            return ""
+        return "Bold marks the best model, and those that a paired test cannot tell from it."
 
     def _title(self, column: tuple[Any, ...]) -> str:
         *values, flipped = column
@@ -82,6 +94,12 @@ class Pivot:
         if flipped:
             rest.append("flipped")
         return Title(first, ", ".join(rest)) if rest else first
+
+
+def about_votes(entries: Iterable[Entry]) -> str:
+    if not any(entry.case.model.resolved == VOTE for entry in entries):
+        return ""
+    return "A vote is no model: it predicts each row from the labels of the examples that the method showed for it."
 
 
 def _heading(name: str, value: Any) -> str:

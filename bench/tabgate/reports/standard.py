@@ -24,9 +24,7 @@ def sections(entries: Sequence[Entry], stored: Stored, flipped: bool, suffix: st
         ending = suffix if metric == "roc_auc" else f"_{file_name(metric)}{suffix}"
         table = pivot(entries, ["dataset", "shots"], ["model"], metric, stored)
         more = "A language model's cell is the mean over its serializers."
-        yield pivot_section(
-            f"shots{ending}", f"{title} against shots", table, flipped, figure=_curves(table), more=more
-        )
+        yield pivot_section(f"shots{ending}", f"{title} against shots", table, flipped, figure=curves(table), more=more)
 
         writers = [entry for entry in entries if entry.reads_text and metric in entry.values]
         table = pivot(writers, ["dataset", "serializer"], ["model", "shots"], metric, stored)
@@ -37,7 +35,7 @@ def sections(entries: Sequence[Entry], stored: Stored, flipped: bool, suffix: st
         )
 
 
-def _curves(table: Pivot) -> Drawing:
+def curves(table: Pivot) -> Drawing:
     means = [mean for found in table.contests.values() for mean in found.ranked.values()]
 
     def along(among: Sequence[Mean], *names: str) -> dict[tuple[Any, ...], list[Mean]]:
@@ -69,6 +67,29 @@ def _curves(table: Pivot) -> Drawing:
     figure.supxlabel(caption + undrawn(len(tables), MOST_PANELS), fontsize=9)
     figure.supylabel(TITLES.get(table.metric, table.metric), fontsize=10)
     add_legend(figure, dict(sorted(handles.items())))
+    return figure
+
+
+def points(table: Pivot) -> Drawing:
+    """For a table with one number of shots: each model's value and interval, with a panel for each dataset."""
+    contests = [found for found in table.contests.values() if found.ranked]
+    drawn = contests[:MOST_PANELS]
+    if not drawn:
+        return None
+    figure, panels = panel_grid(
+        len(drawn), across=1, width=7, height=0.3 * max(len(each.ranked) for each in drawn) + 0.4
+    )
+    for panel, found in zip(panels, drawn, strict=True):
+        for place, mean in enumerate(found.ranked.values()):
+            colour = "black" if mean.entries[0].reads_text else "0.55"
+            panel.plot(np.array(mean.interval), [place] * 2, color=colour)
+            panel.plot(mean.value, place, "o", color=colour)
+        first = next(iter(found.ranked.values())).entries[0]
+        panel.set_yticks(range(len(found.ranked)), list(found.ranked))
+        panel.set_ylim(len(found.ranked) - 0.4, -0.6)
+        panel.set_title(f"{first.case.dataset}, {first.case.shots} shots, {first.setting}")
+    caption = f"{TITLES.get(table.metric, table.metric)} with its 95% interval over test rows; grey: classical"
+    figure.supxlabel(caption + undrawn(len(contests), MOST_PANELS), fontsize=9)
     return figure
 
 

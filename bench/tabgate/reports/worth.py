@@ -10,7 +10,6 @@ from tabgate.reports.entries import Entry, grouped, grouped_by
 from tabgate.reports.means import Mean
 from tabgate.reports.measures import TITLES
 from tabgate.reports.section import Section, number
-from tabgate.stats.intervals import Z
 from tabgate.store.results import Stored
 
 FEWEST_STEPS = 2
@@ -72,7 +71,7 @@ def worths(entries: Sequence[Entry], stored: Stored) -> Iterator[Worth]:
 def _worth(mean: Mean, best: dict[int, Mean]) -> Worth:
     steps = list(best)
     gaps = np.array([mean.traits.sign * (each.value - mean.value) for each in best.values()])
-    reaches = Z * np.array([each.error_against(mean) for each in best.values()])
+    reaches = np.array([each.against(mean).reach for each in best.values()])
     amounts = [_crossing(steps, gaps + side * reaches) for side in (0, 1, -1)]
     if mean.metric in ("roc_auc", "accuracy"):
         chance = 0.5 if mean.metric == "roc_auc" else _majority(mean)

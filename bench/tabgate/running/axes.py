@@ -11,14 +11,17 @@ from typing import Any
 
 from tabgate.core.registry import unknown
 from tabgate.data.catalog import find_dataset
-from tabgate.data.shots import BALANCED, canonical_order, canonical_ratio
+from tabgate.data.shots import BALANCED, NATURAL, canonical_order, canonical_ratio
 from tabgate.data.splits import OWN, SPLITS
+from tabgate.data.tables import feature_names
 from tabgate.errors import UsageError
 from tabgate.models.language.by_row import ROW
+from tabgate.models.language.methods import Link, chain_name, known_chain, parse_chain
 from tabgate.models.language.protocols import PROTOCOLS, Protocol
 from tabgate.models.specs import ModelSpec
 from tabgate.prompts.layout import TASK_TEXTS
 from tabgate.prompts.serializers import SERIALIZERS
+from tabgate.prompts.templates import DEFAULT, TEMPLATES
 from tabgate.running.case import AXES, Axis, Case, has_effect, read_axis
 from tabgate.shifts.columns import check_columns, depends_on_the_table, shifts_for
 from tabgate.shifts.registry import NONE, parse_shift, shift_name
@@ -70,7 +73,29 @@ def _rows(value: Any) -> int | None:
 
 
 def _draws_examples(case: Case) -> bool:
-    return case.shots not in (0, "all")
+    return case.shots not in (0, "all") and not picks_examples(case)
+
+
+def asks_by_row(case: Case) -> bool:
+    return reads_text(case) and case.protocol == ROW
+
+
+def picks_examples(case: Case) -> bool:
+    """Whether its method replaces the drawn ones."""
+    return any(link.method.picks_examples for link in _working_methods(case))
+
+
+def _working_methods(case: Case) -> list[Link]:
+    links = known_chain(case.method) if asks_by_row(case) else []
+    return [link for link in links if case.shots != 0 or not link.method.picks_examples]
+
+
+def _all_methods_work(case: Case) -> bool:
+    return asks_by_row(case) and _working_methods(case) == known_chain(case.method)
+
+
+def _ratio_in_an_id(ratio: str) -> str:
+    return f"ratio:{ratio}" if ratio == NATURAL else f"ratio{ratio}"
 
 
 def _fixed_serializer(case: Case) -> str | None:
@@ -106,7 +131,8 @@ BUILT_IN_AXES = (
          applies=lambda case: SPLITS[case.split].capped, caption="up to {} test rows",
          about="caps on the test rows, each a fixed stratified subset, or all"),
     Axis("ratio", BALANCED, canonical_ratio, role="apart", place=7,
-         applies=_draws_examples, spell="ratio{}".format, about="class ratios of the examples, such as 25/75"),
+         applies=_draws_examples, spell=_ratio_in_an_id,
+         about="class ratios of the examples, such as 25/75 or natural"),
     Axis("order", "default", lambda text: canonical_order(str(text)), role="apart", place=8,
          applies=_draws_examples, about="orders of the examples"),
     Axis("task_text", "context", one_of("task text", TASK_TEXTS), role="compared", place=9,
@@ -121,6 +147,12 @@ BUILT_IN_AXES = (
     Axis("protocol", ROW, lambda name: PROTOCOLS.canonical(str(name)), role="compared", place=13,
          applies=reads_text, seeded=_protocol_samples, caption="by {}", always_named=True,
          about="ways to ask a language model, such as row for one row in a prompt"),
+    Axis("template", DEFAULT, lambda name: TEMPLATES.canonical(str(name)), role="compared", place=18,
+         applies=asks_by_row, about="templates of the prompt"),
+    Axis("method", DEFAULT, lambda text: chain_name(parse_chain(str(text))), role="compared", place=19,
+         applies=_all_methods_work, otherwise=lambda case: chain_name(_working_methods(case)),
+         seeded=lambda case: any(link.method.seeded for link in _working_methods(case)),
+         about="methods, such as nearest, ensemble:4 or calibrate, which + chains"),
 )
 # fmt: on
 
@@ -139,7 +171,26 @@ def expand(study: str, axes: Mapping[str, Any], models: Sequence[ModelSpec]) -> 
         points = [point | {"shift": each} for point in points for each in shifts_for(point["dataset"], point["shift"])]
     has_shots = values.get("shots", [0]) != [0]
     cases = (Case(study, model, **point) for model in models for point in points)
-    return list(dict.fromkeys(_collapsed(case) for case in cases if _suits_its_model(case, has_shots)))
+    distinct = list(dict.fromkeys(_collapsed(case) for case in cases if _suits_its_model(case, has_shots)))
+    _check_templates(distinct)
+    return distinct
+
+
+def of_the_profile(profile: str) -> dict[str, Any]:
+    """The values that axes take under that `--bench-profile`, in a grid that does not set them."""
+    values = {name: getattr(axis, profile) for name, axis in AXES.entries.items()}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _check_templates(cases: Sequence[Case]) -> None:
+    """A column that a template names has to be in the table, unless a shift or a method may yet add it."""
+    as_they_are = (case for case in cases if case.template != DEFAULT and (case.shift, case.method) == (NONE, DEFAULT))
+    for template, dataset in dict.fromkeys((case.template, case.dataset) for case in as_they_are):
+        if TEMPLATES[template].uses & {"cells", "examples"}:
+            try:
+                TEMPLATES[template].try_out(feature_names(dataset))
+            except UsageError as error:
+                raise UsageError(f"with {dataset}, {error}") from None
 
 
 def _suits_its_model(case: Case, grid_has_shots: bool) -> bool:

@@ -17,7 +17,7 @@ from tabgate.core.installation import VERSION
 from tabgate.core.settings import Settings
 from tabgate.core.storage import short_digest
 from tabgate.data.raw import folded
-from tabgate.data.splits import SPLITS
+from tabgate.data.splits import SPLITS, Rows
 from tabgate.data.table import Table, array_digest, frame_digest
 from tabgate.data.tables import Tables
 from tabgate.engines.cached import Progress, no_progress
@@ -27,8 +27,9 @@ from tabgate.models.predictions import Predictions, Problem, concatenate
 from tabgate.running.case import Case
 from tabgate.running.preparation import Setup, set_up
 from tabgate.running.record import CACHED, Background, Caveat
-from tabgate.running.result import Result, sample_of, worst_mistakes
+from tabgate.running.result import GROUP, TRANSCRIPT, Result, sample_of, worst_mistakes
 from tabgate.running.study import STUDIES, checked_measurements
+from tabgate.running.transcript import pack_transcript
 from tabgate.shifts.registry import NONE
 from tabgate.stats.metrics import measure
 
@@ -123,11 +124,15 @@ def _result_of(trial: Trial) -> Result:
     case, first = setup.case, setup.shifted[0]
     rows = _test_rows(setup)
     labels = np.concatenate([split.test.target for split in setup.shifted])
+    if setup.table.groups is not None:
+        predictions = replace(predictions, extras={**predictions.extras, GROUP: setup.table.groups[rows]})
     sample = sample_of(rows, labels, predictions.arrays(), predictions.provenance)
 
     findings: dict[str, Any] = {"subgroups": list(setup.table.subgroups)}
     exhibits: dict[str, Any] = {"mistakes": worst_mistakes(setup.shifted, sample), "classes": first.description.classes}
     exhibits |= {f"group {name}": groups[rows] for name, groups in setup.table.subgroups.items()}
+    if any(predictions.prompts):
+        exhibits[TRANSCRIPT] = pack_transcript(predictions.prompts, predictions.replies)
     for name, study in STUDIES.entries.items():
         if study.measure:
             measured = checked_measurements(name, study.measure(trial))
@@ -138,7 +143,7 @@ def _result_of(trial: Trial) -> Result:
     result = Result(
         case=case,
         task=first.description.task,
-        n_examples=0 if "training" in predictions.provenance else len(first.examples),
+        n_examples=_count_examples(predictions, first.examples),
         rows=rows,
         labels=labels,
         predictions=predictions,
@@ -153,6 +158,13 @@ def _result_of(trial: Trial) -> Result:
     if result.main_metric not in result.metrics:
         raise UsageError(f"a study has chosen a main metric that does not suit: {result.lacks(result.main_metric)}")
     return result
+
+
+def _count_examples(predictions: Predictions, drawn: Rows) -> int:
+    """A model that came trained is shown none, and a method may show others than the drawn ones."""
+    if "training" in predictions.provenance:
+        return 0
+    return int(predictions.extras["n_examples"].max()) if "n_examples" in predictions.extras else len(drawn)
 
 
 def _test_rows(setup: Setup) -> NDArray[np.int64]:

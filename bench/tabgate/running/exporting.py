@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,10 @@ import numpy as np
 from tabgate.core.storage import replacing, write_atomically
 from tabgate.data.splits import Rows, Split
 from tabgate.errors import UsageError
-from tabgate.prompts.layout import label_column, label_text, row_prompts
-from tabgate.running.case import Case
+from tabgate.models.language.by_row import prompts_of
+from tabgate.models.language.options import Regime
+from tabgate.prompts.layout import label_column, label_text
+from tabgate.prompts.templates import DEFAULT, TEMPLATES
 from tabgate.running.preparation import Setup
 
 FORMAT = 1
@@ -49,14 +52,16 @@ def export_tables(setup: Setup, folder: Path) -> list[Path]:
 
 def export_prompts(setup: Setup, folder: Path) -> list[Path]:
     """A training row that is among the examples is left out, since its prompt would show its answer."""
-    case, first = setup.case, setup.shifted[0]
+    if setup.case.method != DEFAULT:
+        raise UsageError("a method has no prompts for the training rows, so export takes none")
+    first = setup.shifted[0]
     others = first.train.take(np.flatnonzero(~first.train.features.index.isin(first.examples.features.index)))
     files: dict[str, Iterator[dict[str, Any]]] = {
-        "train.jsonl": ({"messages": messages} for _, messages in _chats(case, first, others)),
+        "train.jsonl": (answered for _, answered in _answered(setup, first, others)),
         "test.jsonl": (
-            {"messages": messages, "row": row, "removed": list(split.removed)}
+            answered | {"row": row, "removed": list(split.removed)}
             for split in setup.shifted
-            for row, messages in _chats(case, split, split.test)
+            for row, answered in _answered(setup, split, split.test)
         ),
     }
     for name, records in files.items():
@@ -65,10 +70,15 @@ def export_prompts(setup: Setup, folder: Path) -> list[Path]:
     return [folder / name for name in files]
 
 
-def _chats(case: Case, split: Split, rows: Rows) -> Iterator[tuple[int, list[dict[str, str]]]]:
+def _answered(setup: Setup, split: Split, rows: Rows) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each row's prompt with its right answer: as a chat, or as a text and its completion."""
+    labels = TEMPLATES[setup.case.template].continuations(split.description)
     for start in range(0, len(rows), ROWS_AT_ONCE):
         batch = rows.take(np.arange(start, min(start + ROWS_AT_ONCE, len(rows))))
-        prompts = row_prompts(split.description, split.examples, batch.features, str(case.serializer), case.task_text)
+        prompts = prompts_of(replace(setup.problem(split), test=batch.features), Regime())
         for row, prompt, label in zip(batch.features.index.tolist(), prompts, batch.target.tolist(), strict=True):
-            turns = {"system": prompt.system, "user": prompt.user, "assistant": label_text(label)}
-            yield row, [{"role": role, "content": content} for role, content in turns.items()]
+            answer = labels[label] if labels else label_text(label)
+            if prompt.chat:
+                yield row, {"messages": [*prompt.messages, {"role": "assistant", "content": answer}]}
+            else:
+                yield row, {"prompt": prompt.plain_text, "completion": answer}

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from tabgate.engines.cached import CachedEngine
 from tabgate.engines.calls import Engine, Prompt, check_fits
 from tabgate.errors import PromptTooLong, TabgateError
+from tabgate.models.estimators.providers import holds_a_language_model
+from tabgate.models.language.methods import DEFAULT
 from tabgate.models.language.protocols import Questions
 from tabgate.running.case import Case
 from tabgate.running.evaluation import Evaluator
@@ -17,7 +19,10 @@ LONGEST_COUNTED, OTHERS_COUNTED = 8, 8
 
 @dataclass
 class ModelPlan:
-    """`tokens` and `cost` are for the requests that are not cached. `cost` assumes replies of full length."""
+    """`tokens` and `cost` are for the requests that are not cached. `cost` assumes replies of full length.
+
+    `open_ended` are the cases that may ask more than is counted.
+    """
 
     name: str
     cases: int = 0
@@ -28,6 +33,7 @@ class ModelPlan:
     cost: float | None = None
     overflows: list[Gap] = field(default_factory=list)
     obstacles: list[Gap] = field(default_factory=list)
+    open_ended: list[Gap] = field(default_factory=list)
 
 
 def plan(evaluator: Evaluator, cases: Iterable[Case]) -> list[ModelPlan]:
@@ -51,18 +57,25 @@ def _add(entry: ModelPlan, evaluator: Evaluator, case: Case, seen: set[str]) -> 
     problems = setup.all_problems
     regime = case.model.language
     if not (regime and setup.protocol):
+        if entry.cases == 1 and holds_a_language_model(case.model):
+            entry.open_ended.append(Gap(case, f"{entry.name} holds a language model, whose requests are not counted"))
         return
     cached = evaluator.backends.engine_for(case.model)
     entry.requests = entry.requests or 0
     entry.remote = cached.remote
+    open_ended = False
     for problem in problems:
         for questions in setup.protocol.questions(problem, regime):
+            open_ended |= questions.more_may_follow
             try:
                 _count(entry, case, cached, questions, seen)
             except PromptTooLong:
                 # A run would go on without Δ.
                 if problem is not setup.intact:
                     raise
+    if open_ended:
+        asker = f"the method {case.method}" if case.method != DEFAULT else f"the protocol {case.protocol}"
+        entry.open_ended.append(Gap(case, f"{asker} reads its answers, and may then ask {entry.name} more"))
 
 
 def _count(entry: ModelPlan, case: Case, cached: CachedEngine, questions: Questions, seen: set[str]) -> None:

@@ -8,17 +8,28 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from tabgate.data.catalog import RECIPES
 from tabgate.data.shots import draw_shots
 from tabgate.data.splits import CV, OWN, SPLITS, Rows, Split, split_table
 from tabgate.data.table import Table
-from tabgate.errors import UsageError
+from tabgate.errors import CannotRun, UsageError
+from tabgate.models.language.chains import with_methods
+from tabgate.models.language.methods import DEFAULT, parse_chain
 from tabgate.models.language.protocols import Protocol
 from tabgate.models.predictions import Problem, Source
-from tabgate.running.axes import protocol_of
+from tabgate.prompts.serializers import SERIALIZERS
+from tabgate.prompts.templates import TEMPLATES
+from tabgate.running.axes import asks_by_row, picks_examples, protocol_of
 from tabgate.running.case import Case
 from tabgate.running.record import Caveat
 from tabgate.running.study import STUDIES
 from tabgate.shifts.registry import NONE, apply_shift
+
+FEW_GROUPS = 10
+UNUSED_DESCRIPTIONS = (
+    "the descriptions of its columns are not in the prompt; "
+    "the serializer list shows them, and so does a template that uses descriptions"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +71,8 @@ class Setup:
         """Splits that differ only in their test rows are asked together."""
 
         def asked_alike(split: Split) -> object:
-            return id(split.description), split.examples, list(split.test.features)
+            train = None if self.case.method == DEFAULT else split.train
+            return id(split.description), split.examples, train, list(split.test.features)
 
         return [self.problem(*alike) for _, alike in itertools.groupby(self.shifted, asked_alike)]
 
@@ -90,22 +102,30 @@ class Setup:
             protocol=self.protocol,
             axes=case.axes,
             source=Source(self.table.spellings, dataset.rename, bool(dataset.test_file) and case.split == OWN),
+            template=case.template,
+            shots=len(first.train) if case.shots == "all" else case.shots,
+            train=None if case.method == DEFAULT else first.train,
         )
 
 
 def set_up(case: Case, table: Table, search_steps: int) -> Setup:
     splitter = SPLITS[case.split]
+    if table.keys is not None and (case.split != OWN or case.holds_class_out):
+        culprit = case.shift if case.holds_class_out else f"split={case.split}"
+        raise CannotRun(f"{table.dataset.name} declares split_by, which {culprit} would not keep to")
     if splitter.table:
         table = splitter.table(table)
     train, test = split_table(table, case.fold, case.rows, case.split)
     split, shortfall = with_examples(case, table, train, test)
-    setup = Setup(case, table, split, protocol=protocol_of(case), search_steps=search_steps, shortfall=shortfall)
+    protocol = protocol_of(case) if case.method == DEFAULT else with_methods(parse_chain(case.method))
+    shortfall = "" if picks_examples(case) else shortfall
+    setup = Setup(case, table, split, protocol=protocol, search_steps=search_steps, shortfall=shortfall)
     for name, study in STUDIES.entries.items():
         if study.prepare:
             setup = study.prepare(setup)
             if not isinstance(setup, Setup):
                 raise UsageError(f"the study {name}: prepare has to give a Setup, as dataclasses.replace(setup) does")
-    return replace(setup, caveats=(*_caveats_of_the_table(setup), *setup.caveats))
+    return replace(setup, caveats=(*_caveats_of_the_table(setup), *_caveats_of_the_prompt(setup), *setup.caveats))
 
 
 def with_examples(case: Case, table: Table, train: Rows, test: Rows, unseen: int | None = None) -> tuple[Split, str]:
@@ -133,6 +153,29 @@ def _caveats_of_the_table(setup: Setup) -> list[Caveat]:
         notes["known leak"] = f"the target can be read off {names}"
         if dataset.suite:
             notes["known leak"] += ", kept so that figures compare with published ones"
-    if dataset.source.startswith("openml-task") and not table.folds and setup.case.split != CV:
+    if dataset.source.startswith("openml-task") and not (table.folds or dataset.split_by) and setup.case.split != CV:
         notes["split"] = f"{table.origin} comes without the OpenML task's folds, so other rows are tested"
+    if table.groups is not None:
+        count = len(np.unique(table.groups[setup.split.test.features.index]))
+        if count == 1:
+            notes["gate groups"] = "the test rows are of one group, so intervals and tests say nothing of other groups"
+        elif count < FEW_GROUPS:
+            notes["gate groups"] = f"the test rows are of {count} groups, so intervals are wide and tests find little"
     return [Caveat(dataset.name, kind, text) for kind, text in notes.items()]
+
+
+def _caveats_of_the_prompt(setup: Setup) -> list[Caveat]:
+    case, description = setup.case, setup.split.description
+    if not asks_by_row(case):
+        return []
+    template = TEMPLATES[case.template]
+    caveats = []
+    doubt = template.doubt_of_order(description)
+    if doubt:
+        caveats.append(Caveat(f"template {template.name} on {case.dataset}", "label order", doubt))
+    # The catalog's tables all have descriptions, which nobody who runs them has written for that run.
+    is_own = setup.table.dataset.suite in ("", RECIPES)
+    shown = "descriptions" in template.uses if template.user else SERIALIZERS[case.serializer].glossary
+    if description.features and is_own and not shown and case.task_text != "plain":
+        caveats.append(Caveat(case.dataset, "descriptions", UNUSED_DESCRIPTIONS))
+    return caveats

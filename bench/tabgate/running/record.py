@@ -92,6 +92,7 @@ class Record:
     Attributes:
         case: The point of the grid.
         metrics: By name, each with `value`, `low` and `high`. What is not defined is NaN.
+        vote: Likewise for the plain vote of each row's examples, if a method chose them.
         main_metric: The name of the one that the case is judged by.
         findings: What the studies measured.
         variant: Stands for the prompt's wording or the estimator's code. Results that differ in it are not averaged.
@@ -116,6 +117,7 @@ class Record:
     usage: Mapping[str, float] = field(default_factory=dict)
     variant: str = ""
     metrics: Mapping[str, Estimate] = field(default_factory=dict)
+    vote: Mapping[str, Estimate] = field(default_factory=dict)
     main_metric: str = ""
     intact: Mapping[str, float | None] = field(default_factory=dict)
     spread: float | None = None
@@ -156,11 +158,12 @@ class Record:
         stored = {each.name: getattr(self, each.name) for each in fields(self)}
         stored |= {
             "case": self.case.columns(),
-            "metrics": {name: list(map(_or_none, estimate)) for name, estimate in self.metrics.items()},
+            "metrics": _estimates_to_json(self.metrics),
+            "vote": _estimates_to_json(self.vote) or None,
             "background": self.background._asdict(),
             "checks": [check.to_json() for check in self.checks],
         }
-        absent = [name for name in ("pooled_drop", "pooled_drop_answered") if stored[name] is None]
+        absent = [name for name in ("vote", "pooled_drop", "pooled_drop_answered") if stored[name] is None]
         return {name: value for name, value in stored.items() if name not in absent}
 
     @classmethod
@@ -169,7 +172,8 @@ class Record:
         case = Case.from_columns(stored["case"])
         known |= {
             "case": case,
-            "metrics": {name: Estimate(*map(_or_nan, ends)) for name, ends in stored.get("metrics", {}).items()},
+            "metrics": _estimates_from_json(stored.get("metrics", {})),
+            "vote": _estimates_from_json(stored.get("vote", {})),
             "main_metric": stored.get("main_metric") or main_metric_of(case, stored["task"]),
             "caveats": tuple(Caveat(*caveat) for caveat in stored.get("caveats", ())),
             "background": Background(**stored.get("background", {})),
@@ -205,9 +209,9 @@ def _known_fields(kind: Any, stored: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in stored.items() if name in kind.__dataclass_fields__}
 
 
-def _or_none(number: float) -> float | None:
-    return number if math.isfinite(number) else None
+def _estimates_to_json(estimates: Mapping[str, Estimate]) -> dict[str, list[float | None]]:
+    return {name: [each if math.isfinite(each) else None for each in ends] for name, ends in estimates.items()}
 
 
-def _or_nan(number: float | None) -> float:
-    return math.nan if number is None else number
+def _estimates_from_json(stored: Mapping[str, list[float | None]]) -> dict[str, Estimate]:
+    return {name: Estimate(*[math.nan if each is None else each for each in ends]) for name, ends in stored.items()}

@@ -11,15 +11,20 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tabgate.data.splits import Split
+from tabgate.engines.calls import Prompt
 from tabgate.models.predictions import RANKS_ONLY, Predictions
 from tabgate.running.axes import protocol_of
 from tabgate.running.case import Case
 from tabgate.running.record import Background, Caveat, Record
 from tabgate.running.study import main_metric_of
-from tabgate.stats.metrics import METRICS, Estimate, metric_for
+from tabgate.running.transcript import unpack_transcript
+from tabgate.stats.metrics import METRICS, Estimate, measure, metric_for
 from tabgate.stats.sample import Sample, count_rows
 
 EXHIBIT = "exhibit:"
+TRANSCRIPT = "transcript"
+# Under a split by groups, the array with each entry's group.
+GROUP = "split_group"
 LONGEST_TEXT = 4000
 MISTAKES = 5
 MOST_CELLS = 30
@@ -34,7 +39,15 @@ def sample_of(
     if "intact_prediction" in arrays:
         intact = Sample(rows, labels, arrays["intact_prediction"], arrays.get("intact_score"))
     probabilistic = provenance.get("scores") not in RANKS_ONLY
-    return Sample(rows, labels, arrays["prediction"], arrays.get("score"), probabilistic=probabilistic, intact=intact)
+    return Sample(rows, labels, arrays["prediction"], arrays.get("score"), probabilistic, intact, arrays.get(GROUP))
+
+
+def vote_of(rows: NDArray[np.int64], labels: NDArray[Any], arrays: Mapping[str, NDArray[Any]]) -> Sample | None:
+    """What each row's own examples predict with no model, if a method chose them."""
+    if "vote_prediction" not in arrays:
+        return None
+    scores = arrays.get("vote_score")
+    return Sample(rows, labels, arrays["vote_prediction"], scores, probabilistic=False, groups=arrays.get(GROUP))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -97,6 +110,12 @@ class Result:
         """The time that the model took, on the run that first asked it."""
         return self.predictions.seconds
 
+    def transcript(self) -> tuple[list[Prompt | None], list[str]]:
+        """For each of `rows`, the last prompt that was about it, and the whole reply. An estimator has neither."""
+        if TRANSCRIPT not in self.exhibits:
+            return [None] * len(self.rows), [""] * len(self.rows)
+        return unpack_transcript(self.exhibits[TRANSCRIPT])
+
     def __getattr__(self, name: str) -> float:
         if name in self.__dict__.get("metrics", ()):
             return self.metrics[name].value
@@ -113,6 +132,7 @@ class Result:
 
     def record(self) -> Record:
         """All but the rows, with no verdict yet."""
+        vote = vote_of(self.rows, self.labels, self.predictions.extras)
         return Record(
             case=self.case,
             task=self.task,
@@ -125,6 +145,7 @@ class Result:
             usage=dict(self.predictions.usage),
             variant=self.predictions.variant,
             metrics=self.metrics,
+            vote=measure(self.task, vote) if vote else {},
             main_metric=self.main_metric,
             intact=self._intact_values(),
             spread=float(self.labels.std()) if self.task == "regression" else None,

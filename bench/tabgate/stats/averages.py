@@ -6,15 +6,14 @@ from collections import defaultdict
 import numpy as np
 from numpy.typing import NDArray
 
-from tabgate.stats.intervals import Z
-from tabgate.stats.sample import Floats
+from tabgate.stats.sample import Floats, Units, freedom_of, joint_freedom, quantile_of
 
 
 class Average:
     """Each table counts once, and the cases of one table count alike. A case with no value leaves it undefined.
 
     Its standard error is for the choice of test rows. Cases on one table share its rows, so each row's influence on
-    them is added up before anything is squared.
+    them is added up before anything is squared. Under a split by groups, each group's is.
 
     >>> average = Average()
     >>> for table, value in [("compas", 0.6), ("compas", 0.8), ("vote", 0.9)]:
@@ -26,6 +25,8 @@ class Average:
     def __init__(self) -> None:
         self._values: dict[str, list[float]] = defaultdict(list)
         self._influence: dict[str, Floats] = {}
+        # By table that is split by groups, each group's share of the cases' rows.
+        self._groups: dict[str, Floats] = {}
         # By table, the sums of the cases' own standard errors, and of the ends of their own intervals.
         self._own: dict[str, Floats] = defaultdict(lambda: np.zeros(3))
 
@@ -35,7 +36,7 @@ class Average:
     def add_influence(
         self,
         table: str,
-        rows: NDArray[np.int64],
+        units: Units,
         influence: NDArray[np.floating],
         ends: tuple[float, float] = (math.nan, math.nan),
     ) -> None:
@@ -43,9 +44,11 @@ class Average:
 
         `ends` are those of the case's own interval, which `interval` needs.
         """
-        by_row = np.asarray(np.bincount(rows, influence), dtype=np.float64)
-        self._influence[table] = _added(self._influence.get(table, np.empty(0)), by_row)
-        self._own[table] += math.sqrt(by_row @ by_row), *ends
+        by_unit = units.totals(influence)
+        self._influence[table] = _added(self._influence.get(table, np.empty(0)), by_unit)
+        self._own[table] += math.sqrt(by_unit @ by_unit), *ends
+        if units.grouped:
+            self._groups[table] = _added(self._groups.get(table, np.empty(0)), units.shares)
 
     @property
     def tables(self) -> int:
@@ -62,7 +65,7 @@ class Average:
 
     @property
     def standard_error(self) -> float:
-        return self.error_against(Average())
+        return self.error_against(Average())[0]
 
     def interval(self, least: float = -math.inf, most: float = math.inf, skewed: bool = False) -> tuple[float, float]:
         """At 95%, within the metric's range.
@@ -70,18 +73,23 @@ class Average:
         A mean over tables is near normal, unless its metric is `skewed`. Any other keeps the shape of the cases' own
         intervals, and narrows as much as the cases' errors cancel. Perfect scores have no error, and keep them whole.
         """
-        value, error = self.value, self.standard_error
+        value = self.value
+        error, freedom = self.error_against(Average())
         if error and self.tables > 1 and not skewed:
-            return max(value - Z * error, least), min(value + Z * error, most)
+            reach = quantile_of(freedom) * error
+            return max(value - reach, least), min(value + reach, most)
         own_error, low, high = np.sum([sums * self.weight(table) for table, sums in self._own.items()], axis=0).tolist()
         narrowing = error / own_error if error else 1.0
         return value - narrowing * (value - low), value + narrowing * (high - value)
 
-    def error_against(self, other: "Average") -> float:
-        """The standard error of the difference, paired on the test rows."""
-        tables = {*self._influence, *other._influence}
-        differences = (_added(self._weighted(table), -other._weighted(table)) for table in tables)
-        return math.sqrt(math.fsum(float(each @ each) for each in differences))
+    def error_against(self, other: "Average") -> tuple[float, float]:
+        """The standard error of the difference, paired on the test rows, and its degrees of freedom."""
+        parts = []
+        for table in sorted({*self._influence, *other._influence}):
+            difference = _added(self._weighted(table), -other._weighted(table))
+            groups = self._groups.get(table, other._groups.get(table))
+            parts.append((float(difference @ difference), math.inf if groups is None else freedom_of(groups)))
+        return math.sqrt(math.fsum(variance for variance, _ in parts)), joint_freedom(parts)
 
     def _weighted(self, table: str) -> Floats:
         return self._influence[table] * self.weight(table) if table in self._influence else np.empty(0)

@@ -68,7 +68,7 @@ class Metric:
         value = self.value(sample)
         if not math.isfinite(value):
             return Estimate(value, math.nan, math.nan)
-        ends = self.interval(sample, value) if self.interval else intervals.bootstrap(self.compute, sample)
+        ends = self.interval(sample, value) if self.interval else intervals.bootstrap(self.compute, sample, value)
         return Estimate(value, *ends)
 
     def influence_of(self, sample: Sample) -> Floats:

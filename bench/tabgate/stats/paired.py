@@ -5,12 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import bdtr, ndtr, ndtri, stdtr
+from scipy.special import bdtr, ndtr, ndtri, stdtr, stdtrit
 
-from tabgate.stats.intervals import Z
+from tabgate.stats.intervals import units_by_class
 from tabgate.stats.losses import hits
 from tabgate.stats.ranks import on_one_scale
-from tabgate.stats.sample import RESAMPLES, Floats, Sample, count_rows, influence_on_mean, standard_error
+from tabgate.stats.sample import RESAMPLES, Floats, Sample, influence_on_mean, quantile_of
 
 POWER = 0.8
 # The mean gap that the largest errors are taken to have at least, on the log scale, since whole numbers tie.
@@ -22,22 +22,31 @@ Test = Callable[[Sample, Sample, "Drop"], float]
 
 @dataclass(frozen=True)
 class Drop:
-    """How much worse the new predictions are, in the metric's own units. A gain is negative."""
+    """How much worse the new predictions are, in the metric's own units. A gain is negative.
+
+    Its error has finite degrees of `freedom` where it rests on a few groups or seeds.
+    """
 
     size: float
     standard_error: float
+    freedom: float = math.inf
 
     @property
     def interval(self) -> tuple[float, float]:
-        return self.size - Z * self.standard_error, self.size + Z * self.standard_error
+        reach = quantile_of(self.freedom) * self.standard_error
+        return self.size - reach, self.size + reach
 
     @property
     def p_value(self) -> float:
-        return float(ndtr(-self.size / self.standard_error)) if self.standard_error else float(self.size <= 0)
+        if not self.standard_error:
+            return float(self.size <= 0)
+        ratio = -self.size / self.standard_error
+        return float(ndtr(ratio) if math.isinf(self.freedom) else stdtr(self.freedom, ratio))
 
     def detectable(self, level: float) -> float:
         """The smallest drop that these rows would show at this level, four times in five."""
-        return float(ndtri(POWER) - ndtri(level)) * self.standard_error
+        found, chance = ndtri([POWER, level]) if math.isinf(self.freedom) else stdtrit(self.freedom, [POWER, level])
+        return float(found - chance) * self.standard_error
 
 
 def linearised(old: Sample, new: Sample, drop: Drop) -> float:
@@ -46,7 +55,7 @@ def linearised(old: Sample, new: Sample, drop: Drop) -> float:
 
 def delong(old: Sample, new: Sample, drop: Drop) -> float:
     # A class of one row has no variance to go by.
-    varied = sum(count_rows(old.rows[old.labels == label]) > 1 for label in range(old.labels.max() + 1))
+    varied = sum(count > 1 for count in units_by_class(old))
     return drop.p_value if varied > 1 else 1.0
 
 
@@ -55,8 +64,8 @@ def differences(loss: Callable[[Sample], Floats]) -> Test:
 
     def test(old: Sample, new: Sample, drop: Drop) -> float:
         change = loss(new) - loss(old)
-        freedom = old.n_rows - 1
-        error = standard_error(old.rows, influence_on_mean(change))
+        freedom = min(old.n_rows - 1, old.units.freedom)
+        error = old.units.standard_error(influence_on_mean(change))
         if not error:
             return float(not freedom)
         return float(stdtr(freedom, -change.mean() / error))
@@ -79,7 +88,7 @@ def beyond_the_tail(old: Floats, new: Floats) -> float:
 
 
 def mcnemar(old: Sample, new: Sample, drop: Drop) -> float:
-    """The exact test on the rows that only one of the two gets right. Repeated rows need paired differences."""
+    """The exact test on the rows that only one of the two gets right. It needs independent rows."""
     if not old.independent:
         return drop.p_value
     change = hits(old) - hits(new)
@@ -94,11 +103,11 @@ def reversed_mcnemar(old: Sample, new: Sample, drop: Drop) -> float:
 
 
 def permutation(goodness: Callable[[Sample], float]) -> Test:
-    """Swaps old and new in random test rows. Beyond what the draws resolve, their normal tail takes over."""
+    """Swaps old and new in random units. Beyond what the draws resolve, their normal tail takes over."""
 
     def test(old: Sample, new: Sample, drop: Drop) -> float:
         old, new = on_one_scale(goodness, old, new)
-        distinct, row_of = np.unique(old.rows, return_inverse=True)
+        distinct, row_of = np.unique(old.units.numbers, return_inverse=True)
         random = np.random.RandomState(0)
         swaps = ((random.random_sample(len(distinct)) < 0.5)[row_of] for _ in range(RESAMPLES))
         drawn = np.array([goodness(old.mixed(new, swap)) - goodness(new.mixed(old, swap)) for swap in swaps])

@@ -11,11 +11,14 @@ from numpy.typing import NDArray
 
 from tabgate.core.storage import DAMAGE, Database, unpack_arrays
 from tabgate.errors import StorageError, first_line
+from tabgate.models.specs import ModelSpec
+from tabgate.prompts.templates import DEFAULT
 from tabgate.running.case import Case
 from tabgate.running.record import Gap, Record
-from tabgate.running.result import Result, sample_of
+from tabgate.running.result import Result, sample_of, vote_of
+from tabgate.running.study import main_metric_of
 from tabgate.stats.metrics import BUILT_IN, METRICS, metric_for
-from tabgate.stats.sample import Sample
+from tabgate.stats.sample import Sample, Units
 
 # A field that a `Record` gains has a default, and needs no new format.
 FORMAT = 1
@@ -30,8 +33,10 @@ T = TypeVar("T")
 # How many rows' influence is kept, since several tables ask for the same.
 ROWS_KEPT = 25_000_000
 SAMPLES_KEPT = 32
+# The target of the model that stands for a vote.
+VOTE = "vote"
 
-RowInfluence = tuple[NDArray[np.int64], NDArray[np.float32]]
+RowInfluence = tuple[Units, NDArray[np.float32]]
 
 
 class Shard(NamedTuple):
@@ -59,6 +64,11 @@ class Store:
     @property
     def exists(self) -> bool:
         return self._database.path.exists()
+
+    def open(self) -> None:
+        """Create it if it is not there."""
+        with self._database.transaction():
+            pass
 
     def is_empty(self) -> bool:
         return not list(self._select("SELECT 1 FROM results LIMIT 1"))
@@ -150,6 +160,26 @@ def case_key(case: Case) -> str:
     return json.dumps([case.study, case.id, case.dataset, case.shift, case.model.name, case.model.resolved])
 
 
+def _as_a_model(record: Record) -> Record:
+    """The vote in a record. It is the same whichever model, serializer, template and further methods asked."""
+    method = record.case.method.partition("+")[0]
+    model = ModelSpec.restore(f"vote of {method}", VOTE)
+    case = replace(record.case, model=model)
+    case = case.changed(serializer=None, template=DEFAULT, task_text="context", method=method)
+    return Record(
+        case=case,
+        task=record.task,
+        n_test=record.n_test,
+        n_predictions=record.n_predictions,
+        metrics=record.vote,
+        main_metric=record.main_metric if record.main_metric in record.vote else main_metric_of(case, record.task),
+        provenance={"data": record.data},
+        background=record.background,
+        verdict="outdated" if record.verdict == "outdated" else "unchecked",
+        when=record.when,
+    )
+
+
 class Stored:
     """Without `records`, all of the store's, with the metrics that the project has registered since."""
 
@@ -157,18 +187,26 @@ class Stored:
         self.store = store
         self._room = ROWS_KEPT if records is None else 0
         self._influence: dict[tuple[Record, str], RowInfluence] = {}
-        self._rows: dict[bytes, NDArray[np.int64]] = {}
+        self._units: dict[tuple[bytes, bool], Units] = {}
         self._latest: dict[Record, Sample] = {}
+        self._voters: dict[Record, Record] = {}
         self.records = [self._measured(record) for record in store.records()] if records is None else records
 
     def results(self, among: Iterable[Record]) -> Iterator[Result]:
         return map(self.store.result, among)
 
+    def with_votes(self, records: Sequence[Record]) -> list[Record]:
+        """And for each that has a vote of its examples, a record of that vote as if it were a model."""
+        votes = {_as_a_model(record): record for record in records if record.vote}
+        self._voters |= votes
+        return [*records, *votes]
+
     def sample(self, record: Record) -> Sample:
         """The last few are kept, since one mean after another reads the same cases."""
         if record not in self._latest:
-            arrays = self.store.arrays(record)
-            self._latest[record] = sample_of(arrays["row"], arrays["label"], arrays, record.provenance)
+            arrays = self.store.arrays(self._voters.get(record, record))
+            vote = vote_of(arrays["row"], arrays["label"], arrays) if record in self._voters else None
+            self._latest[record] = vote or sample_of(arrays["row"], arrays["label"], arrays, record.provenance)
             if len(self._latest) > SAMPLES_KEPT:
                 del self._latest[next(iter(self._latest))]
         return self._latest[record]
@@ -184,10 +222,12 @@ class Stored:
         usable = metric.usable(sample)
         influence = np.zeros(len(sample), dtype=np.float32)
         influence[usable] = metric.influence_of(sample if usable.all() else sample.take(usable))
+        units = sample.units
         if self._room >= len(influence):
             self._room -= len(influence)
-            self._influence[record, name] = self._rows.setdefault(sample.rows.tobytes(), sample.rows), influence
-        return sample.rows, influence
+            units = self._units.setdefault((units.numbers.tobytes(), units.grouped), units)
+            self._influence[record, name] = units, influence
+        return units, influence
 
     def _measured(self, record: Record) -> Record:
         """With the user's metrics computed anew, since a metric's code may have changed under its name."""
@@ -197,3 +237,27 @@ class Stored:
             if metric and metric.suits(self.sample(record)):
                 metrics[name] = metric.estimate(self.sample(record))
         return replace(record, metrics={**record.metrics, **metrics}) if metrics else record
+
+
+class Snapshot(Store):
+    """Results in memory, which stay as they are when a later run replaces them in the store."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self._kept: dict[str, tuple[Record, bytes]] = {}
+
+    @classmethod
+    def of(cls, store: Store) -> "Snapshot":
+        snapshot = cls(store.folder)
+        for text, arrays in store._select("SELECT summary, arrays FROM results ORDER BY key"):
+            snapshot.put(store._record(text), arrays)
+        return snapshot
+
+    def records(self) -> list[Record]:
+        return [record for record, _ in self._kept.values()]
+
+    def arrays(self, record: Record) -> dict[str, NDArray[Any]]:
+        return self._read(unpack_arrays, self._kept[case_key(record.case)][1])
+
+    def put(self, record: Record, arrays: bytes) -> None:
+        self._kept[case_key(record.case)] = record, arrays

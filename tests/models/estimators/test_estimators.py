@@ -70,8 +70,8 @@ def test_an_estimator_with_a_lambda_is_never_answered_from_the_cache(evaluator):
 
 
 def test_a_failing_estimator_is_one_line(evaluator):
-    with pytest.raises(ModelError, match=r"^knn failed: Expected n_neighbors <= n_samples_fit[^\n]*$"):
-        evaluator.evaluate(make_case("knn=sklearn:sklearn.neighbors.KNeighborsClassifier", shots=4))
+    with pytest.raises(ModelError, match=r"^bayes failed: Negative values in data[^\n]*$"):
+        evaluator.evaluate(make_case("bayes=sklearn:sklearn.naive_bayes.MultinomialNB", shots=4))
 
 
 @pytest.mark.parametrize(

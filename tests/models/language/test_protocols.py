@@ -3,6 +3,7 @@ import pytest
 
 import tabgate
 from support import make_case
+from tabgate.engines.api.budget import take_receipt
 from tabgate.running.planning import plan
 
 
@@ -36,7 +37,7 @@ def test_a_protocol_pays_for_all_that_it_asks(evaluator, api):
 
     tabgate.register_protocol("twice", questions, twice)
     result = evaluator.evaluate(make_case(api.spec("price_in=1,price_out=1"), protocol="twice", rows=5))
-    receipt = evaluator.backends.budget.take_receipt()
+    receipt = take_receipt(evaluator.context)
     assert (receipt.requests, receipt.dollars) == (6, pytest.approx(result.predictions.usage["cost"]))
 
 

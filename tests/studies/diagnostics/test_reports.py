@@ -24,11 +24,11 @@ PLANES = ["moons_clean", "blobs_3", "linear_sep", "xor_clean", "circles_clean"]
 def study(evaluator, api, tmp_path, monkeypatch):
     """Only the quick baselines make the reference, and the library has no ensembles, unless a test is `whole`."""
     whole_library = dict(library.LIBRARY)
-    monkeypatch.setattr("tabgate.studies.diagnostics.eight.EIGHT", [name for name in eight.EIGHT if "knn" in name])
+    monkeypatch.setattr(eight, "EIGHT", {name: each for name, each in eight.EIGHT.items() if "knn" in name})
 
     def run(predict, whole=False, stated=(), **axes):
         few = {name: each for name, each in whole_library.items() if whole or name.startswith(("k-NN", "LDA", "dummy"))}
-        for module in ("sweep", "study"):
+        for module in ("library", "study"):
             monkeypatch.setattr(f"tabgate.studies.diagnostics.{module}.LIBRARY", few)
         api.answer = answering(predict, **dict(stated)) if predict else api.answer
         results = [evaluator.evaluate(case) for case in expand("study", PAPER | axes, [resolve_model(api.spec())])]

@@ -4,7 +4,8 @@ import threading
 from typing import NamedTuple
 
 from tabgate.core.context import RunContext
-from tabgate.engines.locks import Locks
+from tabgate.core.wording import counted
+from tabgate.engines.cache import CallCache
 from tabgate.errors import BudgetSpent
 
 SECONDS_BETWEEN_LOOKS = 0.02
@@ -24,18 +25,35 @@ class Receipt(NamedTuple):
     def plus(self, other: "Receipt") -> "Receipt":
         return Receipt(self.requests + other.requests, self.unpriced + other.unpriced, self.dollars + other.dollars)
 
+    def line(self) -> str:
+        """Empty if nothing was asked."""
+        if not self.requests:
+            return ""
+        unpriced = f", and {self.unpriced:,} of unknown cost" if self.unpriced else ""
+        spent = f"${self.dollars:,.4f}{unpriced}" if self.unpriced < self.requests else "of unknown cost"
+        return f"API: {counted(self.requests, 'new request')}, {spent}."
+
 
 class Budget:
-    """`cap` binds all the processes of a run on this machine."""
+    """The run's cap binds all of its processes on this machine."""
 
-    def __init__(self, locks: Locks, context: RunContext) -> None:
-        self.cap = context.budget
-        self._receipt = Receipt()
-        self._locks = locks
-        self._run_id = context.run_id
+    def __init__(self, calls: CallCache) -> None:
+        self._calls = calls
+        self._locks = calls.locks
+
+    @property
+    def cap(self) -> float | None:
+        return self._calls.context.budget
+
+    @property
+    def _run_id(self) -> str:
+        return self._calls.context.run_id
+
+    @property
+    def _to_go_on(self) -> str:
+        context = self._calls.context
         changes = {" without --bench-fresh": context.fresh, " with --bench-resume": not context.reuse_remote}
-        self._to_go_on = "the same command" + " and".join(change for change, needed in changes.items() if needed)
-        self._lock = threading.Lock()
+        return "the same command" + " and".join(change for change, needed in changes.items() if needed)
 
     def reserve(self, amount: float, stop: threading.Event) -> bool:
         """Wait while requests in flight hold the money, since most of it comes back. False if stopped meanwhile."""
@@ -62,17 +80,15 @@ class Budget:
 
     def settle(self, reserved: float, cost: float | None, answered: bool) -> None:
         """An unknown `cost` takes all that was reserved."""
-        with self._lock:
-            if answered:
-                self._receipt = self._receipt.plus(Receipt(1, cost is None, cost or 0.0))
+        if answered:
+            self._calls.context.costs.append(cost)
         if self.cap is not None:
             with self._locks.transaction() as connection:
                 spent = reserved if cost is None else cost
                 connection.execute(UPSERT, (self._run_id, self._locks.name, spent, -reserved))
 
-    def take_receipt(self) -> Receipt:
-        """For this process's requests since the last receipt."""
-        with self._lock:
-            receipt = self._receipt
-            self._receipt = Receipt()
-        return receipt
+
+def take_receipt(context: RunContext) -> Receipt:
+    """For this process's requests since the last receipt."""
+    costs = [context.costs.popleft() for _ in range(len(context.costs))]
+    return Receipt(len(costs), costs.count(None), sum(filter(None, costs)))

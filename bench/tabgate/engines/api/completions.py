@@ -1,5 +1,6 @@
-"""From a chat completion to a reply."""
+"""From a completion to a reply. A service shows only its likeliest tokens, so a label has to be one token."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -15,10 +16,28 @@ Json = Mapping[str, Any]
 LOWEST_MEASURED = -9000.0
 # Listed probabilities are rounded, so a remainder under this is noise.
 SMALLEST_REMAINDER = 1e-6
+# A token that only starts a label shows how the model spells that label, once it has this probability.
+LIKELY_START = 0.01
 
 
 class NoLogprobs(Exception):
     """A text came without the log-probabilities that were asked for."""
+
+
+class UnscorableLabels(Exception):
+    """The likeliest tokens cannot give these labels' probabilities. The message says why."""
+
+
+def check_labels(labels: Sequence[str]) -> None:
+    """Before anything is asked."""
+    for label, other in itertools.permutations(labels, 2):
+        if label.strip() == other.strip():
+            raise UnscorableLabels(f"its tokens are read without their spacing, so {label!r} is {other!r} too")
+        if other.strip().startswith(label.strip()):
+            raise UnscorableLabels(f"that may not tell {label.strip()} from {other.strip()}")
+    for label in labels:
+        if len(label.split()) > 1 or bare(label) != label.strip():
+            raise UnscorableLabels(f"{label.strip()!r} takes several")
 
 
 def read_usage(completion: Json, price: Price | None) -> Reply:
@@ -43,9 +62,10 @@ def read_usage(completion: Json, price: Price | None) -> Reply:
 
 def read_completion(completion: Json, usage: Reply, labels: Sequence[str], generated: bool) -> Reply:
     choice = completion["choices"][0]
-    text = str(choice["message"].get("content") or "")
+    text = str((choice["text"] if "message" not in choice else choice["message"].get("content")) or "")
+    labels = [label.strip() for label in labels]
     cut = choice.get("finish_reason") == "length"
-    steps = (choice.get("logprobs") or {}).get("content") or []
+    steps = _steps(choice.get("logprobs") or {})
     if labels and text and not (steps and steps[0].get("top_logprobs")):
         raise NoLogprobs
     if generated:
@@ -53,15 +73,44 @@ def read_completion(completion: Json, usage: Reply, labels: Sequence[str], gener
     if not steps:
         return replace(usage, truncated=cut)
     # The token that happened to be sampled is no part of the score.
+    _check_starts(steps[0].get("top_logprobs") or [], labels)
     logprobs, censored = _label_logprobs(steps[0].get("top_logprobs") or [], labels)
     top = max(steps[0].get("top_logprobs") or [steps[0]], key=lambda entry: entry["logprob"])["token"]
     return replace(usage, text=text, logprobs=logprobs, censored=censored, top_token=top)
 
 
+def _steps(logprobs: Json) -> list[Json]:
+    """In a chat's form. The older endpoint has a list for each field."""
+    if "tokens" not in logprobs:
+        return list(logprobs.get("content") or [])
+    tops = logprobs.get("top_logprobs") or [None] * len(logprobs["tokens"])
+    steps: list[Json] = []
+    for token, logprob, top in zip(logprobs["tokens"], logprobs["token_logprobs"], tops, strict=True):
+        listed = [{"token": name, "logprob": value} for name, value in (top or {}).items()]
+        steps.append({"token": token, "logprob": logprob, "top_logprobs": listed})
+    return steps
+
+
+def _check_starts(top: Sequence[Json], labels: Sequence[str]) -> None:
+    listed = _measured(top)
+    for label in labels:
+        whole = [value for token, value in listed if token == label]
+        for token, value in _starts(listed, label):
+            if value > max([math.log(LIKELY_START), *whole]):
+                raise UnscorableLabels(f"{label!r} takes several, of which the first is {token!r}")
+
+
+def _starts(listed: Sequence[tuple[str, float]], label: str) -> list[tuple[str, float]]:
+    return [(token, value) for token, value in listed if token and token != label and label.startswith(token)]
+
+
 def _label_logprobs(
     top: Sequence[Json], labels: Sequence[str], sampled: Json | None = None
 ) -> tuple[tuple[float, ...], tuple[int, ...]]:
-    """A label that is not listed is no likelier than the last one listed, nor than all that the list leaves over."""
+    """A label that is not listed is no likelier than the last one listed, nor than all that the list leaves over.
+
+    If a token that starts it is listed, it may be as likely as that.
+    """
     listed = _measured(top)
     last = min((value for _, value in listed), default=0.0)
     if sampled and all(entry["token"] != sampled["token"] for entry in top):
@@ -71,10 +120,13 @@ def _label_logprobs(
         return (), ()
     remainder = max(1 - sum(math.exp(value) for _, value in listed), SMALLEST_REMAINDER)
     bound = min(math.log(remainder), math.nextafter(last, -math.inf))
-    logprobs = tuple(
-        float(np.logaddexp.reduce(values)) if len(values) > 1 else values[0] if values else bound for values in found
-    )
-    return logprobs, tuple(number for number, values in enumerate(found) if not values)
+    logprobs = []
+    for label, values in zip(labels, found, strict=True):
+        if values:
+            logprobs.append(float(np.logaddexp.reduce(values)) if len(values) > 1 else values[0])
+        else:
+            logprobs.append(max([bound, *(value for _, value in _starts(listed, label))]))
+    return tuple(logprobs), tuple(number for number, values in enumerate(found) if not values)
 
 
 def _measured(entries: Sequence[Json]) -> list[tuple[str, float]]:

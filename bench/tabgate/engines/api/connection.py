@@ -42,10 +42,11 @@ class Connection:
         self._idle: queue.SimpleQueue[openai.OpenAI] = queue.SimpleQueue()
 
     def complete(self, body: dict[str, Any]) -> dict[str, Any] | Fault:
+        path = "completions" if "prompt" in body else "chat/completions"
         try:
             with self._client() as client:
                 response = client.post(
-                    f"{self.url}/chat/completions", content=to_json(body), cast_to=httpx2.Response, options=LEAN
+                    f"{self.url}/{path}", content=to_json(body), cast_to=httpx2.Response, options=LEAN
                 )
         except openai.APIStatusError as error:
             response = error.response

@@ -1,4 +1,4 @@
-"""The engine for a model behind a chat completions API."""
+"""The engine for a model behind an API in OpenAI's format."""
 
 import random
 import re
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from tabgate.core.storage import short_digest
 from tabgate.engines.api.budget import Budget
-from tabgate.engines.api.completions import NoLogprobs, read_completion, read_usage
+from tabgate.engines.api.completions import NoLogprobs, UnscorableLabels, check_labels, read_completion, read_usage
 from tabgate.engines.api.dispatch import Pace, dispatch
 from tabgate.engines.api.faults import Fault
 from tabgate.engines.api.services import Endpoint
@@ -98,10 +98,14 @@ class ApiEngine(Engine):
             self._connection = None
 
     def _start(self, prompts: Sequence[Prompt], labels: Sequence[str], generation: Generation | None) -> Replies:
-        if any(label != other and other.startswith(label) for label in labels for other in labels):
-            raise CannotRun(f"a service scores one token, which may not tell 1 from 10; {ANSWERS_ONLY}")
+        try:
+            check_labels(labels)
+        except UnscorableLabels as reason:
+            raise _unscorable(reason) from None
         connection = self.connection
         body = self.endpoint.body(bool(labels), generation)
+        all_chats = all(prompt.chat for prompt in prompts)
+        plain_body = {} if all_chats else self.endpoint.plain_body(bool(labels), generation)
         price = self._transport.price if self._budget.cap is None else self.price
         if self._budget.cap is not None and not price:
             raise ModelUnavailable(
@@ -110,8 +114,9 @@ class ApiEngine(Engine):
             )
 
         def ask(position: int, stop: threading.Event) -> Reply | None:
-            request = body | {"messages": prompts[position].messages}
-            tokens = len((prompts[position].system + prompts[position].user).encode()) + TEMPLATE_TOKENS
+            prompt = prompts[position]
+            request = body | {"messages": prompt.messages} if prompt.chat else plain_body | {"prompt": str(prompt)}
+            tokens = len((prompt.system + prompt.user).encode()) + TEMPLATE_TOKENS
             most = price.of(tokens, generation.max_tokens if generation else 1) if price else 0.0
             answer = self._send(connection, request, price, most, stop)
             return answer and self._read(*answer, labels, generation is not None)
@@ -152,7 +157,7 @@ class ApiEngine(Engine):
             if answer.parameter in SUBSTITUTES and answer.parameter in request and answer.parameter not in changes:
                 self._refused[answer.parameter] = SUBSTITUTES[answer.parameter]
             elif answer.kind != "passing" or failures == self._transport.retries or (answer.wait or 0) > LONGEST_WAIT:
-                raise self._failure(answer, failures)
+                raise self._failure(answer, failures, plain="prompt" in request)
             elif answer.wait is not None:
                 # The service asks this of the client, not of one request.
                 self._pace.pause(answer.wait)
@@ -168,12 +173,14 @@ class ApiEngine(Engine):
         except NoLogprobs:
             source = f"{self.endpoint.model} from {usage.provider}" if usage.provider else self.endpoint.model
             raise ModelUnavailable(f"{source} gave no log-probabilities; {ANSWERS_ONLY}") from None
+        except UnscorableLabels as reason:
+            raise _unscorable(reason) from None
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise ModelUnavailable(f"{self.endpoint.url} gave a malformed completion ({first_line(error)})") from None
         self._has_answered = True
         return reply
 
-    def _failure(self, fault: Fault, retries: int) -> Exception:
+    def _failure(self, fault: Fault, retries: int, plain: bool) -> Exception:
         model = self.endpoint.model
         if fault.kind == "too long":
             return CannotRun(f"the prompt is too long for {model}: {fault.message}")
@@ -184,6 +191,8 @@ class ApiEngine(Engine):
             # A service that has answered before may well be back for the next case.
             kind = ModelError if self._has_answered and (fault.wait or 0) <= LONGEST_WAIT else ModelUnavailable
             return kind(f"{model} still fails after {retries} retries{asked}: {fault.message}")
+        if plain and fault.message.startswith(("400", "404", "405", "501")):
+            return CannotRun(f"{model} continues no plain text, as a template with chat = false needs: {fault.message}")
         hint = ""
         if re.search("logprobs|requested parameters", fault.message + fault.parameter):
             hint = f"; if it has no log-probabilities, {ANSWERS_ONLY}"
@@ -191,3 +200,7 @@ class ApiEngine(Engine):
             hint = "; no key was sent, so name its variable in the spec, as in api_key_env=MY_KEY"
         kind = ModelError if self._has_answered and fault.kind == "bad request" else ModelUnavailable
         return kind(f"{model} refuses the request: {fault.message}{hint}")
+
+
+def _unscorable(reason: UnscorableLabels) -> CannotRun:
+    return CannotRun(f"a service scores one token, and {reason}; choose other labels or, {ANSWERS_ONLY}")

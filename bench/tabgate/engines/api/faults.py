@@ -68,9 +68,10 @@ def _error_in(body: Any) -> dict[str, Any] | None:
     error = body.get("error") or choice.get("error")
     if error:
         return error if isinstance(error, dict) else {"message": error}
-    if choice.get("finish_reason") == "error" or not isinstance(choice.get("message"), dict):
+    has_text = isinstance(choice["message"], dict) if "message" in choice else isinstance(choice.get("text"), str)
+    if choice.get("finish_reason") == "error" or not has_text:
         return body if "message" in body else {"message": f"not a completion: {json.dumps(body)}"}
-    if not choice["message"].get("content") and not choice.get("finish_reason"):
+    if not choice.get("message", {}).get("content", choice.get("text")) and not choice.get("finish_reason"):
         return {"message": "an empty reply that gives no reason for ending"}
     return None
 

@@ -10,10 +10,12 @@ from typing import Any
 from dotenv import dotenv_values
 
 from tabgate.engines.calls import Generation
-from tabgate.errors import ModelUnavailable, first_line
+from tabgate.errors import CannotRun, ModelUnavailable, first_line
 
 HOMES = {"openrouter": "https://openrouter.ai/api/v1", "openai": "https://api.openai.com/v1"}
 KEY_NAMES = {"openrouter": ("OPENROUTER_API_KEY", "OPENROUTER_KEY"), "openai": ("OPENAI_API_KEY",)}
+# The most tokens that OpenAI lists for a plain text.
+PLAIN_TOP_LOGPROBS = 5
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,17 @@ class Endpoint:
             body |= {"transforms": [], "plugins": [{"id": "context-compression", "enabled": False}]}
         if self.mentions_thinking:
             body |= self._thinking(bool(generation and generation.thinking))
+        return body | dict(self.extra_body)
+
+    def plain_body(self, scored: bool, generation: Generation | None) -> dict[str, Any]:
+        """The same for the older endpoint that continues a text."""
+        if self.service == "openrouter":
+            raise CannotRun("OpenRouter may put a plain text into a chat, so it takes no template with chat = false")
+        body: dict[str, Any] = {"model": self.model, "max_tokens": 1, "temperature": 1}
+        if generation:
+            body |= {"max_tokens": generation.max_tokens, "temperature": generation.temperature}
+        if scored:
+            body["logprobs"] = min(self.top_logprobs, PLAIN_TOP_LOGPROBS) if self.is_openai else self.top_logprobs
         return body | dict(self.extra_body)
 
     def _thinking(self, on: bool) -> dict[str, Any]:

@@ -8,9 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import joblib
 from threadpoolctl import threadpool_limits
 
 from tabgate.core.storage import digest, file_digest, pack_arrays, short_digest, unpack_arrays
+from tabgate.core.wording import counted
 from tabgate.data.table import array_digest, frame_digest
 from tabgate.engines.cache import CallCache
 from tabgate.errors import BudgetSpent, CannotRun, ModelError, ModelUnavailable, first_line
@@ -58,7 +60,7 @@ def _as_it_is(model: ModelSpec, given: Given, problem: Problem, calls: CallCache
     """Never from the cache: there is no fit to save, and no key could hold all that its code reads."""
     state = given.state
     code = code_of(given.estimator, HELPERS)
-    with _running(model, calls, CannotRun):
+    with _running(model, calls, given, CannotRun):
         started = time.perf_counter()
         predictions = predict_as_trained(model.name, given.estimator, problem)
         seconds = time.perf_counter() - started
@@ -98,7 +100,7 @@ def _after_fitting(model: ModelSpec, given: Given | None, problem: Problem, back
     def fit_and_predict() -> bytes:
         fits = backends.fits
         key = (identity or (model.resolved, given), problem.seed, taught)
-        with _running(model, backends.calls):
+        with _with_too_few_examples(model, parameters, len(examples)), _running(model, backends.calls, given):
             fit = fits.pop(key, None) or Fit.of(estimator, examples, classes)
             fits[key] = fit
             started = time.perf_counter()
@@ -122,6 +124,20 @@ def _after_fitting(model: ModelSpec, given: Given | None, problem: Problem, back
     )
 
 
+@contextmanager
+def _with_too_few_examples(model: ModelSpec, parameters: dict[str, Any], examples: int) -> Iterator[None]:
+    """Only a failure shows it, since an estimator may well lower its number of neighbours by itself."""
+    try:
+        yield
+    except ModelError as error:
+        counts = [value for key, value in parameters.items() if key.split("__")[-1] == "n_neighbors"]
+        needed = max((count for count in counts if isinstance(count, int)), default=0)
+        if needed > examples and "n_neighbors" in str(error):
+            has = counted(examples, "example")
+            raise CannotRun(f"{model.name} needs {needed} neighbours, and this case has {has}") from None
+        raise
+
+
 def _files_named(values: Iterable[Any]) -> list[str]:
     """Their digests, since weights that an option or a parameter names may be overwritten in place."""
     texts = dict.fromkeys(value for value in values if isinstance(value, str))
@@ -129,10 +145,15 @@ def _files_named(values: Iterable[Any]) -> list[str]:
 
 
 @contextmanager
-def _running(model: ModelSpec, calls: CallCache, *explained: type[Exception]) -> Iterator[None]:
+def _running(model: ModelSpec, calls: CallCache, given: Given | None, *explained: type[Exception]) -> Iterator[None]:
     threads = calls.context.threads
+    # A language model inside it would know nothing of the budget in another process.
+    in_this_process = given is not None and calls.context.budget is not None
     try:
-        with threadpool_limits(threads) if threads else nullcontext():
+        with (
+            threadpool_limits(threads) if threads else nullcontext(),
+            joblib.parallel_config(backend="sequential") if in_this_process else nullcontext(),
+        ):
             yield
     except Exception as error:  # An estimator is a stranger's code.
         if isinstance(error, (ModelUnavailable, BudgetSpent, *explained)):

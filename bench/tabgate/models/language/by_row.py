@@ -1,25 +1,32 @@
 """The protocol `row`: one prompt for each test row, and what makes its scores less than they seem."""
 
+import itertools
 import json
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from tabgate.core.storage import short_digest
-from tabgate.engines.calls import Generation, Reply, bare
+from tabgate.data.splits import Rows
+from tabgate.engines.calls import Generation, Prompt, Reply, bare
+from tabgate.errors import CannotRun
 from tabgate.models.language.options import Regime
 from tabgate.models.language.protocols import PROTOCOLS, Conversation, Protocol, Questions, said_by
 from tabgate.models.predictions import Predictions, Problem, log_odds
 from tabgate.prompts.answers import read_answer, read_number
 from tabgate.prompts.layout import class_labels, row_prompts, wording
+from tabgate.prompts.templates import TEMPLATES
 from tabgate.stats.sample import Floats
 
 ROW = "row"
+# For a row that a method has answered by itself.
+NOT_ASKED = Reply()
 KEPT_OF_A_REPLY = 200
 LOW_LABEL_MASS = 0.5
 FEWEST_FOR_TIES = 10
@@ -28,42 +35,102 @@ ANSWERS_ONLY = "it is judged by its answers alone, so ROC-AUC is that of a singl
 
 
 def row_questions(problem: Problem, regime: Regime) -> Questions:
-    assert problem.serializer is not None
     regime = _for_task(regime, problem)
-    labels = class_labels(problem.description)
+    prompts = prompts_of(problem, regime)
+    rows = range(len(prompts))
+    template = TEMPLATES[problem.template]
+    if regime.regime == "nogen":
+        return Questions(prompts, template.continuations(problem.description), rows=rows)
+    generation = Generation(regime.reply_tokens, regime.temperature, bool(regime.thinking), problem.seed)
+    labels = _written_labels(problem)
+    return Questions(prompts, labels if regime.logprobs else (), generation, rows)
+
+
+def prompts_of(problem: Problem, regime: Regime) -> list[Prompt]:
+    """Neighbouring rows that share their examples are written together."""
+    if not problem.own_examples:
+        return _prompts(problem, problem.examples, problem.test, regime)
+    prompts: list[Prompt] = []
+    for examples, alike in itertools.groupby(problem.own_examples):
+        rows = problem.test.iloc[len(prompts) : len(prompts) + len(list(alike))]
+        prompts += _prompts(problem, examples, rows, regime)
+    return prompts
+
+
+def _prompts(problem: Problem, examples: Rows, rows: pd.DataFrame, regime: Regime) -> list[Prompt]:
+    assert problem.serializer is not None
+    description, template = problem.description, TEMPLATES[problem.template]
+    if not template.user:
+        schema = _schema(regime, class_labels(description))
+        return row_prompts(description, examples, rows, problem.serializer, problem.task_text, json_schema=schema)
+    if regime.json_schema:
+        raise CannotRun(f"json_schema is part of the default prompt; ask for JSON in the template {template.name}")
+    if len(examples) and not template.shows_examples:
+        raise CannotRun(f"the template {template.name} shows no examples, so it takes 0 shots")
+    return template.prompts(description, examples, rows, problem.serializer, problem.task_text)
+
+
+def _schema(regime: Regime, labels: Sequence[str]) -> str:
     schema = regime.json_schema
     if schema is True:
         schema = {"class": " or ".join(labels)} if labels else {"value": "a number"}
-    prompts = row_prompts(
-        problem.description,
-        problem.examples,
-        problem.test,
-        problem.serializer,
-        task_text=problem.task_text,
-        json_schema=json.dumps(schema) if isinstance(schema, dict) else schema or "",
+    return json.dumps(schema) if isinstance(schema, dict) else schema or ""
+
+
+def _written_labels(problem: Problem) -> tuple[str, ...]:
+    """As they are looked for in a generated text."""
+    labels = tuple(word.strip() for word in TEMPLATES[problem.template].words(problem.description))
+    if len(set(labels)) < len(labels):
+        raise CannotRun("labels that differ only by a space cannot be told apart in a generated text; use regime=nogen")
+    return labels
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """The replies to some rows, each with the log-probabilities that belong to the answer in `predictions`."""
+
+    predictions: Predictions
+    prompts: list[Prompt]
+    replies: list[Reply]
+
+
+def read_replies(problem: Problem, regime: Regime, prompts: list[Prompt], replies: Sequence[Reply]) -> Answers:
+    regime = _for_task(regime, problem)
+    template = TEMPLATES[problem.template]
+    labels = _written_labels(problem) if regime.regime == "gen" else template.words(problem.description)
+    if not template.chat:
+        replies = [_first_line(reply) for reply in replies]
+    answered = [_read(reply, labels, regime) for reply in replies]
+    replies = [reply for _, reply in answered]
+    values = np.array([value for value, _ in answered], dtype=np.float64)
+    scores = log_odds(_logprobs(replies, len(labels))) if labels else None
+    return Answers(Predictions(values, scores), prompts, replies)
+
+
+def described(predictions: Predictions, answers: Answers, problem: Problem, conversation: Conversation) -> Predictions:
+    """With what `answers`, one for each of their rows, say of them."""
+    regime = _for_task(conversation.regime, problem)
+    logprobs = _logprobs(answers.replies, len(problem.description.classes))
+    extras = _extras(answers.replies, logprobs, regime, conversation.engine.remote)
+    template = TEMPLATES[problem.template]
+    worded = wording(problem.description, str(problem.serializer), problem.task_text)
+    provenance = {"scores": _kind_of_scores(regime)}
+    if template.user:
+        worded.append(template.listing)
+        provenance["template"] = template.listing
+    asked = np.flatnonzero([reply is not NOT_ASKED for reply in answers.replies])
+    of_those = {name: array[asked] for name, array in (answers.predictions.arrays() | extras).items()}
+    distinct = len({prompt.digest for prompt in answers.prompts})
+    warnings = reply_warnings(
+        Predictions.from_arrays(of_those), [answers.replies[at] for at in asked], distinct, regime
     )
-    generation = None
-    if regime.regime == "gen":
-        generation = Generation(regime.reply_tokens, regime.temperature, bool(regime.thinking), problem.seed)
-    return Questions(prompts, labels if regime.logprobs else (), generation)
+    return replace(predictions, extras=extras, variant=short_digest(worded), provenance=provenance, warnings=warnings)
 
 
 def predict_by_row(problem: Problem, conversation: Conversation) -> Predictions:
-    regime = _for_task(conversation.regime, problem)
-    labels = class_labels(problem.description)
-    questions = row_questions(problem, regime)
-    answered = [_read(reply, labels, regime) for reply in conversation.ask(questions)]
-    replies = [reply for _, reply in answered]
-    logprobs = np.array([reply.logprobs or [np.nan] * len(labels) for reply in replies])
-    predictions = Predictions(
-        values=np.array([value for value, _ in answered], dtype=np.float64),
-        scores=log_odds(logprobs) if labels else None,
-        extras=_extras(replies, logprobs, regime, conversation.engine.remote),
-        variant=short_digest(wording(problem.description, str(problem.serializer), problem.task_text)),
-        provenance={"scores": _kind_of_scores(regime)},
-    )
-    distinct = len({prompt.digest for prompt in questions.prompts})
-    return replace(predictions, warnings=reply_warnings(predictions, replies, distinct, regime))
+    questions = row_questions(problem, conversation.regime)
+    answers = read_replies(problem, conversation.regime, questions.prompts, conversation.ask(questions))
+    return described(answers.predictions, answers, problem, conversation)
 
 
 BY_ROW = Protocol(lambda problem, regime: [row_questions(problem, regime)], predict_by_row)
@@ -76,6 +143,16 @@ def _for_task(regime: Regime, problem: Problem) -> Regime:
         return regime
     temperature = regime.temperature if regime.regime == "gen" else 0.0
     return regime.model_copy(update={"regime": "gen", "logprobs": False, "temperature": temperature})
+
+
+def _logprobs(replies: Sequence[Reply], classes: int) -> Floats:
+    return np.array([reply.logprobs or [np.nan] * classes for reply in replies])
+
+
+def _first_line(reply: Reply) -> Reply:
+    """A model that continues a plain text goes on to make up further rows, with answers of their own."""
+    ended = re.match(r"\s*+[^\n]++(?=\n)", reply.text)
+    return replace(reply, text=ended[0], truncated=False) if ended else reply
 
 
 def _kind_of_scores(regime: Regime) -> str:
@@ -179,7 +256,7 @@ def _of_scores(predictions: Predictions, replies: Sequence[Reply], prompts: int)
     # Rows that repeat one another tie by right, so the count is set against distinct prompts.
     assert predictions.scores is not None
     scores = len(np.unique(predictions.scores[valid], axis=0))
-    questions = round(prompts * valid.mean())
+    questions = round(prompts * valid.mean()) if valid.any() else 0
     if questions >= FEWEST_FOR_TIES and scores * 2 < questions:
         warnings["ties"] = f"{questions} different prompts get only {scores} different scores, so ROC-AUC is coarse"
     return warnings

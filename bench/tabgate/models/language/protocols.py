@@ -1,7 +1,7 @@
 """A protocol is how rows become prompts, and how replies become predictions."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from tabgate.core.registry import Registry
@@ -21,11 +21,22 @@ class Questions:
         prompts: Each gets one `Reply`.
         labels: The texts whose log-probabilities each reply holds, in this order.
         generation: With it, the model writes a text. Without, the labels are scored as the start of its reply.
+        rows: For each prompt, the place in `problem.test` of the row that it asks about, or a list of places. With
+            them, each row's prompt and reply are stored, and `tabgate show --row` finds them.
+        more_may_follow: In what a plan is told: further questions depend on the replies to these.
     """
 
     prompts: list[Prompt]
     labels: tuple[str, ...] = ()
     generation: Generation | None = None
+    rows: Sequence[int | Sequence[int]] = ()
+    more_may_follow: bool = False
+
+    def about(self) -> Iterator[tuple[int, int]]:
+        """Pairs of a test row's place, and the number of a prompt that asks about it."""
+        for number, places in enumerate(self.rows):
+            for place in places if isinstance(places, Iterable) else [places]:
+                yield place, number
 
 
 @dataclass(frozen=True)
@@ -40,6 +51,7 @@ class Protocol:
 
 
 PROTOCOLS = Registry[Protocol]("protocol")
+UNASKED = (None, Reply())
 
 
 def register_protocol(
@@ -83,15 +95,22 @@ class Conversation:
     regime: Regime
     progress: Progress
     _asked: list[Questions] = field(default_factory=list)
-    _replies: list[Reply] = field(default_factory=list)
+    _answers: dict[tuple[object, ...], dict[Prompt, Reply]] = field(default_factory=dict)
+    _latest: dict[int, tuple[Prompt, Reply]] = field(default_factory=dict)
 
     def ask(self, questions: Questions) -> list[Reply]:
         """A reply to each prompt, through the call cache and within the budget."""
         replies = self.engine.answer(questions.prompts, questions.labels, questions.generation, self.progress)
         self._asked.append(questions)
         # A prompt that several rows share was asked once, and is counted once.
-        self._replies.extend(dict(zip(questions.prompts, replies, strict=True)).values())
+        answers = self._answers.setdefault((tuple(questions.labels), questions.generation), {})
+        answers.update(zip(questions.prompts, replies, strict=True))
+        self._latest.update((place, (questions.prompts[at], replies[at])) for place, at in questions.about())
         return replies
+
+    @property
+    def _replies(self) -> list[Reply]:
+        return [reply for answers in self._answers.values() for reply in answers.values()]
 
     def follow(self, protocol: Protocol, problem: Problem) -> Predictions:
         """The protocol's predictions, with what it has not said itself of its prompts and replies."""
@@ -99,8 +118,11 @@ class Conversation:
         if not isinstance(predictions, Predictions):
             raise ModelError(f"a protocol has to give tabgate.Predictions, not {type(predictions).__name__}")
         first_prompts = [prompt for questions in self._asked for prompt in questions.prompts[:1]]
+        latest = [self._latest.get(place, UNASKED) for place in range(len(problem.test))]
         return replace(
             predictions,
+            prompts=[prompt for prompt, _ in latest],
+            replies=[said_in(reply) for _, reply in latest],
             seconds=predictions.seconds or sum(reply.seconds for reply in self._replies),
             usage={**self._usage(), **predictions.usage},
             variant=predictions.variant or source_version([protocol.questions, protocol.predict]),
@@ -127,6 +149,11 @@ class Conversation:
             if said:
                 provenance[name] = said
         return provenance
+
+
+def said_in(reply: Reply) -> str:
+    """The whole text. Where only the labels were scored, the likeliest token."""
+    return reply.top_token or reply.text
 
 
 def said_by(replies: Sequence[Reply], attribute: str) -> str:

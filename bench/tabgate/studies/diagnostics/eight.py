@@ -12,7 +12,7 @@ import numpy as np
 from tabgate import Backends, ModelSpec, Problem, Setup, register_model
 from tabgate.data.splits import Split, split_table
 from tabgate.data.table import Table
-from tabgate.errors import ModelError
+from tabgate.errors import CannotRun, ModelError
 from tabgate.models.estimators.providers import Baseline
 from tabgate.models.specs import GROUPS
 from tabgate.running.preparation import with_examples
@@ -103,6 +103,6 @@ def _accuracies(split: Split, seed: int, backends: Backends) -> dict[str, float]
     answers = {MAJORITY: np.full(len(split.test), float(np.bincount(split.train.target).argmax()))}
     for name in EIGHT:
         if name != "gp" or len(split.examples) <= MOST_EXAMPLES:
-            with suppress(ModelError):
+            with suppress(ModelError, CannotRun):
                 answers[name] = backends.predict(ModelSpec(name, "", name), problem).values
     return {name: float((values == split.test.target).mean()) for name, values in answers.items()}

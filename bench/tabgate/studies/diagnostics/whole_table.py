@@ -178,7 +178,8 @@ def questions(problem: Problem, regime: Regime) -> list[Questions]:
         seed=problem.seed * ATTEMPTS["full"],
         least_tokens=least,
     )
-    return [Questions(prompts, generation=generation)]
+    # A rule is about no test row.
+    return [Questions(prompts, generation=generation, rows=[] if form == "rule" else [each.tolist() for each in rows])]
 
 
 def predict(problem: Problem, conversation: Conversation) -> Predictions:
@@ -231,7 +232,9 @@ def _ask(problem: Problem, conversation: Conversation) -> Exchange:
             break
         # The seed is part of the cache key, so each attempt is a request of its own.
         generation = replace(first.generation, seed=first.generation.seed + attempt)
-        replies = conversation.ask(Questions([first.prompts[place] for place in pending], generation=generation))
+        prompts = [first.prompts[place] for place in pending]
+        about = [first.rows[place] for place in pending] if first.rows else []
+        replies = conversation.ask(Questions(prompts, generation=generation, rows=about))
         exchange.replies.extend(replies)
         for place, reply in zip(pending, replies, strict=True):
             if not (reply.truncated and generation.thinking and "</think>" not in reply.text):

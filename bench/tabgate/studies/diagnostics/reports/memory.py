@@ -9,7 +9,7 @@ import numpy as np
 from tabgate import Record, Section, TableVerdict
 from tabgate.reports.entries import Entry, grouped, grouped_by
 from tabgate.reports.section import interval, number
-from tabgate.stats.intervals import Z
+from tabgate.stats.sample import Z
 from tabgate.studies.diagnostics.memorisation import LEAST_MEMORY, memory_of
 from tabgate.studies.diagnostics.reports.blocks import LEAST_GAIN, Reference, accuracy, blocks, failures
 

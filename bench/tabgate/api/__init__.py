@@ -1,0 +1,1 @@
+"""tabgate from a script or a notebook."""

@@ -1,0 +1,95 @@
+"""From the column that `split_by` names to a number for each row: its group, or its rank in time."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from tabgate.core.wording import counted
+from tabgate.data.catalog import Dataset
+from tabgate.data.columns import ColumnReader, texts
+from tabgate.data.numerals import MISSING, Column
+from tabgate.data.raw import RawTable, few, folded, tidy
+from tabgate.errors import DataError
+
+Keys = NDArray[np.int64]
+
+IN_ORDER = "write them with the year first, as in 2024-01-31 or 2024-01-31 08:15"
+
+
+def split_column(dataset: Dataset, raw: RawTable) -> Column:
+    """Under the source's name for it or the declared one. It need not be a feature."""
+    assert dataset.split_by
+    wanted = dataset.split_by.column
+    source_names = {folded(shown): folded(name) for name, shown in dataset.rename.items()}
+    names = [folded(name) for name in raw.frame.columns]
+    name = folded(wanted) if folded(wanted) in names else source_names.get(folded(wanted))
+    if name not in names:
+        raise DataError(f"split_by names {wanted!r}, and its columns are {few(list(map(tidy, raw.frame.columns)))}")
+    if name in map(folded, dataset.target or [raw.target]):
+        raise DataError(f"split_by names the target, {wanted!r}")
+    place = names.index(name)
+    return raw.frame.iloc[:, place].reset_index(drop=True).rename(tidy(raw.frame.columns[place]))
+
+
+def read_keys(dataset: Dataset, raw: RawTable) -> Keys:
+    assert dataset.split_by
+    column = split_column(dataset, raw)
+    if dataset.missing:
+        column = column.mask(texts(column).isin(dataset.missing))
+    keys = _ranks_in_time(column, dataset, raw) if dataset.split_by.time else _groups(column)
+    if dataset.test_file:
+        _check_test_file(keys, dataset, raw, column)
+    return keys
+
+
+def _groups(column: Column) -> Keys:
+    """Names that differ only in letter case or spacing are one group, since two would put it on both sides."""
+    names = texts(column)
+    _check_complete(names)
+    numbers, spellings = pd.factorize(names)
+    plain = pd.Series([folded(name).removesuffix(".0") for name in spellings])
+    return pd.factorize(plain)[0][numbers].astype(np.int64)
+
+
+def _ranks_in_time(column: Column, dataset: Dataset, raw: RawTable) -> Keys:
+    if column.dtype.kind not in "Mmfiu":
+        column = _read_times(column, ColumnReader(raw.separator, dataset.decimal))
+    _check_complete(column)
+    return pd.factorize(column, sort=True)[0].astype(np.int64)
+
+
+def _read_times(column: Column, reader: ColumnReader) -> Column:
+    """As numbers, or as dates in any spelling that a feature may have."""
+    name = str(column.name)
+    text = texts(column)
+    _check_complete(text.mask(text.str.lower().isin(MISSING)))
+    read = reader.read(text.to_frame(name), numeric=(), categorical=())[name]
+    if read.dtype.kind == "f":
+        return read
+    if f"dates {name}" in reader.notes:
+        raise DataError(f"the dates in {name} have no sure order, as day and month may be either way round; {IN_ORDER}")
+    times = pd.to_datetime(read, format="ISO8601", utc=True, errors="coerce")
+    if times.isna().any():
+        row = int(times.isna().argmax())
+        raise DataError(
+            f"{name} should hold numbers or dates, but data row {row + 1} has {text[row][:40]!r}; {IN_ORDER}"
+        )
+    return times
+
+
+def _check_complete(column: Column) -> None:
+    missing = column.isna()
+    if missing.any():
+        rows = f"{counted(int(missing.sum()), 'row')}, from data row {missing.argmax() + 1} on"
+        raise DataError(f"split_by needs {column.name} in each row, and it is missing in {rows}")
+
+
+def _check_test_file(keys: Keys, dataset: Dataset, raw: RawTable, column: Column) -> None:
+    assert dataset.split_by
+    train, test = raw.folds[0]
+    if dataset.split_by.time:
+        wrong, fault = keys[test] <= keys[train].max(), "is no later than the last training row"
+    else:
+        wrong, fault = np.isin(keys[test], keys[train]), "is among the training rows too"
+    if wrong.any():
+        raise DataError(f"the test file has {column.name} = {column[test[wrong.argmax()]]}, which {fault}")

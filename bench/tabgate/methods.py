@@ -1,0 +1,98 @@
+"""The methods that ship with tabgate. Like a user's own, they use public names only."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from tabgate import Ask, Predictions, Problem, Rows, register_method
+from tabgate.errors import CannotRun
+
+MOST_ORDERS = 100
+# So that rounding does not decide between rows that are equally far.
+DECIMALS = 9
+
+
+@register_method("nearest", picks_examples=True, seeded=False, adaptive=False, batched=True)
+def nearest(problem: Problem, ask: Ask) -> Predictions:
+    """For each test row, its nearest training rows, with the nearest last."""
+    train = problem.train
+    assert train is not None
+    # Tables are often sorted by class, so the seed and not the order decides between rows that are equally far.
+    shuffled = np.random.RandomState(problem.seed).permutation(len(train))
+    distances = Distances(train.features.iloc[shuffled], problem.test)
+    places = (_smallest(distances.from_row(row), problem.shots) for row in range(len(problem.test)))
+    return ask(examples=[train.take(shuffled[each[::-1]]) for each in places])
+
+
+class Distances:
+    """Squared distances to the training rows, which alone decide the scale.
+
+    A number counts in standard deviations, and at the mean where it is missing. Another category counts 1.
+    """
+
+    def __init__(self, train: pd.DataFrame, test: pd.DataFrame) -> None:
+        columns = [name for name in train.columns if name in test.columns]
+        numeric = [name for name in columns if {train[name].dtype.kind, test[name].dtype.kind} <= set("fiu")]
+        centre = train[numeric].mean()
+        scale = train[numeric].std(ddof=0)
+        varied = scale.index[train[numeric].nunique() > 1]
+        scaled = (((rows[varied] - centre[varied]) / scale[varied]).fillna(0) for rows in (train, test))
+        self._numbers = [frame.to_numpy(dtype=float).T for frame in scaled]
+        self._codes = []
+        for name in columns:
+            if name not in numeric:
+                both = pd.concat([train[name], test[name]]).astype("str")
+                self._codes.append(np.split(pd.factorize(both)[0], [len(train)]))
+        self._rows = len(train)
+
+    def from_row(self, row: int) -> NDArray[np.float64]:
+        total = np.zeros(self._rows)
+        for of_train, of_test in zip(*self._numbers, strict=True):
+            total += np.square(of_train - of_test[row])
+        for of_train, of_test in self._codes:
+            total += of_train != of_test[row]
+        return total.round(DECIMALS)
+
+
+def _smallest(values: NDArray[np.float64], count: int) -> NDArray[np.int64]:
+    """Their places, from the smallest on. Of equal ones, the earlier comes first."""
+    count = min(count, len(values))
+    near = np.flatnonzero(values <= np.partition(values, count - 1)[count - 1])
+    return near[np.argsort(values[near], kind="stable")[:count]]
+
+
+def _orders(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= MOST_ORDERS:
+        raise ValueError(f"it takes a number of orders from 1 to {MOST_ORDERS}")
+    return int(text)
+
+
+@register_method("ensemble", argument=_orders, adaptive=False, batched=True)
+def ensemble(problem: Problem, ask: Ask, orders: int) -> Predictions:
+    """The mean over that many seeded orders of the examples and the columns."""
+    names = list(dict.fromkeys([*problem.examples.features.columns, *problem.test.columns]))
+    answers = []
+    for order in range(orders):
+        seed = [problem.seed, order]
+        columns = [names[place] for place in np.random.RandomState(seed).permutation(len(names))]
+        reordered = {examples: _reordered(examples, columns, seed) for examples in set(problem.examples_by_row)}
+        examples = [reordered[each] for each in problem.examples_by_row]
+        answers.append(ask(examples=examples, rows=problem.test.filter(items=columns)))
+    return Predictions.mean(answers)
+
+
+def _reordered(examples: Rows, columns: list[str], seed: list[int]) -> Rows:
+    shuffled = examples.take(np.random.RandomState([*seed, 1]).permutation(len(examples)))
+    return replace(shuffled, features=shuffled.features.filter(items=columns))
+
+
+@register_method("calibrate", seeded=False, adaptive=False, batched=True)
+def calibrate(problem: Problem, ask: Ask) -> Predictions:
+    """Take out the scores that the model gives, after the same examples, to a row whose cells are all missing."""
+    if not (problem.description.classes and ask.regime.logprobs):
+        raise CannotRun("the method calibrate needs a target with classes, and a model that gives their probabilities")
+    empty = pd.DataFrame(np.nan, index=problem.test.index, columns=problem.test.columns)
+    bias = ask(rows=empty).logprobs
+    return Predictions.from_logprobs(ask().logprobs - bias)

@@ -1,0 +1,136 @@
+"""A method decides what a language model is asked: which examples, how many times, and how the answers combine."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TypeVar
+
+from tabgate.core.registry import Registry
+from tabgate.core.storage import short_digest
+from tabgate.errors import UsageError
+from tabgate.models.predictions import Predictions
+from tabgate.models.versions import source_version
+
+DEFAULT = "default"
+
+Function = Callable[..., Predictions]
+F = TypeVar("F", bound=Function)
+
+
+@dataclass(frozen=True)
+class Method:
+    """See `register_method`."""
+
+    function: Function
+    argument: Callable[[str], object] | None = None
+    picks_examples: bool = False
+    seeded: bool = True
+    adaptive: bool = True
+    batched: bool = False
+
+
+@dataclass(frozen=True)
+class Link:
+    """One method of a chain such as `nearest+ensemble:4`."""
+
+    name: str
+    method: Method
+    arguments: tuple[object, ...] = ()
+
+    def __str__(self) -> str:
+        return ":".join([self.name, *map(str, self.arguments)])
+
+
+METHODS = Registry[Method]("method")
+
+
+def register_method(
+    name: str,
+    *,
+    argument: Callable[[str], object] | None = None,
+    picks_examples: bool = False,
+    seeded: bool = True,
+    adaptive: bool = True,
+    batched: bool = False,
+) -> Callable[[F], F]:
+    """Add a value of the axis `method`, called as `method(problem, ask)`. It gives `Predictions` for `problem.test`.
+
+    `problem` is a `Problem`, which holds no test label, and `ask` is an `Ask`. In a chain such as `a+b`, whatever `a`
+    asks is answered by `b`.
+
+    Args:
+        name: What a grid or `--bench-method` takes.
+        argument: Reads the text after the colon. Its value is passed third.
+        picks_examples: It replaces the drawn examples. It then comes first in a chain, is idle at 0 shots, and has
+            the plain vote of its examples beside it in reports.
+        seeded: It uses `problem.seed`. If not, a case with no examples is run once for all seeds.
+        adaptive: What it asks may depend on earlier answers. If not, a plan can count all of its calls.
+        batched: It reads `problem.examples_by_row`. If not, it is called once for each set of examples.
+
+    >>> @register_method("recent")
+    ... def recent(problem, ask):
+    ...     return ask(examples=problem.train.tail(problem.shots), rows=problem.test)
+    """
+    if not isinstance(name, str) or name.casefold() == DEFAULT:
+        raise UsageError(f'a method needs a name other than {DEFAULT}, as in @tabgate.register_method("recent")')
+
+    def register(function: F) -> F:
+        parameters = ["problem", "ask", "argument"] if argument else ["problem", "ask"]
+        try:
+            inspect.signature(function).bind(*parameters)
+        except TypeError:
+            raise UsageError(f"the method {name} has to be a function of ({', '.join(parameters)})") from None
+        METHODS.add(name, Method(function, argument, picks_examples, seeded, adaptive, batched))
+        return function
+
+    return register
+
+
+def parse_chain(text: str) -> list[Link]:
+    """Without its `default`s. One that picks the examples comes first, since the others work on those."""
+    links = [_parse_link(part.strip()) for part in text.split("+") if part.strip().casefold() != DEFAULT]
+    pickers = [link.name for link in links if link.method.picks_examples]
+    if len(pickers) > 1:
+        raise UsageError(f"both {pickers[0]} and {pickers[1]} pick the examples; keep one of them")
+    return sorted(links, key=lambda link: not link.method.picks_examples)
+
+
+def known_chain(text: str) -> list[Link]:
+    """Empty for the chain of a stored case whose methods are not registered here."""
+    if text == DEFAULT:
+        return []
+    try:
+        return parse_chain(text)
+    except UsageError:
+        return []
+
+
+def chain_name(links: Sequence[Link]) -> str:
+    return "+".join(map(str, links)) or DEFAULT
+
+
+def chain_version(links: Sequence[Link]) -> str:
+    """Stands for their code. A function in a notebook has no module to go by, so its own source counts too."""
+    functions = [link.method.function for link in links]
+    sources = []
+    for function in functions:
+        with suppress(OSError, TypeError):
+            sources.append(inspect.getsource(function))
+    return short_digest([source_version(functions), sources])
+
+
+def _parse_link(text: str) -> Link:
+    written, colon, value = text.partition(":")
+    name = METHODS.canonical(written.strip())
+    method = METHODS[name]
+    if method.argument is None:
+        if colon:
+            raise UsageError(f"the method {name} takes no argument, but got {value!r}")
+        return Link(name, method)
+    if not value.strip():
+        raise UsageError(f"the method {name} needs an argument, as in {name}:4")
+    try:
+        return Link(name, method, (method.argument(value.strip()),))
+    except ValueError as error:
+        raise UsageError(f"the method {text!r} has a bad argument: {error}") from None

@@ -1,0 +1,246 @@
+"""Templates: a user's own wording of the prompt for one test row, and their own words for the labels."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import pandas as pd
+from pydantic import ConfigDict, field_validator, model_validator
+
+from tabgate.core.registry import Registry
+from tabgate.core.settings import Declaration, declare, load_settings
+from tabgate.data.splits import Rows
+from tabgate.data.table import Description
+from tabgate.data.targets import NO, YES
+from tabgate.engines.calls import Prompt
+from tabgate.errors import CannotRun, UsageError, first_line
+from tabgate.prompts import layout
+from tabgate.prompts.sandbox import Fields, TemplateFault, names_used, render
+from tabgate.prompts.serializers import SERIALIZERS, Row, cell_text
+
+DEFAULT = "default"
+NAMES = ("task", "labels", "classes", "descriptions", "row", "cells", "examples", "table")
+# After one of these, or after white space, a label follows at once. After anything else, it follows a space.
+OPENERS = tuple("\"'([{<>|*`")
+
+
+class Wording(Declaration):
+    """A template as it is declared. docs/prompts.md describes each field."""
+
+    model_config = ConfigDict(str_max_length=1_000_000)
+
+    user: str = ""
+    file: Path | None = None
+    system: str = ""
+    labels: tuple[str, ...] | Literal["digits", "names"] = "digits"
+    chat: bool = True
+
+    @field_validator("labels", mode="before")
+    @classmethod
+    def _distinct_words(cls, labels: Any) -> Any:
+        if labels in ("digits", "names"):
+            return labels
+        if not isinstance(labels, list | tuple) or len(labels) < 2:
+            raise ValueError('give "digits", "names", or a list with a word for each class, as ["No", "Yes"]')
+        if any(isinstance(label, bool) or not str(label).strip() for label in labels):
+            raise ValueError("each label is a text that is not empty")
+        if len(set(map(str, labels))) < len(labels):
+            raise ValueError("two classes have the same label")
+        return labels
+
+    @model_validator(mode="after")
+    def _has_one_text(self) -> Self:
+        if bool(self.user) == bool(self.file):
+            raise ValueError("give the prompt either as user, or in a file")
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class Template:
+    """With no `user` text, it is the default prompt. `source` says where that text stands."""
+
+    name: str
+    user: str = ""
+    system: str = ""
+    labels: tuple[str, ...] | str = "digits"
+    chat: bool = True
+    source: str = "user"
+
+    @cached_property
+    def uses(self) -> frozenset[str]:
+        """Those of `NAMES` that its texts use."""
+        in_system = names_used(self.system, self._where("system"), NAMES)
+        return in_system | names_used(self.user, self._where(self.source), NAMES)
+
+    @property
+    def shows_examples(self) -> bool:
+        return not self.user or bool(self.uses & {"examples", "table"})
+
+    @property
+    def listing(self) -> str:
+        """All of it, in lines that read well in a diff."""
+        settings = [f"labels = {json.dumps(self.labels, ensure_ascii=False)}", f"chat = {json.dumps(self.chat)}"]
+        system = ["[system]", self.system] if self.system else []
+        return "\n".join([*settings, *system, "[user]", self.user])
+
+    def words(self, description: Description) -> tuple[str, ...]:
+        """The label of each class. A regression has none."""
+        classes = description.classes
+        if self.labels == "digits":
+            return layout.class_labels(description)
+        if self.labels == "names":
+            names = tuple(description.names.get(meaning, meaning) for meaning in classes)
+            return names if len(set(names)) == len(names) else classes
+        if len(self.labels) != len(classes):
+            has = f"{len(classes)} classes" if classes else "a number as its target"
+            raise CannotRun(f"the template {self.name} has {len(self.labels)} labels, and the table has {has}")
+        return tuple(self.labels)
+
+    def continuations(self, description: Description) -> tuple[str, ...]:
+        """The texts that are scored. In a plain text, a word stands after a space, unless a label spells that out."""
+        words = self.words(description)
+        if self.chat or any(word[0].isspace() for word in words) or not self._ends_in_a_word:
+            return words
+        return tuple(f" {word}" for word in words)
+
+    def prompts(
+        self, description: Description, examples: Rows, test: pd.DataFrame, serializer: str, task_text: str
+    ) -> list[Prompt]:
+        """One for each test row."""
+        if len(examples):
+            layout.check_columns_match(serializer, list(examples.features.columns), test)
+        shared = self._about_the_task(description, task_text) | self._about(examples, description, serializer)
+        rows = layout.table_cells(test, description)
+        return [self._prompt(shared | self._about_a_row(list(test.columns), cells, serializer)) for cells in rows]
+
+    def try_out(self, columns: Sequence[str] | None = None) -> Prompt | None:
+        """With stand-ins for the rows, and for the `columns` where they are not known. None if those do not suit."""
+        words = self.labels if isinstance(self.labels, tuple) else ("0", "1")
+        cells = _AnyColumn() if columns is None else Fields("column", dict.fromkeys(columns, "1"))
+        example = Fields("field of an example", {"row": "row", "cells": cells, "answer": words[0]})
+        values = {"task": "task", "labels": words, "classes": words, "descriptions": _AnyColumn()}
+        try:
+            return self._prompt(values | {"row": "row", "cells": cells, "examples": [example], "table": "table"})
+        except TemplateFault as fault:
+            if fault.certain:
+                raise
+            return None
+
+    def doubt_of_order(self, description: Description) -> str:
+        """Labels in the wrong order would turn ROC-AUC upside down."""
+        if not isinstance(self.labels, tuple):
+            return ""
+        words = [word.strip().casefold() for word in self.labels]
+        names = [description.names.get(meaning, meaning).casefold() for meaning in description.classes]
+        misplaced = any(word in names and names.index(word) != place for place, word in enumerate(words))
+        yes_first = len(words) == 2 and words[0] in YES and words[1] in NO
+        if len(words) != len(names) or not (misplaced or yes_first):
+            return ""
+        pairs = ", ".join(f"{word!r} for {name!r}" for word, name in zip(self.labels, names, strict=True))
+        return f"its labels stand in the order of the classes, which gives {pairs}; is that meant?"
+
+    @cached_property
+    def _ends_in_a_word(self) -> bool:
+        tried = self.try_out()
+        last = (tried.user if tried else self.user)[-1:]
+        return not (last.isspace() or last in OPENERS)
+
+    def _where(self, part: str) -> str:
+        return f"the template {self.name}: {part}"
+
+    def _prompt(self, values: dict[str, Any]) -> Prompt:
+        system = render(self.system, self._where("system"), values) if self.system else ""
+        return Prompt(system, render(self.user, self._where(self.source), values), self.chat)
+
+    def _about_the_task(self, description: Description, task_text: str) -> dict[str, Any]:
+        words = self.words(description)
+        if task_text == "plain":
+            return {"task": layout.PLAIN_TASK, "labels": words, "classes": words, "descriptions": Fields("column", {})}
+        return {
+            "task": description.text + layout.stated_rule(description, task_text, words),
+            "labels": words,
+            "classes": description.classes,
+            "descriptions": Fields("described column", description.features),
+        }
+
+    def _about(self, examples: Rows, description: Description, serializer: str) -> dict[str, Any]:
+        words = self.words(description)
+        columns = list(examples.features.columns)
+        rows = layout.table_cells(examples.features, description)
+        answers = [words[label] if words else layout.label_text(label) for label in examples.target.tolist()]
+        labelled = list(zip(rows, answers, strict=True))
+        values: dict[str, Any] = {"table": ""}
+        values["examples"] = [
+            Fields("field of an example", self._about_a_row(columns, cells, serializer) | {"answer": answer})
+            for cells, answer in labelled
+        ]
+        if labelled and "table" in self.uses:
+            header = [*columns, layout.label_column(columns)]
+            values["table"] = SERIALIZERS[serializer].render(header, [[*cells, answer] for cells, answer in labelled])
+        return values
+
+    def _about_a_row(self, columns: list[str], cells: Row, serializer: str) -> dict[str, Any]:
+        row = SERIALIZERS[serializer].without_a_label([*columns, layout.label_column(columns)], cells)
+        return {"row": row, "cells": Fields("column", dict(zip(columns, map(cell_text, cells), strict=True)))}
+
+
+class _AnyColumn(Fields):
+    def __init__(self) -> None:
+        super().__init__("column", {})
+
+    def __contains__(self, name: object) -> bool:
+        return True
+
+    def __missing__(self, name: str) -> str:
+        return "1"
+
+
+TEMPLATES = Registry[Template]("template", "Declare one under [tool.tabgate.templates], or with register_template.")
+TEMPLATES.add(DEFAULT, Template(DEFAULT))
+
+
+def register_template(name: str, user: str = "", **fields: Any) -> None:
+    """Add a value of the axis `template`: your own prompt for a test row. A fault in it is refused at once.
+
+    Args:
+        name: What a grid or `--bench-template` takes.
+        user: The prompt, in Jinja. It sees `task`, `labels`, `row`, `cells` and `examples`, among others.
+        fields: `file` in place of `user`, and `system`, `labels` and `chat`, as in docs/prompts.md.
+
+    >>> register_template(
+    ...     "credit",
+    ...     "{% for e in examples %}{{ e.row }} Default? {{ e.answer }}\\n{% endfor %}{{ row }} Default?",
+    ...     labels=["No", "Yes"],
+    ...     chat=False,
+    ... )
+    """
+    add_template(name, {"user": user, **fields}, load_settings().root if fields.get("file") else Path.cwd())
+
+
+def add_template(name: str, fields: dict[str, Any], root: Path) -> None:
+    """Its `file` is relative to `root`."""
+    where = f"the template {name}"
+    if name.casefold() == DEFAULT:
+        raise UsageError(f"{DEFAULT} is tabgate's own prompt; give your template another name")
+    wording = declare(Wording, fields, where)
+    user, source = wording.user, "user"
+    if wording.file:
+        user, source = _read(root / wording.file.expanduser(), where), str(wording.file)
+    template = Template(name, user, wording.system, wording.labels, wording.chat, source)
+    if not template.uses & {"row", "cells"}:
+        raise UsageError(f"{where} shows neither row nor cells, so every test row would get the same prompt")
+    template.try_out()
+    TEMPLATES.add(name, template)
+
+
+def _read(path: Path, where: str) -> str:
+    """Without the line break that editors put at the end."""
+    try:
+        return path.read_text("utf-8-sig").removesuffix("\n")
+    except OSError as error:
+        raise UsageError(f"{where}: cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{where}: save {path} as UTF-8 ({first_line(error)})") from None

@@ -1,0 +1,59 @@
+"""Which results a table of the user's own shows, and along which axes."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from tabgate.core.registry import unknown
+from tabgate.errors import UsageError
+from tabgate.running.case import AXES, axis_named, has_effect
+from tabgate.running.record import Record
+
+
+def filter_names() -> list[str]:
+    return ["study", "model", *AXES]
+
+
+def read_pivot_axes(rows: str | Sequence[str], columns: str | Sequence[str]) -> tuple[list[str], list[str]]:
+    """Each is a list of names, or names between commas."""
+    down, across = _names(rows), _names(columns)
+    down = down or [next(axis for axis in ("dataset", "model", "study") if axis not in across)]
+    if len({*down, *across}) < len(down + across):
+        raise UsageError("the rows and the columns name an axis twice")
+    return down, across
+
+
+def kept_to(records: Sequence[Record], where: Mapping[str, Any]) -> list[Record]:
+    """Those with one of the wanted values on each of these axes."""
+    for name, values in where.items():
+        if name not in filter_names():
+            raise unknown("axis", name, filter_names())
+        several = isinstance(values, Iterable) and not isinstance(values, str)
+        records = _on_one_axis(records, name, {str(value).casefold() for value in (values if several else [values])})
+    return list(records)
+
+
+def _on_one_axis(records: Sequence[Record], name: str, wanted: set[str]) -> list[Record]:
+    values = {record: getattr(record.case, name) for record in records}
+    texts = {record: str(value).casefold() for record, value in values.items() if value is not None}
+    strangers = wanted - set(texts.values())
+    if strangers:
+        raise unknown(name, min(strangers), set(texts.values()))
+
+    def stays(record: Record) -> bool:
+        """A baseline has no serializer or template, and a zero-shot case no seed."""
+        if record not in texts:
+            return name in ("serializer", "seed")
+        is_idle = name in ("template", "method") and not has_effect(axis_named(name), record.case)
+        return is_idle or texts[record] in wanted
+
+    return list(filter(stays, records))
+
+
+def _names(given: str | Sequence[str]) -> list[str]:
+    texts = given.split(",") if isinstance(given, str) else given
+    names = [name.strip().lower() for name in texts if name.strip()]
+    choices = ["family", *filter_names()]
+    for name in names:
+        if name not in choices:
+            raise unknown("axis", name, choices)
+    return names
