@@ -45,7 +45,7 @@ class Entry:
     more_values: Mapping[str, float] = field(default_factory=dict)
     ignored: Collection[str] = ()
 
-    @property
+    @cached_property
     def case(self) -> Case:
         return self.record.case
 

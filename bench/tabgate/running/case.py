@@ -156,7 +156,7 @@ class Case:
         """The value of each axis, by name."""
         return {name: axis.default for name, axis in AXES.entries.items()} | dict(self._values)
 
-    @property
+    @cached_property
     def settings(self) -> list[tuple[Axis, Any]]:
         """The axes that are off their default and do not open the id, in their order, each with its value."""
         names = (name for name, value in self._values.items() if name not in LEADING and value is not None)

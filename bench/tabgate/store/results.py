@@ -32,7 +32,8 @@ OUTDATE = "UPDATE results SET summary = json_set(summary, '$.verdict', 'outdated
 T = TypeVar("T")
 # How many rows' influence is kept, since several tables ask for the same.
 ROWS_KEPT = 25_000_000
-SAMPLES_KEPT = 32
+# Likewise for the rows themselves, which take about 32 bytes each.
+SAMPLE_ROWS_KEPT = 3_000_000
 # The target of the model that stands for a vote.
 VOTE = "vote"
 
@@ -189,6 +190,8 @@ class Stored:
         self._influence: dict[tuple[Record, str], RowInfluence] = {}
         self._units: dict[tuple[bytes, bool], Units] = {}
         self._latest: dict[Record, Sample] = {}
+        self._latest_rows = 0
+        self._most_rows = SAMPLE_ROWS_KEPT if records is None else SAMPLE_ROWS_KEPT // 100
         self._voters: dict[Record, Record] = {}
         self.records = [self._measured(record) for record in store.records()] if records is None else records
 
@@ -202,13 +205,14 @@ class Stored:
         return [*records, *votes]
 
     def sample(self, record: Record) -> Sample:
-        """The last few are kept, since one mean after another reads the same cases."""
+        """The latest are kept, since one mean after another reads the same cases."""
         if record not in self._latest:
             arrays = self.store.arrays(self._voters.get(record, record))
             vote = vote_of(arrays["row"], arrays["label"], arrays) if record in self._voters else None
             self._latest[record] = vote or sample_of(arrays["row"], arrays["label"], arrays, record.provenance)
-            if len(self._latest) > SAMPLES_KEPT:
-                del self._latest[next(iter(self._latest))]
+            self._latest_rows += len(self._latest[record])
+            while self._latest_rows > self._most_rows and len(self._latest) > 1:
+                self._latest_rows -= len(self._latest.pop(next(iter(self._latest))))
         return self._latest[record]
 
     def influence(self, record: Record, name: str) -> RowInfluence | None:
