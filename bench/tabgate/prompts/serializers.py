@@ -104,11 +104,17 @@ def _quoted(cell: str, reserved: str) -> str:
     return json.dumps(cell, ensure_ascii=not cell.isprintable())
 
 
-def _sentences(columns: Sequence[str], rows: Sequence[Row], pair: str, answer: str, reserved: str) -> str:
-    names = [cell_text(name, reserved) for name in columns[:-1]]
+@lru_cache(maxsize=64)
+def _openings(names: tuple[str, ...], opening: str, reserved: str) -> list[str]:
+    """What stands before each column's value. It is the same for every test row, and each is written alone."""
+    return [opening.format(cell_text(name, reserved)) for name in names]
+
+
+def _sentences(columns: Sequence[str], rows: Sequence[Row], opening: str, answer: str, reserved: str) -> str:
+    openings = _openings(tuple(columns[:-1]), opening, reserved)
     lines = []
     for *cells, label in rows:
-        pairs = (pair.format(name, cell_text(cell, reserved)) for name, cell in zip(names, cells, strict=True))
+        pairs = [start + cell_text(cell, reserved) for start, cell in zip(openings, cells, strict=True)]
         lines.append(f"Features are: {', '.join(pairs)}. {answer} {label}.")
     return "\n".join(lines)
 
@@ -126,17 +132,17 @@ def _piped(line: Row, padding: str) -> str:
 
 @register_serializer("feat_val", lead_in="Answer is")
 def _feat_val(columns: Sequence[str], rows: Sequence[Row]) -> str:
-    return _sentences(columns, rows, "{} = {}", "Answer is", r"[,.=]( |$)")
+    return _sentences(columns, rows, "{} = ", "Answer is", r"[,.=]( |$)")
 
 
 @register_serializer("feat_val_masked", positional=True, lead_in="Answer is: y =")
 def _feat_val_masked(columns: Sequence[str], rows: Sequence[Row]) -> str:
-    return _sentences(_masked(columns, "x"), rows, "{} = {}", "Answer is: y =", r"[,.=]( |$)")
+    return _sentences(_masked(columns, "x"), rows, "{} = ", "Answer is: y =", r"[,.=]( |$)")
 
 
 @register_serializer("feat_name", lead_in="Answer is")
 def _feat_name(columns: Sequence[str], rows: Sequence[Row]) -> str:
-    return _sentences(columns, rows, "the {} is {}", "Answer is", r"([,.]| is)( |$)")
+    return _sentences(columns, rows, "the {} is ", "Answer is", r"([,.]| is)( |$)")
 
 
 @register_serializer("json", aliases=["json_new"], tabular=True)
