@@ -13,8 +13,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from api import serve
 from tabulate import tabulate
+
+from api import serve
 
 SEEDS, MOST_SECONDS_TO_COLLECT, MOST_MILLISECONDS = 20, 5, 20
 # Ten times the work may cost this much more for each unit, and still count as linear.

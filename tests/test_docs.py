@@ -18,6 +18,8 @@ from tabgate.cli import main
 from tabgate.models.specs import MODELS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), ROOT / "bench/tabgate/starter/README.md"]
+# tests/test_release_story.py runs that one, on real weights.
+RUN_HERE = [page for page in PAGES if page.name != "release.md"]
 # These need a GPU, another machine, or much time. Their options are still checked.
 ONLY_COLLECTED = ("tensor_parallel_size", "ssh=")
 # The Makefile, `make test-all` and the benchmarks run these.
@@ -72,7 +74,7 @@ def bench(project, tiny_llama, api, shared, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")], ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", [page for page in RUN_HERE if blocks(page, "sh")], ids=lambda page: page.stem)
 @pytest.mark.needs_studies
 def test_the_commands_run(bench, page, api, capsys):
     for line in "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines():
@@ -107,7 +109,7 @@ def test_the_commands_run(bench, page, api, capsys):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "(?:python|toml)")], ids=lambda page: page.stem
+    "page", [page for page in RUN_HERE if blocks(page, "(?:python|toml)")], ids=lambda page: page.stem
 )
 @pytest.mark.needs_studies
 def test_the_examples_run(bench, page):

@@ -7,7 +7,9 @@ from tabgate.api.grids import run
 from tabgate.api.results import Results, open_results
 from tabgate.api.single import evaluate, load_results
 from tabgate.data.catalog import register_dataset, suite
-from tabgate.data.splits import Rows
+from tabgate.data.seeded_splits import register_split
+from tabgate.data.sources import Files, register_source
+from tabgate.data.splits import Rows, Split
 from tabgate.engines.calls import Engine, Generation, Prompt, Reply
 from tabgate.errors import TabgateError
 from tabgate.models.backends import Backends
@@ -44,9 +46,9 @@ __all__ = [  # noqa: RUF022
     # To run cases and read their results.
     "run", "open_results", "Results", "evaluate", "load_results", "suite",
     "Case", "LLMClassifier", "Record", "Result", "TabgateError",
-    # To add a table, a serializer, a shift, a metric or an axis.
+    # To add a table, a serializer, a shift, a metric, an axis, a source or a split.
     "register_dataset", "register_serializer", "cell_text", "register_shift", "register_metric",
-    "register_axis", "Axis",
+    "register_axis", "Axis", "register_source", "Files", "register_split", "Split",
     # To add a prompt or a method.
     "register_template", "register_method", "Ask", "Rows",
     # To add a model, or a kind of model.

@@ -128,7 +128,8 @@ class LLMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         test = self._frame(X, reset=False).set_axis(self.examples_.features.columns, axis=1)
         problem = Problem(self.description_, self.examples_, test, self.seed_, self.serializer_)
-        links = [link for link in parse_chain(self.method_) if self.shots_ or not link.method.picks_examples]
+        has_examples = self.shots_ and not self.spec_.tags.learns
+        links = [link for link in parse_chain(self.method_) if has_examples or not link.method.picks_examples]
         problem = replace(problem, template=self.template_, shots=self.shots_, train=self.train_)
         if links:
             problem = replace(problem, protocol=with_methods(links))

@@ -9,6 +9,7 @@ from pytest_tabgate.collection import case_of
 from pytest_tabgate.options import options_of
 from pytest_tabgate.summary import write_notes
 from pytest_tabgate.workers import context_of
+from tabgate.core.wording import counted
 from tabgate.reports.notes import gap_lines
 from tabgate.running.evaluation import Evaluator
 from tabgate.running.planning import ModelPlan, plan
@@ -45,6 +46,9 @@ class Planner:
         alignment = ["left"] + ["right"] * (len(TITLES) - 1)
         terminal.line(tabulate(map(_row, self._plans), TITLES, disable_numparse=True, colalign=alignment))
         terminal.line("Tokens and cost are estimates for what is still to ask, with replies of full length.")
+        for entry in self._plans:
+            if entry.training.runs:
+                terminal.line(_training_line(entry))
         write_notes(terminal, "overflow", gap_lines([gap for each in self._plans for gap in each.overflows]), "yellow")
         write_notes(
             terminal, "cannot run", gap_lines([gap for each in self._plans for gap in each.obstacles]), "yellow"
@@ -55,6 +59,14 @@ class Planner:
         budget = context_of(config).budget
         if budget is not None and cost > budget:
             terminal.line(f"warning: about ${cost:,.4f} in all, over the budget of ${budget:g}", yellow=True)
+
+
+def _training_line(entry: ModelPlan) -> str:
+    training = entry.training
+    line = f"training: {entry.name}: {counted(training.runs, 'fine-tuning')}, {training.cached:,} of them cached"
+    if training.steps:
+        line += f"; {counted(training.steps, 'step')} over {training.tokens:,} tokens are still to do"
+    return line
 
 
 def _row(entry: ModelPlan) -> list[str]:

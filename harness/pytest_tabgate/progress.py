@@ -27,7 +27,7 @@ class Meter:
         self._first_reply = self._shown
         self._written = False
 
-    def __call__(self, done: int, total: int) -> None:
+    def __call__(self, done: int, total: int, unit: str = "prompts") -> None:
         now = self._clock()
         # The rate is taken from the first reply on, since the shared start of the prompts is paid for only once.
         # Replies come in batches, so the first estimate waits for some time to pass.
@@ -36,7 +36,7 @@ class Meter:
         if done < 2 or done == total or now - self._shown < (SECONDS_ON_TERMINAL if self._in_place else SECONDS_IN_LOG):
             return
         left = timedelta(seconds=round((now - self._first_reply) / (done - 1) * (total - done)))
-        status = f"{done:,}/{total:,} prompts, {left} left"
+        status = f"{done:,}/{total:,} {unit}, {left} left"
         if self._in_place:
             self._stream.write(IN_PLACE.format(f" {status}: {self._name}"))
         else:

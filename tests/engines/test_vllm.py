@@ -15,7 +15,7 @@ from support import make_case, prompts_of
 from tabgate import Generation, Prompt, register_template
 from tabgate.core.context import RunContext
 from tabgate.core.settings import Settings
-from tabgate.errors import CannotRun
+from tabgate.errors import CannotRun, ModelUnavailable
 from tabgate.running.evaluation import Evaluator
 
 pytestmark = [pytest.mark.vllm, pytest.mark.skipif(not importlib.util.find_spec("vllm"), reason="needs vLLM")]
@@ -178,3 +178,21 @@ def test_a_real_server_continues_a_plain_text(compare, server, regime):
 def test_a_real_servers_refusal_of_a_long_prompt_skips_the_case(evaluators, server):
     with pytest.raises(CannotRun, match=r"too long.*2048"):
         evaluators[0].evaluate(make_case(server, **CANCER | {"shots": 32}))
+
+
+def test_an_adapter_agrees_with_the_transformers_engine_and_one_that_does_nothing_is_refused(evaluators, tmp_path):
+    from support.checkpoints import save_adapter
+
+    def scores(evaluator, spec):
+        return evaluator.evaluate(make_case(spec, **IRIS, shots=0, template="means")).predictions.scores
+
+    register_template("means", OWN, labels="names", length_normalised=True)
+    save_adapter(tmp_path / "trained", SMOL, spread=0.02)
+    expected = scores(evaluators[1], f"{TRANSFORMERS},adapter={tmp_path / 'trained'}")
+    difference = np.abs(scores(evaluators[0], f"{VLLM},adapter={tmp_path / 'trained'}") - expected).max()
+    print(f"log-odds differ by at most {difference:.1e}")
+    assert difference < 1e-4
+    assert np.abs(scores(evaluators[1], TRANSFORMERS) - expected).max() > 0.05
+    save_adapter(tmp_path / "untrained", SMOL, spread=0)
+    with pytest.raises(ModelUnavailable, match="changes no score"):
+        scores(evaluators[0], f"{VLLM},adapter={tmp_path / 'untrained'}")

@@ -45,10 +45,11 @@ def checkout_without(study, folder):
 @pytest.mark.parametrize("study", SHIPPED_STUDIES)
 def test_the_other_cases_pass_their_goldens_and_are_reported(tmp_path, study):
     run = checkout_without(study, tmp_path / "main")
-    few = "(iris and not projection and not separation and not agreement and not precision) or loan_default"
+    few = "(iris and not projection and not separation and not agreement and not precision) or loan_default or tabllm"
     output = run("cases", "--model=naive_argmax", "--bench-strict", "--bench-report", "-k", few)
     assert "Passed: " in output
     chapter = {"llmtabbench": "Families of tables", "feature_shift": "Feature shift", "diagnostics": "Whole tables"}
+    chapter["tabllm"] = "TabLLM"
     report = (tmp_path / "main/reports/report.md").read_text()
     assert [name for name, title in chapter.items() if f"\n## {title}\n" not in report] == [study]
 
@@ -62,7 +63,8 @@ def test_the_other_tests_pass(tmp_path, study):
 
 
 def test_no_other_module_names_a_part_of_a_study():
-    names = r"llmtabbench|tabfsbench|feature_shift|diagnostics|unseen_class|unseen_recall|haystack|memoris|\.probe\b"
+    names = r"llmtabbench|tabfsbench|feature_shift|diagnostics|tabllm"
+    names += r"|unseen_class|unseen_recall|haystack|memoris|\.probe\b"
     sources = [path for folder in ("bench", "harness") for path in (ROOT / folder).rglob("*.py")]
     strings = re.compile(r'""".*?"""|#[^\n]*', re.S)
     code = {

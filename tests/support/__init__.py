@@ -6,7 +6,7 @@ from tabgate.running.axes import expand
 
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared"
-SHIPPED_STUDIES = ("llmtabbench", "feature_shift", "diagnostics")
+SHIPPED_STUDIES = ("llmtabbench", "feature_shift", "diagnostics", "tabllm")
 
 
 def make_case(model="logreg", study="few_shot", **axes):

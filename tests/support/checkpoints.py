@@ -79,3 +79,44 @@ def plain_logprob(model, ids, start):
     with torch.no_grad():
         logprobs = model(torch.tensor([ids])).logits[0, start - 1 : -1].double().log_softmax(-1)
     return float(logprobs[range(len(ids) - start), ids[start:]].sum())
+
+
+def save_adapter(folder, base, config=None, kind=transformers.AutoModelForCausalLM, seed=0, spread=0.2, **loading):
+    """With random weights, as if it had been trained. Gives the peft model."""
+    import peft
+
+    torch.manual_seed(seed)
+    config = config or peft.LoraConfig(task_type="CAUSAL_LM", r=4, target_modules="all-linear")
+    model = peft.get_peft_model(kind.from_pretrained(base, dtype=torch.float32, **loading), config)
+    with torch.no_grad():
+        for weights in (each for each in model.parameters() if each.requires_grad):
+            weights += spread * torch.randn_like(weights)
+    model.save_pretrained(folder)
+    return model.eval()
+
+
+def marked_tokenizer(marks):
+    """With no chat template, and with marks around each text, as an encoder's has."""
+    tokenizer = byte_tokenizer(None, adds_bos=False)
+    special = [("<s>", 0), ("<|end|>", 1)]
+    tokenizer.backend_tokenizer.post_processor = processors.TemplateProcessing(single=marks, special_tokens=special)
+    return tokenizer
+
+
+def save_t5(folder):
+    tokenizer = marked_tokenizer("$A <|end|>")
+    sizes = {"d_model": 32, "d_ff": 48, "d_kv": 8, "num_layers": 2, "num_heads": 4, "vocab_size": len(tokenizer)}
+    torch.manual_seed(0)
+    config = transformers.T5Config(**sizes, pad_token_id=0, eos_token_id=1, decoder_start_token_id=0)
+    transformers.T5ForConditionalGeneration(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def save_with_head(folder, model_type, labels, kind=transformers.AutoModelForSequenceClassification, **config):
+    tokenizer = marked_tokenizer("<s> $A <|end|>")
+    config |= {"id2label": dict(enumerate(labels)), "vocab_size": len(tokenizer), "pad_token_id": 2}
+    torch.manual_seed(0)
+    kind.from_config(transformers.AutoConfig.for_model(model_type, **SIZES | config)).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder

@@ -115,10 +115,10 @@ class _Runner:
 
         # A store that cannot be written should show before a model has run for an hour.
         self._store.open()
-        with tqdm(total=len(cases), unit="case", disable=not shown, mininterval=0.5, miniters=0) as bar:
+        with tqdm(total=len(cases), unit="case", disable=not shown, mininterval=0.5, miniters=0, smoothing=0) as bar:
 
-            def within_a_case(done: int, total: int) -> None:
-                bar.set_postfix_str(f"{done:,}/{total:,} prompts", refresh=False)
+            def within_a_case(done: int, total: int, unit: str = "prompts") -> None:
+                bar.set_postfix_str(f"{done:,}/{total:,} {unit}", refresh=False)
                 bar.update(0)
 
             try:

@@ -1,10 +1,11 @@
-"""Write a case's shifted tables or its prompts, or the stored results in a study's layout."""
+"""Write a case's shifted tables, its prompts or its trained adapter, or the stored results in a study's layout."""
 
 import argparse
 import re
 from contextlib import closing
 from pathlib import Path
 
+from tabgate.cli.adapters import export_adapter
 from tabgate.cli.cases import declare_case, read_case, tell
 from tabgate.core.settings import Settings
 from tabgate.errors import UsageError
@@ -15,33 +16,41 @@ from tabgate.running.study import STUDIES
 from tabgate.store.results import Store
 
 OF_A_CASE = {"tables": export_tables, "prompts": export_prompts}
+ADAPTER = "adapter"
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
     declare_case(parser)
     parser.add_argument(
         "--layout",
-        choices=[*OF_A_CASE, *(name for name in STUDIES if STUDIES[name].export)],
+        choices=[*OF_A_CASE, ADAPTER, *(name for name in STUDIES if STUDIES[name].export)],
         default="tables",
-        help="a case as CSV files (default) or as JSON Lines, or the whole store in a study's layout",
+        help="a case as CSV files (default), JSON Lines or trained weights, or the whole store in a study's layout",
     )
+    parser.add_argument("--model", help="the model to train for an adapter, such as smollm2-135m,finetune=lora")
     parser.add_argument("--out", type=Path, help="where to write (default: a folder under results)")
     parser.add_argument("--dir", "--bench-dir", type=Path, help=f"the folder of the store (default: {REPORTS_FOLDER})")
     parser.add_argument("--config-code", help="the tag that ends each file's name in a study's layout")
 
 
 def run(options: argparse.Namespace, settings: Settings) -> None:
-    if options.layout not in OF_A_CASE:
+    if options.model and options.layout != ADAPTER:
+        raise UsageError(f"--model goes with --layout {ADAPTER}")
+    if options.layout not in (*OF_A_CASE, ADAPTER):
         _export_store(options, settings)
         return
-    case = read_case(options)
+    case = read_case(options, options.model)
     if options.layout == "prompts" and case.shots == "all":
         raise UsageError("with all rows as examples, none is left to train on; give --shots, such as 0")
+    name = case.id if options.layout == ADAPTER else case.key
+    folder = options.out or Path("results", re.sub(r"[^\w.+-]", "_", name))
     with closing(Evaluator(settings)) as evaluator:
         setup = evaluator.set_up(case)
-    tell(setup.caveats)
-    folder = options.out or Path("results", re.sub(r"[^\w.+-]", "_", case.key))
-    print(*OF_A_CASE[options.layout](setup, folder), sep="\n")
+        tell(setup.caveats)
+        if options.layout == ADAPTER:
+            print(*export_adapter(setup, evaluator.backends, folder), sep="\n")
+        else:
+            print(*OF_A_CASE[options.layout](setup, folder), sep="\n")
 
 
 def _export_store(options: argparse.Namespace, settings: Settings) -> None:

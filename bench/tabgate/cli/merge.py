@@ -110,7 +110,7 @@ def _mixed_models(records: list[Record]) -> list[str]:
     """Halves of two models would make no pooled test of either."""
     models: dict[str, set[tuple[str, str]]] = defaultdict(set)
     for record in filter(takes_part, records):
-        models[record.case.model.name].add((record.case.model.resolved, record.provenance.get("weights", "")))
+        models[record.case.model.name].add((record.case.model.resolved, record.weights))
     return [f"different models ran under the name {name}" for name, found in models.items() if len(found) > 1]
 
 

@@ -9,6 +9,7 @@ from tabgate.core.settings import Settings
 from tabgate.engines.calls import Prompt
 from tabgate.errors import UsageError
 from tabgate.models.language.protocols import Questions
+from tabgate.models.language.providers import LanguageProvider
 from tabgate.models.predictions import Problem
 from tabgate.prompts.templates import DEFAULT
 from tabgate.running.evaluation import Evaluator
@@ -32,7 +33,10 @@ def run(options: argparse.Namespace, settings: Settings) -> None:
         setup = evaluator.set_up(case)
         assert setup.protocol
         row = _test_row(options.row, setup.problems)
-        asked = [(problem, each) for problem in setup.problems for each in setup.protocol.questions(problem, regime)]
+        problems = setup.problems
+        if options.model and isinstance(case.model.source, LanguageProvider):
+            problems = [case.model.source.prepare(case.model, each, evaluator.backends).problem for each in problems]
+        asked = [(problem, each) for problem in problems for each in setup.protocol.questions(problem, regime)]
         prompts = [prompt for problem, questions in asked for prompt in _about(row, problem, questions)]
         tell(setup.caveats)
         if options.model:

@@ -54,6 +54,7 @@ class Reuse:
     API = "API replies"
     LOCAL = "replies of local models"
     FITS = "estimator fits"
+    TRAININGS = "fine-tunings"
 
     tallies: dict[str, Tally] = field(default_factory=dict)
 

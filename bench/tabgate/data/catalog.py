@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
-from tabgate.core.registry import Registry
+from tabgate.core.registry import Registry, unknown
 from tabgate.core.settings import Declaration, FirstDay, declare
 from tabgate.data.raw import RawTable
 from tabgate.data.recipes import Recipe
@@ -34,6 +34,12 @@ DEFAULT_TARGETS = ("label", "target")
 RECIPES = "recipes"
 # Tables that are made on this machine, by the pattern of their `source`.
 SOURCES: dict[str, Callable[[re.Match[str]], RawTable]] = {}
+# Functions that read a table, by the word before the colon in its `source`.
+READERS = Registry[Callable[..., Any]]("source")
+# What a declaration's `split` may be. `register_split` adds to them.
+OWN_SPLITS = Registry[None]("split")
+OWN_SPLITS.add("kfold", None)
+OWN_SPLITS.add("holdout", None)
 # Suites that cut across the declarations.
 SUITES: dict[str, list[str]] = {}
 
@@ -86,7 +92,7 @@ class Dataset(Declaration):
     test_file: Path | None = None
     recipe: Recipe | None = None
     suite: str = ""
-    split: Literal["kfold", "holdout"] = "kfold"
+    split: str = "kfold"
     split_by: SplitBy | None = None
     like: str = ""
     target: Spellings = ()
@@ -97,6 +103,7 @@ class Dataset(Declaration):
     rule: str = ""
     features: dict[str, str] = Field(default_factory=dict)
     categorical: Spellings = ()
+    as_categories: bool = False
     rename: dict[str, str] = Field(default_factory=dict)
     drop: Spellings = ()
     missing: Spellings = ()
@@ -138,11 +145,20 @@ class Dataset(Declaration):
                 return partial(make, match)
         return None
 
+    @property
+    def has_reader(self) -> bool:
+        name, colon, _ = self.source.partition(":")
+        return bool(colon) and name in READERS
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.split not in OWN_SPLITS.entries:
+            raise ValueError(str(unknown("split", self.split, OWN_SPLITS)))
+        if self.split_by and self.split not in ("kfold", "holdout"):
+            raise ValueError(f"the split {self.split} would not keep to split_by")
         if self.source.startswith(("https://", "http://")) != bool(self.sha256):
             raise ValueError("an address as the source and a sha256 go together")
-        if self.source and not (self.sha256 or REMOTE_SOURCE.fullmatch(self.source) or self.maker):
+        if self.source and not (self.sha256 or REMOTE_SOURCE.fullmatch(self.source) or self.maker or self.has_reader):
             raise ValueError(
                 f"source {self.source!r} is no address, openml:ID, openml-task:ID or uci:ID; is it a `file`?"
             )
@@ -210,9 +226,9 @@ def suite(name: str) -> list[str]:
 
 
 def register_declarations(path: Path) -> None:
-    """Each table of a TOML file, in the suite that has the file's name."""
+    """Each table of a TOML file, in the suite that has the file's name. They keep their published encoding."""
     for name, fields in tomllib.loads(path.read_text("utf-8")).items():
-        register_dataset(name, suite=path.stem, **fields)
+        register_dataset(name, suite=path.stem, as_categories=True, **fields)
 
 
 def _of_scikit_learn(source: re.Match[str]) -> RawTable:

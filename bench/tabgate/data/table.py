@@ -17,6 +17,7 @@ from tabgate.core.storage import short_digest
 from tabgate.data.audit import audit
 from tabgate.data.catalog import DEFAULT_TARGETS, Class, Dataset, Task, Unit
 from tabgate.data.columns import ColumnReader, texts
+from tabgate.data.kinds import column_kinds, kinds_in_words
 from tabgate.data.narratives import NARRATIVE_COLUMN, without_answers
 from tabgate.data.raw import Fold, RawTable, check_size, few, folded, tidy
 from tabgate.data.split_keys import read_keys
@@ -41,6 +42,7 @@ class Description:
     """What a model may be told about a table. `rule` gives the label 1, where the labels were made by one.
 
     `classes` says what each label means. `names` has a word or two for each of those meanings.
+    `kinds` names the features that hold free text, dates or durations.
     """
 
     task: Task
@@ -51,6 +53,7 @@ class Description:
     units: Mapping[str, Unit] = field(default_factory=dict)
     numbers_in_words: bool = False
     names: Mapping[str, str] = field(default_factory=dict)
+    kinds: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,6 +122,9 @@ def build_table(dataset: Dataset, raw: RawTable) -> Table:
     if not dataset.suite:
         notes |= doubts_of_classes(labels, classes)
         notes |= {"note classes": describe_classes(target, labels, classes)} | audit(features, labels, dataset.leaks)
+    kinds = {} if dataset.as_categories else column_kinds(features, dataset.categorical)
+    if kinds:
+        notes["note kinds"] = f"the baselines encode {kinds_in_words(kinds)}; categorical=COLUMN turns that off"
     description = Description(
         task="regression" if not classes else "binary" if len(classes) == 2 else "multiclass",
         text=dataset.task or f"Each row is one record of a table. Predict its {folded(target)}.",
@@ -127,6 +133,7 @@ def build_table(dataset: Dataset, raw: RawTable) -> Table:
         rule=raw.rule or dataset.rule,
         units={dataset.rename.get(name, name): unit for name, unit in dataset.units.items()},
         names={entry.meaning: _class_name(entry, target, declared=bool(dataset.classes)) for entry in classes},
+        kinds={dataset.rename.get(name, name): kind for name, kind in kinds.items()},
     )
     return Table(
         dataset=dataset,

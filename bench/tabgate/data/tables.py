@@ -10,6 +10,7 @@ from tabgate.data.downloads import Downloads
 from tabgate.data.files import find_file, read_file, with_test_file
 from tabgate.data.pinned import fetch_pinned
 from tabgate.data.raw import RawTable
+from tabgate.data.sources import Files, read_source
 from tabgate.data.table import Table, build_table
 from tabgate.errors import DataUnavailable, TabgateError
 
@@ -39,6 +40,8 @@ class Tables:
         # A bundled table is always at hand, so a stranger's iris.csv in a data folder never stands in for it.
         if dataset.maker:
             return dataset.maker()
+        if dataset.has_reader:
+            return read_source(dataset, Files(self._folders, self._downloads.cache_dir, self._downloads.offline))
         if dataset.recipe:
             features, labels = dataset.recipe.sample()
             frame = features.assign(**{dataset.target[0]: labels})

@@ -27,6 +27,7 @@ class CallCache:
 
     def __init__(self, folder: Path, context: RunContext | None = None) -> None:
         self.context = context or RunContext()
+        self.folder = folder
         self.locks = Locks(folder)
         self._database = Database(folder / "calls.sqlite", SCHEMA, FORMAT, additions=RUNS)
         self._dated_run = ""
@@ -53,16 +54,20 @@ class CallCache:
                 times += [started] * count
         self.context.count(kind, Tally.of(used, times))
 
-    def remember(self, request: object, compute: Callable[[], bytes], decode: Callable[[bytes], T]) -> T:
-        """For an estimator's predictions. Those that are damaged are computed again."""
+    def remember(
+        self, request: object, compute: Callable[[], bytes], decode: Callable[[bytes], T], counted: bool = True
+    ) -> T:
+        """An estimator's predictions, or anything else that is not `counted` as a fit. Damage is computed again."""
         key = digest(request)
         with suppress(*DAMAGE):
             stored = decode(self.get([key])[key])
-            self.count(Reuse.FITS, 1, [key])
+            if counted:
+                self.count(Reuse.FITS, 1, [key])
             return stored
         reply = compute()
         self.put(key, reply)
-        self.count(Reuse.FITS, 1, [])
+        if counted:
+            self.count(Reuse.FITS, 1, [])
         return decode(reply)
 
     def _latest(self, column: str, keys: Iterable[str], remote: bool) -> dict[str, Any]:

@@ -2,25 +2,28 @@
 
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 from pydantic_core import from_json, to_json
 
 from tabgate.core.context import Reuse
 from tabgate.core.storage import DAMAGE, digest
 from tabgate.engines.cache import CallCache
-from tabgate.engines.calls import Engine, Generation, Prompt, Reply, Spot, check_fits
+from tabgate.engines.calls import Engine, Generation, Prompt, Replies, Reply, Spot, check_fits
 from tabgate.errors import ModelError
-
-Progress = Callable[[int, int], None]
 
 SECONDS_BETWEEN_LOOKS, LOOKS_BEFORE_SAYING_SO = 0.1, 200
 BLANK = vars(Reply())
 
 
-def no_progress(done: int, total: int) -> None:
+class Progress(Protocol):
+    def __call__(self, done: int, total: int, /, unit: str = "prompts") -> None: ...
+
+
+def no_progress(done: int, total: int, unit: str = "prompts") -> None:
     pass
 
 
@@ -43,10 +46,13 @@ class CachedEngine:
         """A text for each prompt, with the log-probabilities of `labels` wherever it spells one of them."""
         return self.answer(prompts, labels, generation or Generation())
 
-    def keys(self, prompts: Sequence[Prompt], labels: Sequence[str], generation: Generation | None) -> list[str]:
+    def keys(
+        self, prompts: Sequence[Prompt], labels: Sequence[str], generation: Generation | None, per_token: bool = False
+    ) -> list[str]:
         if generation and not generation.temperature:
             generation = replace(generation, seed=0, temperature=0.0)
-        common = digest([self.engine.identity, list(labels), generation and vars(generation)])
+        way = "per token" if per_token else generation and vars(generation)
+        common = digest([self.engine.identity, list(labels), way])
         return [common[:32] + prompt.digest[:16].hex() for prompt in prompts]
 
     def stored(self, keys: Sequence[str]) -> dict[str, Reply]:
@@ -60,8 +66,9 @@ class CachedEngine:
         labels: Sequence[str],
         generation: Generation | None,
         progress: Progress = no_progress,
+        per_token: bool = False,
     ) -> list[Reply]:
-        keys = self.keys(prompts, labels, generation)
+        keys = self.keys(prompts, labels, generation, per_token)
         wanted = dict(zip(keys, prompts, strict=True))
         replies = self.stored(keys)
         asked: set[str] = set()
@@ -72,7 +79,8 @@ class CachedEngine:
                 replies |= self.stored(missing)
                 mine = {key: wanted[key] for key in claimed if key not in replies}
                 if mine:
-                    replies |= self._ask(mine, labels, generation, progress)
+                    arriving = self._send(list(mine.values()), labels, generation, per_token)
+                    replies |= self._receive(list(mine), arriving, progress)
                     asked.update(mine)
             if not claimed:
                 looks += 1
@@ -87,15 +95,15 @@ class CachedEngine:
             check_fits(max(reply.prompt_tokens for reply in replies.values()), generation, self.max_model_len)
         return [replies[key] for key in keys]
 
-    def _ask(
-        self, wanted: dict[str, Prompt], labels: Sequence[str], generation: Generation | None, progress: Progress
-    ) -> dict[str, Reply]:
-        keys = list(wanted)
-        prompts = list(wanted.values())
+    def _send(
+        self, prompts: list[Prompt], labels: Sequence[str], generation: Generation | None, per_token: bool
+    ) -> Replies:
+        if generation:
+            return self.engine.generate(prompts, labels, generation)
+        return self.engine.score_per_token(prompts, labels) if per_token else self.engine.score(prompts, labels)
+
+    def _receive(self, keys: list[str], arriving: Replies, progress: Progress) -> dict[str, Reply]:
         replies = {}
-        arriving = (
-            self.engine.generate(prompts, labels, generation) if generation else self.engine.score(prompts, labels)
-        )
         progress(0, len(keys))
         previous = time.perf_counter()
         with closing(arriving):

@@ -90,6 +90,7 @@ class Reply:
 
     `logprobs` holds the natural logarithm of each label's probability, and is empty if a service showed none of them.
     For the labels in `censored`, it holds only an upper bound. `adapted` says how the request had to be changed.
+    `per_token` comes from `score_per_token`: each label's mean log-probability per token, with the reply's end token.
     """
 
     logprobs: Sequence[float] = ()
@@ -105,6 +106,7 @@ class Reply:
     fingerprint: str = ""
     adapted: str = ""
     seconds: float = 0.0
+    per_token: Sequence[float] = ()
 
 
 class Price(NamedTuple):
@@ -145,6 +147,11 @@ class Engine:
     def price(self) -> Price | None:
         return None
 
+    @property
+    def head_labels(self) -> tuple[str, ...]:
+        """The names of the outputs, if the model has a classification head. It scores those and no other labels."""
+        return ()
+
     def text(self, prompt: Prompt, thinking: bool = False) -> str:
         """The prompt as the model reads it, as far as that can be known."""
         return str(prompt)
@@ -155,6 +162,10 @@ class Engine:
 
     def score(self, prompts: Sequence[Prompt], labels: Sequence[str]) -> Replies:
         raise CannotRun("this model scores no labels; give it logprobs=False")
+
+    def score_per_token(self, prompts: Sequence[Prompt], labels: Sequence[str]) -> Replies:
+        """As `score`, and each reply has `per_token` too."""
+        raise CannotRun("length-normalised scores need the tokens of each label, which only local weights show")
 
     def generate(self, prompts: Sequence[Prompt], labels: Sequence[str], generation: Generation) -> Replies:
         raise CannotRun("this model writes no text, which a regression and regime=gen need")

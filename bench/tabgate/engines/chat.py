@@ -97,3 +97,15 @@ class ChatEncoder:
             filled = re.sub("|".join(contents), lambda slot: contents[slot[0]], piece)
             ids += self._ids([filled], split_special_tokens=number % 2 == 0)[0]
         return ids
+
+
+class PlainEncoder(ChatEncoder):
+    """For an encoder, which reads a text whole and between the tokenizer's own marks. It has no turns."""
+
+    def text(self, prompt: Prompt) -> str:
+        return prompt.plain_text
+
+    def encode(self, prompts: Sequence[Prompt], reply: str = "") -> list[Ids]:
+        texts = [prompt.plain_text + reply for prompt in prompts]
+        encoding = self.tokenizer(texts, return_attention_mask=False, split_special_tokens=True, verbose=False)
+        return [np.array(ids, dtype=np.int32) for ids in encoding["input_ids"]]

@@ -1,10 +1,13 @@
 """Where a model's files are, and which weights exactly they hold."""
 
+import json
+import re
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from tabgate.core.installation import needs_extra
 from tabgate.core.storage import file_digest, short_digest
@@ -14,45 +17,104 @@ from tabgate.errors import ModelUnavailable, first_line
 SMALL_FILES = ["*.json", "*.jinja", "*.model", "*.tiktoken", "merges.txt", "vocab.txt"]
 WEIGHT_FILES = ["*.safetensors", "pytorch_model*.bin"]
 NOT_THE_MODEL = ["*/*", "consolidated*", "trainer_state.json"]
+TOKENIZER_FILES = ["tokenizer.json", "vocab.json", "vocab.txt", "tekken.json", "*.model", "*.tiktoken"]
+CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
+ADAPTER_WEIGHTS = ["adapter_model.safetensors", "adapter_model.bin"]
+GGUF = "GGUF files are not loaded here; serve it, as with llama-server, and name it as openai:NAME,base_url=ADDRESS"
 
 
-def installed_version(package: str, extra: str) -> str:
+def installed_version(package: str, extra: str, needed_by: str = "this model") -> str:
     try:
         return metadata.version(package)
     except metadata.PackageNotFoundError:
-        raise ModelUnavailable(f"this model needs {package}; {needs_extra(extra)}") from None
+        raise ModelUnavailable(f"{needed_by} needs {package}; {needs_extra(extra)}") from None
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A folder with a configuration and a tokenizer. A Hub model's weights are downloaded only when needed."""
+    """A folder with a model, an adapter or both. A Hub model's weights are downloaded only when needed."""
 
     source: str
     folder: Path
-    identity: str
+    cache: CallCache
     commit: str | None = None
 
-    def with_weights(self) -> Path:
+    @cached_property
+    def identity(self) -> str:
+        """Of the model, without any adapter: its commit on the Hub, or the content of its files."""
         if self.commit:
-            quiet = any(any(self.folder.glob(pattern)) for pattern in WEIGHT_FILES)
-            for pattern in WEIGHT_FILES:
+            return f"{self.source}@{self.commit[:12]}"
+        files = {path for pattern in SMALL_FILES + WEIGHT_FILES for path in self.folder.glob(pattern)}
+        others = {path for pattern in (*NOT_THE_MODEL[1:], "adapter_*") for path in self.folder.glob(pattern)}
+        return f"sha256:{short_digest({path.name: self.digest_of(path) for path in files - others})}"
+
+    @property
+    def has_adapter(self) -> bool:
+        return (self.folder / ADAPTER_CONFIG).is_file()
+
+    @property
+    def has_model(self) -> bool:
+        """Some trainers save a configuration beside an adapter, and none of the base's weights."""
+        if not (self.folder / CONFIG).is_file():
+            return False
+        if not self.has_adapter:
+            return True
+        weights = (path for pattern in WEIGHT_FILES for path in self.with_weights().glob(pattern))
+        return any(path.name not in ADAPTER_WEIGHTS for path in weights)
+
+    @property
+    def has_tokenizer(self) -> bool:
+        return any(any(self.folder.glob(pattern)) for pattern in TOKENIZER_FILES)
+
+    def read(self, name: str) -> dict[str, Any]:
+        """One of its JSON files, or nothing if it has none of that name."""
+        path = self.folder / name
+        try:
+            return dict(json.loads(path.read_bytes())) if path.is_file() else {}
+        except (OSError, ValueError, TypeError) as error:
+            raise ModelUnavailable(f"cannot load {self.source}: {name}: {first_line(error)}") from None
+
+    def with_weights(self, patterns: list[str] = WEIGHT_FILES) -> Path:
+        if self.commit:
+            quiet = any(any(self.folder.glob(pattern)) for pattern in patterns)
+            for pattern in patterns:
                 if any(_download(self.source, self.commit, [pattern], quiet).glob(pattern)):
                     break
         return self.folder
 
+    def digest_of(self, path: Path) -> str:
+        try:
+            # The change time cannot be set back, so a file overwritten in place is always read again.
+            stat = path.stat()
+            state = ["file", str(path.resolve()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
+            return self.cache.remember(state, partial(file_digest, path), bytes.hex, counted=False)
+        except OSError as error:
+            raise ModelUnavailable(f"cannot read the checkpoint {self.folder}: {first_line(error)}") from None
+
 
 def open_checkpoint(source: str, revision: str | None, cache: CallCache) -> Checkpoint:
-    """A local folder is known by the content of its files, and a Hub model by its commit."""
     folder = Path(source).expanduser()
+    if folder.suffix.lower() == ".gguf":
+        raise ModelUnavailable(f"{source}: {GGUF}")
     if folder.is_dir():
-        if not (folder / "config.json").is_file():
-            raise ModelUnavailable(f"{source} is not a checkpoint: it has no config.json")
-        return Checkpoint(source, folder, _content_digest(folder, cache))
-    if source.startswith((".", "~")) or folder.is_absolute() or source.count("/") > 1:
+        checkpoint = Checkpoint(source, folder, cache)
+    elif folder.is_file():
+        raise ModelUnavailable(f"{source} is a file; name the folder that holds the checkpoint")
+    elif source.startswith((".", "~")) or folder.is_absolute() or source.count("/") > 1:
         raise ModelUnavailable(f"there is no checkpoint folder {source}")
-    installed_version("huggingface_hub", "local")
-    folder = _download(source, revision, SMALL_FILES, quiet=True)
-    return Checkpoint(source, folder, f"{source}@{folder.name[:12]}", commit=folder.name)
+    else:
+        installed_version("huggingface_hub", "local")
+        folder = _download(source, revision, SMALL_FILES, quiet=True)
+        checkpoint = Checkpoint(source, folder, cache, commit=folder.name)
+    if checkpoint.has_adapter:
+        return checkpoint
+    if any((folder / name).is_file() for name in ADAPTER_WEIGHTS):
+        raise ModelUnavailable(f"{source} has an adapter's weights, and no {ADAPTER_CONFIG} to apply them by")
+    if not checkpoint.has_model:
+        if any(folder.glob("*.gguf")) or re.search("(?i)-gguf$", source):
+            raise ModelUnavailable(f"{source}: {GGUF}")
+        raise ModelUnavailable(f"{source} is not a checkpoint: it has no {CONFIG}")
+    return checkpoint
 
 
 def _download(repository: str, revision: str | None, patterns: list[str], quiet: bool) -> Path:
@@ -70,17 +132,3 @@ def _download(repository: str, revision: str | None, patterns: list[str], quiet:
             "check the name, the network and HF_TOKEN, or name a local folder as hf:./PATH"
         ) from None
     return Path(folder)
-
-
-def _content_digest(folder: Path, cache: CallCache) -> str:
-    files = {path for pattern in SMALL_FILES + WEIGHT_FILES for path in folder.glob(pattern)}
-    digests = {}
-    try:
-        for path in files - {path for pattern in NOT_THE_MODEL[1:] for path in folder.glob(pattern)}:
-            # The change time cannot be set back, so a file overwritten in place is always read again.
-            stat = path.stat()
-            state = ["file", str(path.resolve()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
-            digests[path.name] = cache.remember(state, partial(file_digest, path), bytes.hex)
-    except OSError as error:
-        raise ModelUnavailable(f"cannot read the checkpoint {folder}: {first_line(error)}") from None
-    return f"sha256:{short_digest(digests)}"

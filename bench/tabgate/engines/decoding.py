@@ -14,10 +14,10 @@ from torch import Tensor
 
 from tabgate.engines.attention import Slots, Step
 from tabgate.engines.calls import Generation
-from tabgate.engines.generated import NOT_FINITE, Completion
+from tabgate.engines.generated import Completion, NotFinite
+from tabgate.engines.loading import inner_model
 from tabgate.engines.network import Network
 from tabgate.engines.trie import common_length
-from tabgate.errors import ModelError
 
 # Rows, and slots beyond the shared start. Every row's query passes over all of those slots, so more is not faster.
 CPU_BATCH, ACCELERATOR_BATCH = (32, 8192), (128, 32768)
@@ -86,7 +86,7 @@ class Batch:
 def _choose(completion: Completion, logits: Tensor, generation: Generation) -> None:
     logprobs = torch.log_softmax(logits.cpu().double(), dim=-1).numpy()
     if np.isnan(logprobs).any():
-        raise ModelError(NOT_FINITE)
+        raise NotFinite
     weights = logprobs
     if generation.temperature:
         # The largest of the tempered log-probabilities plus Gumbel noise is a draw from their softmax.
@@ -106,9 +106,12 @@ def _write_alone(network: Network, completion: Completion, generation: Generatio
 
     ids = network.tensor(completion.ids).long()[None]
     # The checkpoint's own settings, such as a repetition penalty, would change the scores.
-    network.model.generation_config = transformers.GenerationConfig(max_new_tokens=completion.max_tokens)
+    settings = transformers.GenerationConfig(
+        max_new_tokens=completion.max_tokens, decoder_start_token_id=network.decoder_start
+    )
+    inner_model(network.model).generation_config = settings
     network.model.generate(
-        ids,
+        input_ids=ids,
         attention_mask=torch.ones_like(ids),
         logits_processor=[force],
         stopping_criteria=[lambda *_, **__: torch.tensor([completion.finished], device=ids.device)],

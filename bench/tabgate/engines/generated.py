@@ -10,9 +10,13 @@ from tabgate.engines.calls import Reply, Spot, bare
 from tabgate.engines.chat import Ids
 from tabgate.errors import CannotRun, ModelError
 
-NOT_FINITE = "the model gave a label score that is not finite; try dtype=float32"
 # A tokenizer's own spelling of a space or a line break adds a character or two to a token.
 LONGEST_GLUE = 3
+
+
+class NotFinite(ModelError):
+    def __str__(self) -> str:
+        return "the model gave a label score that is not finite"
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +75,7 @@ class Completion:
         if any(token in tokens for tokens in spellings):
             scores = [float(np.logaddexp.reduce([logprobs[each] for each in tokens])) for tokens in spellings]
             if not np.isfinite(scores).all():
-                raise ModelError(NOT_FINITE)
+                raise NotFinite
             self._scores[len(self.tokens)] = scores
         self.tokens.append(token)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from tabgate.engines.calls import Prompt, Replies, Reply
 from tabgate.engines.chat import ChatEncoder, Ids
-from tabgate.engines.generated import NOT_FINITE
+from tabgate.engines.generated import NotFinite
 from tabgate.engines.trie import common_length
 from tabgate.errors import ModelError
 
@@ -21,6 +21,8 @@ Path = tuple[int, ...]
 # A merge reaches back over a few tokens at most, so prompts that end alike join their labels alike.
 ENDING = 16
 SMALLEST_SHARE = 1e-7
+# For an encoder-decoder, it stands between the tokens of the one and those of the other.
+DECODER = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,13 +66,28 @@ def join_labels(encoder: ChatEncoder, prompts: Sequence[Prompt], labels: Sequenc
     return joins
 
 
+def join_decoder_labels(encoder: ChatEncoder, prompts: Sequence[Prompt], labels: Sequence[str]) -> list[Join]:
+    """For an encoder-decoder. A label is a text of its own, as it would be in training, less its end token."""
+    tokenizer = encoder.tokenizer
+    wholes = tokenizer(text_target=[label.strip() for label in labels])["input_ids"]
+    paths = tuple(tuple(ids[:-1] if ids[-1] == tokenizer.eos_token_id else ids) for ids in wholes)
+    if len(set(paths)) < len(labels):
+        raise ModelError(f"the tokenizer cannot tell the labels {', '.join(labels)} apart")
+    return [Join(np.append(ids, np.int32(DECODER)), paths) for ids in encoder.encode(prompts)]
+
+
 def score_joins(
-    joins: Sequence[Join], read: Callable[[list[Probe]], Iterator[Reading]], decode: Callable[[int], str]
+    joins: Sequence[Join],
+    read: Callable[[list[Probe]], Iterator[Reading]],
+    decode: Callable[[int], str],
+    end: int | None = None,
 ) -> Replies:
+    """With the token that `end`s a reply, each label also gets its mean log-probability per token."""
+    ending = () if end is None else (end,)
     probes: list[Probe] = []
     origins: list[tuple[int, Path]] = []
     for position, join in enumerate(joins):
-        for stem, tokens in _branches(join.paths).items():
+        for stem, tokens in _branches([path + ending for path in join.paths]).items():
             probes.append(Probe(np.append(join.context, np.array(stem, np.int32)) if stem else join.context, tokens))
             origins.append((position, stem))
 
@@ -79,7 +96,7 @@ def score_joins(
     top_tokens: dict[int, int] = {}
     for number, logprobs, top in read(probes):
         if not all(map(math.isfinite, logprobs)):
-            raise ModelError(NOT_FINITE)
+            raise NotFinite
         position, stem = origins[number]
         steps[position] |= {(*stem, token): value for token, value in zip(probes[number].tokens, logprobs, strict=True)}
         if not stem:
@@ -87,8 +104,14 @@ def score_joins(
         waiting[position] -= 1
         if not waiting[position]:
             join = joins[position]
-            totals = _exclusive(join.paths, steps.pop(position))
-            yield position, Reply(totals, decode(top_tokens.pop(position)), len(join.context))
+            own = steps.pop(position)
+            means = tuple(_total(path + ending, own) / (len(path) + 1) for path in join.paths) if ending else ()
+            top_token = decode(top_tokens.pop(position))
+            yield position, Reply(_exclusive(join.paths, own), top_token, len(join.context), per_token=means)
+
+
+def _total(path: Path, steps: dict[Path, float]) -> float:
+    return sum(steps[path[: depth + 1]] for depth in range(len(path)))
 
 
 def _branches(paths: Sequence[Path]) -> dict[Path, tuple[int, ...]]:
@@ -104,7 +127,7 @@ def _exclusive(paths: Sequence[Path], steps: dict[Path, float]) -> tuple[float, 
     """Each label's log-probability, less the part that belongs to longer labels: a reply of "10" is not a "1"."""
     totals: dict[Path, float] = {}
     for path in sorted(paths, key=len, reverse=True):
-        total = sum(steps[path[: depth + 1]] for depth in range(len(path)))
+        total = _total(path, steps)
         taken = sum(math.exp(value - total) for longer, value in totals.items() if longer[: len(path)] == path)
         totals[path] = total + math.log(max(1 - taken, SMALLEST_SHARE))
     return tuple(totals[path] for path in paths)

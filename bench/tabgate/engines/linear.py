@@ -83,7 +83,10 @@ def is_emulated(dtype: torch.dtype) -> bool:
 
 
 def pack_linears(model: Any) -> None:
-    for parent in [module for module in model.modules() if any(module.children())]:
+    """The layers of an adapter that is not merged read each other's weights, and stay as they are."""
+    of_peft = [layer for layer in model.modules() if type(layer).__module__.startswith("peft")]
+    adapted = {part for layer in of_peft for part in layer.modules()}
+    for parent in [module for module in model.modules() if any(module.children()) and module not in adapted]:
         for name, child in list(parent.named_children()):
             if type(child) is torch.nn.Linear and can_pack(child.weight.dtype):
                 setattr(parent, name, PackedLinear(child.weight, child.bias))

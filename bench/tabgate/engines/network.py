@@ -1,7 +1,6 @@
 """A loaded transformers model, and the two ways to run it: as a prefix tree, or one sequence at a time."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,8 +14,9 @@ from tabgate.engines.attention import Slots, Step
 from tabgate.engines.chat import Ids
 from tabgate.engines.labels import Probe, Reading
 from tabgate.engines.linear import pack_linears
+from tabgate.engines.loading import is_wrapped, load_model
+from tabgate.engines.local import CAUSAL, LocalModel
 from tabgate.engines.trie import Pack, packs
-from tabgate.errors import ModelUnavailable
 
 # Architectures in which tokens meet in attention alone. Each has a test against a plain forward pass.
 TREE_MODELS = frozenset({"gemma", "gemma2", "gemma3_text", "llama", "mistral", "qwen2", "qwen3", "qwen3_moe"})
@@ -29,12 +29,13 @@ transformers.AttentionInterface.register(attention.NAME, attention.tree_attentio
 class Float32Head(torch.nn.Module):
     """In 16 bits, the logits of two labels differ in a handful of steps, and most rows tie."""
 
-    def __init__(self, head: torch.nn.Linear) -> None:
+    def __init__(self, head: torch.nn.Module) -> None:
         super().__init__()
         self.linear = head
         # A copy, since the weights may be those of the embeddings too.
-        head.weight = torch.nn.Parameter(head.weight.float(), requires_grad=False)
-        head.float()
+        for module in head.modules():
+            for name, weights in list(module.named_parameters(recurse=False)):
+                setattr(module, name, torch.nn.Parameter(weights.float(), requires_grad=False))
 
     def forward(self, hidden: Tensor) -> Tensor:
         logits: Tensor = self.linear(hidden.float())
@@ -64,24 +65,17 @@ def suits_tree(config: Any) -> bool:
 
 
 class Network:
-    def __init__(self, folder: Path, config: Any, dtype: str, device: str, tree: bool = True) -> None:
+    # The token that an encoder-decoder's reply starts from.
+    decoder_start: int | None = None
+
+    def __init__(self, source: LocalModel, dtype: str, device: str, tree: bool = True) -> None:
         self.device = torch.device(device)
-        self.tree = tree and suits_tree(config)
         self.pack_size = CPU_PACK if self.device.type == "cpu" else ACCELERATOR_PACK
-        # The default kernel would leave out a soft cap on the attention scores.
-        plain = "eager" if getattr(config, "attn_logit_softcapping", None) else None
-        model, loading = transformers.AutoModelForCausalLM.from_pretrained(
-            folder,
-            dtype=getattr(torch, dtype),
-            attn_implementation=attention.NAME if self.tree else plain,
-            output_loading_info=True,
-        )
-        missing = sorted(loading["missing_keys"])
-        if missing:
-            raise ModelUnavailable(f"it lacks {len(missing)} of the model's tensors, such as {missing[0]}")
-        self.model = model.to(self.device).eval().requires_grad_(False)
+        tree = tree and source.kind == CAUSAL and suits_tree(source.config)
+        self.model = load_model(source, dtype, attention.NAME if tree else None).to(self.device)
+        self.tree = tree and not is_wrapped(self.model)
         if dtype != "float32":
-            self.model.set_output_embeddings(Float32Head(self.model.get_output_embeddings()))
+            self._widen_head()
         if self.tree and self.device.type == "cpu":
             pack_linears(self.model)
             # Once it has freed such a block, glibc keeps smaller ones, and scores are not paged in for each layer.
@@ -89,6 +83,9 @@ class Network:
         if self.tree:
             last = self.model.model.layers[-1]
             last.mlp = self._last_mlp = OnlyWanted(last.mlp)
+
+    def _widen_head(self) -> None:
+        self.model.set_output_embeddings(Float32Head(self.model.get_output_embeddings()))
 
     def read(self, probes: Sequence[Probe]) -> Iterator[Reading]:
         for numbers, logits in self.last_logits([probe.ids for probe in probes]):
@@ -123,7 +120,7 @@ class Network:
 
     def _forward(self, tokens: Ids, **options: object) -> Tensor:
         with torch.no_grad():
-            logits: Tensor = self.model(self.tensor(tokens).long()[None], use_cache=False, **options).logits
+            logits: Tensor = self.model(input_ids=self.tensor(tokens).long()[None], use_cache=False, **options).logits
         return logits[0]
 
     def tensor(self, array: NDArray[Any]) -> Tensor:

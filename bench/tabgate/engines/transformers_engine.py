@@ -3,16 +3,17 @@
 import gc
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from tabgate.engines.calls import Generation, Prompt, Replies
 from tabgate.engines.checkpoints import installed_version
 from tabgate.engines.devices import may_have_accelerator
 from tabgate.engines.labels import Probe, Reading, score_joins
-from tabgate.engines.local import LocalEngine, LocalModel
-from tabgate.errors import ModelError, first_line
+from tabgate.engines.local import CLASSIFIER, SEQ2SEQ, LocalEngine, LocalModel
+from tabgate.errors import CannotRun, ModelError, first_line
 
 if TYPE_CHECKING:
+    from tabgate.engines.encoders import Classifier
     from tabgate.engines.network import Network
 
 
@@ -45,23 +46,35 @@ class TransformersEngine(LocalEngine):
     @property
     def network(self) -> "Network":
         if self._network is None:
-            config = self.model.config
             dtype = self.identity["dtype"]
-            folder = self.model.checkpoint.with_weights()
+            self.model.checkpoint.with_weights()
             with self.model.loading():
+                from tabgate.engines.encoders import Classifier, EncoderDecoder
                 from tabgate.engines.network import Network
 
-                self._network = Network(folder, config, dtype, self.device, self._prefix_tree)
+                kind = {SEQ2SEQ: EncoderDecoder, CLASSIFIER: Classifier}.get(self.model.kind, Network)
+                self._network = kind(self.model, dtype, self.device, self._prefix_tree)
         return self._network
 
     def score(self, prompts: Sequence[Prompt], labels: Sequence[str]) -> Replies:
+        if self.head_labels:
+            return self._classify(prompts, labels)
         joins = self.model.join(prompts, labels)
         return self._explained(score_joins(joins, self.network.read, self.model.token_text))
+
+    def score_per_token(self, prompts: Sequence[Prompt], labels: Sequence[str]) -> Replies:
+        if self.head_labels:
+            return self._classify(prompts, labels)
+        joins = self.model.join(prompts, labels, ended=True)
+        end = self.model.end_token(prompts[0])
+        return self._explained(score_joins(joins, self.network.read, self.model.token_text, end))
 
     def read(self, probes: Sequence[Probe]) -> Iterator[Reading]:
         return self.network.read(probes)
 
     def generate(self, prompts: Sequence[Prompt], labels: Sequence[str], generation: Generation) -> Replies:
+        if self.head_labels:
+            return self._regress(prompts)
         completions = self.model.completions(prompts, labels, generation)
         network = self.network
         from tabgate.engines.decoding import write
@@ -79,8 +92,20 @@ class TransformersEngine(LocalEngine):
             if self.device != "cpu":
                 torch.accelerator.empty_cache()
 
+    def _classify(self, prompts: Sequence[Prompt], labels: Sequence[str]) -> Replies:
+        if not set(labels) <= set(self.head_labels):
+            raise CannotRun(f"the head of {self.model.source} scores only {', '.join(self.head_labels)}")
+        encoded = self.model.encode(prompts)
+        return self._explained(cast("Classifier", self.network).classify(encoded, labels, self.head_labels))
+
+    def _regress(self, prompts: Sequence[Prompt]) -> Replies:
+        if len(self.head_labels) > 1:
+            raise CannotRun(f"{self.model.source} has a classification head, so it writes neither text nor a number")
+        encoded = self.model.encode(prompts)
+        return self._explained(cast("Classifier", self.network).regress(encoded))
+
     def _explained(self, replies: Replies) -> Replies:
         try:
-            yield from replies
+            yield from self._with_advice(replies)
         except (RuntimeError, IndexError) as error:
             raise ModelError(f"{self.model.source} failed on {self.device}: {first_line(error)}") from None

@@ -10,15 +10,19 @@ from functools import cache, cached_property
 from importlib import metadata
 from typing import Any
 
+from tabgate.engines.adapters import UNCHANGED
 from tabgate.engines.calls import Generation, Prompt, Replies
 from tabgate.engines.chat import Ids
 from tabgate.engines.checkpoints import installed_version
 from tabgate.engines.devices import may_have_accelerator, visible_gpus
 from tabgate.engines.labels import Probe, Reading, score_joins
-from tabgate.engines.local import LocalEngine, LocalModel
+from tabgate.engines.local import CAUSAL, LocalEngine, LocalModel
 from tabgate.errors import CannotRun, ModelUnavailable, first_line
 
 MOST_WATCHED_TOKENS = 128
+# The values that vLLM takes for max_lora_rank.
+RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
+TRIAL = Prompt("", "Row 1: age 42, income 3,500. The answer is", chat=False)
 # Arguments that decide only where a model runs. Every other one is part of the cache key.
 PLACEMENT = frozenset({"gpu_memory_utilization", "distributed_executor_backend"})
 # Set only where the user has not. A forked engine process would inherit this one's threads and locks.
@@ -46,6 +50,14 @@ def vllm_can_run(device: str) -> bool:
     return _suits(device, on_cpu) and (on_cpu or (may_have_accelerator() and bool(visible_gpus())))
 
 
+def beyond_vllm(model: LocalModel) -> str:
+    """Why the model needs the transformers engine. Empty if it does not."""
+    if model.kind != CAUSAL:
+        return f"{model.source} is no causal language model"
+    more = model.adapter.beyond_plain_lora if model.adapter else ""
+    return f"vLLM applies plain LoRA, and {model.adapter} has {more}" if more else ""
+
+
 class VllmEngine(LocalEngine):
     def __init__(self, model: LocalModel, dtype: str, device: str, arguments: Mapping[str, Any]) -> None:
         super().__init__(model)
@@ -53,6 +65,7 @@ class VllmEngine(LocalEngine):
         self._device = device
         self._arguments = arguments
         self._llm: Any = None
+        self._lora: Any = None
         self._numbers = itertools.count()
 
     @cached_property
@@ -60,6 +73,9 @@ class VllmEngine(LocalEngine):
         version, on_cpu = _build() or (installed_version("vllm", "vllm"), False)
         if not _suits(self._device, on_cpu):
             raise ModelUnavailable(f"this build of vLLM cannot run on {self._device}; use engine=transformers")
+        obstacle = beyond_vllm(self.model)
+        if obstacle:
+            raise ModelUnavailable(f"{obstacle}; use engine=transformers")
         dtype = "float32" if on_cpu and self._dtype == "auto" else self._dtype
         own = {"engine": "vllm", "vllm": version, "dtype": dtype, "device": "cpu" if on_cpu else "cuda"}
         arguments = {name: value for name, value in self._arguments.items() if name not in PLACEMENT}
@@ -70,7 +86,13 @@ class VllmEngine(LocalEngine):
     def score(self, prompts: Sequence[Prompt], labels: Sequence[str]) -> Replies:
         joins = self.model.join(prompts, labels)
         self._load()
-        return score_joins(joins, self.read, self.model.token_text)
+        return self._with_advice(score_joins(joins, self.read, self.model.token_text))
+
+    def score_per_token(self, prompts: Sequence[Prompt], labels: Sequence[str]) -> Replies:
+        joins = self.model.join(prompts, labels, ended=True)
+        end = self.model.end_token(prompts[0])
+        self._load()
+        return self._with_advice(score_joins(joins, self.read, self.model.token_text, end))
 
     def generate(self, prompts: Sequence[Prompt], labels: Sequence[str], generation: Generation) -> Replies:
         completions = self.model.completions(prompts, labels, generation)
@@ -91,7 +113,7 @@ class VllmEngine(LocalEngine):
                     )
                 yield number, completions[number].reply()
 
-        return replies()
+        return self._with_advice(replies())
 
     def close(self) -> None:
         # The weights live in vLLM's own engine process, and only its end frees a GPU for certain.
@@ -116,6 +138,7 @@ class VllmEngine(LocalEngine):
             "logprobs_mode": "raw_logprobs",
             "generation_config": "vllm",
             "skip_tokenizer_init": True,
+            **self._for_the_adapter(),
         }
         for name, value in ENVIRONMENT.items():
             os.environ.setdefault(name, value)
@@ -125,6 +148,34 @@ class VllmEngine(LocalEngine):
             if not hasattr(vllm.SamplingParams, "logprob_token_ids"):
                 raise ModelUnavailable("this vLLM has no logprob_token_ids; upgrade it, or use engine=transformers")
             self._llm = vllm.LLM(str(folder), **arguments)
+        if self.model.adapter:
+            self._apply_adapter()
+
+    def _for_the_adapter(self) -> dict[str, Any]:
+        adapter = self.model.adapter
+        if adapter is None:
+            return {}
+        with self.model.loading():
+            from tabgate.engines.loading import check_adapter_fits
+
+            # vLLM passes over a tensor whose layer it does not find.
+            check_adapter_fits(self.model)
+        rank = int(adapter.settings["r"])
+        return {"enable_lora": True, "max_lora_rank": next((each for each in RANKS if each >= rank), rank)}
+
+    def _apply_adapter(self) -> None:
+        from vllm.lora.request import LoRARequest
+
+        adapter = self.model.adapter
+        assert adapter
+        (ids,) = self.model.encode([TRIAL])
+        probes = [Probe(ids, tuple(sorted(set(ids.tolist()))))]
+        self._lora = None
+        without = list(self.read(probes))
+        self._lora = LoRARequest("adapter", 1, str(adapter.weights.parent.resolve()))
+        if list(self.read(probes)) == without:
+            self.close()
+            raise ModelUnavailable(f"{adapter} {UNCHANGED}")
 
     def read(self, probes: Sequence[Probe]) -> Iterator[Reading]:
         self._load()
@@ -144,7 +195,7 @@ class VllmEngine(LocalEngine):
                 parameters = SamplingParams(**settings, detokenize=False, output_kind=RequestOutputKind.FINAL_ONLY)
                 name = str(next(self._numbers))
                 waiting[name] = number
-                engine.add_request(name, {"prompt_token_ids": ids.tolist()}, parameters)
+                engine.add_request(name, {"prompt_token_ids": ids.tolist()}, parameters, lora_request=self._lora)
             while waiting:
                 for output in engine.step():
                     if output.finished and output.request_id in waiting:

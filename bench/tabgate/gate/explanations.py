@@ -18,7 +18,10 @@ MOST_CHANGES, MOST_ROWS = 3, 3
 MOST_DIFF_LINES = 20
 NO_CHANGE = "  nothing on record changed: not the data, the prompts, the weights, the engine or the provider"
 # What is likeliest to be the cause comes first.
-CAUSES = ("data", "test_rows", "target", "weights", "parameters", "prompts", "examples", "provider", "engine", "dtype")
+CAUSES = (
+    *("data", "test_rows", "target", "weights", "adapter", "finetune", "encoding", "parameters"),
+    *("prompts", "examples", "provider", "engine", "dtype"),
+)
 # A change in these shows in another key too.
 REPEATED = ("test_data", "sha256")
 

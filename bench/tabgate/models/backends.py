@@ -73,18 +73,36 @@ class _Pool:
 class Engines(_Pool):
     """Local engines by model spec, as `engines["smollm2-135m"]`. Asking for one frees the weights of the one before."""
 
+    _passing = ""
+
     def __getitem__(self, model: str | ModelSpec) -> CachedEngine:
         model = resolve_model(model) if isinstance(model, str) else model
+        key = self._key(model)
+        for other, cached in self._engines.items():
+            if other != key and model.tags.needs_device:
+                cached.engine.close()
+        return self.unloaded(model)
+
+    def unloaded(self, model: ModelSpec) -> CachedEngine:
+        """For its files and its tokenizer. The other engines keep their weights."""
+        assert model.language
+        return self._open(self._key(model), model, model.language.max_model_len)
+
+    def for_now(self, model: ModelSpec) -> CachedEngine:
+        """For weights that one case has trained. Only the latest such engine is kept."""
+        cached = self[model]
+        if self._passing != self._key(model):
+            self._engines.pop(self._passing, None)
+            self._passing = self._key(model)
+        return cached
+
+    def _key(self, model: ModelSpec) -> str:
         options = model.language
         if options is None or model.tags.remote:
             raise UsageError(f"{model.name} has no local weights; an API model is among the api_clients")
         # The regime is part of each request, so all regimes share one copy of the weights.
         own_options = options.model_dump(exclude=set(Regime.model_fields))
-        key = repr([model.provider, model.location, options.max_model_len, own_options])
-        for other, cached in self._engines.items():
-            if other != key and model.tags.needs_device:
-                cached.engine.close()
-        return self._open(key, model, options.max_model_len)
+        return repr([model.provider, model.location, options.max_model_len, own_options])
 
 
 class ApiClients(_Pool):

@@ -22,9 +22,22 @@ LANGUAGE_MODELS = {
     "qwen3-14b": "hf:Qwen/Qwen3-14B,cutoff=2025-04",
     "gemma-7b-it": "hf:google/gemma-7b-it,cutoff=2024-02",
     "deepseek-llm-7b-chat": "hf:deepseek-ai/deepseek-llm-7b-chat,cutoff=2023-11",
+    "flan-t5-small": "hf:google/flan-t5-small,cutoff=2022-10",
+    "flan-t5-base": "hf:google/flan-t5-base,cutoff=2022-10",
     "gpt-4o-mini": "openrouter:openai/gpt-4o-mini,price_in=0.15,price_out=0.6,cutoff=2023-10",
     "claude-opus-4-6": "openrouter:anthropic/claude-opus-4.6,price_in=5,price_out=25,cutoff=2026-02",
     "qwen3-235b-a22b": "openrouter:qwen/qwen3-235b-a22b,thinking=False,cutoff=2025-04",
+}
+
+
+# The deep baselines, each with the start of its classes' names in pytabkit.
+NETWORKS = {
+    "mlp-rtdl": "MLP_RTDL_D",
+    "resnet": "Resnet_RTDL_D",
+    "ft-transformer": "FTT_D",
+    "tabr": "TabR_S_D",
+    "realmlp": "RealMLP_TD",
+    "tabm": "TabM_D",
 }
 
 
@@ -66,13 +79,15 @@ def register_shipped_models() -> None:
     register_provider("file", SavedFile())
     for name in ("logreg", "knn", "rf", "gboost"):
         register_model(name, Baseline(getattr(baselines, name), tuned=True))
-    register_model("logreg-plain", Baseline(baselines.logreg_plain))
-    register_model("naive_argmax", Baseline(baselines.naive_argmax))
+    register_model("logreg-plain", Baseline(baselines.logreg_plain, encodes_text=False))
+    register_model("naive_argmax", Baseline(baselines.naive_argmax, encodes_text=False))
     register_model("mlp", Baseline(baselines.mlp))
     for name in ("xgboost", "lightgbm", "catboost"):
         register_model(name, Baseline(partial(baselines.trees, name), extra="trees"))
     for name in ("tabpfn", "tabicl"):
         register_model(name, Baseline(partial(_pretrained, name), extra=name))
+    for name in NETWORKS:
+        register_model(name, Baseline(partial(_deep, name), extra="deep", package="pytabkit"))
     for name, spec in LANGUAGE_MODELS.items():
         register_model(name, spec)
 
@@ -81,3 +96,9 @@ def _pretrained(package: str, task: str, options: Mapping[str, Any]) -> Any:
     from tabgate.models.estimators.pretrained import Pretrained
 
     return Pretrained(package, task, dict(options))
+
+
+def _deep(name: str, task: str, options: Mapping[str, Any]) -> Any:
+    from tabgate.models.estimators.deep import Deep
+
+    return Deep(NETWORKS[name], task, dict(options))

@@ -42,8 +42,9 @@ class Problem:
         axes: The case's value of each axis, by name.
         template: The name of the prompt's template.
         shots: How many examples the case asks for. Under `all`, the number of training rows.
-        train: For a method, all the training rows. Under a split by time, they are in the order of time.
+        train: For a method, or a model that `reads_train`, all the training rows. A split by time keeps their order.
         own_examples: If a method gives each test row examples of its own, those. See `examples_by_row`.
+        head_labels: For a model with a classification head, the name of its output for each class.
     """
 
     description: Description
@@ -60,6 +61,7 @@ class Problem:
     shots: int = 0
     train: Rows | None = None
     own_examples: Sequence[Rows] = ()
+    head_labels: tuple[str, ...] = ()
 
     @property
     def examples_by_row(self) -> list[Rows]:

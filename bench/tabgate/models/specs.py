@@ -31,6 +31,8 @@ class Tags:
         remote: Whether it is a service, which costs money and may change behind its name.
         samples: Whether its replies depend on the seed, even with no examples.
         tuned: Whether the axis `search` decides how far its settings are searched.
+        learns: Whether a language model is trained on the examples, so that no method puts others in its prompt.
+        reads_train: Whether it is given all the training rows as `problem.train`, beside its examples.
     """
 
     tasks: tuple[str, ...] = TASKS
@@ -41,6 +43,8 @@ class Tags:
     remote: bool = False
     samples: bool = False
     tuned: bool = False
+    learns: bool = False
+    reads_train: bool = False
 
 
 class Provider:

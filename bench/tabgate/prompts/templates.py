@@ -37,6 +37,7 @@ class Wording(Declaration):
     system: str = ""
     labels: tuple[str, ...] | Literal["digits", "names"] = "digits"
     chat: bool = True
+    length_normalised: bool = False
 
     @field_validator("labels", mode="before")
     @classmethod
@@ -68,6 +69,7 @@ class Template:
     labels: tuple[str, ...] | str = "digits"
     chat: bool = True
     source: str = "user"
+    length_normalised: bool = False
 
     @cached_property
     def uses(self) -> frozenset[str]:
@@ -83,6 +85,8 @@ class Template:
     def listing(self) -> str:
         """All of it, in lines that read well in a diff."""
         settings = [f"labels = {json.dumps(self.labels, ensure_ascii=False)}", f"chat = {json.dumps(self.chat)}"]
+        if self.length_normalised:
+            settings.append("length_normalised = true")
         system = ["[system]", self.system] if self.system else []
         return "\n".join([*settings, *system, "[user]", self.user])
 
@@ -105,6 +109,10 @@ class Template:
         if self.chat or any(word[0].isspace() for word in words) or not self._ends_in_a_word:
             return words
         return tuple(f" {word}" for word in words)
+
+    def after_the_prompt(self, number: str) -> str:
+        """A regression's answer, as the model would go on to write it."""
+        return f" {number}" if not self.chat and self._ends_in_a_word else number
 
     def prompts(
         self, description: Description, examples: Rows, test: pd.DataFrame, serializer: str, task_text: str
@@ -208,7 +216,7 @@ def register_template(name: str, user: str = "", **fields: Any) -> None:
     Args:
         name: What a grid or `--bench-template` takes.
         user: The prompt, in Jinja. It sees `task`, `labels`, `row`, `cells` and `examples`, among others.
-        fields: `file` in place of `user`, and `system`, `labels` and `chat`, as in docs/prompts.md.
+        fields: `file` in place of `user`, and `system`, `labels`, `chat` and `length_normalised`. See docs/prompts.md.
 
     >>> register_template(
     ...     "credit",
@@ -229,7 +237,7 @@ def add_template(name: str, fields: dict[str, Any], root: Path) -> None:
     user, source = wording.user, "user"
     if wording.file:
         user, source = _read(root / wording.file.expanduser(), where), str(wording.file)
-    template = Template(name, user, wording.system, wording.labels, wording.chat, source)
+    template = Template(name, user, wording.system, wording.labels, wording.chat, source, wording.length_normalised)
     if not template.uses & {"row", "cells"}:
         raise UsageError(f"{where} shows neither row nor cells, so every test row would get the same prompt")
     template.try_out()

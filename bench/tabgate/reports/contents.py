@@ -23,6 +23,8 @@ from tabgate.store.results import Store, Stored
 
 DETAILS = (
     "weights",
+    "adapter",
+    "finetune",
     "engine",
     "dtype",
     "device",

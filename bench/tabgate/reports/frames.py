@@ -74,7 +74,7 @@ def _figures(record: Record, verdicts: TableVerdicts) -> dict[str, Any]:
     row["split_method"] = record.provenance.get("split")
     row["importance"] = record.background.importance
     row |= {name: record.usage.get(name) for name in USAGE}
-    return row | {name: record.provenance.get(name) for name in PROVENANCE}
+    return row | {name: record.provenance.get(name) for name in PROVENANCE} | {"weights": record.weights or None}
 
 
 def write_predictions(path: Path, stored: Stored) -> None:

@@ -10,7 +10,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from tabgate.core.registry import unknown
-from tabgate.data.catalog import find_dataset
+from tabgate.data.catalog import DATASETS, find_dataset
+from tabgate.data.seeded_splits import SEEDED_SPLITS, SeededSplit, split_named
 from tabgate.data.shots import BALANCED, NATURAL, canonical_order, canonical_ratio
 from tabgate.data.splits import OWN, SPLITS
 from tabgate.data.tables import feature_names
@@ -87,7 +88,8 @@ def picks_examples(case: Case) -> bool:
 
 def _working_methods(case: Case) -> list[Link]:
     links = known_chain(case.method) if asks_by_row(case) else []
-    return [link for link in links if case.shots != 0 or not link.method.picks_examples]
+    has_examples = case.shots != 0 and not case.model.tags.learns
+    return [link for link in links if has_examples or not link.method.picks_examples]
 
 
 def _all_methods_work(case: Case) -> bool:
@@ -101,6 +103,11 @@ def _ratio_in_an_id(ratio: str) -> str:
 def _fixed_serializer(case: Case) -> str | None:
     protocol = protocol_of(case)
     return protocol.serializer if protocol else None
+
+
+def seeded_split_of(case: Case) -> SeededSplit | None:
+    dataset = DATASETS.entries.get(case.dataset)
+    return SEEDED_SPLITS.entries.get(split_named(case.split, dataset) if dataset else case.split)
 
 
 def _protocol_samples(case: Case) -> bool:
@@ -143,7 +150,7 @@ BUILT_IN_AXES = (
          applies=lambda case: case.model.tags.tuned, otherwise=lambda case: None, full="full",
          caption="{} search", always_named=True, about="depths of a baseline's tuning: quick or full"),
     Axis("split", OWN, lambda name: SPLITS.canonical(str(name)), role="apart", place=12,
-         about="ways to split a table, such as own or cv"),
+         seeded=lambda case: seeded_split_of(case) is not None, about="ways to split a table, such as own or cv"),
     Axis("protocol", ROW, lambda name: PROTOCOLS.canonical(str(name)), role="compared", place=13,
          applies=reads_text, seeded=_protocol_samples, caption="by {}", always_named=True,
          about="ways to ask a language model, such as row for one row in a prompt"),

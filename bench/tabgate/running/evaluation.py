@@ -17,6 +17,7 @@ from tabgate.core.installation import VERSION
 from tabgate.core.settings import Settings
 from tabgate.core.storage import short_digest
 from tabgate.data.raw import folded
+from tabgate.data.seeded_splits import split_named
 from tabgate.data.splits import SPLITS, Rows
 from tabgate.data.table import Table, array_digest, frame_digest
 from tabgate.data.tables import Tables
@@ -186,7 +187,7 @@ def _provenance(setup: Setup, rows: NDArray[np.int64], labels: NDArray[Any]) -> 
         "test_rows": short_digest([array_digest(rows), array_digest(labels), *_shifted_values(setup)]),
         "test_data": _test_data(setup.table, rows, labels),
         "examples": short_digest([array_digest(split.examples.features.index) for split in setup.shifted]),
-        "split": SPLITS[setup.case.split].method(setup.table),
+        "split": SPLITS[split_named(setup.case.split, setup.table.dataset)].method(setup.table),
         "tabgate": VERSION,
         **setup.provenance,
     }

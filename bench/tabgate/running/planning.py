@@ -3,18 +3,29 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from tabgate.engines.cached import CachedEngine
 from tabgate.engines.calls import Engine, Prompt, check_fits
+from tabgate.engines.lessons import Training
 from tabgate.errors import PromptTooLong, TabgateError
 from tabgate.models.estimators.providers import holds_a_language_model
 from tabgate.models.language.methods import DEFAULT
 from tabgate.models.language.protocols import Questions
+from tabgate.models.language.providers import LanguageProvider, Prepared
 from tabgate.running.case import Case
 from tabgate.running.evaluation import Evaluator
 from tabgate.running.record import Gap
 
 # Tokenising every prompt of a full grid would take hours. The longest, which decide an overflow, are always counted.
 LONGEST_COUNTED, OTHERS_COUNTED = 8, 8
+
+
+@dataclass
+class TrainingPlan:
+    """`steps` and `tokens` are for the fine-tunings that are not cached."""
+
+    runs: int = 0
+    cached: int = 0
+    steps: int = 0
+    tokens: int = 0
 
 
 @dataclass
@@ -34,6 +45,7 @@ class ModelPlan:
     overflows: list[Gap] = field(default_factory=list)
     obstacles: list[Gap] = field(default_factory=list)
     open_ended: list[Gap] = field(default_factory=list)
+    training: TrainingPlan = field(default_factory=TrainingPlan)
 
 
 def plan(evaluator: Evaluator, cases: Iterable[Case]) -> list[ModelPlan]:
@@ -56,19 +68,21 @@ def _add(entry: ModelPlan, evaluator: Evaluator, case: Case, seen: set[str]) -> 
     setup = evaluator.set_up(case)
     problems = setup.all_problems
     regime = case.model.language
-    if not (regime and setup.protocol):
+    if not (regime and setup.protocol and isinstance(case.model.source, LanguageProvider)):
         if entry.cases == 1 and holds_a_language_model(case.model):
             entry.open_ended.append(Gap(case, f"{entry.name} holds a language model, whose requests are not counted"))
         return
-    cached = evaluator.backends.engine_for(case.model)
     entry.requests = entry.requests or 0
-    entry.remote = cached.remote
+    entry.remote = case.model.tags.remote
     open_ended = False
     for problem in problems:
-        for questions in setup.protocol.questions(problem, regime):
+        prepared = case.model.source.prepare(case.model, problem, evaluator.backends)
+        if prepared.training:
+            _count_training(entry, prepared.training, seen)
+        for questions in setup.protocol.questions(prepared.problem, regime):
             open_ended |= questions.more_may_follow
             try:
-                _count(entry, case, cached, questions, seen)
+                _count(entry, case, prepared, questions, seen)
             except PromptTooLong:
                 # A run would go on without Δ.
                 if problem is not setup.intact:
@@ -78,9 +92,26 @@ def _add(entry: ModelPlan, evaluator: Evaluator, case: Case, seen: set[str]) -> 
         entry.open_ended.append(Gap(case, f"{asker} reads its answers, and may then ask {entry.name} more"))
 
 
-def _count(entry: ModelPlan, case: Case, cached: CachedEngine, questions: Questions, seen: set[str]) -> None:
+def _count_training(entry: ModelPlan, training: Training, seen: set[str]) -> None:
+    if training.key in seen:
+        return
+    if training.stored():
+        entry.training.cached += 1
+    else:
+        tokens = sum(len(lesson.prompt) + len(lesson.answer) for lesson in training.lessons())
+        entry.training.tokens += tokens * training.recipe.epochs
+        entry.training.steps += training.recipe.steps(len(training.prompts))
+    entry.training.runs += 1
+    seen.add(training.key)
+
+
+def _count(entry: ModelPlan, case: Case, prepared: Prepared, questions: Questions, seen: set[str]) -> None:
+    cached, training = prepared.engine, prepared.training
     engine, generation = cached.engine, questions.generation
-    keys = cached.keys(questions.prompts, questions.labels, generation)
+    keys = cached.keys(questions.prompts, questions.labels, generation, questions.per_token)
+    if training and not training.stored():
+        # The replies of its base say nothing of weights that do not exist yet.
+        keys = [training.key + key for key in keys]
     new = {key: prompt for key, prompt in zip(keys, questions.prompts, strict=True) if key not in seen}
     stored = cached.cache.get(new, cached.remote)
     missing = [prompt for key, prompt in new.items() if key not in stored]

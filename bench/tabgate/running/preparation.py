@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tabgate.data.catalog import RECIPES
-from tabgate.data.shots import draw_shots
+from tabgate.data.shots import BALANCED, draw_shots
 from tabgate.data.splits import CV, OWN, SPLITS, Rows, Split, split_table
 from tabgate.data.table import Table
 from tabgate.errors import CannotRun, UsageError
@@ -19,7 +19,7 @@ from tabgate.models.language.protocols import Protocol
 from tabgate.models.predictions import Problem, Source
 from tabgate.prompts.serializers import SERIALIZERS
 from tabgate.prompts.templates import TEMPLATES
-from tabgate.running.axes import asks_by_row, picks_examples, protocol_of
+from tabgate.running.axes import asks_by_row, picks_examples, protocol_of, seeded_split_of
 from tabgate.running.case import Case
 from tabgate.running.record import Caveat
 from tabgate.running.study import STUDIES
@@ -71,8 +71,7 @@ class Setup:
         """Splits that differ only in their test rows are asked together."""
 
         def asked_alike(split: Split) -> object:
-            train = None if self.case.method == DEFAULT else split.train
-            return id(split.description), split.examples, train, list(split.test.features)
+            return id(split.description), split.examples, self._train_of(split), list(split.test.features)
 
         return [self.problem(*alike) for _, alike in itertools.groupby(self.shifted, asked_alike)]
 
@@ -104,8 +103,11 @@ class Setup:
             source=Source(self.table.spellings, dataset.rename, bool(dataset.test_file) and case.split == OWN),
             template=case.template,
             shots=len(first.train) if case.shots == "all" else case.shots,
-            train=None if case.method == DEFAULT else first.train,
+            train=self._train_of(first),
         )
+
+    def _train_of(self, split: Split) -> Rows | None:
+        return split.train if self.case.method != DEFAULT or self.case.model.tags.reads_train else None
 
 
 def set_up(case: Case, table: Table, search_steps: int) -> Setup:
@@ -115,8 +117,7 @@ def set_up(case: Case, table: Table, search_steps: int) -> Setup:
         raise CannotRun(f"{table.dataset.name} declares split_by, which {culprit} would not keep to")
     if splitter.table:
         table = splitter.table(table)
-    train, test = split_table(table, case.fold, case.rows, case.split)
-    split, shortfall = with_examples(case, table, train, test)
+    split, shortfall = with_examples(case, table, *split_for(case, table))
     protocol = protocol_of(case) if case.method == DEFAULT else with_methods(parse_chain(case.method))
     shortfall = "" if picks_examples(case) else shortfall
     setup = Setup(case, table, split, protocol=protocol, search_steps=search_steps, shortfall=shortfall)
@@ -128,8 +129,20 @@ def set_up(case: Case, table: Table, search_steps: int) -> Setup:
     return replace(setup, caveats=(*_caveats_of_the_table(setup), *_caveats_of_the_prompt(setup), *setup.caveats))
 
 
+def split_for(case: Case, table: Table) -> tuple[Rows, Rows]:
+    """The training rows and the test rows."""
+    by_seed = seeded_split_of(case)
+    if by_seed:
+        return by_seed.split(table, case.seed or 0, case.fold, case.rows)
+    return split_table(table, case.fold, case.rows, case.split)
+
+
 def with_examples(case: Case, table: Table, train: Rows, test: Rows, unseen: int | None = None) -> tuple[Split, str]:
     """The split, and why it has fewer examples than shots. An `unseen` class leaves its share to the others."""
+    by_seed = seeded_split_of(case)
+    as_usual = (case.ratio, case.order, unseen) == (BALANCED, DEFAULT, None)
+    if by_seed and by_seed.examples and as_usual and case.shots not in (0, "all"):
+        return Split(table.description, train, by_seed.draw(train, case.shots, case.seed or 0), test), ""
     examples, shortfall = draw_shots(
         train, table.description, case.shots, seed=case.seed or 0, ratio=case.ratio, order=case.order, unseen=unseen
     )

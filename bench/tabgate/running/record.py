@@ -145,8 +145,13 @@ class Record:
     @cached_property
     def model_identity(self) -> tuple[str, ...]:
         """All that tells one model from another."""
-        provenance = (self.provenance.get(name, "") for name in ("weights", "engine", "dtype"))
-        return self.case.model.name, self.case.model.resolved, *provenance
+        rest = (self.provenance.get(name, "") for name in ("engine", "dtype"))
+        return self.case.model.name, self.case.model.resolved, self.weights, *rest
+
+    @property
+    def weights(self) -> str:
+        """With those of its adapter. What a case trained for itself is no part of them."""
+        return " + ".join(self.provenance[name] for name in ("weights", "adapter") if name in self.provenance)
 
     @property
     def data(self) -> str:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from tabgate.core.storage import digest, file_digest, pack_arrays, short_digest, unpack_arrays
 from tabgate.core.wording import counted
+from tabgate.data.kinds import kinds_in_words
 from tabgate.data.table import array_digest, frame_digest
 from tabgate.engines.cache import CallCache
 from tabgate.errors import BudgetSpent, CannotRun, ModelError, ModelUnavailable, first_line
@@ -31,17 +32,19 @@ HELPERS = (__name__, Fit.__module__, log_odds.__module__, "sklearn")
 CHOOSE = "register it with refit=False to judge it as it is, or with refit=True to say that this is meant"
 
 
-def predict_with_estimator(model: ModelSpec, given: Given | None, problem: Problem, backends: Backends) -> Predictions:
-    """`given` is the user's own object, if the model is one."""
+def predict_with_estimator(
+    model: ModelSpec, given: Given | None, problem: Problem, backends: Backends, kinds: Mapping[str, str]
+) -> Predictions:
+    """`given` is the user's own object, if the model is one. The columns in `kinds` are first turned into numbers."""
     if not (given and given.trained):
-        return _after_fitting(model, given, problem, backends)
+        return _after_fitting(model, given, problem, backends, kinds)
     try:
         return _as_it_is(model, given, problem, backends.calls)
     except ModelError as error:
         if not _only_seemed_trained(given, error.__cause__):
             raise
         reason = first_line(error.__cause__ or error)
-    predictions = _after_fitting(model, given, problem, backends)
+    predictions = _after_fitting(model, given, problem, backends, kinds)
     warning = f"it looks trained, but cannot predict as it is ({reason}), so it is fitted anew; {CHOOSE}"
     return replace(predictions, warnings={"gate refit": warning})
 
@@ -71,7 +74,9 @@ def _as_it_is(model: ModelSpec, given: Given, problem: Problem, calls: CallCache
     return replace(predictions, seconds=seconds, variant=variant, provenance=provenance)
 
 
-def _after_fitting(model: ModelSpec, given: Given | None, problem: Problem, backends: Backends) -> Predictions:
+def _after_fitting(
+    model: ModelSpec, given: Given | None, problem: Problem, backends: Backends, kinds: Mapping[str, str]
+) -> Predictions:
     if not len(problem.examples):
         raise CannotRun("an estimator needs at least one example")
     task = problem.description.task
@@ -79,6 +84,11 @@ def _after_fitting(model: ModelSpec, given: Given | None, problem: Problem, back
         estimator = given.untrained(model.options) if given else model.estimator(task)
     except (TypeError, ValueError) as error:  # Its options were checked for classes.
         raise CannotRun(f"{model.name} does not suit a {task}: {first_line(error)}") from None
+    kinds = {name: kind for name, kind in kinds.items() if name in problem.examples.features}
+    if kinds:
+        from tabgate.models.estimators.text import with_text_encoder
+
+        estimator = with_text_encoder(estimator, kinds)
     parameters = estimator.get_params() if hasattr(estimator, "get_params") else {}
     _fill(estimator, parameters, "search_steps", problem.search_steps)
     files = _files_named([*model.options.values(), *parameters.values()])
@@ -92,6 +102,8 @@ def _after_fitting(model: ModelSpec, given: Given | None, problem: Problem, back
     plain = {key: repr(value) for key, value in parameters.items() if isinstance(value, PLAIN_PARAMETERS)}
     provenance = _provenance(estimator, given, code, problem)
     provenance["parameters"] = short_digest([plain, problem.search_steps, files])
+    if kinds:
+        provenance["encoding"] = kinds_in_words(kinds)
 
     examples = problem.examples
     classes = len(problem.description.classes)
@@ -100,7 +112,10 @@ def _after_fitting(model: ModelSpec, given: Given | None, problem: Problem, back
     def fit_and_predict() -> bytes:
         fits = backends.fits
         key = (identity or (model.resolved, given), problem.seed, taught)
-        with _with_too_few_examples(model, parameters, len(examples)), _running(model, backends.calls, given):
+        with (
+            _with_too_few_examples(model, parameters, len(examples)),
+            _running(model, backends.calls, given, CannotRun),
+        ):
             fit = fits.pop(key, None) or Fit.of(estimator, examples, classes)
             fits[key] = fit
             started = time.perf_counter()

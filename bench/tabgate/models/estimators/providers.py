@@ -19,7 +19,13 @@ from tabgate.models.specs import ModelSpec, Provider, Tags
 
 
 class EstimatorProvider(Provider):
-    """Gives scikit-learn estimators. tabgate fits them on a case's examples, and reads their probabilities."""
+    """Gives scikit-learn estimators. tabgate fits them on a case's examples, and reads their probabilities.
+
+    Attributes:
+        encodes_text: Whether free text, dates and durations are turned into numbers before the estimator sees them.
+    """
+
+    encodes_text = False
 
     def estimator(self, model: ModelSpec, task: str) -> Any:
         """A new, unfitted estimator that takes a DataFrame."""
@@ -35,16 +41,22 @@ class EstimatorProvider(Provider):
 
     def predict(self, model: ModelSpec, problem: Problem, backends: Backends, progress: Progress) -> Predictions:
         given = self.given(model, backends.calls.context.run_id)
-        return predict_with_estimator(model, given, problem, backends)
+        kinds = problem.description.kinds if self.encodes_text else {}
+        return predict_with_estimator(model, given, problem, backends, kinds)
 
 
 @dataclass(frozen=True)
 class Baseline(EstimatorProvider):
-    """`build(task, options)` gives a new estimator. `extra` brings the package of the same name as the model."""
+    """`build(task, options)` gives a new estimator. `extra` brings its `package`, or that of the model's name.
+
+    Unless it `encodes_text`, free text, dates and durations are categories to it, as in a published protocol.
+    """
 
     build: Callable[[str, Mapping[str, Any]], Any]
     tuned: bool = False
     extra: str = ""
+    package: str = ""
+    encodes_text: bool = True
 
     def estimator(self, model: ModelSpec, task: str) -> Any:
         return self.build(task, model.options)
@@ -53,13 +65,15 @@ class Baseline(EstimatorProvider):
         return Tags(tuned=self.tuned and "search_steps" not in model.options)
 
     def check(self, model: ModelSpec) -> None:
-        if self.extra and not find_spec(model.location):
+        if self.extra and not find_spec(self.package or model.location):
             raise UsageError(f"it needs its package; {needs_extra(self.extra)}")
         super().check(model)
 
 
 class ImportedClass(EstimatorProvider):
     """`sklearn:PATH`, behind the baselines' preprocessing."""
+
+    encodes_text = True
 
     def estimator(self, model: ModelSpec, task: str) -> Any:
         path = model.location

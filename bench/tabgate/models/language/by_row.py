@@ -40,7 +40,8 @@ def row_questions(problem: Problem, regime: Regime) -> Questions:
     rows = range(len(prompts))
     template = TEMPLATES[problem.template]
     if regime.regime == "nogen":
-        return Questions(prompts, template.continuations(problem.description), rows=rows)
+        labels = problem.head_labels or template.continuations(problem.description)
+        return Questions(prompts, labels, rows=rows, per_token=template.length_normalised)
     generation = Generation(regime.reply_tokens, regime.temperature, bool(regime.thinking), problem.seed)
     labels = _written_labels(problem)
     return Questions(prompts, labels if regime.logprobs else (), generation, rows)
@@ -103,7 +104,8 @@ def read_replies(problem: Problem, regime: Regime, prompts: list[Prompt], replie
     answered = [_read(reply, labels, regime) for reply in replies]
     replies = [reply for _, reply in answered]
     values = np.array([value for value, _ in answered], dtype=np.float64)
-    scores = log_odds(_logprobs(replies, len(labels))) if labels else None
+    ranked = [replace(reply, logprobs=reply.per_token) if reply.per_token else reply for reply in replies]
+    scores = log_odds(_logprobs(ranked, len(labels))) if labels else None
     return Answers(Predictions(values, scores), prompts, replies)
 
 
@@ -114,7 +116,7 @@ def described(predictions: Predictions, answers: Answers, problem: Problem, conv
     extras = _extras(answers.replies, logprobs, regime, conversation.engine.remote)
     template = TEMPLATES[problem.template]
     worded = wording(problem.description, str(problem.serializer), problem.task_text)
-    provenance = {"scores": _kind_of_scores(regime)}
+    provenance = {"scores": _kind_of_scores(regime, problem)}
     if template.user:
         worded.append(template.listing)
         provenance["template"] = template.listing
@@ -155,10 +157,14 @@ def _first_line(reply: Reply) -> Reply:
     return replace(reply, text=ended[0], truncated=False) if ended else reply
 
 
-def _kind_of_scores(regime: Regime) -> str:
+def _kind_of_scores(regime: Regime, problem: Problem) -> str:
     if not regime.logprobs:
         return "answers"
-    return "answer token" if regime.regime == "gen" else "first token"
+    if regime.regime == "gen":
+        return "answer token"
+    if problem.head_labels:
+        return "head"
+    return "mean per token" if TEMPLATES[problem.template].length_normalised else "first token"
 
 
 def _extras(replies: Sequence[Reply], logprobs: Floats, regime: Regime, remote: bool) -> dict[str, NDArray[Any]]:
@@ -186,7 +192,8 @@ def _read(reply: Reply, labels: Sequence[str], regime: Regime) -> tuple[float, R
         return _at_answer(reply, labels, regime)
     if not reply.logprobs:
         return np.nan, reply
-    return reply.logprobs.index(max(reply.logprobs)), reply
+    scores = reply.per_token or reply.logprobs
+    return scores.index(max(scores)), reply
 
 
 def _number(reply: Reply, regime: Regime) -> float:

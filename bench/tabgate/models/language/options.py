@@ -10,6 +10,7 @@ from tabgate.core.settings import Declaration, LastDay
 from tabgate.engines.vllm_engine import PLACEMENT
 
 SHORT_REPLY, THINKING_REPLY = 32, 2048
+TRAINING_OPTIONS = ("finetune", "epochs", "learning_rate", "batch_size")
 VLLM_ARGUMENTS = frozenset(
     {
         "distributed_executor_backend",
@@ -63,6 +64,11 @@ class Regime(Declaration):
         return self.max_tokens or (THINKING_REPLY if self.thinking else SHORT_REPLY)
 
     @property
+    def learns(self) -> bool:
+        """Whether the model is trained on a case's examples."""
+        return False
+
+    @property
     def takes_any_gpu(self) -> bool:
         """Whether it fits on one GPU, and leaves the choice of that to the run."""
         return False
@@ -73,7 +79,7 @@ class Regime(Declaration):
 
 
 class LocalOptions(Regime):
-    UNNAMED = frozenset({"cutoff", "engine", "device", "max_model_len", "prefix_tree"}) | VLLM_ARGUMENTS
+    UNNAMED = frozenset({"allow_unused", "cutoff", "engine", "device", "max_model_len", "prefix_tree"}) | VLLM_ARGUMENTS
     TRANSPORT = frozenset({"cutoff", "device", "max_model_len"}) | PLACEMENT
 
     engine: Literal["auto", "transformers", "vllm"] = "auto"
@@ -82,6 +88,32 @@ class LocalOptions(Regime):
     device: str = Field(default="auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     prefix_tree: bool = True
     vllm_arguments: dict[str, Any] = Field(default_factory=dict)
+    adapter: str | None = Field(default=None, min_length=1)
+    allow_unused: bool = False
+    finetune: Literal["lora", "ia3", "full"] | None = None
+    epochs: int | None = Field(default=None, gt=0, le=10_000)
+    learning_rate: float | None = Field(default=None, gt=0, le=1)
+    batch_size: int | None = Field(default=None, gt=0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _in_small_letters(cls, given: dict[str, Any]) -> dict[str, Any]:
+        kind = given.get("finetune")
+        return given | {"finetune": kind.lower()} if isinstance(kind, str) else given
+
+    @model_validator(mode="after")
+    def _suits_training(self) -> Self:
+        for name in TRAINING_OPTIONS[1:]:
+            if getattr(self, name) and not self.finetune:
+                raise ValueError(f"{name} goes with finetune=lora, ia3 or full")
+        for name in ("adapter", "thinking", "json_schema"):
+            if getattr(self, name) and self.finetune:
+                raise ValueError(f"finetune teaches a base model the bare answer, so it takes no {name}")
+        return self
+
+    @property
+    def learns(self) -> bool:
+        return self.finetune is not None
 
     @model_validator(mode="after")
     def _suits_engine(self) -> Self:

@@ -24,6 +24,7 @@ class Questions:
         rows: For each prompt, the place in `problem.test` of the row that it asks about, or a list of places. With
             them, each row's prompt and reply are stored, and `tabgate show --row` finds them.
         more_may_follow: In what a plan is told: further questions depend on the replies to these.
+        per_token: Each reply also gets the labels' length-normalised scores, in `Reply.per_token`.
     """
 
     prompts: list[Prompt]
@@ -31,6 +32,7 @@ class Questions:
     generation: Generation | None = None
     rows: Sequence[int | Sequence[int]] = ()
     more_may_follow: bool = False
+    per_token: bool = False
 
     def about(self) -> Iterator[tuple[int, int]]:
         """Pairs of a test row's place, and the number of a prompt that asks about it."""
@@ -100,7 +102,9 @@ class Conversation:
 
     def ask(self, questions: Questions) -> list[Reply]:
         """A reply to each prompt, through the call cache and within the budget."""
-        replies = self.engine.answer(questions.prompts, questions.labels, questions.generation, self.progress)
+        replies = self.engine.answer(
+            questions.prompts, questions.labels, questions.generation, self.progress, questions.per_token
+        )
         self._asked.append(questions)
         # A prompt that several rows share was asked once, and is counted once.
         answers = self._answers.setdefault((tuple(questions.labels), questions.generation), {})

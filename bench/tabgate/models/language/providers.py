@@ -1,26 +1,39 @@
 """Where a language model runs: on local weights, or behind a service."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tabgate.core.settings import declare
 from tabgate.engines.api.engine import ApiEngine, Transport
 from tabgate.engines.api.services import Endpoint
-from tabgate.engines.cached import Progress
+from tabgate.engines.cached import CachedEngine, Progress
 from tabgate.engines.calls import Engine, Price
-from tabgate.engines.local import LocalModel
+from tabgate.engines.lessons import Training
+from tabgate.engines.local import LocalEngine, LocalModel
 from tabgate.engines.transformers_engine import TransformersEngine
-from tabgate.engines.vllm_engine import VllmEngine, vllm_can_run
+from tabgate.engines.vllm_engine import VllmEngine, beyond_vllm, vllm_can_run
 from tabgate.errors import UsageError
 from tabgate.models.backends import Backends
+from tabgate.models.language import finetuning
 from tabgate.models.language.by_row import BY_ROW
+from tabgate.models.language.heads import match_head
 from tabgate.models.language.options import VLLM_ARGUMENTS, ApiOptions, LocalOptions, Regime
 from tabgate.models.language.protocols import Conversation
 from tabgate.models.predictions import Predictions, Problem
 from tabgate.models.specs import ModelSpec, Provider, Tags
 
 SECRETS = ("api_key", "key", "token", "hf_token")
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """If `training` has yet to be done, `engine` is that of the base model."""
+
+    engine: CachedEngine
+    problem: Problem
+    warnings: Mapping[str, str] = field(default_factory=dict)
+    training: Training | None = None
 
 
 class LanguageProvider(Provider):
@@ -60,12 +73,24 @@ class LanguageProvider(Provider):
             needs_device=self.needs_device,
             remote=self.remote,
             samples=bool(model.language.temperature),
+            learns=model.language.learns,
         )
 
     def predict(self, model: ModelSpec, problem: Problem, backends: Backends, progress: Progress) -> Predictions:
         assert model.language
-        conversation = Conversation(backends.engine_for(model), model.language, progress)
-        return conversation.follow(problem.protocol or BY_ROW, problem)
+        prepared = self.prepare(model, problem, backends)
+        conversation = Conversation(prepared.engine, model.language, progress)
+        predictions = conversation.follow(problem.protocol or BY_ROW, prepared.problem)
+        return replace(predictions, warnings={**prepared.warnings, **predictions.warnings})
+
+    def prepare(self, model: ModelSpec, problem: Problem, backends: Backends) -> Prepared:
+        """What would answer, and the problem as it is put. Plans and `tabgate show` ask too, so it trains nothing."""
+        engine = backends.engine_for(model)
+        outputs = engine.engine.head_labels
+        if not outputs:
+            return Prepared(engine, problem)
+        labels, warnings = match_head(model.name, outputs, problem)
+        return Prepared(engine, replace(problem, head_labels=labels), warnings)
 
 
 class LocalWeights(LanguageProvider):
@@ -85,13 +110,59 @@ class LocalWeights(LanguageProvider):
     def engine(self, model: ModelSpec, backends: Backends) -> Engine:
         options = model.language
         assert isinstance(options, LocalOptions)
-        weights = LocalModel(model.location, options.revision, options.max_model_len, backends.calls)
-        gpu = backends.calls.context.gpu
-        device = f"cuda:{gpu}" if gpu is not None and options.takes_any_gpu else options.device
-        automatic = options.engine == "auto" and options.prefix_tree and vllm_can_run(device)
+        weights = LocalModel(
+            model.location,
+            revision=options.revision,
+            max_model_len=options.max_model_len,
+            cache=backends.calls,
+            adapter=options.adapter,
+            allow_unused=options.allow_unused,
+        )
+        device = _device(options, backends)
+        may_choose = options.engine == "auto" and options.prefix_tree
+        automatic = may_choose and vllm_can_run(device) and not beyond_vllm(weights)
         if options.engine == "vllm" or options.vllm_arguments or automatic:
             return VllmEngine(weights, options.dtype, device, options.vllm_arguments)
         return TransformersEngine(weights, options.dtype, device, options.prefix_tree)
+
+    def prepare(self, model: ModelSpec, problem: Problem, backends: Backends) -> Prepared:
+        options = model.language
+        assert isinstance(options, LocalOptions)
+        if not options.learns:
+            return super().prepare(model, problem, backends)
+        if not len(problem.examples):
+            base = backends.engines[finetuning.untrained(model)]
+            return Prepared(base, problem, {"note finetune": finetuning.NOTHING_TO_LEARN})
+        training = self.training(model, problem, backends)
+        trained = training.stored()
+        if trained:
+            engine = backends.engines.for_now(finetuning.as_trained(model, trained))
+        else:
+            engine = backends.engines[finetuning.untrained(model)]
+        return Prepared(engine, finetuning.without_examples(problem), training=training)
+
+    def training(self, model: ModelSpec, problem: Problem, backends: Backends) -> Training:
+        options = model.language
+        assert isinstance(options, LocalOptions)
+        base = backends.engines.unloaded(finetuning.untrained(model)).engine
+        assert isinstance(base, LocalEngine)
+        device = TransformersEngine(base.model, device=_device(options, backends)).device
+        return finetuning.training_for(problem, options, base.model, device, backends.calls)
+
+    def predict(self, model: ModelSpec, problem: Problem, backends: Backends, progress: Progress) -> Predictions:
+        if not (model.tags.learns and len(problem.examples)):
+            return super().predict(model, problem, backends, progress)
+        training = self.training(model, problem, backends)
+        if not training.stored():
+            # Training needs the memory.
+            backends.engines.close()
+        trained = training.weights(progress)
+        return finetuning.with_training(super().predict(model, problem, backends, progress), training, trained)
+
+
+def _device(options: LocalOptions, backends: Backends) -> str:
+    gpu = backends.calls.context.gpu
+    return f"cuda:{gpu}" if gpu is not None and options.takes_any_gpu else options.device
 
 
 @dataclass(frozen=True)

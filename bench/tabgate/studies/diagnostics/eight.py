@@ -10,12 +10,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from tabgate import Backends, ModelSpec, Problem, Setup, register_model
-from tabgate.data.splits import Split, split_table
+from tabgate.data.splits import Split
 from tabgate.data.table import Table
 from tabgate.errors import CannotRun, ModelError
 from tabgate.models.estimators.providers import Baseline
 from tabgate.models.specs import GROUPS
-from tabgate.running.preparation import with_examples
+from tabgate.running.preparation import split_for, with_examples
 from tabgate.studies.diagnostics.tables import paper_coding
 
 MAJORITY = "majority"
@@ -92,7 +92,7 @@ def reference_accuracies(setup: Setup, backends: Backends) -> dict[str, float]:
     known = _KNOWN.setdefault(table, {})
     key = (case.fold, case.rows, case.shots, case.seed, case.ratio, case.order)
     if key not in known:
-        train, test = split_table(table, case.fold, case.rows, case.split)
+        train, test = split_for(case, table)
         split, _ = with_examples(case, table, train, test)
         known[key] = _accuracies(paper_coding(setup, split), setup.seed, backends)
     return known[key]

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from tabgate import Case, Result, Setup, Trial, Watched, register_shift
-from tabgate.data.splits import Rows, Split, split_table, taken
+from tabgate.data.splits import Rows, Split, taken
 from tabgate.errors import CannotRun
-from tabgate.running.preparation import with_examples
+from tabgate.running.preparation import split_for, with_examples
 from tabgate.shifts.registry import apply_shift
 from tabgate.shifts.rewriting import as_numbers, rewritten
 from tabgate.stats.metrics import ACCURACY
@@ -56,7 +56,7 @@ def without_a_class(setup: Setup) -> Setup:
     others, held_out = taken(table, np.flatnonzero(~is_unseen), np.flatnonzero(is_unseen), case.rows)
     probe, shortfall = with_examples(case, table, others, held_out, unseen=label)
 
-    fold = split_table(table, case.fold, case.rows, case.split)
+    fold = split_for(case, table)
     train, seen = (rows.take(np.flatnonzero(rows.target != label)) for rows in fold)
     both = Rows(pd.concat([held_out.features, seen.features]), np.concatenate([held_out.target, seen.target]))
     mixed, _ = with_examples(case, table, train, both, unseen=label)

@@ -120,7 +120,7 @@ def write_tree(store: Store, records: Sequence[Record], layout: Layout) -> int:
 
 def _files_of(record: Record, layout: Layout) -> tuple[Place, Pairs]:
     case = record.case
-    version = short_digest([case.model.name, case.model.resolved, record.data, record.provenance.get("weights")])[:6]
+    version = short_digest([case.model.name, case.model.resolved, record.data, record.weights or None])[:6]
     axes = [(name, value) for name, value in case.axes.items() if name == "shift" or name not in LEADING]
     return _place(case, layout), (("study", case.study), *axes, ("version", version))
 

@@ -1,0 +1,161 @@
+"""Fine-tuning: a copy of the base model learns each prompt's answer, and what it learnt is saved."""
+
+import inspect
+import math
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tabgate.engines.cached import Progress
+from tabgate.engines.encoders import decoder_start_of, split_at_decoder
+from tabgate.engines.lessons import FULL, IA3, Lesson, Recipe
+from tabgate.engines.loading import inner_model, load_model
+from tabgate.engines.local import SEQ2SEQ, LocalModel
+from tabgate.engines.network import suits_tree
+from tabgate.engines.trie import common_length
+from tabgate.errors import ModelError
+
+RANK, ALPHA = 8, 16
+WARM_UP, LARGEST_GRADIENT = 0.06, 1.0
+# A batch with more is run in parts, whose gradients are added up.
+TOKENS_AT_ONCE = 4096
+NO_TARGET = -100
+UNIT = "training steps"
+
+
+def train(
+    source: LocalModel, lessons: Sequence[Lesson], recipe: Recipe, device: str, folder: Path, progress: Progress
+) -> list[float]:
+    """Write an adapter or a whole checkpoint to the folder. Gives each epoch's mean loss for a token of the answers."""
+    # The caller's own random numbers go on as if nothing had happened.
+    with torch.random.fork_rng(devices=[]), torch.enable_grad():
+        torch.default_generator.manual_seed(recipe.seed)
+        with source.loading():
+            model = _trainable(source, recipe).to(device)
+        losses = _fit(model, source, lessons, recipe, progress)
+    if recipe.kind == FULL:
+        with source.loading():
+            model.save_pretrained(folder)
+        source.tokenizer.save_pretrained(folder)
+    else:
+        model.save_pretrained(folder, save_embedding_layers=False)
+        # An empty form for a model card.
+        (folder / "README.md").unlink(missing_ok=True)
+    return losses
+
+
+def _trainable(source: LocalModel, recipe: Recipe) -> Any:
+    """Dropout stays off, so that the seed decides only the starting point and the order of the rows."""
+    model = load_model(source, recipe.dtype)
+    if recipe.kind == FULL:
+        return model.requires_grad_(True)
+    import peft
+
+    task = "SEQ_2_SEQ_LM" if source.kind == SEQ2SEQ else "CAUSAL_LM"
+    settings: Any = peft.LoraConfig(task_type=task, r=RANK, lora_alpha=ALPHA, target_modules="all-linear")
+    if recipe.kind == IA3:
+        settings = peft.IA3Config(task_type=task, **_layers_for_ia3(model))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "fan_in_fan_out")
+        return peft.get_peft_model(model, settings).eval()
+
+
+def _layers_for_ia3(model: Any) -> dict[str, list[str]]:
+    """Keys, values and the feed-forward hidden layer. For layers of other names, peft has choices of its own."""
+    names = {name.rpartition(".")[2] for name, _ in model.named_modules()}
+    for key, value, hidden in (("k_proj", "v_proj", "down_proj"), ("k", "v", "wo")):
+        if {key, value, hidden} <= names:
+            return {"target_modules": [key, value, hidden], "feedforward_modules": [hidden]}
+    return {}
+
+
+def _fit(model: Any, source: LocalModel, lessons: Sequence[Lesson], recipe: Recipe, progress: Progress) -> list[float]:
+    weights = [each for each in model.parameters() if each.requires_grad]
+    optimiser = torch.optim.AdamW(weights, lr=recipe.learning_rate, weight_decay=0.0)
+    steps = recipe.steps(len(lessons))
+    rising = math.ceil(WARM_UP * steps)
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimiser, lambda step: min((step + 1) / rising, (steps - step) / (steps - rising + 1))
+    )
+    random = np.random.RandomState(recipe.seed)
+    losses = []
+    progress(0, steps, UNIT)
+    for _ in range(recipe.epochs):
+        shuffled = [lessons[place] for place in random.permutation(len(lessons))]
+        total = 0.0
+        for start in range(0, len(lessons), recipe.batch_size):
+            total += _backward(model, source, shuffled[start : start + recipe.batch_size])
+            if not torch.nn.utils.clip_grad_norm_(weights, LARGEST_GRADIENT).isfinite():
+                raise ModelError("fine-tuning diverged; lower learning_rate")
+            optimiser.step()
+            optimiser.zero_grad()
+            schedule.step()
+            progress(schedule.last_epoch, steps, UNIT)
+        losses.append(total / sum(len(lesson.answer) for lesson in lessons))
+    return losses
+
+
+def _backward(model: Any, source: LocalModel, batch: Sequence[Lesson]) -> float:
+    """The gradient of the mean loss over the answers' tokens. Gives the sum of those losses."""
+    tokens = sum(len(lesson.answer) for lesson in batch)
+    at_once = max(1, TOKENS_AT_ONCE // max(len(lesson.prompt) for lesson in batch))
+    total = 0.0
+    for start in range(0, len(batch), at_once):
+        loss = answer_loss(model, source, batch[start : start + at_once])
+        torch.autograd.backward(loss / tokens)
+        total += loss.item()
+    return total
+
+
+def answer_loss(model: Any, source: LocalModel, batch: Sequence[Lesson]) -> Tensor:
+    """The cross-entropy of the answers' tokens, summed. No token of a prompt is a target."""
+    logits, targets = (_decoder_logits if source.kind == SEQ2SEQ else _causal_logits)(model, source, batch)
+    wanted = targets != NO_TARGET
+    return torch.nn.functional.cross_entropy(logits[wanted].float(), targets[wanted], reduction="sum")
+
+
+def _causal_logits(model: Any, source: LocalModel, batch: Sequence[Lesson]) -> tuple[Tensor, Tensor]:
+    """The start that the prompts share is computed once. Padding comes last, where no token sees it."""
+    shared, past = 0, None
+    if len(batch) > 1 and suits_tree(source.config):
+        shared = min(min(common_length(batch[0].prompt, lesson.prompt), len(lesson.prompt) - 1) for lesson in batch)
+    if shared:
+        start = _padded([batch[0].prompt[:shared].tolist()], 0, model)
+        past = getattr(model(input_ids=start, use_cache=True, logits_to_keep=1), _name_of_the_cache(model))
+        past.batch_repeat_interleave(len(batch))
+    ids = _padded([[*lesson.prompt[shared:].tolist(), *lesson.answer[:-1]] for lesson in batch], 0, model)
+    after_the_prompt = [[NO_TARGET] * (len(lesson.prompt) - shared - 1) + list(lesson.answer) for lesson in batch]
+    targets = _padded(after_the_prompt, NO_TARGET, model)
+    places = (targets != NO_TARGET).any(dim=0).nonzero()[:, 0]
+    mask = ids.new_ones(len(batch), shared + ids.shape[1])
+    earlier = {_name_of_the_cache(model): past} if shared else {}
+    output = model(input_ids=ids, attention_mask=mask, use_cache=bool(shared), logits_to_keep=places, **earlier)
+    # Not every architecture leaves out the other places.
+    logits = output.logits if output.logits.shape[1] == len(places) else output.logits[:, places]
+    return logits, targets[:, places]
+
+
+def _name_of_the_cache(model: Any) -> str:
+    """Newer releases of transformers have renamed it."""
+    return "cache" if "cache" in inspect.signature(inner_model(model).forward).parameters else "past_key_values"
+
+
+def _decoder_logits(model: Any, source: LocalModel, batch: Sequence[Lesson]) -> tuple[Tensor, Tensor]:
+    prompts = [split_at_decoder(lesson.prompt)[0] for lesson in batch]
+    output = model(
+        input_ids=_padded(prompts, 0, model),
+        attention_mask=_padded([[1] * len(prompt) for prompt in prompts], 0, model),
+        decoder_input_ids=_padded([[decoder_start_of(source), *lesson.answer[:-1]] for lesson in batch], 0, model),
+        use_cache=False,
+    )
+    return output.logits, _padded([list(lesson.answer) for lesson in batch], NO_TARGET, model)
+
+
+def _padded(rows: list[list[int]], filler: int, model: Any) -> Tensor:
+    width = max(map(len, rows))
+    return torch.tensor([row + [filler] * (width - len(row)) for row in rows], device=model.device)

@@ -1,0 +1,69 @@
+"""Deep networks for tables, from pytabkit. It is imported, and with it torch, only for a fit that is not cached."""
+
+import contextlib
+import io
+import logging
+import tempfile
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+
+from tabgate.errors import CannotRun
+
+# They stop early on a fifth of the examples, which has to hold something.
+FEWEST_EXAMPLES = 16
+MISSING = "missing"
+
+
+class Deep(BaseEstimator):  # type: ignore[misc]
+    """With pytabkit's defaults and preprocessing. It takes no missing number, so those are filled with the mean."""
+
+    LIBRARIES = ("pytabkit", "torch")
+
+    def __init__(self, network: str, task: str, options: Mapping[str, Any], random_state: int | None = None) -> None:
+        self.network = network
+        self.task = task
+        self.options = options
+        self.random_state = random_state
+
+    def fit(self, features: pd.DataFrame, target: Any) -> Self:
+        if len(features) < FEWEST_EXAMPLES:
+            raise CannotRun(f"a deep baseline needs {FEWEST_EXAMPLES} examples, since it holds some out to stop early")
+        self.means_ = features.select_dtypes(include="number").mean().fillna(0)
+        with _quietly(), tempfile.TemporaryDirectory() as scratch:
+            import pytabkit
+
+            kind = getattr(pytabkit, f"{self.network}_{'Regressor' if self.task == 'regression' else 'Classifier'}")
+            self.model_ = kind(**{"random_state": self.random_state, **self.options})
+            with contextlib.chdir(scratch):
+                self.model_.fit(self._filled(features), np.asarray(target))
+        return self
+
+    def predict(self, features: pd.DataFrame) -> Any:
+        with _quietly():
+            return self.model_.predict(self._filled(features))
+
+    def predict_proba(self, features: pd.DataFrame) -> Any:
+        with _quietly():
+            return self.model_.predict_proba(self._filled(features))
+
+    def _filled(self, features: pd.DataFrame) -> pd.DataFrame:
+        others = features.columns.difference(self.means_.index)
+        filled = features.fillna({**self.means_, **dict.fromkeys(others, MISSING)})
+        return filled.astype(dict.fromkeys(others, "category")).reset_index(drop=True)
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """Lightning and skorch would report on the hardware, and on each epoch of each case."""
+    logging.disable(logging.INFO)
+    try:
+        with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(logging.NOTSET)

@@ -1,0 +1,60 @@
+"""Which output of a classification head stands for which of a table's classes. They are matched by name."""
+
+import re
+from collections.abc import Sequence
+
+from tabgate.data.raw import few, folded
+from tabgate.data.targets import NO, YES
+from tabgate.errors import CannotRun
+from tabgate.models.predictions import Problem
+from tabgate.prompts.templates import DEFAULT, TEMPLATES
+
+DEFAULT_PROMPT = "it gets tabgate's default prompt; give it a template with the wording that its head was trained on"
+
+
+def match_head(name: str, outputs: Sequence[str], problem: Problem) -> tuple[tuple[str, ...], dict[str, str]]:
+    """The output for each class, and what the user should be told. A regression takes a head with one output."""
+    said = {"note head prompt": DEFAULT_PROMPT} if problem.template == DEFAULT else {}
+    classes = problem.description.classes
+    gives = f"the classification head of {name} gives {few(outputs)}"
+    if len(outputs) != (len(classes) or 1):
+        needed = f"{len(classes)} classes" if classes else "a number as its target"
+        raise CannotRun(f"{gives}, and this table has {needed}")
+    if not classes:
+        return (), said
+    for names in _ways_to_name(problem):
+        found = [[output for output in outputs if _plain(output) in map(_plain, own)] for own in names]
+        if all(len(each) == 1 for each in found) and len({each[0] for each in found}) == len(classes):
+            return tuple(each[0] for each in found), said
+
+    shown = [problem.description.names.get(meaning, meaning) for meaning in classes]
+    remedy = "list them in the order of the classes as a template's labels"
+    if not all(re.fullmatch(rf"(LABEL_)?{place}", output) for place, output in enumerate(outputs)):
+        raise CannotRun(f"{gives}, and this table has {few(shown)}; {remedy}")
+    pairs = ", ".join(f"{output} as {meaning}" for output, meaning in zip(outputs, shown, strict=True))
+    doubt = f"its head's labels are only numbered, and are read so: {pairs}; if that is wrong, {remedy}"
+    return tuple(outputs), said | {"gate class numbers": doubt}
+
+
+def _ways_to_name(problem: Problem) -> list[list[Sequence[str]]]:
+    """Each has some names for every class. The user's own words go first, and then those in the table."""
+    description = problem.description
+    labels = TEMPLATES[problem.template].labels
+    ways: list[list[Sequence[str]]] = [[[word] for word in labels]] if isinstance(labels, tuple) else []
+    ways.append(list(problem.source.spellings))
+    ways.append([[meaning, description.names.get(meaning, meaning)] for meaning in description.classes])
+    ways = [way for way in ways if len(way) == len(description.classes)]
+    # Yes, true and 1 are one answer.
+    alike = [[_with_synonyms(names) for names in way] for way in ways if len(way) == 2]
+    return [*ways, *alike]
+
+
+def _with_synonyms(names: Sequence[str]) -> Sequence[str]:
+    for words in (YES, NO):
+        if all(folded(name) in words for name in names):
+            return list(words)
+    return names
+
+
+def _plain(name: str) -> str:
+    return folded(name.replace("_", " "))
