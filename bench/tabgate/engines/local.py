@@ -24,8 +24,8 @@ from tabgate.errors import ModelError, ModelUnavailable, first_line
 METHOD = "1"
 CAUSAL, SEQ2SEQ, CLASSIFIER = "causal", "encoder-decoder", "classifier"
 KINDS = "tabgate runs causal language models, encoder-decoders, and models with a head that classifies a whole text"
-# The ends of the architectures' names that write or classify text. Older ones have no `For` in their name.
-HEADS = re.compile("For(CausalLM|ConditionalGeneration|SequenceClassification)$")
+# The architectures that write or classify text. Older ones have no `For` in their name.
+HEADS = re.compile("For(CausalLM|ConditionalGeneration|SequenceClassification)")
 
 
 class LocalModel:

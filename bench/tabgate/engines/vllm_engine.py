@@ -127,7 +127,7 @@ class VllmEngine(LocalEngine):
         if self._llm is not None:
             return
         dtype = self.identity["dtype"]
-        folder = self.model.checkpoint.with_weights()
+        self.model.checkpoint.with_weights()
         arguments = {
             "enable_prefix_caching": True,
             "use_tqdm_on_load": False,
@@ -142,7 +142,7 @@ class VllmEngine(LocalEngine):
         }
         for name, value in ENVIRONMENT.items():
             os.environ.setdefault(name, value)
-        with _starting_at(self._device), self.model.loading():
+        with _starting_at(self._device), self.model.loading(), self.model.base_folder() as folder:
             import vllm
 
             if not hasattr(vllm.SamplingParams, "logprob_token_ids"):

@@ -13,6 +13,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from tabgate.errors import CannotRun
+from tabgate.models.estimators.baselines import MOST_CATEGORIES
 
 # They stop early on a fifth of the examples, which has to hold something.
 FEWEST_EXAMPLES = 16
@@ -34,6 +35,7 @@ class Deep(BaseEstimator):  # type: ignore[misc]
         if len(features) < FEWEST_EXAMPLES:
             raise CannotRun(f"a deep baseline needs {FEWEST_EXAMPLES} examples, since it holds some out to stop early")
         self.means_ = features.select_dtypes(include="number").mean().fillna(0)
+        self.indicators_ = self._indicators(features) if self.network.startswith("TabR") else None
         with _quietly(), tempfile.TemporaryDirectory() as scratch:
             import pytabkit
 
@@ -54,7 +56,19 @@ class Deep(BaseEstimator):  # type: ignore[misc]
     def _filled(self, features: pd.DataFrame) -> pd.DataFrame:
         others = features.columns.difference(self.means_.index)
         filled = features.fillna({**self.means_, **dict.fromkeys(others, MISSING)})
+        if self.indicators_ is not None:
+            flags = {f"{name}\n{value}": (filled[name] == value).astype("str") for name, value in self.indicators_}
+            filled, others = filled.drop(columns=others).assign(**flags), pd.Index(list(flags))
         return filled.astype(dict.fromkeys(others, "category")).reset_index(drop=True)
+
+    def _indicators(self, features: pd.DataFrame) -> list[tuple[str, str]]:
+        """pytabkit's TabR fails on a column of over two categories. It would make indicators of them anyway."""
+        indicators = []
+        for name, column in features.select_dtypes(exclude="number").fillna(MISSING).items():
+            commonest = column.value_counts().index[:MOST_CATEGORIES]
+            if len(commonest) > 1:
+                indicators += [(str(name), value) for value in sorted(commonest)]
+        return indicators
 
 
 @contextlib.contextmanager
