@@ -41,7 +41,10 @@ def test_a_file_is_read_into_numbers_text_and_class_indices(tmp_path):
     assert table.features.city.tolist() == ["São Paulo", "None", "NA"]
     assert table.features.branch.tolist() == ["007", "130", "012"]
     assert table.target.tolist() == [1, 0, 0]
-    assert table.notes == {"note classes": "the positive class is left = yes, in 1 of 3 rows"}
+    assert table.notes == {
+        "note classes": "the positive class is left = yes, in 1 of 3 rows",
+        "note kinds": "the baselines encode since as dates; categorical=COLUMN turns that off",
+    }
 
 
 SAME = {

@@ -12,7 +12,7 @@ from tabgate.models.backends import Backends
 
 def test_one_engine_is_closed_before_the_next_opens_and_regimes_share_one(evaluator, tiny_llama, monkeypatch):
     log, load = [], Network.__init__
-    monkeypatch.setattr(Network, "__init__", lambda self, *given: log.append(f"open {given[2]}") or load(self, *given))
+    monkeypatch.setattr(Network, "__init__", lambda self, *given: log.append(f"open {given[1]}") or load(self, *given))
     monkeypatch.setattr(Network, "__del__", lambda self: log.append("freed"), raising=False)
     for options in ("dtype=float32", "dtype=float32,regime=gen,max_tokens=2", "dtype=bfloat16"):
         evaluator.evaluate(make_case(f"hf:{tiny_llama},{options}", dataset="iris", shots=0, rows=3))
@@ -31,11 +31,12 @@ def test_one_engine_is_closed_before_the_next_opens_and_regimes_share_one(evalua
         (("0.32+cpu", True), [], "", "VllmEngine"),
     ],
 )
-def test_vllm_is_chosen_where_it_is_installed_and_can_run(monkeypatch, build, gpus, options, expected):
+def test_vllm_is_chosen_where_it_is_installed_and_can_run(monkeypatch, tiny_llama, build, gpus, options, expected):
     monkeypatch.setattr(vllm_engine, "_build", lambda: build)
     monkeypatch.setattr(vllm_engine, "may_have_accelerator", lambda: bool(gpus))
     monkeypatch.setattr(vllm_engine, "visible_gpus", lambda: gpus)
-    assert type(Backends(Settings(), RunContext()).engines[f"qwen3-8b,{options}"].engine).__name__ == expected
+    engines = Backends(Settings(), RunContext()).engines
+    assert type(engines[f"hf:{tiny_llama},{options}"].engine).__name__ == expected
 
 
 def test_a_missing_vllm_names_its_extra(evaluator, tiny_llama):

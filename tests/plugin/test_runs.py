@@ -14,9 +14,12 @@ IRIS = 'dataset="iris", serializer=["csv", "table"], shots=[0, 3], rows=12'
 @pytest.fixture
 def loads(monkeypatch):
     folders, load = [], Network.__init__
-    monkeypatch.setattr(
-        Network, "__init__", lambda self, folder, *rest: folders.append(folder.name) or load(self, folder, *rest)
-    )
+
+    def noting(self, model, *rest):
+        folders.append(model.checkpoint.folder.name)
+        load(self, model, *rest)
+
+    monkeypatch.setattr(Network, "__init__", noting)
     return folders
 
 

@@ -4,7 +4,8 @@ import pytest
 
 from tabgate.data.splits import Rows
 from tabgate.data.table import Description
-from tabgate.prompts.layout import row_prompts
+from tabgate.engines.calls import Prompt
+from tabgate.prompts.layout import row_prompts, table_cells
 from tabgate.prompts.serializers import SERIALIZERS
 
 DESCRIPTION = Description("binary", "Will the customer leave?", ("stays", "leaves"), {"age": "age in years"})
@@ -42,3 +43,21 @@ def test_a_feature_named_label_is_not_overwritten():
     frame = pd.DataFrame({"label": ["organic"]})
     (prompt,) = row_prompts(DESCRIPTION, Rows(frame[:0], np.array([])), frame, "json")
     assert prompt.user.endswith('{"0": {"label": "organic", "label_": "')
+
+
+@pytest.mark.parametrize("chat", [True, False])
+def test_a_continued_prompt_has_the_digest_of_the_same_prompt_written_whole(chat):
+    endings = ["", "a", "é\n"]
+    continued = Prompt("system", "start", chat).continued(endings)
+    whole = [Prompt("system", "start" + ending, chat) for ending in endings]
+    assert continued == whole
+    assert [prompt.digest for prompt in continued] == [prompt.digest for prompt in whole]
+
+
+@pytest.mark.parametrize("dtype", ["float64", "object"])
+def test_whole_numbers_lose_their_point_and_missing_ones_are_none(dtype):
+    numbers = [3.0, -0.0, 2.5, np.nan, -np.inf, 9999999999999998.0, 1e16]
+    frame = pd.DataFrame({"x": pd.Series(numbers, dtype=dtype), "count": 2**60 + 1})
+    cells = table_cells(frame, DESCRIPTION)
+    assert [repr(row[0]) for row in cells] == ["3", "0", "2.5", "None", "-inf", "9999999999999998", "1e+16"]
+    assert {row[1] for row in cells} == {2**60 + 1}

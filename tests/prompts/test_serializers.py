@@ -122,7 +122,8 @@ def test_every_value_can_be_read_back(name, block):
 
 
 def test_all_thirteen_formats_and_the_list_are_there():
-    assert set(SERIALIZERS) == {*READERS, "natural_language"}
+    general = {name for name in SERIALIZERS if not name.startswith("tabllm_")}
+    assert general == {*READERS, "natural_language"}
     assert len(READERS) == 13
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from tabgate.core.context import Reuse, RunContext, Tally
 from tabgate.core.storage import DAMAGE, Database, digest
@@ -33,7 +33,20 @@ class CallCache:
         self._dated_run = ""
 
     def get(self, keys: Iterable[str], remote: bool = False) -> dict[str, bytes]:
-        return self._latest("reply", keys, remote)
+        return {key: reply for key, (reply, _) in self.find(keys, remote).items()}
+
+    def find(self, keys: Iterable[str], remote: bool = False) -> dict[str, tuple[bytes, str]]:
+        """For each key that has one, the latest reply and the run that stored it."""
+        any_run = not self.context.fresh and (self.context.reuse_remote or not remote)
+        found: dict[str, tuple[bytes, str]] = {}
+        keys = iter(keys)
+        with self._database.transaction() as connection:
+            while batch := list(itertools.islice(keys, KEYS_PER_QUERY)):
+                marks = ",".join("?" * len(batch))
+                query = f"SELECT key, reply, run FROM calls WHERE (? OR run = ?) AND key IN ({marks}) ORDER BY rowid"
+                for key, reply, run in connection.execute(query, [any_run, self.context.run_id, *batch]):
+                    found[key] = reply, run
+        return found
 
     def put(self, key: str, reply: bytes) -> None:
         run_id = self.context.run_id
@@ -43,9 +56,9 @@ class CallCache:
             connection.execute("INSERT OR REPLACE INTO calls VALUES (?, ?, ?)", (key, run_id, reply))
         self._dated_run = run_id
 
-    def count(self, kind: str, used: int, found: Iterable[str]) -> None:
-        """Tell the run of `used` calls. Those with the keys in `found` were answered from here."""
-        runs = Counter(self._latest("run", found, remote=kind == Reuse.API).values())
+    def count(self, kind: str, used: int, stored_by: Iterable[str]) -> None:
+        """Tell the run of `used` calls. `stored_by` has a run for each of them that was answered from here."""
+        runs = Counter(stored_by)
         del runs[self.context.run_id]
         times: list[float | None] = []
         with self._database.transaction() as connection:
@@ -60,26 +73,16 @@ class CallCache:
         """An estimator's predictions, or anything else that is not `counted` as a fit. Damage is computed again."""
         key = digest(request)
         with suppress(*DAMAGE):
-            stored = decode(self.get([key])[key])
+            reply, run = self.find([key])[key]
+            stored = decode(reply)
             if counted:
-                self.count(Reuse.FITS, 1, [key])
+                self.count(Reuse.FITS, 1, [run])
             return stored
         reply = compute()
         self.put(key, reply)
         if counted:
             self.count(Reuse.FITS, 1, [])
         return decode(reply)
-
-    def _latest(self, column: str, keys: Iterable[str], remote: bool) -> dict[str, Any]:
-        any_run = not self.context.fresh and (self.context.reuse_remote or not remote)
-        found: dict[str, Any] = {}
-        keys = iter(keys)
-        with self._database.transaction() as connection:
-            while batch := list(itertools.islice(keys, KEYS_PER_QUERY)):
-                marks = ",".join("?" * len(batch))
-                query = f"SELECT key, {column} FROM calls WHERE (? OR run = ?) AND key IN ({marks}) ORDER BY rowid"
-                found.update(connection.execute(query, [any_run, self.context.run_id, *batch]))
-        return found
 
     def close(self) -> None:
         self.locks.close()

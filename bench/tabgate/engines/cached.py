@@ -57,8 +57,18 @@ class CachedEngine:
 
     def stored(self, keys: Sequence[str]) -> dict[str, Reply]:
         """A reply that is damaged is asked for again."""
-        decoded = ((key, _decode(reply)) for key, reply in self.cache.get(keys, self.remote).items())
-        return {key: reply for key, reply in decoded if reply}
+        return self._found(keys)[0]
+
+    def _found(self, keys: Sequence[str]) -> tuple[dict[str, Reply], list[str]]:
+        """The stored replies, and for each the run that stored it."""
+        replies = {}
+        stored_by = []
+        for key, (stored, run) in self.cache.find(keys, self.remote).items():
+            reply = _decode(stored)
+            if reply:
+                replies[key] = reply
+                stored_by.append(run)
+        return replies, stored_by
 
     def answer(
         self,
@@ -70,18 +80,18 @@ class CachedEngine:
     ) -> list[Reply]:
         keys = self.keys(prompts, labels, generation, per_token)
         wanted = dict(zip(keys, prompts, strict=True))
-        replies = self.stored(keys)
-        asked: set[str] = set()
+        replies, stored_by = self._found(list(wanted))
         looks = 0
         while missing := [key for key in wanted if key not in replies]:
             with self.cache.locks.claiming(missing) as claimed:
                 # Another process may have answered some, and let go of them, since the last look.
-                replies |= self.stored(missing)
+                since, runs = self._found(missing)
+                replies |= since
+                stored_by += runs
                 mine = {key: wanted[key] for key in claimed if key not in replies}
                 if mine:
                     arriving = self._send(list(mine.values()), labels, generation, per_token)
                     replies |= self._receive(list(mine), arriving, progress)
-                    asked.update(mine)
             if not claimed:
                 looks += 1
                 if looks == LOOKS_BEFORE_SAYING_SO:
@@ -90,7 +100,7 @@ class CachedEngine:
                         file=sys.stderr,
                     )
                 time.sleep(SECONDS_BETWEEN_LOOKS)
-        self.cache.count(Reuse.API if self.remote else Reuse.LOCAL, len(wanted), wanted.keys() - asked)
+        self.cache.count(Reuse.API if self.remote else Reuse.LOCAL, len(wanted), stored_by)
         if self.max_model_len and replies:
             check_fits(max(reply.prompt_tokens for reply in replies.values()), generation, self.max_model_len)
         return [replies[key] for key in keys]

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -26,8 +26,24 @@ class Prompt:
 
     @cached_property
     def digest(self) -> bytes:
+        return hashlib.sha256(self._hashed_text).digest()
+
+    @property
+    def _hashed_text(self) -> bytes:
         kind = "" if self.chat else "plain:"
-        return hashlib.sha256(f"{kind}{len(self.system)}:{self.system}{self.user}".encode()).digest()
+        return f"{kind}{len(self.system)}:{self.system}{self.user}".encode()
+
+    def continued(self, endings: Iterable[str]) -> list["Prompt"]:
+        """A prompt for each ending of the user's message. Their shared start is hashed once."""
+        start = hashlib.sha256(self._hashed_text)
+        prompts = []
+        for ending in endings:
+            whole = start.copy()
+            whole.update(ending.encode())
+            prompt = Prompt(self.system, self.user + ending, self.chat)
+            vars(prompt)["digest"] = whole.digest()
+            prompts.append(prompt)
+        return prompts
 
     @property
     def plain_text(self) -> str:

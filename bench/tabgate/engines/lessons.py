@@ -109,7 +109,8 @@ class Training:
                 root.mkdir(parents=True, exist_ok=True)
                 with FileLock(root / f".{self.key}.lock"):
                     trained = self.stored() or self._train(root, progress)
-        self.cache.count(Reuse.TRAININGS, 1, [self.key])
+        stored_by = [run for _, run in self.cache.find([self.key]).values()]
+        self.cache.count(Reuse.TRAININGS, 1, stored_by)
         return trained
 
     def _train(self, root: Path, progress: Progress) -> Trained:

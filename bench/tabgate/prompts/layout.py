@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from tabgate.data.narratives import NARRATIVE_COLUMN
 from tabgate.data.splits import Rows
@@ -14,6 +15,7 @@ from tabgate.data.table import Description
 from tabgate.engines.calls import Prompt
 from tabgate.errors import CannotRun
 from tabgate.prompts.serializers import SERIALIZERS, Cell, cell_text
+from tabgate.stats.sample import Floats
 
 TASK_TEXTS = ("context", "plain", "rule")
 
@@ -21,6 +23,8 @@ SYSTEM = "You label the rows of a table. Reply with the label and nothing else."
 SYSTEM_WITH_SCHEMA = "You label the rows of a table. Reply with nothing but JSON of this form: "
 PLAIN_TASK = "Each row is one record of a table. Predict its label."
 LARGEST = 1e33
+# From here on, a whole number is written with an exponent.
+LARGEST_WHOLE = 1e16
 
 
 def class_labels(description: Description) -> tuple[str, ...]:
@@ -57,7 +61,8 @@ def row_prompts(
     start = "\n\n".join([*parts, "Row to label:\n"])
 
     system = SYSTEM_WITH_SCHEMA + json_schema if json_schema else SYSTEM
-    return [Prompt(system, start + style.up_to_the_label(columns, cells)) for cells in table_cells(test, description)]
+    endings = [style.up_to_the_label(columns, cells) for cells in table_cells(test, description)]
+    return Prompt(system, start).continued(endings)
 
 
 def check_columns_match(serializer: str, shown: Sequence[str], test: pd.DataFrame) -> None:
@@ -111,7 +116,24 @@ def label_column(features: Sequence[str]) -> str:
 
 def table_cells(frame: pd.DataFrame, description: Description) -> list[list[Cell]]:
     spelt = description.numbers_in_words
-    return [[_cell(value, spelt) for value in row] for row in frame.to_numpy(dtype=object).tolist()]
+    cells = frame.to_numpy(dtype=object, copy=True)
+    plain = np.array([dtype == np.float64 and not spelt for dtype in frame.dtypes], dtype=bool)
+    cells[:, plain] = _plain_numbers(cells[:, plain].astype(np.float64))
+    for column in np.flatnonzero(~plain):
+        for row, value in enumerate(cells[:, column].tolist()):
+            if isinstance(value, float):
+                cells[row, column] = _cell(value, spelt)
+    rows: list[list[Cell]] = cells.tolist()
+    return rows
+
+
+def _plain_numbers(numbers: Floats) -> NDArray[np.object_]:
+    """What `_cell` makes of each, for whole columns at once."""
+    cells = numbers.astype(object)
+    whole = (numbers == np.floor(numbers)) & (np.abs(numbers) < LARGEST_WHOLE)
+    cells[whole] = numbers[whole].astype(np.int64).astype(object)
+    cells[np.isnan(numbers)] = None
+    return cells
 
 
 def _cell(value: Cell, spelt: bool) -> Cell:
@@ -119,7 +141,9 @@ def _cell(value: Cell, spelt: bool) -> Cell:
         return value
     if math.isnan(value):
         return None
-    return in_words(value) if spelt else int(value) if value.is_integer() and abs(value) < 1e16 else value
+    if spelt:
+        return in_words(value)
+    return int(value) if value.is_integer() and abs(value) < LARGEST_WHOLE else value
 
 
 @cache

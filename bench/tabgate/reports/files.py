@@ -1,5 +1,8 @@
 """Writing the reports beside the store."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
@@ -19,6 +22,7 @@ from tabgate.store.results import Store, Stored
 FOLDERS = ("tables", "figures")
 # Names the files of the latest report. Only those are ever removed, once their results are gone.
 WRITTEN = ".written"
+OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 def table_files(section: Section) -> dict[str, bytes]:
@@ -27,6 +31,18 @@ def table_files(section: Section) -> dict[str, bytes]:
     return {f"tables/{section.name}.{kind}": text.encode() for kind, text in texts.items()}
 
 
+@contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    """Reports keep every record until they end. Searching those for garbage would take an eighth of the time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@_collecting_rarely()
 def write_reports(store: Store, limits: Thresholds, flipped: bool = False) -> list[Path]:
     """Returns the main paths. With `flipped`, LLMTabBench's max(AUC, 1 - AUC) stands beside each AUC of its tables."""
     with explained("write", store.folder), FileLock(store.folder / ".reports.lock"), drawing():

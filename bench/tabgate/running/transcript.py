@@ -25,7 +25,7 @@ def pack_transcript(prompts: Sequence[Prompt | None], replies: Sequence[str]) ->
         rest = prompt.user[len(start) :].split("\n")
         numbered.append([frame, *[lines.setdefault(line, len(lines)) for line in rest]])
     whole = {"start": start, "lines": list(lines), "frames": list(frames), "prompts": numbered, "replies": replies}
-    return np.frombuffer(zlib.compress(to_json(whole), 4), dtype=np.uint8)
+    return np.frombuffer(zlib.compress(to_json(whole), 1), dtype=np.uint8)
 
 
 def unpack_transcript(packed: NDArray[np.uint8]) -> tuple[list[Prompt | None], list[str]]:

@@ -77,7 +77,7 @@ def test_the_search_is_seeded_cached_and_longer_in_the_full_profile(searching, s
     searching.evaluate(make_case("logreg", shots=16))
     searching.evaluate(make_case("logreg", shots=16, search="full"))
     assert [(len(search.cv_results_["params"]), len(search.cv)) for search, *_ in searches] == [(2, 4), (3, 4)]
-    monkeypatch.setattr(searching.calls, "get", lambda keys: searching.backends.fits.clear() or {})
+    monkeypatch.setattr(searching.calls, "find", lambda keys: searching.backends.fits.clear() or {})
     np.testing.assert_array_equal(
         searching.evaluate(make_case("logreg", shots=16)).predictions.scores, first.predictions.scores
     )

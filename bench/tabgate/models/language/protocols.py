@@ -1,8 +1,10 @@
 """A protocol is how rows become prompts, and how replies become predictions."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from tabgate.core.registry import Registry
 from tabgate.engines.cached import CachedEngine, Progress
@@ -11,6 +13,8 @@ from tabgate.errors import ModelError
 from tabgate.models.language.options import Regime
 from tabgate.models.predictions import Predictions, Problem
 from tabgate.models.versions import source_version
+
+WHOLE_NUMBER = (int, np.integer)
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,7 @@ class Questions:
     def about(self) -> Iterator[tuple[int, int]]:
         """Pairs of a test row's place, and the number of a prompt that asks about it."""
         for number, places in enumerate(self.rows):
-            for place in places if isinstance(places, Iterable) else [places]:
+            for place in [places] if isinstance(places, WHOLE_NUMBER) else places:
                 yield place, number
 
 
@@ -97,7 +101,7 @@ class Conversation:
     regime: Regime
     progress: Progress
     _asked: list[Questions] = field(default_factory=list)
-    _answers: dict[tuple[object, ...], dict[Prompt, Reply]] = field(default_factory=dict)
+    _answers: dict[tuple[object, ...], dict[bytes, Reply]] = field(default_factory=dict)
     _latest: dict[int, tuple[Prompt, Reply]] = field(default_factory=dict)
 
     def ask(self, questions: Questions) -> list[Reply]:
@@ -108,13 +112,9 @@ class Conversation:
         self._asked.append(questions)
         # A prompt that several rows share was asked once, and is counted once.
         answers = self._answers.setdefault((tuple(questions.labels), questions.generation), {})
-        answers.update(zip(questions.prompts, replies, strict=True))
+        answers.update(zip([prompt.digest for prompt in questions.prompts], replies, strict=True))
         self._latest.update((place, (questions.prompts[at], replies[at])) for place, at in questions.about())
         return replies
-
-    @property
-    def _replies(self) -> list[Reply]:
-        return [reply for answers in self._answers.values() for reply in answers.values()]
 
     def follow(self, protocol: Protocol, problem: Problem) -> Predictions:
         """The protocol's predictions, with what it has not said itself of its prompts and replies."""
@@ -123,36 +123,38 @@ class Conversation:
             raise ModelError(f"a protocol has to give tabgate.Predictions, not {type(predictions).__name__}")
         first_prompts = [prompt for questions in self._asked for prompt in questions.prompts[:1]]
         latest = [self._latest.get(place, UNASKED) for place in range(len(problem.test))]
+        replies = [reply for answers in self._answers.values() for reply in answers.values()]
         return replace(
             predictions,
             prompts=[prompt for prompt, _ in latest],
             replies=[said_in(reply) for _, reply in latest],
-            seconds=predictions.seconds or sum(reply.seconds for reply in self._replies),
-            usage={**self._usage(), **predictions.usage},
+            seconds=predictions.seconds or sum(reply.seconds for reply in replies),
+            usage={**_usage(replies), **predictions.usage},
             variant=predictions.variant or source_version([protocol.questions, protocol.predict]),
-            provenance={**self.engine.engine.identity, **self._provenance(), **predictions.provenance},
+            provenance={**self.engine.engine.identity, **self._provenance(replies), **predictions.provenance},
             texts={"prompt": str(first_prompts[0]) if first_prompts else "", **predictions.texts},
         )
 
-    def _usage(self) -> dict[str, float]:
-        usage: dict[str, float] = {
-            "prompt_tokens": sum(reply.prompt_tokens for reply in self._replies),
-            "completion_tokens": sum(reply.completion_tokens for reply in self._replies),
-        }
-        costs = [reply.cost for reply in self._replies if reply.cost is not None]
-        if costs:
-            usage["cost"] = sum(costs)
-        return usage
-
-    def _provenance(self) -> dict[str, str]:
+    def _provenance(self, replies: Sequence[Reply]) -> dict[str, str]:
         """The prompts are those of the first batch, since later ones may depend on its replies."""
         digests = b"".join(prompt.digest for questions in self._asked[:1] for prompt in questions.prompts)
         provenance = {"prompts": hashlib.sha256(digests).hexdigest()[:16]}
         for name in ("provider", "fingerprint", "adapted"):
-            said = said_by(self._replies, name)
+            said = said_by(replies, name)
             if said:
                 provenance[name] = said
         return provenance
+
+
+def _usage(replies: Sequence[Reply]) -> dict[str, float]:
+    usage: dict[str, float] = {
+        "prompt_tokens": sum(reply.prompt_tokens for reply in replies),
+        "completion_tokens": sum(reply.completion_tokens for reply in replies),
+    }
+    costs = [reply.cost for reply in replies if reply.cost is not None]
+    if costs:
+        usage["cost"] = sum(costs)
+    return usage
 
 
 def said_in(reply: Reply) -> str:

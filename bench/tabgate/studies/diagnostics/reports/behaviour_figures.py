@@ -1,11 +1,10 @@
 """The figures of the behavioural study."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from scipy.spatial.distance import cdist
 
 from tabgate import Result
 from tabgate.reports.figures import Drawing, add_legend, panel_grid, style_of
@@ -82,7 +81,7 @@ def mds_figure(profiles: Mapping[str, tuple[Sequence[str], Floats]]) -> Drawing:
         kept = accuracies[complete]
         weights = np.ones((complete.sum(),) * 2)
         weights[-1] = weights[:, -1] = WEIGHT
-        points = weighted_mds(cdist(kept, kept, "cityblock") / accuracies.shape[1], weights)
+        points = weighted_mds(_distances(kept, "cityblock") / accuracies.shape[1], weights)
         families = np.array([name.partition(":")[0] for name in names])
         for number, family in enumerate(dict.fromkeys(families.tolist())):
             own = points[:-1][families[complete[:-1]] == family]
@@ -101,10 +100,16 @@ def weighted_mds(distances: Floats, weights: Floats, dimensions: int = 2) -> Flo
     points: Floats = vectors[:, ::-1][:, :dimensions] * np.sqrt(values[::-1][:dimensions].clip(0))
     inverse = np.linalg.pinv(_laplacian(weights), 1e-10, hermitian=True)
     for _ in range(STEPS):
-        drawn = cdist(points, points)
+        drawn = _distances(points, "euclidean")
         pulls = np.divide(weights * distances, drawn, out=np.zeros_like(drawn), where=drawn > 1e-12)
         points = inverse @ (_laplacian(pulls) @ points)
     return points
+
+
+def _distances(points: Floats, metric: Literal["cityblock", "euclidean"]) -> Floats:
+    from scipy.spatial.distance import cdist  # Slow to import, and most runs draw no map.
+
+    return np.asarray(cdist(points, points, metric))
 
 
 def _laplacian(weights: Floats) -> Floats:
