@@ -113,7 +113,9 @@ def test_a_case_is_one_batch_of_one_kind_that_reuses_its_prefix(evaluators, monk
     list(engine.score([Prompt("", "Load.")], "01"))
     core, events, outputs = engine._llm.llm_engine, [], []
     add, step = core.add_request, core.step
-    monkeypatch.setattr(core, "add_request", lambda *request: events.append(request[2]) or add(*request))
+    monkeypatch.setattr(
+        core, "add_request", lambda *request, **named: events.append(request[2]) or add(*request, **named)
+    )
     monkeypatch.setattr(core, "step", lambda: events.append("step") or outputs.extend(new := step()) or new)
     prompts = prompts_of(evaluators[0], make_case(VLLM, **IRIS, shots=12, seed=5))
     list(engine.score(prompts, "012"))

@@ -47,7 +47,7 @@ def test_a_regression_runs_through_the_same_path(evaluator):
 
 
 def test_an_estimator_is_seeded_by_the_case(evaluator, monkeypatch):
-    monkeypatch.setattr(evaluator.calls, "get", lambda keys: evaluator.backends.fits.clear() or {})
+    monkeypatch.setattr(evaluator.calls, "find", lambda keys: evaluator.backends.fits.clear() or {})
     forest = "sklearn:sklearn.ensemble.RandomForestClassifier,n_estimators=3"
     one, again, other = (evaluator.evaluate(make_case(forest, shots="all", seed=seed)).roc_auc for seed in (1, 1, 2))
     assert one == again != other
