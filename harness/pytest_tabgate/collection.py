@@ -1,5 +1,8 @@
 """From grids to items: which cases a command selects, and in what order."""
 
+from collections.abc import Generator
+from typing import Any
+
 import pytest
 
 from pytest_tabgate.grids import MARKER, Grid
@@ -16,6 +19,8 @@ GRIDS = pytest.StashKey[Grids]()
 COLUMN_FAULTS = pytest.StashKey[dict[str, str]]()
 BAD_GRID = pytest.StashKey[bool]()
 EMPTY_STUDIES = pytest.StashKey[list[str]]()
+WORKERS_FAULT = pytest.StashKey[str]()
+OUTPUT = "tabgate_column_fault"
 
 
 def case_of(item: pytest.Item) -> Case | None:
@@ -81,6 +86,10 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     faults = list(filter(None, config.stash.get(COLUMN_FAULTS, {}).values()))
     if faults and not is_worker(config):
         raise pytest.UsageError(faults[0])
+    if faults:
+        # The controller collects nothing, so it has to be told.
+        getattr(config, "workeroutput", {})[OUTPUT] = faults[0]
+        items.clear()
     file_named = any((config.invocation_params.dir / arg.partition("::")[0]).is_file() for arg in config.args)
     only_main = ("dataset" in options.axes and not file_named) or (options.report and selects_nothing(config))
 
@@ -109,6 +118,21 @@ def pytest_report_collectionfinish(config: pytest.Config, items: list[pytest.Ite
     return (
         "tabgate: no case is left. An estimator needs shots, and skips shifts that only change the text; try --model."
     )
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodedown(node: Any) -> None:
+    fault = getattr(node, "workeroutput", {}).get(OUTPUT)
+    if fault:
+        node.config.stash[WORKERS_FAULT] = fault
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtestloop(session: pytest.Session) -> Generator[None, object, object]:
+    outcome = yield
+    if WORKERS_FAULT in session.config.stash:
+        raise pytest.UsageError(session.config.stash[WORKERS_FAULT])
+    return outcome
 
 
 @pytest.hookimpl(trylast=True)

@@ -13,7 +13,6 @@ import pytest
 
 from pytest_tabgate.grids import MARKER
 from tabgate.core.settings import Settings, load_settings
-from tabgate.data.catalog import DATASETS
 from tabgate.data.own import declare_paths
 from tabgate.errors import TabgateError, UsageError
 from tabgate.gate.checks import check_settings
@@ -22,7 +21,6 @@ from tabgate.models.specs import ModelSpec, resolve_model, resolve_models, ungro
 from tabgate.project import GOLDEN_FOLDER, REPORTS_FOLDER, load_entry_points, with_declared_parts
 from tabgate.running.case import AXES, Case
 from tabgate.running.study import Configuration, studies
-from tabgate.shifts.columns import check_columns
 
 FILE_OPTIONS = {
     "target": ("COLUMN", "The column to predict in your file. Default: label or target."),
@@ -127,11 +125,6 @@ def _read(config: pytest.Config) -> Options:
         raise UsageError("--bench-reset-best goes with --bench-update")
     migrated = _configuration(config)
     axes = (migrated.axes if migrated else {}) | _axes(config)
-    # Here as well as study by study, since the controller of xdist's workers collects nothing.
-    at_hand = [
-        name for name, dataset in DATASETS.entries.items() if dataset.features or dataset.maker or not dataset.suite
-    ]
-    check_columns(axes.get("dataset", at_hand), axes.get("shift", ()))
     written = ungrouped(given.bench_models or ())
     models = written or (migrated.models if migrated else DEFAULT_MODELS)
 

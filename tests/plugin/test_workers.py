@@ -41,8 +41,8 @@ class Logged(module.TransformersEngine):
             log("close", *self.label)
         super().close()
 
-import tabgate.models.pool
-tabgate.models.backends.TransformersEngine = Logged
+import tabgate.models.language.providers
+tabgate.models.language.providers.TransformersEngine = Logged
 """
 MODELS = ["--model", "hf:./a", "--model", "hf:./b"]
 

@@ -41,7 +41,15 @@ def test_workers_give_the_same_delta(project):
     project.run("--model", "logreg", "--bench-report", "--bench-dir=serial")
     project.run("--model", "logreg", "--bench-report", "--bench-fresh", "-n", "2", subprocess=True)
     pd.testing.assert_frame_equal(project.results()[COLUMNS], project.results("serial")[COLUMNS])
-    assert project.run("--bench-shift=single:nothing", "-n", "2", subprocess=True).ret == 4
+
+
+@pytest.mark.slow
+def test_workers_refuse_a_column_that_no_table_has(project):
+    project.study(axes=GRID)
+    outcome = project.run("--model", "logreg", "--bench-shift=none,single:nothing", "-n", "2", subprocess=True)
+    assert outcome.ret == pytest.ExitCode.USAGE_ERROR
+    assert "unknown column 'nothing'" in outcome.text
+    assert "no tests ran" in outcome.text
 
 
 def test_a_model_is_fitted_once_for_all_degrees(project, monkeypatch):
