@@ -109,7 +109,7 @@ def _after_the_checks(config: pytest.Config, outcome: Outcome, result: Result) -
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
     receipt = take_receipt(context_of(item.config))
-    if receipt.requests:
+    if any(receipt):
         setattr(report, SPENDING, list(receipt))
     outcome = item.stash.get(OUTCOME, None)
     if outcome is None or outcome.running or (report.when == "setup" and report.passed):

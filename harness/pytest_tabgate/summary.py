@@ -71,7 +71,7 @@ class Run:
 
 
 def write_summary(terminal: pytest.TerminalReporter, run: Run, stored: bool) -> None:
-    if not any([run.conclusion, run.records, run.gaps, run.errors, run.receipt.requests, run.unused, run.warnings]):
+    if not any([run.conclusion, run.records, run.gaps, run.errors, any(run.receipt), run.unused, run.warnings]):
         return
     terminal.section("tabgate: stored results" if stored else "tabgate")
     if run.conclusion:
@@ -102,7 +102,7 @@ def write_summary(terminal: pytest.TerminalReporter, run: Run, stored: bool) -> 
         has_new = "new" in count_verdicts(run.records) and not stored
         advice = "Keep the new ones as goldens with --bench-update." if has_new else ""
         terminal.line(sentences(verdict_line(run.records), advice))
-    if run.receipt.requests:
+    if any(run.receipt):
         terminal.line(run.receipt.line())
     if run.reuse.tallies:
         terminal.line(run.reuse.line())

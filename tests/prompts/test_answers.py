@@ -117,3 +117,39 @@ def test_a_number_is_read_only_where_the_reply_gives_one(text, number):
 
 def test_a_number_that_was_cut_off_is_none():
     assert [read_number(text, truncated=True) for text in ("12", "12.", "12\nSince")] == [None, None, 12]
+
+
+THOUGHTS = [
+    ("<thinking>", "</thinking>"),
+    ("<Thought>", "</Thought>"),
+    ("<seed:think>", "</seed:think>"),
+    ("<reasoning>", "</reasoning>"),
+    ("[THINK]", "[/THINK]"),
+    ("\u25c1think\u25b7", "\u25c1/think\u25b7"),
+    ("<|START_THINKING|>", "<|END_THINKING|>"),
+    ("<|begin_of_thought|>", "<|end_of_thought|>"),
+    ("<|channel|>analysis<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>"),
+    ("<|channel>thought\n", "<channel|>"),
+    ("analysis", "assistantfinal"),
+]
+WRAPPED = ["{}", "<answer>{}</answer>", "<|START_RESPONSE|>{}<|END_RESPONSE|>", "{}</s>", "{}<end_of_turn>"]
+
+
+@pytest.mark.parametrize(("opening", "closing"), THOUGHTS)
+def test_a_thought_is_no_answer_in_any_models_marks(opening, closing):
+    thought = f"{opening}So the answer is 0. But"
+    assert read_answer(thought, LABELS) is None
+    for wrapped in WRAPPED:
+        text = thought + closing + wrapped.format(1)
+        assert read_answer(text, LABELS) == (1, text.rindex("1"))
+        assert read_answer(thought + closing + wrapped.format("Yes"), ["No", "Yes"]).label == 1
+        assert read_number(thought + closing + wrapped.format(2.5)) == 2.5
+
+
+def test_reasons_may_follow_the_answer():
+    assert read_answer("<answer>1</answer><reasoning>The answer is 0. Or not.</reasoning>", LABELS) == (1, 8)
+
+
+@pytest.mark.parametrize("text", ["<td>1</td>", "<confidence>1</confidence>", "<mull>The answer is 0.</mull>1"])
+def test_an_unknown_tag_gives_no_answer_rather_than_a_wrong_one(text):
+    assert read_answer(text, LABELS) is None

@@ -102,6 +102,7 @@ class RunContext:
 
     `gpu` counts among the visible ones. `threads` limits an estimator's, and `workers` share an API's concurrency.
     `costs` are those of this process's requests that are on no receipt yet, with None for an unknown one.
+    `unanswered` has the most that each may have cost of those that got no answer.
     """
 
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex)
@@ -112,6 +113,7 @@ class RunContext:
     threads: int | None = None
     workers: int = 1
     costs: deque[float | None] = field(default_factory=deque, compare=False, repr=False)
+    unanswered: deque[float] = field(default_factory=deque, compare=False, repr=False)
     _counters: dict[int, Reuse] = field(default_factory=dict, compare=False, repr=False)
 
     @contextmanager

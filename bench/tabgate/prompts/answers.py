@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from tabgate.engines.thoughts import answer_part
+
 # The quantifiers are possessive, since backtracking over a long stretch of spaces takes cubic time.
 LABEL = r"(?P<label>\d++)(?:\.0++)?"
 # A unit may follow a quantity, but no word that would change its size.
@@ -96,13 +98,13 @@ def read_number(text: str, truncated: bool = False) -> float | None:
 
 def _mentions(text: str, kinds: tuple[list[str], list[str]]) -> list[tuple[int, str]]:
     """Where an answer is given after any thinking, and how it is written."""
-    thought, close, rest = text.rpartition("</think>")
-    for patterns in kinds if "<think>" not in rest else ():
+    start, rest = answer_part(text)
+    for patterns in kinds:
         found = [match for pattern in patterns for match in re.finditer(pattern, rest, re.IGNORECASE | re.MULTILINE)]
         if patterns is kinds[1] and any(_in_doubt(rest, match.start()) for match in found):
             return []
         if found:
-            return [(len(thought + close) + match.start("label"), match["label"]) for match in found]
+            return [(start + match.start("label"), match["label"]) for match in found]
     return []
 
 

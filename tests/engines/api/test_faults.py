@@ -70,9 +70,8 @@ def test_a_request_that_hangs_is_given_up_and_sent_again(score, api):
 
 def test_retries_end_and_what_was_answered_is_kept(score, api):
     api.script, api.answer = [scored] * 5, error(500, "overloaded")
-    with pytest.raises(ModelError, match="still fails after 2 retries: 500 overloaded") as caught:
+    with pytest.raises(ModelError, match="still fails after 2 retries: 500 overloaded"):
         score(20, "retries=2,concurrency=3")
-    assert not isinstance(caught.value, ModelUnavailable)
     api.answer, before = scored, len(api.requests)
     score(20)
     assert len(api.requests) - before == 15
@@ -87,7 +86,6 @@ def test_retries_end_and_what_was_answered_is_kept(score, api):
         (error(402, "Insufficient credits"), "out of credit"),
         (error(200, code=402), "out of credit"),
         (error(401, "no key"), "api_key_env=MY_KEY"),
-        (error(404, "No endpoints found that can handle the requested parameters"), "add logprobs=False"),
         (error(400, "Unsupported parameter: 'logprobs'", code="unsupported_parameter"), "add logprobs=False"),
         (
             error(400, "Provider returned error", metadata={"provider_name": "Acme", "raw": "no quota here"}),

@@ -16,22 +16,28 @@ UPSERT = """
 
 
 class Receipt(NamedTuple):
-    """Requests that were answered, those among them of unknown cost, and what the others cost."""
+    """Requests that were answered, those among them of unknown cost, and what the others cost.
+
+    The `unanswered` ones, such as those that timed out, may have been charged too.
+    """
 
     requests: int = 0
     unpriced: int = 0
     dollars: float = 0.0
+    unanswered: int = 0
 
     def plus(self, other: "Receipt") -> "Receipt":
-        return Receipt(self.requests + other.requests, self.unpriced + other.unpriced, self.dollars + other.dollars)
+        return Receipt._make(mine + theirs for mine, theirs in zip(self, other, strict=True))
 
     def line(self) -> str:
         """Empty if nothing was asked."""
+        lost = f"{counted(self.unanswered, 'request')} got no answer, and may have been charged."
         if not self.requests:
-            return ""
+            return f"API: {lost}" if self.unanswered else ""
         unpriced = f", and {self.unpriced:,} of unknown cost" if self.unpriced else ""
         spent = f"${self.dollars:,.4f}{unpriced}" if self.unpriced < self.requests else "of unknown cost"
-        return f"API: {counted(self.requests, 'new request')}, {spent}."
+        answered = f"API: {counted(self.requests, 'new request')}, {spent}."
+        return f"{answered} Another {lost}" if self.unanswered else answered
 
 
 class Budget:
@@ -50,7 +56,7 @@ class Budget:
         return self._calls.context.run_id
 
     @property
-    def _to_go_on(self) -> str:
+    def to_go_on(self) -> str:
         context = self._calls.context
         changes = {" without --bench-fresh": context.fresh, " with --bench-resume": not context.reuse_remote}
         return "the same command" + " and".join(change for change, needed in changes.items() if needed)
@@ -69,7 +75,7 @@ class Budget:
                 if gone + amount > self.cap:
                     raise BudgetSpent(
                         f"the next request could pass the budget of ${self.cap:g}; what was paid for is kept, "
-                        f"and {self._to_go_on} goes on from there"
+                        f"and {self.to_go_on} goes on from there"
                     )
                 if gone + held + amount <= self.cap + 1e-12:
                     connection.execute(UPSERT, (self._run_id, self._locks.name, 0.0, amount))
@@ -82,6 +88,8 @@ class Budget:
         """An unknown `cost` takes all that was reserved."""
         if answered:
             self._calls.context.costs.append(cost)
+        elif cost is None:
+            self._calls.context.unanswered.append(reserved)
         if self.cap is not None:
             with self._locks.transaction() as connection:
                 spent = reserved if cost is None else cost
@@ -91,4 +99,5 @@ class Budget:
 def take_receipt(context: RunContext) -> Receipt:
     """For this process's requests since the last receipt."""
     costs = [context.costs.popleft() for _ in range(len(context.costs))]
-    return Receipt(len(costs), costs.count(None), sum(filter(None, costs)))
+    unanswered = [context.unanswered.popleft() for _ in range(len(context.unanswered))]
+    return Receipt(len(costs), costs.count(None), sum(filter(None, costs)), len(unanswered))

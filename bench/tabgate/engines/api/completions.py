@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tabgate.engines.calls import Price, Reply, Spot, bare
+from tabgate.engines.thoughts import without_stray_opening
 
 Json = Mapping[str, Any]
 
@@ -18,6 +20,15 @@ LOWEST_MEASURED = -9000.0
 SMALLEST_REMAINDER = 1e-6
 # A token that only starts a label shows how the model spells that label, once it has this probability.
 LIKELY_START = 0.01
+# How far over zero a log-probability of a sure token may come out.
+ROUNDING = 1e-3
+# Of one request.
+MOST_TOKENS, MOST_DOLLARS = 1e8, 1e4
+REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
+MOST_WORDS_OF_AN_ANSWER = 3
+# How SentencePiece and byte-level tokenizers spell a space, a line break and a tab.
+RAW_SPACING = str.maketrans("\u2581\u0120\u010a\u0109", "  \n\t")
+ASCII_BYTE = re.compile("<0x([0-7][0-9A-F])>")
 
 
 class NoLogprobs(Exception):
@@ -41,42 +52,74 @@ def check_labels(labels: Sequence[str]) -> None:
 
 
 def read_usage(completion: Json, price: Price | None) -> Reply:
+    """A figure that cannot be true counts as not given."""
     usage = completion.get("usage")
-    figures = (
-        {name: value for name, value in usage.items() if isinstance(value, int | float)}
-        if isinstance(usage, dict)
-        else {}
-    )
-    prompt, written = int(figures.get("prompt_tokens", 0)), int(figures.get("completion_tokens", 0))
-    cost = figures.get("cost")
-    if cost is None and price and prompt:
-        cost = price.of(prompt, written)
+    usage = usage if isinstance(usage, dict) else {}
+    prompt = int(_figure(usage, "prompt_tokens", MOST_TOKENS) or 0)
+    written = int(_figure(usage, "completion_tokens", MOST_TOKENS) or 0)
+    cost = _figure(usage, "cost", MOST_DOLLARS)
+    if usage.get("is_byok") and cost is not None:
+        # With the user's own key to a provider, OpenRouter's cost is its fee alone.
+        cost += _figure(usage.get("cost_details"), "upstream_inference_cost", MOST_DOLLARS) or 0
+    # A gateway that does not know a model's price says 0.
+    if not cost and price and any(price):
+        cost = price.of(prompt, written) if prompt else None
     return Reply(
         prompt_tokens=prompt,
         completion_tokens=written,
-        cost=None if cost is None else float(cost),
+        cost=cost,
         provider=str(completion.get("provider") or ""),
         fingerprint=" ".join(str(completion[name]) for name in ("model", "system_fingerprint") if completion.get(name)),
     )
 
 
+def _figure(figures: object, name: str, largest: float) -> float | None:
+    value = figures.get(name) if isinstance(figures, dict) else None
+    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= largest:
+        return float(value)
+    return None
+
+
 def read_completion(completion: Json, usage: Reply, labels: Sequence[str], generated: bool) -> Reply:
     choice = completion["choices"][0]
-    text = str((choice["text"] if "message" not in choice else choice["message"].get("content")) or "")
     labels = [label.strip() for label in labels]
     cut = choice.get("finish_reason") == "length"
-    steps = _steps(choice.get("logprobs") or {})
-    if labels and text and not (steps and steps[0].get("top_logprobs")):
+    text = _text(choice["message"], cut) if "message" in choice else str(choice["text"] or "")
+    steps = [_decoded(step) for step in _steps(choice.get("logprobs") or {})]
+    if labels and text and not (steps and steps[0]["top_logprobs"]):
         raise NoLogprobs
     if generated:
         return replace(usage, text=text, truncated=cut, spots=_spots(text, steps, labels))
     if not steps:
         return replace(usage, truncated=cut)
-    # The token that happened to be sampled is no part of the score.
-    _check_starts(steps[0].get("top_logprobs") or [], labels)
-    logprobs, censored = _label_logprobs(steps[0].get("top_logprobs") or [], labels)
-    top = max(steps[0].get("top_logprobs") or [steps[0]], key=lambda entry: entry["logprob"])["token"]
+    likeliest = _likeliest(steps[0])
+    _check_starts(likeliest, labels)
+    logprobs, censored = _label_logprobs(likeliest, labels)
+    top = max(likeliest or [steps[0]], key=lambda entry: entry["logprob"])["token"]
     return replace(usage, text=text, logprobs=logprobs, censored=censored, top_token=top)
+
+
+def _text(message: Json, cut: bool) -> str:
+    """What the model answered. Thinking that came apart from that is left out."""
+    content = message.get("content") or ""
+    if isinstance(content, list):
+        content = "".join(_text_of_part(part) for part in content)
+    if not isinstance(content, str):
+        raise TypeError("its content is no text")
+    field = next((name for name in REASONING_FIELDS if message.get(name)), None)
+    if cut or field is None:
+        return content
+    if content.strip():
+        return without_stray_opening(content)
+    # A server that waits in vain for the end of a thought takes the answer for one. Anything longer may be a thought.
+    reasoning = str(message[field])
+    return reasoning if len(reasoning.split()) <= MOST_WORDS_OF_AN_ANSWER else f"[all its text came in {field}]"
+
+
+def _text_of_part(part: Json | str) -> str:
+    if isinstance(part, str):
+        return part
+    return str(part["text"]) if part.get("type", "text") in ("text", "output_text") else ""
 
 
 def _steps(logprobs: Json) -> list[Json]:
@@ -89,6 +132,38 @@ def _steps(logprobs: Json) -> list[Json]:
         listed = [{"token": name, "logprob": value} for name, value in (top or {}).items()]
         steps.append({"token": token, "logprob": logprob, "top_logprobs": listed})
     return steps
+
+
+def _decoded(step: Json) -> Json:
+    listed = [_decoded_entry(entry) for entry in step.get("top_logprobs") or []]
+    return {**_decoded_entry(step), "top_logprobs": listed}
+
+
+def _decoded_entry(entry: Json) -> Json:
+    """With its token as text, where a server gives the tokenizer's own spelling, and a log-probability that can be."""
+    logprob = entry.get("logprob")
+    if logprob is None:
+        logprob = -math.inf
+    if not logprob <= ROUNDING:
+        raise ValueError(f"{logprob} is no log-probability")
+    logprob = min(logprob, 0.0)
+    written = entry["token"]
+    token = written.translate(RAW_SPACING)
+    if token.startswith("<0x"):
+        token = ASCII_BYTE.sub(lambda byte: chr(int(byte[1], 16)), token)
+    return {"token": token, "logprob": logprob, "bytes": entry.get("bytes") if token == written else None}
+
+
+def _likeliest(step: Json) -> list[Json]:
+    """Some servers list only the rivals of the token that they sampled.
+
+    That token joins them if it is among the likeliest. If it is not, it came by chance, and is no part of the score.
+    """
+    listed: list[Json] = step["top_logprobs"]
+    if any(entry["token"] == step["token"] for entry in listed):
+        return listed
+    rivals = [value for _, value in _measured(listed)]
+    return [*listed, step] if step["logprob"] > min(rivals, default=LOWEST_MEASURED) else listed
 
 
 def _check_starts(top: Sequence[Json], labels: Sequence[str]) -> None:
@@ -131,7 +206,7 @@ def _label_logprobs(
 
 def _measured(entries: Sequence[Json]) -> list[tuple[str, float]]:
     pairs = ((entry["token"], entry["logprob"]) for entry in entries)
-    return [(bare(token), float(value)) for token, value in pairs if value is not None and value > LOWEST_MEASURED]
+    return [(bare(token), float(value)) for token, value in pairs if value > LOWEST_MEASURED]
 
 
 def _spots(text: str, steps: Sequence[Json], labels: Sequence[str]) -> tuple[Spot, ...]:

@@ -10,11 +10,10 @@ import openai
 from pydantic_core import from_json, to_json
 
 from tabgate.engines.api.faults import Fault, find_fault
+from tabgate.engines.api.limits import Deadlines, Line, ReplyTooLarge
+from tabgate.engines.api.secrets import hidden, hide_in_logs
 from tabgate.errors import first_line
 
-HIDDEN = "[key]"
-# A local server's dummy key, such as `1` or `EMPTY`, is no secret, and hiding it would change the replies.
-SHORTEST_SECRET = 8
 SECONDS_TO_CONNECT = 10.0
 # Much of a request's time on the CPU goes into its headers, and these two say nothing that a server needs.
 LEAN: openai.RequestOptions = {
@@ -39,7 +38,8 @@ class Connection:
         self._timeout = openai.Timeout(timeout, connect=min(timeout, SECONDS_TO_CONNECT))
         self._kind = openai.OpenAI if to_openai else ForeignClient
         self._certificates = httpx2.create_ssl_context()
-        self._idle: queue.SimpleQueue[openai.OpenAI] = queue.SimpleQueue()
+        self._idle: queue.SimpleQueue[tuple[openai.OpenAI, Line]] = queue.SimpleQueue()
+        self._deadlines = Deadlines(timeout)
 
     def complete(self, body: dict[str, Any]) -> dict[str, Any] | Fault:
         path = "completions" if "prompt" in body else "chat/completions"
@@ -50,8 +50,10 @@ class Connection:
                 )
         except openai.APIStatusError as error:
             response = error.response
-        except openai.APIConnectionError as error:
+        except (openai.APIConnectionError, TimeoutError) as error:
             cause = error.__cause__ or error
+            if isinstance(cause, ReplyTooLarge):
+                return Fault("bad request", str(cause), billed=True)
             reason = f"no answer from {self.url} ({self._hidden(first_line(cause))})"
             return Fault("passing", reason, billed=not isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout))
         text = self._hidden(response.content.decode(errors="replace"))
@@ -68,28 +70,39 @@ class Connection:
         try:
             with self._client() as client:
                 return client.get(path, cast_to=object)
-        except (openai.APIError, ValueError):
+        except (openai.APIError, ValueError, TimeoutError):
             return None
 
     def close(self) -> None:
         while not self._idle.empty():
-            self._idle.get().close()
+            client, _ = self._idle.get()
+            client.close()
 
     @contextmanager
     def _client(self) -> Iterator[openai.OpenAI]:
         try:
-            client = self._idle.get_nowait()
+            client, line = self._idle.get_nowait()
         except queue.Empty:
-            http = openai.DefaultHttpxClient(verify=self._certificates)
-            del http.headers["Connection"], http.headers["Accept"]
-            # Its own retries are off, since they never look at the body of an error.
-            client = self._kind(
-                base_url=self.url, api_key=self._key or "none", max_retries=0, timeout=self._timeout, http_client=http
-            )
+            line = Line()
+            client = self._new_client(line)
         try:
-            yield client
+            with self._deadlines.on(line):
+                yield client
         finally:
-            self._idle.put(client)
+            was_cut = line.was_cut
+            self._idle.put((client, line))
+            # What the client made of the cut, be it an error or half a reply, says nothing.
+            if was_cut:
+                raise TimeoutError(f"it took over the timeout of {self._timeout.read:g} s") from None
+
+    def _new_client(self, line: Line) -> openai.OpenAI:
+        http = openai.DefaultHttpxClient(verify=self._certificates, event_hooks=line.hooks)
+        del http.headers["Connection"], http.headers["Accept"]
+        hide_in_logs(self._key)
+        # Its own retries are off, since they never look at the body of an error.
+        return self._kind(
+            base_url=self.url, api_key=self._key or "none", max_retries=0, timeout=self._timeout, http_client=http
+        )
 
     def _hidden(self, text: str) -> str:
-        return text.replace(self._key, HIDDEN) if len(self._key) >= SHORTEST_SECRET else text
+        return hidden(text, self._key)

@@ -10,6 +10,8 @@ from collections.abc import Callable, Sequence
 from tabgate.engines.calls import Replies, Reply
 
 SECONDS_AFTER_INTERRUPT = 10.0
+FAILURES_OF_AN_OUTAGE = 3
+SECONDS_BETWEEN_LOOKS = 0.02
 
 
 class Pace:
@@ -42,6 +44,44 @@ class Pace:
 
     def pause(self, seconds: float) -> None:
         self._quiet_until = max(self._quiet_until, time.monotonic() + seconds)
+
+
+class Outage:
+    """After a few failures in a row, one request tries on for all. The others wait until the service is back."""
+
+    def __init__(self) -> None:
+        self.answers = 0
+        self._failures = 0
+        self._trying: object | None = None
+        self._lock = threading.Lock()
+
+    def answered(self) -> None:
+        with self._lock:
+            self.answers += 1
+            self._failures = 0
+            self._trying = None
+
+    def failed(self) -> None:
+        with self._lock:
+            self._failures += 1
+
+    def wait(self, request: object, stop: threading.Event) -> bool:
+        """For this request's turn. False if stopped meanwhile."""
+        while not stop.is_set():
+            with self._lock:
+                if self._failures < FAILURES_OF_AN_OUTAGE:
+                    return True
+                if self._trying is None or self._trying is request:
+                    self._trying = request
+                    return True
+            stop.wait(SECONDS_BETWEEN_LOOKS)
+        return False
+
+    def leave(self, request: object) -> None:
+        """Once a request has ended in any way, another may try."""
+        with self._lock:
+            if self._trying is request:
+                self._trying = None
 
 
 def dispatch(

@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tabgate.core.storage import short_digest
+from tabgate.engines.api.adaptations import Adaptations, Request, reply_limit
 from tabgate.engines.api.budget import Budget
 from tabgate.engines.api.completions import NoLogprobs, UnscorableLabels, check_labels, read_completion, read_usage
-from tabgate.engines.api.dispatch import Pace, dispatch
-from tabgate.engines.api.faults import Fault
+from tabgate.engines.api.dispatch import Outage, Pace, dispatch
+from tabgate.engines.api.faults import FARTHEST_RETRY, Fault
 from tabgate.engines.api.services import Endpoint
 from tabgate.engines.calls import Engine, Generation, Price, Prompt, Replies, Reply
 from tabgate.errors import CannotRun, ModelError, ModelUnavailable, first_line
@@ -25,8 +26,6 @@ if TYPE_CHECKING:
 FIRST_WAIT, LONGEST_BACKOFF, LONGEST_WAIT = 0.5, 30.0, 600.0
 # What a chat template may add to the bytes of the messages. No token is shorter than a byte.
 TEMPLATE_TOKENS = 64
-# What to send in place of a parameter that a model refuses, or None to leave it out.
-SUBSTITUTES = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens", "temperature": None}
 ANSWERS_ONLY = "to judge it by its answers alone, add logprobs=False to its spec"
 
 
@@ -48,7 +47,8 @@ class ApiEngine(Engine):
         self._budget = budget
         self._env_file = env_file
         self._connection: Connection | None = None
-        self._refused: dict[str, str | None] = {}
+        self._adaptations = Adaptations()
+        self._outage = Outage()
         self._has_answered = False
         self._pace = Pace(transport.concurrency)
         self._markup = 1.0
@@ -117,8 +117,10 @@ class ApiEngine(Engine):
             prompt = prompts[position]
             request = body | {"messages": prompt.messages} if prompt.chat else plain_body | {"prompt": str(prompt)}
             tokens = len((prompt.system + prompt.user).encode()) + TEMPLATE_TOKENS
-            most = price.of(tokens, generation.max_tokens if generation else 1) if price else 0.0
-            answer = self._send(connection, request, price, most, stop)
+            try:
+                answer = self._send(connection, request, price, tokens, stop)
+            finally:
+                self._outage.leave(request)
             return answer and self._read(*answer, labels, generation is not None)
 
         def replies() -> Replies:
@@ -130,41 +132,51 @@ class ApiEngine(Engine):
         return replies()
 
     def _send(
-        self, connection: "Connection", request: dict[str, Any], price: Price | None, most: float, stop: threading.Event
+        self, connection: "Connection", request: Request, price: Price | None, tokens: int, stop: threading.Event
     ) -> tuple[dict[str, Any] | None, Reply] | None:
-        """The completion and its usage, with no completion for a prompt that was refused. None once stopped."""
+        """The completion and its usage, with no completion for a prompt that was refused. None once stopped.
+
+        The prompt has no more than `tokens`.
+        """
         failures = 0
-        while self._pace.wait(stop):
+        answers_at_first_failure = 0
+        while self._outage.wait(request, stop) and self._pace.wait(stop):
+            sent, adapted = self._adaptations.applied_to(request)
+            most = price.of(tokens, reply_limit(sent)) if price else 0.0
             reserved = most * self._markup
-            changes = dict(self._refused)
             if not self._budget.reserve(reserved, stop):
                 break
-            sent = {changes.get(name, name): value for name, value in request.items()}
             started = time.monotonic()
-            answer = connection.complete({name: value for name, value in sent.items() if name})
+            answer = connection.complete(sent)
             if not isinstance(answer, Fault):
+                self._outage.answered()
                 self._pace.answered(time.monotonic() - started)
                 usage = read_usage(answer, price)
                 self._budget.settle(reserved, usage.cost, answered=True)
                 if usage.cost and most:
                     self._markup = max(self._markup, usage.cost / most)
-                adapted = (f"{old} sent as {new}" if new else f"{old} left out" for old, new in sorted(changes.items()))
-                return answer, replace(usage, adapted=", ".join(adapted))
+                return answer, replace(usage, adapted=adapted)
 
             self._budget.settle(reserved, None if answer.billed else 0.0, answered=False)
             if answer.kind == "refused":
+                self._outage.answered()
                 return None, Reply(text=f"[refused: {answer.message}]")
-            if answer.parameter in SUBSTITUTES and answer.parameter in request and answer.parameter not in changes:
-                self._refused[answer.parameter] = SUBSTITUTES[answer.parameter]
-            elif answer.kind != "passing" or failures == self._transport.retries or (answer.wait or 0) > LONGEST_WAIT:
-                raise self._failure(answer, failures, plain="prompt" in request)
-            elif answer.wait is not None:
+            self._adaptations.learn(answer, sent)
+            if self._adaptations.applied_to(request)[0] != sent:
+                continue
+            if answer.kind != "passing":
+                raise self._refusal(answer, request)
+            self._outage.failed()
+            if not failures:
+                answers_at_first_failure = self._outage.answers
+            if failures == self._transport.retries or (answer.wait or 0) > LONGEST_WAIT:
+                raise self._given_up(answer, failures, others_answered=self._outage.answers > answers_at_first_failure)
+            if answer.wait is None:
+                stop.wait(min(FIRST_WAIT * 2**failures, LONGEST_BACKOFF) * random.uniform(0.5, 1))
+            else:
                 # The service asks this of the client, not of one request.
                 self._pace.pause(answer.wait)
-                failures += 1
-            else:
-                stop.wait(min(FIRST_WAIT * 2**failures, LONGEST_BACKOFF) * random.uniform(0.5, 1))
-                failures += 1
+            failures += 1
         return None
 
     def _read(self, completion: dict[str, Any] | None, usage: Reply, labels: Sequence[str], generated: bool) -> Reply:
@@ -180,21 +192,29 @@ class ApiEngine(Engine):
         self._has_answered = True
         return reply
 
-    def _failure(self, fault: Fault, retries: int, plain: bool) -> Exception:
+    def _given_up(self, fault: Fault, retries: int, others_answered: bool) -> Exception:
+        reason = f"{self.endpoint.model} still fails after {retries} retries"
+        pause = fault.wait or 0
+        if pause:
+            reason += f", and asks for a pause of {pause:.0f} s" if pause < FARTHEST_RETRY else ", for a day or more"
+        if others_answered and pause <= LONGEST_WAIT:
+            # The fault is with this prompt, so the next case may well work.
+            return ModelError(f"{reason}: {fault.message}")
+        return ModelUnavailable(
+            f"{reason}: {fault.message}; its replies so far are kept, "
+            f"and once the service is back, {self._budget.to_go_on} goes on from there"
+        )
+
+    def _refusal(self, fault: Fault, request: Request) -> Exception:
         model = self.endpoint.model
         if fault.kind == "too long":
             return CannotRun(f"the prompt is too long for {model}: {fault.message}")
         if fault.kind == "no credit":
             return ModelUnavailable(f"out of credit for {model}: {fault.message}")
-        if fault.kind == "passing":
-            asked = f", and asks for a pause of {fault.wait:.0f} s" if fault.wait else ""
-            # A service that has answered before may well be back for the next case.
-            kind = ModelError if self._has_answered and (fault.wait or 0) <= LONGEST_WAIT else ModelUnavailable
-            return kind(f"{model} still fails after {retries} retries{asked}: {fault.message}")
-        if plain and fault.message.startswith(("400", "404", "405", "501")):
+        if "prompt" in request and fault.message.startswith(("400", "404", "405", "501")):
             return CannotRun(f"{model} continues no plain text, as a template with chat = false needs: {fault.message}")
         hint = ""
-        if re.search("logprobs|requested parameters", fault.message + fault.parameter):
+        if "logprobs" in request and re.search("logprobs|requested parameters", fault.message + fault.parameter):
             hint = f"; if it has no log-probabilities, {ANSWERS_ONLY}"
         elif fault.message.startswith("401") and not self.endpoint.at_home and not self.endpoint.api_key_env:
             hint = "; no key was sent, so name its variable in the spec, as in api_key_env=MY_KEY"

@@ -11,12 +11,19 @@ from typing import Any, Literal
 Kind = Literal["passing", "no credit", "parameter", "too long", "refused", "no access", "bad request"]
 
 NO_CREDIT = r"insufficient_quota|credit_balance_exhausted|_spend_limit_exceeded|billing_hard_limit_reached"
-TOO_LONG = r"context_length_exceeded|maximum context length|prompt is too long|exceeds? the (available )?context"
+# Each server has words of its own, but all name the size of the prompt, and say that it is over a limit.
+SIZE = r"(context|prompt|inputs?|sequence|model)`?[ _-]?(len|size|window|token|limit)|\bn_ctx\b"
+OVER = r"exceed|too (long|large|many)|\bmax|must (be|have) (<|less)|should be|longer|larger|greater than|\bover\b"
+TOO_LONG = (
+    r"(prompt|input|messages?|request) (is |are |was )?too long|too many (input|prompt) tokens"
+    r"|exceeds? the (available )?context|reduce the length of the (messages|prompt|input)"
+)
 REFUSED = r"content_filter|content_policy_violation|invalid_prompt|flagged_input"
 PARAMETER = r"""[Uu]nsupported (?:parameter|value): \\*['"](\w+)"""
 # An error inside a reply, and a gateway that gave up on a provider which may have gone on working.
 MAYBE_BILLED = (200, 408, 502, 504, 524)
 LONGEST_MESSAGE = 400
+FARTHEST_RETRY = 86_400.0
 
 
 @dataclass(frozen=True)
@@ -41,23 +48,27 @@ def find_fault(status: int, headers: Mapping[str, str], body: Any) -> Fault | No
     text = json.dumps(error)
     wait = _retry_after(headers)
     named = re.search(PARAMETER, text)
-    parameter = named[1] if named else str(error.get("param") or "") * inner.startswith("unsupported_")
+    parameter = named[1] if named else str(error.get("param") or "")
 
     kind: Kind = "bad request"
     # OpenRouter also answers 402 while too much is in flight, and then says when to come back.
     if re.search(NO_CREDIT, text) or (code == 402 and wait is None):
         kind = "no credit"
-    elif re.search(TOO_LONG, text) or code == 413:
+    elif code == 413 or (code != 429 and _is_too_long(text.lower())):
         kind = "too long"
     elif code in (400, 403) and re.search(REFUSED, text):
         kind = "refused"
-    elif parameter:
+    elif named or (parameter and inner.startswith("unsupported_")):
         kind = "parameter"
     elif code in (402, 408, 409, 429) or code >= 500:
         kind = "passing"
     elif code in (401, 403, 404):
         kind = "no access"
     return Fault(kind, _message(code, error), wait, parameter, billed=status in MAYBE_BILLED)
+
+
+def _is_too_long(error: str) -> bool:
+    return bool(re.search(TOO_LONG, error) or (re.search(SIZE, error) and re.search(OVER, error)))
 
 
 def _error_in(body: Any) -> dict[str, Any] | None:
@@ -86,6 +97,9 @@ def _message(code: int, error: Mapping[str, Any]) -> str:
 def _retry_after(headers: Mapping[str, str]) -> float | None:
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
         if re.fullmatch(r"\d+(\.\d+)?", headers.get(name, "")):
-            return float(headers[name]) * unit
-    date = parsedate_tz(headers.get("retry-after", ""))
-    return max(0.0, mktime_tz(date) - time.time()) if date else None
+            return min(float(headers[name]) * unit, FARTHEST_RETRY)
+    try:
+        date = parsedate_tz(headers.get("retry-after", ""))
+        return min(max(0.0, mktime_tz(date) - time.time()), FARTHEST_RETRY) if date else None
+    except (ValueError, OverflowError):  # No calendar has that date.
+        return None

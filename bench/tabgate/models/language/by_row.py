@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from tabgate.core.storage import short_digest
 from tabgate.data.splits import Rows
 from tabgate.engines.calls import Generation, Prompt, Reply, bare
+from tabgate.engines.thoughts import has_finished_thinking
 from tabgate.errors import CannotRun
 from tabgate.models.language.options import Regime
 from tabgate.models.language.protocols import PROTOCOLS, Conversation, Protocol, Questions, said_by
@@ -197,7 +198,7 @@ def _read(reply: Reply, labels: Sequence[str], regime: Regime) -> tuple[float, R
 
 
 def _number(reply: Reply, regime: Regime) -> float:
-    unfinished = reply.truncated and regime.thinking and "</think>" not in reply.text
+    unfinished = reply.truncated and regime.thinking and not has_finished_thinking(reply.text)
     number = None if unfinished else read_number(reply.text, reply.truncated)
     return np.nan if number is None else number
 
@@ -206,7 +207,7 @@ def _at_answer(reply: Reply, labels: Sequence[str], regime: Regime) -> tuple[flo
     """The label that a text gives, and the reply with the log-probabilities at that label's token."""
     answer = read_answer(reply.text, labels)
     # A server may open the thinking block itself, so a thought that is cut off need not show a tag.
-    if answer and reply.truncated and "</think>" not in reply.text:
+    if answer and reply.truncated and not has_finished_thinking(reply.text):
         in_first_sentence = not re.search(r"[.\n]", reply.text[: answer.offset].lstrip()) or "{" in reply.text
         answer = answer if in_first_sentence and not regime.thinking else None
     if answer is None:

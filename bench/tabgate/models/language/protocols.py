@@ -15,6 +15,10 @@ from tabgate.models.predictions import Predictions, Problem
 from tabgate.models.versions import source_version
 
 WHOLE_NUMBER = (int, np.integer)
+# A server's context is a multiple of the first, and it keeps up to the second free when it cuts a prompt.
+SHORTEST_CONTEXT, TOKENS_KEPT_FREE = 256, 4
+# No tokenizer needs this many times fewer tokens than the estimate.
+WIDEST_GAP = 2
 
 
 @dataclass(frozen=True)
@@ -133,7 +137,30 @@ class Conversation:
             variant=predictions.variant or source_version([protocol.questions, protocol.predict]),
             provenance={**self.engine.engine.identity, **self._provenance(replies), **predictions.provenance},
             texts={"prompt": str(first_prompts[0]) if first_prompts else "", **predictions.texts},
+            warnings={**self._warning_of_a_cut(), **predictions.warnings},
         )
+
+    def _warning_of_a_cut(self) -> dict[str, str]:
+        """Some servers cut a prompt down to their context, and show it only in their count of its tokens."""
+        if not self.engine.remote or not self._latest:
+            return {}
+        prompt, reply = max(self._latest.values(), key=lambda asked: len(asked[0].user))
+        read = reply.prompt_tokens
+        if read < SHORTEST_CONTEXT:
+            return {}
+        (estimated,) = self.engine.engine.count_tokens([prompt])
+        # The estimate is rough, so a smaller gap counts only where the count is that of a usual context.
+        at_a_limit = -read % SHORTEST_CONTEXT <= TOKENS_KEPT_FREE and self._all_read(read)
+        if estimated < read * (1 if at_a_limit else WIDEST_GAP):
+            return {}
+        return {
+            "cut": f"the server read {read:,} tokens of a prompt that has about {estimated:,}, so it may have cut it; "
+            "give the server a longer context, or use fewer shots"
+        }
+
+    def _all_read(self, tokens: int) -> bool:
+        counts = [reply.prompt_tokens for _, reply in self._latest.values()]
+        return len(counts) > 1 and set(counts) == {tokens}
 
     def _provenance(self, replies: Sequence[Reply]) -> dict[str, str]:
         """The prompts are those of the first batch, since later ones may depend on its replies."""

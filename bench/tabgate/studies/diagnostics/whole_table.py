@@ -18,6 +18,7 @@ from tabgate.core.expressions import FUNCTIONS
 from tabgate.core.storage import short_digest
 from tabgate.data.splits import Rows
 from tabgate.data.table import Description
+from tabgate.engines.thoughts import answer_part, has_finished_thinking
 from tabgate.errors import CannotRun
 from tabgate.models.language.by_row import QUOTED
 from tabgate.models.language.protocols import Protocol
@@ -96,9 +97,7 @@ def _csv(rows: Sequence[Sequence[Any]]) -> str:
 
 def read_reply(text: str, form: Form, count: int, classes: int) -> Reading | None:
     """None unless it gives one of the labels for each test row. Of several answers, the last counts."""
-    text = text.rpartition("</think>")[2]
-    if "<think>" in text:
-        return None
+    _, text = answer_part(text)
     stated: dict[str, Any] = {}
     if form == "array":
         arrays = ARRAY.findall(text)
@@ -237,7 +236,7 @@ def _ask(problem: Problem, conversation: Conversation) -> Exchange:
         replies = conversation.ask(Questions(prompts, generation=generation, rows=about))
         exchange.replies.extend(replies)
         for place, reply in zip(pending, replies, strict=True):
-            if not (reply.truncated and generation.thinking and "</think>" not in reply.text):
+            if not (reply.truncated and generation.thinking and not has_finished_thinking(reply.text)):
                 exchange.readings[place] = read_reply(reply.text, form, len(rows[place]), classes)
     return exchange
 

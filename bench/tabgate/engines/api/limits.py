@@ -1,0 +1,96 @@
+"""Limits on a whole request. The client's own timeout is for each read, which a reply that drips in never meets."""
+
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import httpx2
+
+LARGEST_REPLY = 100_000_000
+SECONDS_BETWEEN_LOOKS = 0.05
+
+
+class ReplyTooLarge(httpx2.TransportError):
+    pass
+
+
+class Line:
+    """The connection of one client, which has one request at a time. `hooks` are that client's event hooks."""
+
+    def __init__(self) -> None:
+        self.was_cut = False
+        self.hooks: dict[str, list[Any]] = {"request": [self._follow], "response": [_limit_size]}
+        self._socket: socket.socket | None = None
+
+    def cut(self) -> None:
+        """From another thread. Whatever reads or writes then fails at once."""
+        self.was_cut = True
+        if self._socket:
+            with suppress(OSError):
+                self._socket.shutdown(socket.SHUT_RDWR)
+
+    def _follow(self, request: httpx2.Request) -> None:
+        request.extensions["trace"] = self._note_socket
+
+    def _note_socket(self, event: str, details: dict[str, Any]) -> None:
+        if event.endswith(("connect_tcp.complete", "start_tls.complete")):
+            self._socket = details["return_value"].get_extra_info("socket")
+
+
+class Deadlines:
+    """One thread watches all the requests in flight, and ends when there is none."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._due: dict[Line, float] = {}
+        self._watching = False
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def on(self, line: Line) -> Iterator[None]:
+        with self._lock:
+            line.was_cut = False
+            self._due[line] = time.monotonic() + self._seconds
+            if not self._watching:
+                self._watching = True
+                threading.Thread(target=self._watch, daemon=True).start()
+        try:
+            yield
+        finally:
+            with self._lock:
+                del self._due[line]
+
+    def _watch(self) -> None:
+        while True:
+            time.sleep(SECONDS_BETWEEN_LOOKS)
+            with self._lock:
+                if not self._due:
+                    self._watching = False
+                    return
+                for line, due in self._due.items():
+                    if time.monotonic() > due:
+                        line.cut()
+
+
+class _LimitedStream(httpx2.SyncByteStream):
+    def __init__(self, stream: httpx2.SyncByteStream) -> None:
+        self._stream = stream
+
+    def __iter__(self) -> Iterator[bytes]:
+        size = 0
+        for chunk in self._stream:
+            size += len(chunk)
+            if size > LARGEST_REPLY:
+                raise ReplyTooLarge(f"its reply is over the limit of {LARGEST_REPLY / 1e6:g} MB")
+            yield chunk
+
+    def close(self) -> None:
+        self._stream.close()
+
+
+def _limit_size(response: httpx2.Response) -> None:
+    assert isinstance(response.stream, httpx2.SyncByteStream)
+    response.stream = _LimitedStream(response.stream)
