@@ -13,7 +13,7 @@ GATE := $(BIN)/pytest cases --bench-fresh --bench-dir=build/reports $(if $(wildc
 
 PACKAGES := chromium texlive-latex-recommended poppler-utils
 
-.PHONY: setup run lint test programs test-install test-all test-apart perf example constraints
+.PHONY: setup run lint test programs test-install test-all test-gpu test-apart perf example constraints
 .NOTPARALLEL:
 
 setup: .venv/installed
@@ -31,6 +31,9 @@ setup: .venv/installed
 	.venv-vllm/bin/pip uninstall --quiet --yes torchvision torchaudio torchcodec
 	touch $@
 
+build/llama/bin/llama-server:
+	$(CONDA) create --quiet --yes --prefix $(CURDIR)/build/llama --channel conda-forge 'llama.cpp=*=cpu*'
+
 run: setup
 	$(BIN)/pytest cases $(DEMO) --model smollm2-135m $(BASELINES) --bench-report
 
@@ -40,7 +43,7 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-test test-all test-apart: export TABGATE_OFFLINE = 1
+test test-all test-gpu test-apart: export TABGATE_OFFLINE = 1
 
 test: lint
 	$(TESTS) -m 'not (slow or vllm or install or apart)'
@@ -66,13 +69,18 @@ test-install: setup
 	install git $(OLDEST_PYTHON) 'tabgate[local] @ git+file://localhost$(CURDIR)'; \
 	$(BIN)/pytest tests/test_install.py -m install -ra
 
-test-all: lint programs test-install .venv-vllm/installed
+test-all: lint programs test-install .venv-vllm/installed build/llama/bin/llama-server
 	$(BIN)/python $(INSTALL) --editable '.[tabpfn,tabicl,deep]'
-	$(TESTS) -m 'not (vllm or install or apart)'
+	PATH="$$PATH:$(CURDIR)/build/llama/bin" $(TESTS) -m 'not (vllm or install or apart)'
 	.venv-vllm/bin/python -c 'import vllm'
 	.venv-vllm/bin/pytest tests/engines/test_vllm.py -rP --show-capture=stdout
 	$(GATE) $(BASELINES) --model smollm2-135m
 	$(GATE) $(DEMO) $(BASELINES) --model smollm2-135m
+
+# With the extra `vllm` installed in .venv, it tries that engine too.
+test-gpu: setup
+	$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch sees no CUDA device")'
+	HF_HUB_OFFLINE=1 $(BIN)/pytest tests -m gpu -ra
 
 test-apart: setup
 	$(BIN)/pytest tests/studies/test_independence.py -m apart -rP

@@ -13,7 +13,7 @@ import pytest
 
 from pytest_tabgate.grids import MARKER
 from tabgate.core.settings import Settings, load_settings
-from tabgate.data.own import declare_paths
+from tabgate.data.own import declare_paths, declared_fields
 from tabgate.errors import TabgateError, UsageError
 from tabgate.gate.checks import check_settings
 from tabgate.models.catalog import DEFAULT_MODELS
@@ -189,15 +189,7 @@ def _axes(config: pytest.Config) -> dict[str, list[Any]]:
 def _declaration(config: pytest.Config) -> dict[str, Any]:
     """The fields that the options give to a file."""
     given = {name: getattr(config.option, f"bench_{name}") for name in FILE_OPTIONS}
-    fields: dict[str, Any] = {name: text for name, text in given.items() if text}
-    for pair in config.option.bench_declare or ():
-        name, equals, text = pair.partition("=")
-        if not equals:
-            raise UsageError(f"--bench-declare takes FIELD=VALUE, such as sheet=2026, not {name!r}")
-        field, dot, key = name.strip().partition(".")
-        fields[field] = {key: text} if dot else text
-    lists = ("drop", "categorical", "missing", "leaks", "subgroups")
-    return fields | {name: _listed([fields[name]]) for name in lists if name in fields}
+    return declared_fields(config.option.bench_declare or (), given)
 
 
 def _listed(lists: list[str]) -> list[str]:

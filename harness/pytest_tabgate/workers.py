@@ -1,9 +1,11 @@
 """Under pytest-xdist: what each worker is given of the machine and of the budget."""
 
 import os
+import threading
 import uuid
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -56,6 +58,22 @@ def pytest_configure(config: pytest.Config) -> None:
             os.environ.setdefault("LOKY_MAX_CPU_COUNT", str(threads))
     elif config.pluginmanager.has_plugin("xdist"):
         config.pluginmanager.register(Allotment(config), "tabgate-allotment")
+
+
+def pytest_sessionstart(session: pytest.Session) -> None:
+    config = session.config
+    if is_worker(config):
+        # xdist keeps the channel on its plugin. Left to itself, a worker would go on for 5 s or more.
+        for plugin in config.pluginmanager.get_plugins():
+            if type(plugin).__name__ == "WorkerInteractor":
+                channel = vars(plugin)["channel"]
+                threading.Thread(target=_wait_for_the_end, args=(channel, context_of(config)), daemon=True).start()
+
+
+def _wait_for_the_end(channel: Any, context: RunContext) -> None:
+    with suppress(EOFError, channel.RemoteError):
+        channel.waitclose()
+    context.abandoned.set()
 
 
 def pytest_itemcollected(item: pytest.Item) -> None:

@@ -1,5 +1,6 @@
 """The real openml client, against a replay of recorded replies."""
 
+import hashlib
 import re
 
 import openml
@@ -38,10 +39,11 @@ def replay(shared, tmp_path, monkeypatch):
             body = (shared / "openml_rest" / RECORDINGS[path]).read_bytes()
             if RECORDINGS[path].endswith(".xml"):
                 body = re.sub(rb"(url>\s*)https?://[^/<]+", rb"\1" + self.server.url.encode(), body)
-            return self.send(200, body)
+            return self.send(200, self.server.changed(path, body))
 
     with serving(Replay) as server:
         server.requests, server.down = [], False
+        server.changed = lambda path, body: body
         monkeypatch.delenv("TABGATE_OFFLINE")
         monkeypatch.setenv("OPENML_SKIP_PARQUET", "true")
         monkeypatch.setattr(openml.config, "server", f"{server.url}/api/v1/xml")
@@ -106,3 +108,26 @@ def test_no_connection_is_one_line(replay):
     replay.server_close()
     with pytest.raises(DataUnavailable, match=r"^no data for cancer: OpenML cannot be reached; put [^\n]*$"):
         Tables(Settings()).load("cancer")
+
+
+SPARSE = b"""@relation sparse
+@attribute size numeric
+@attribute colour {red,blue}
+@attribute Class {no,yes}
+@data
+{0 1.5,2 yes}
+{1 blue}
+"""
+
+
+def test_a_sparse_table_with_a_nominal_column_is_read(replay):
+    def as_sparse(path, body):
+        if path.endswith(".arff"):
+            return SPARSE
+        body = re.sub(rb"(?<=<oml:format>)\w+", b"Sparse_ARFF", body)
+        return re.sub(rb"(?<=<oml:md5_checksum>)\w+", hashlib.md5(SPARSE).hexdigest().encode(), body)
+
+    replay.changed = as_sparse
+    table = Tables(Settings()).load("openml:15")
+    assert table.features.to_numpy().tolist() == [[1.5, "red"], [0, "blue"]]
+    assert table.target.tolist() == [1, 0]

@@ -101,3 +101,17 @@ def test_smollm2_scores_an_answer_that_comes_first_as_it_does_without_generating
     assert gen.invalid_rate == 0
     np.testing.assert_allclose(gen.predictions.scores, nogen.predictions.scores, atol=1e-4)
     assert gen.predictions.extras["reply"].tolist() == [f"{label:.0f}" for label in nogen.predictions.values]
+
+
+def test_a_reply_that_the_context_has_cut_is_not_served_under_another_limit(evaluator, tiny_llama):
+    prompt = Prompt("", "Go on.")
+
+    def length(limit):
+        engine = evaluator.backends.engines[f"hf:{tiny_llama},engine=transformers,max_model_len={limit}"]
+        (reply,) = engine.generate([prompt], Generation(max_tokens=40, least_tokens=1))
+        return reply.prompt_tokens + reply.completion_tokens
+
+    assert [length(limit) for limit in (16, 24, 16)] == [16, 24, 16]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delattr(TransformersEngine, "generate")
+        assert length(16) == 16

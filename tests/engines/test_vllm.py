@@ -2,17 +2,16 @@
 
 import importlib.util
 import os
-import socket
-import subprocess
 import sys
-import time
-import urllib.request
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from support import make_case, prompts_of
+from support.servers import documented_command, real_server
 from tabgate import Generation, Prompt, register_template
+from tabgate.cli import main
 from tabgate.core.context import RunContext
 from tabgate.core.settings import Settings
 from tabgate.errors import CannotRun, ModelUnavailable
@@ -140,23 +139,11 @@ def test_the_next_model_ends_the_process_of_the_last_and_has_a_float32_head(eval
 @pytest.fixture(scope="module")
 def server(evaluators, tmp_path_factory):
     evaluators[0].backends.engines.close()
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [sys.executable, "-m", "vllm.entrypoints.openai.api_server", "--model", SMOL, "--host", "127.0.0.1"]
-    command += ["--port", str(port), "--dtype", "float32", "--max-model-len", "2048", "--enforce-eager"]
-    log = tmp_path_factory.mktemp("server") / "log"
-    with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as process:
-        try:
-            for _ in range(600):
-                assert process.poll() is None, log.read_text()[-3000:]
-                try:
-                    urllib.request.urlopen(f"http://127.0.0.1:{port}/health").close()
-                    break
-                except OSError:
-                    time.sleep(1)
-            yield f"openai:{SMOL},base_url=http://127.0.0.1:{port}/v1"
-        finally:
-            process.terminate()
+    program, *words = documented_command("vllm")
+    with real_server(
+        [Path(sys.executable).with_name(program), *words], tmp_path_factory.mktemp("server") / "log"
+    ) as url:
+        yield f"openai:{SMOL},base_url={url}"
 
 
 @pytest.mark.parametrize("regime", ["", "regime=gen,max_tokens=12"])
@@ -198,3 +185,16 @@ def test_an_adapter_agrees_with_the_transformers_engine_and_one_that_does_nothin
     save_adapter(tmp_path / "untrained", SMOL, spread=0)
     with pytest.raises(ModelUnavailable, match="changes no score"):
         scores(evaluators[0], f"{VLLM},adapter={tmp_path / 'untrained'}")
+
+
+@pytest.mark.gpu
+def test_the_check_passes_on_a_tiny_model_whose_context_is_over_what_memory_holds(evaluators, tmp_path, capsys):
+    from support.checkpoints import save_checkpoint
+
+    evaluators[0].backends.engines.close()
+    sizes = {"hidden_size": 256, "head_dim": 64, "max_position_embeddings": 2**21, "initializer_range": 0.05}
+    folder = save_checkpoint(tmp_path / "model", "llama", **sizes)
+    assert main(["check", f"hf:{folder},engine=vllm,enforce_eager=True,gpu_memory_utilization=0.3"]) == 0
+    text = capsys.readouterr().out
+    assert "the engine is vllm" in text
+    assert "The fast path agrees" in text

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 
 import pytest
 
@@ -175,3 +176,31 @@ def test_a_users_own_test_gets_an_api_client_whose_spend_is_counted(project, api
         """,
     )
     assert "API: 1 new request, $0.2500." in project.run("test_own.py").text
+
+
+@pytest.mark.slow
+def test_workers_send_nothing_more_once_their_controller_is_killed(project, api):
+    project.study(axes='dataset="breast_cancer", serializer="table", shots=[0, 2], rows=150')
+    api.latency = 0.1
+    options = ["--disable-plugin-autoload", "-p", "xdist", "-n2", "--model", api.spec("concurrency=2")]
+    with subprocess.Popen([sys.executable, "-m", "pytest", *options], cwd=project.path) as controller:
+        while len(api.requests) < 10:
+            assert controller.poll() is None
+            time.sleep(0.01)
+        controller.kill()
+    sent = len(api.requests)
+    time.sleep(3)
+    # One for each worker may have been on its way, and one more while it learnt of the end.
+    assert len(api.requests) <= sent + 4
+
+
+def test_escape_codes_from_a_reply_or_a_table_reach_no_report(project, api):
+    project.write("own.csv", "x\x1b[2J,label\n" + "1,a\x1b[31m\n2,b\n" * 10)
+    api.answer = lambda request: scored(request, provider="Acme\x1b[31m\x9b")
+    options = ["--bench-dataset=own.csv", "--bench-shift=none,single", "--bench-report"]
+    project.run("--model", api.spec(), "--model", "logreg", *options)
+    texts = {
+        path.name: path.read_text() for kind in ("md", "csv") for path in project.path.glob(f"reports/**/*.{kind}")
+    }
+    assert "x1b" in texts["report.md"]
+    assert [name for name, text in texts.items() if re.search("[\x1b\x9b]", text)] == []

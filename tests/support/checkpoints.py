@@ -38,7 +38,9 @@ ROWS = ["5.1, 3.5", "5.1, 3.5, 1.4", "5.1, 3.7, 0.2", "6, 2", "a row that is its
 PROMPTS = [Prompt("Be brief.", f"{START}{row}: ") for row in ROWS]
 DEVICES = [
     "cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")),
+    pytest.param(
+        "cuda", marks=[pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")]
+    ),
     pytest.param("mps", marks=pytest.mark.skipif(not torch.backends.mps.is_available(), reason="needs an MPS device")),
 ]
 

@@ -1,8 +1,15 @@
 """HTTP on loopback."""
 
+import re
+import shlex
+import socket
+import subprocess
 import threading
-from contextlib import contextmanager
+import time
+import urllib.request
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 
 class QuietHandler(BaseHTTPRequestHandler):
@@ -33,3 +40,30 @@ def serving(handler):
             yield server
         finally:
             server.shutdown()
+
+
+def documented_command(program):
+    """The words of the line in docs/servers.md that starts this program."""
+    text = (Path(__file__).parents[2] / "docs/servers.md").read_text()
+    (line,) = re.findall(rf"^{program} .*", text, re.MULTILINE)
+    return shlex.split(line)
+
+
+@contextmanager
+def real_server(command, log):
+    """Yield its address once it is ready. It gets a free port in place of the command's."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = list(command)
+    command[command.index("--port") + 1] = str(port)
+    with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as process:
+        try:
+            for _ in range(1200):
+                assert process.poll() is None, log.read_text()[-3000:]
+                with suppress(OSError):
+                    urllib.request.urlopen(f"http://127.0.0.1:{port}/health").close()
+                    break
+                time.sleep(0.5)
+            yield f"http://127.0.0.1:{port}/v1"
+        finally:
+            process.terminate()

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from tabgate.cli import compare, export, init, listing, merge, report, show
+from tabgate.cli import check, compare, export, init, listing, merge, report, show
 from tabgate.core.installation import VERSION
 from tabgate.core.settings import Settings, load_settings
 from tabgate.errors import TabgateError, UsageError
@@ -17,6 +17,7 @@ READER_GONE = 141
 COMMANDS = {
     "init": init,
     "list": listing,
+    "check": check,
     "show": show,
     "report": report,
     "compare": compare,

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tabgate.data.catalog import DATASETS, REMOTE_SOURCE
-from tabgate.data.own import declare_paths
+from tabgate.data.own import declare_paths, declared_fields
 from tabgate.errors import UsageError
 from tabgate.models.specs import resolve_model
 from tabgate.prompts.serializers import SERIALIZERS
@@ -27,8 +27,13 @@ def declare_case(parser: argparse.ArgumentParser) -> None:
     for name, axis in AXES.entries.items():
         default = "" if axis.default in (None, "") else f"default: {axis.default}"
         parser.add_argument(f"--{name.replace('_', '-')}", help=default.replace("%", "%%"))
+    # Messages advise these as pytest spells them, so that spelling works here too.
     for name in FILE_FIELDS:
-        parser.add_argument(f"--{name.replace('_', '-')}", help="as in a file's declaration")
+        flag = name.replace("_", "-")
+        parser.add_argument(f"--{flag}", f"--bench-{flag}", help="as in a file's declaration")
+    parser.add_argument(
+        "--declare", "--bench-declare", action="append", metavar="FIELD=VALUE", help="any other field of a declaration"
+    )
 
 
 def read_case(options: argparse.Namespace, model: str | None = None) -> Case:
@@ -36,9 +41,7 @@ def read_case(options: argparse.Namespace, model: str | None = None) -> Case:
     axes |= {name: getattr(options, name) for name in AXES if getattr(options, name) is not None}
     if "dataset" not in axes:
         raise UsageError(f"name a dataset or a case, as in: tabgate {options.command} iris --shots 4")
-    fields = {name: getattr(options, name) for name in FILE_FIELDS if getattr(options, name)}
-    if "drop" in fields:
-        fields["drop"] = [name.strip() for name in fields["drop"].split(",")]
+    fields = declared_fields(options.declare or (), {name: getattr(options, name) for name in FILE_FIELDS})
     axes["dataset"] = declare_paths([axes["dataset"]], Path.cwd(), fields)
     spec = resolve_model(model or ANY_MODEL)
     if not spec.tags.reads_text:

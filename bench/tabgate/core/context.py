@@ -1,5 +1,6 @@
 """What one process is told about the run that it is part of, and how much of that run the call cache answered."""
 
+import threading
 import time
 import uuid
 from collections import deque
@@ -103,6 +104,7 @@ class RunContext:
     `gpu` counts among the visible ones. `threads` limits an estimator's, and `workers` share an API's concurrency.
     `costs` are those of this process's requests that are on no receipt yet, with None for an unknown one.
     `unanswered` has the most that each may have cost of those that got no answer.
+    A worker's run is `abandoned` once its controller has gone.
     """
 
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex)
@@ -114,6 +116,7 @@ class RunContext:
     workers: int = 1
     costs: deque[float | None] = field(default_factory=deque, compare=False, repr=False)
     unanswered: deque[float] = field(default_factory=deque, compare=False, repr=False)
+    abandoned: threading.Event = field(default_factory=threading.Event, compare=False, repr=False)
     _counters: dict[int, Reuse] = field(default_factory=dict, compare=False, repr=False)
 
     @contextmanager

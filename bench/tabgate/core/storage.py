@@ -5,13 +5,15 @@ import io
 import json
 import math
 import os
+import re
 import sqlite3
 import threading
 import uuid
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,8 @@ from filelock import FileLock
 from numpy.typing import NDArray
 
 from tabgate.errors import DatabaseError, StorageError, first_line
+
+SCRATCH = re.compile(r"\.[0-9a-f]{32}\.(tmp|held)")
 
 
 def digest(value: object) -> str:
@@ -86,13 +90,34 @@ def replacing(path: Path) -> Iterator[Path]:
     scratch = path.with_name(f".{uuid.uuid4().hex}.tmp")
     with explained("write", path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        _sweep(path.parent)
+        with _holding(scratch):
             yield scratch
             with scratch.open("r+b") as written:
                 os.fsync(written.fileno())
             scratch.replace(path)
+
+
+@contextmanager
+def _holding(scratch: Path, wait: bool = True) -> Iterator[None]:
+    """The lock shows that the scratch file's writer is alive. Both go at the end."""
+    lock = scratch.with_suffix(".held")
+    with FileLock(lock, blocking=wait):
+        try:
+            yield
         finally:
             scratch.unlink(missing_ok=True)
+            with suppress(OSError):  # On Windows, the lock removes its own file.
+                lock.unlink()
+
+
+@cache
+def _sweep(folder: Path) -> None:
+    """Remove the scratch files of runs that were killed. A process does so once for each folder."""
+    for left in folder.glob(".*"):
+        if SCRATCH.fullmatch(left.name):
+            with suppress(OSError), _holding(left.with_suffix(".tmp"), wait=False):
+                pass
 
 
 def write_atomically(path: Path, data: bytes) -> None:

@@ -107,6 +107,7 @@ class Dataset(Declaration):
     rename: dict[str, str] = Field(default_factory=dict)
     drop: Spellings = ()
     missing: Spellings = ()
+    drop_unlabelled: bool = False
     leaks: Spellings = ()
     subgroups: Subgroups = Field(default_factory=dict)
     units: dict[str, Unit] = Field(default_factory=dict)

@@ -2,14 +2,17 @@
 
 import json
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from filelock import FileLock
 
 from tabgate.core.storage import as_npz, explained, replacing, unpack_arrays, write_atomically
+from tabgate.data.catalog import Dataset
+from tabgate.data.files import read_file
 from tabgate.data.raw import Fold, RawTable
 from tabgate.errors import DataUnavailable, StorageError, first_line
 
@@ -88,11 +91,22 @@ def _from_openml(source: str) -> RawTable:
         else:
             dataset = openml.datasets.get_dataset(int(number))
             target = dataset.default_target_attribute
+        if dataset.format.lower() == "sparse_arff":
+            dataset = openml.datasets.get_dataset(dataset.dataset_id, download_data=True)
+            if dataset.data_file:
+                return replace(_from_sparse_arff(dataset), origin=source, target=target, folds=tuple(folds))
         frame, _, nominal, names = dataset.get_data()
     finally:
         openml.config.connection_n_retries = retries
     categorical = tuple(name for name, flag in zip(names, nominal, strict=True) if flag)
     return RawTable(frame, source, target, categorical, tuple(folds))
+
+
+def _from_sparse_arff(dataset: Any) -> RawTable:
+    """The client's own reader fails on a nominal column under pandas 3."""
+    raw = read_file(Path(dataset.data_file), Dataset(name="sparse"))
+    left_out = [dataset.row_id_attribute, *(dataset.ignore_attribute or ())]
+    return replace(raw, frame=raw.frame.drop(columns=left_out, errors="ignore"))
 
 
 def _keep(stem: Path, raw: RawTable) -> None:

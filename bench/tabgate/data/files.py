@@ -11,16 +11,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import arff
 import numpy as np
 import pandas as pd
-import pyarrow.parquet as pq
 import python_calamine as calamine
 from bs4 import UnicodeDammit
 
+from tabgate.data.arff_files import ArffText
 from tabgate.data.catalog import Dataset
-from tabgate.data.raw import LIMITS, RawTable, check_limit, check_size, declare, few, folded
-from tabgate.data.sheets import TITLE_ROWS, below_header, find_header, frame_of
+from tabgate.data.parquet_files import read_parquet
+from tabgate.data.raw import LIMITS, READING, RawTable, check_limit, check_size, declare, few, folded
+from tabgate.data.sheets import TITLE_ROWS, Header, below_header, find_header, frame_of
 from tabgate.data.split_keys import split_column
 from tabgate.data.table import named_columns, no_target
 from tabgate.errors import DataError, first_line
@@ -33,7 +33,7 @@ SEPARATORS = ",;\t|"
 def _text(path: Path, dataset: Dataset) -> tuple[Callable[[], io.TextIOWrapper], dict[str, str]]:
     """A way to read the file as text, as often as needed, and what to say of its encoding."""
     data = path.read_bytes()
-    check_limit("rows", data.count(b"\n") - TITLE_ROWS)
+    check_limit("rows", _count_lines(data) - TITLE_ROWS)
     encoding = dataset.encoding
     notes = {}
     if not encoding:
@@ -44,6 +44,21 @@ def _text(path: Path, dataset: Dataset) -> tuple[Callable[[], io.TextIOWrapper],
                 f"{path.name} is read as {encoding}; if letters look wrong, {declare('encoding=NAME')}"
             )
     return lambda: io.TextIOWrapper(io.BytesIO(data), encoding, newline=""), notes
+
+
+def _count_lines(data: bytes) -> int:
+    """Leaving out most of the empty ones."""
+    data = data.rstrip()
+    ends = data.count(b"\n") or data.count(b"\r")
+    return ends + 1 - data.count(b"\n\n") - data.count(b"\n\r\n")
+
+
+def _check_lines(path: Path, header: Header) -> None:
+    """Before any row is parsed. Lines may outnumber rows where there are quotes, so cells are then counted later."""
+    if path.stat().st_size > LIMITS["rows"]:
+        data = path.read_bytes()
+        rows = _count_lines(data) - header.place - 1
+        check_size(rows, 1 if b'"' in data else header.width)
 
 
 def _records(text: Iterable[str], separator: str) -> Iterator[list[str]]:
@@ -83,6 +98,7 @@ def _read_csv(path: Path, dataset: Dataset) -> RawTable:
         header = headers[separator]
         if not header.names_target:
             raise no_target(header.names, dataset.target)
+        _check_lines(path, header)
         return RawTable(below_header(_records(text(), separator), header), path.name, separator=separator, notes=notes)
     except csv.Error as error:
         if "field limit" in str(error):
@@ -112,9 +128,19 @@ def _read_xlsx(path: Path, dataset: Dataset) -> RawTable:
     fitting = [name for name, header in headers.items() if header.names_target]
     if not fitting:
         raise no_target(max(headers.values()).names, dataset.target)
+    fitting = [name for name in fitting if not _describes_another(rows(sheets[name]), name, headers)] or fitting
     if len(fitting) > 1:
         raise DataError(f"the sheets {few(fitting)} all have the target column; {declare('sheet=NAME')}")
     return RawTable(below_header(rows(sheets[fitting[0]]), headers[fitting[0]]), path.name)
+
+
+def _describes_another(rows: Iterator[list[str]], name: str, headers: dict[str, Header]) -> bool:
+    """Whether a sheet lists another sheet's columns, one to a row."""
+    start = itertools.islice(rows, TITLE_ROWS + LIMITS["columns"])
+    listings = [set(map(folded, column)) for column in itertools.zip_longest(*start, fillvalue="")]
+    others = [header for other, header in headers.items() if other != name and header.names_target]
+    names = [set(map(folded, header.names)) - {""} for header in others]
+    return any(2 * len(listing & wanted) > len(wanted) for listing in listings for wanted in names)
 
 
 def _cell_text(cell: object) -> str:
@@ -123,21 +149,18 @@ def _cell_text(cell: object) -> str:
 
 def _read_arff(path: Path, dataset: Dataset) -> RawTable:
     text, notes = _text(path, dataset)
-    content = arff.load(text(), return_type=arff.DENSE_GEN)
-    rows = ([None if cell is None else _cell_text(cell) for cell in row] for row in content["data"])
-    nominal = tuple(name for name, kind in content["attributes"] if isinstance(kind, list))
-    frame = frame_of(rows, [name for name, _ in content["attributes"]])
+    content = ArffText(text())
+    rows = ([None if cell is None else _cell_text(cell) for cell in row] for row in content.rows())
+    nominal = tuple(name for name, kind in content.attributes if isinstance(kind, list))
+    frame = frame_of(rows, [name for name, _ in content.attributes])
+    fractional = [name for name in content.integers if name in frame and frame[name].str.contains("[.]").any()]
+    if fractional:
+        notes[f"{READING} integer"] = f"the integer column {few(fractional)} has fractions, which are kept"
     return RawTable(frame, path.name, categorical=nominal, notes=notes)
 
 
 def _read_parquet(path: Path, dataset: Dataset) -> RawTable:
-    about = pq.read_metadata(path)
-    check_size(about.num_rows, about.num_columns)
-    repeated = [name for name, same in itertools.groupby(sorted(pq.read_schema(path).names)) if len([*same]) > 1]
-    if repeated:
-        raise DataError(f"the column {repeated[0]!r} appears twice")
-    frame = pd.read_parquet(path)
-    return RawTable(frame, path.name, categorical=tuple(frame.select_dtypes("category").columns))
+    return read_parquet(path)
 
 
 READERS: dict[str, Callable[[Path, Dataset], RawTable]] = {
@@ -147,16 +170,18 @@ READERS: dict[str, Callable[[Path, Dataset], RawTable]] = {
     ".parquet": _read_parquet,
     ".xlsx": _read_xlsx,
 }
-FAULTS = (OSError, ValueError, csv.Error, arff.ArffException, zipfile.BadZipFile, calamine.CalamineError)
+FAULTS = (OSError, ValueError, csv.Error, zipfile.BadZipFile, calamine.CalamineError)
 
 
 def find_file(dataset: Dataset, folders: Iterable[Path]) -> Path | None:
     candidates = (folder / f"{dataset.like or dataset.name}{suffix}" for folder in folders for suffix in READERS)
-    return next((path for path in candidates if path.is_file()), None)
+    return next((path for path in candidates if path.exists()), None)
 
 
 def read_file(path: Path, dataset: Dataset) -> RawTable:
     try:
+        if path.is_dir():
+            return read_parquet(path)
         size = path.stat().st_size
         check_limit("bytes", size)
         if not size:

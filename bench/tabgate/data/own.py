@@ -2,24 +2,42 @@
 
 import os
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from tabgate.core.settings import declare, load_settings
 from tabgate.core.storage import digest, short_digest
 from tabgate.data.catalog import DATASETS, REMOTE_SOURCE, SOURCES, Dataset, find_dataset, register_dataset
 from tabgate.data.files import READERS
-from tabgate.data.raw import RawTable
+from tabgate.data.parquet_files import is_one_table
+from tabgate.data.raw import RawTable, few
 from tabgate.errors import UsageError
 
 SUFFIXES = tuple(READERS)
+LIST_FIELDS = {"drop", "categorical", "missing", "leaks", "subgroups"}
 # Their declarations came from a path or a DataFrame, so that a later one of the same name may take their place.
 _BY_PATH: dict[str, Dataset] = {}
 _FRAMES: dict[str, pd.DataFrame] = {}
+
+
+def declared_fields(pairs: Iterable[str], given: Mapping[str, Any]) -> dict[str, Any]:
+    """A declaration's fields from a command line: those `given` by options of their own, and FIELD=VALUE pairs."""
+    fields = {name: text for name, text in given.items() if text}
+    for pair in pairs:
+        name, equals, text = pair.partition("=")
+        if not equals:
+            raise UsageError(f"--bench-declare takes FIELD=VALUE, such as sheet=2026, not {name!r}")
+        name, dot, key = name.strip().partition(".")
+        fields[name] = {key: text} if dot else text
+    for name in LIST_FIELDS & fields.keys():
+        fields[name] = [value.strip() for value in fields[name].split(",") if value.strip()]
+    return fields
 
 
 def declare_paths(texts: Iterable[str], here: Path, fields: Mapping[str, Any]) -> list[str]:
@@ -27,7 +45,7 @@ def declare_paths(texts: Iterable[str], here: Path, fields: Mapping[str, Any]) -
 
     Of the fields, `split_by` holds for a table of the catalog too.
     """
-    entries = list(dict.fromkeys(entry for text in texts for entry in _entries(text, here)))
+    entries = _each_once(entry for text in texts for entry in _entries(text, here))
     paths = [entry for entry in entries if isinstance(entry, Path)]
     for_files = [name for name in fields if name != "split_by" or not entries]
     if for_files and not paths:
@@ -49,13 +67,24 @@ def declare_paths(texts: Iterable[str], here: Path, fields: Mapping[str, Any]) -
             _BY_PATH[name] = DATASETS[name]
         names[path] = name
     split_by = fields.get("split_by")
-    return [names[entry] if isinstance(entry, Path) else _split_anew(entry, split_by) for entry in entries]
+    named = (names[entry] if isinstance(entry, Path) else _split_anew(entry, split_by) for entry in entries)
+    return list(dict.fromkeys(named))
+
+
+def _each_once(entries: Iterable[str | Path]) -> list[str | Path]:
+    """A file may be named in several ways, as through a link or in another letter case."""
+    kept: dict[object, str | Path] = {}
+    for entry in entries:
+        found = entry.stat() if isinstance(entry, Path) else None
+        kept.setdefault((found.st_dev, found.st_ino) if found and found.st_ino else entry, entry)
+    return list(kept.values())
 
 
 def declare_frame(frame: pd.DataFrame, name: str | None, fields: Mapping[str, Any]) -> str:
     """Returns its name. One that it is not given comes from its content, so that two tables never share results."""
     frame = frame.copy(deep=False)
-    rows = pd.util.hash_pandas_object(frame, index=False, categorize=False).to_numpy()
+    with np.printoptions(threshold=sys.maxsize):
+        rows = pd.util.hash_pandas_object(frame, index=False, categorize=False).to_numpy()
     content = short_digest([digest(rows.tobytes()), list(map(str, frame.columns)), list(map(str, frame.dtypes))])
     name = name or f"table_{short_digest([content, repr(sorted(fields.items()))])[:6]}"
     if _declared(name):
@@ -70,7 +99,9 @@ def declare_frame(frame: pd.DataFrame, name: str | None, fields: Mapping[str, An
 
 def _of_a_frame(source: re.Match[str]) -> RawTable:
     frame = _FRAMES[source[1]]
-    return RawTable(frame, "the DataFrame", categorical=tuple(frame.select_dtypes("category").columns))
+    levels = [str(name) for name in frame.index.names if name is not None and name not in frame.columns]
+    notes = {"note index": f"the index {few(levels)} is no feature; reset_index() makes it one"} if levels else {}
+    return RawTable(frame, "the DataFrame", categorical=tuple(frame.select_dtypes("category").columns), notes=notes)
 
 
 def _split_anew(name: str, split_by: Any) -> str:
@@ -95,14 +126,19 @@ def _name(text: str) -> str:
     return re.sub(r"[^\w.-]+", "_", text).lstrip(".-") or "table"
 
 
+def _is_table(path: Path) -> bool:
+    return is_one_table(path) if path.is_dir() else path.is_file() and path.suffix.lower() in SUFFIXES
+
+
 def _entries(text: str, here: Path) -> list[str | Path]:
     if REMOTE_SOURCE.fullmatch(text.lower()) or (_declared(text) and not text.lower().endswith(SUFFIXES)):
         return [text]
     path = (here / Path(text).expanduser()).resolve()
     # Unlike those of Path, these two take a list of names that is too long for a path.
     if os.path.isdir(path):  # noqa: PTH112
-        inside = (each for each in path.iterdir() if each.suffix.lower() in SUFFIXES and each.name[0] not in ".~")
-        files = sorted(each for each in inside if each.is_file())
+        if is_one_table(path):
+            return [path]
+        files = sorted(each for each in path.iterdir() if each.name[0] not in ".~" and _is_table(each))
         if not files:
             raise UsageError(f"the folder {text} holds no {', '.join(SUFFIXES)} file")
         return [*files]

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from tabgate.errors import DataError
 
 Fold = tuple[NDArray[np.int64], NDArray[np.int64]]
+# Notes of this kind go into provenance, so that a golden from another reading of the same file has its cause named.
+READING = "note reading"
 LIMITS = {
     "bytes": 2_000_000_000,
     "rows": 5_000_000,

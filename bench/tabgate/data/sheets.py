@@ -1,6 +1,7 @@
 """From rows of text, as a CSV file or a worksheet holds them, to the table among them."""
 
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -14,15 +15,22 @@ from tabgate.errors import DataError
 Row = Sequence[str]
 
 TITLE_ROWS, CELLS_AT_ONCE = 100, 200_000
+# More than titles have that fill every column.
+FEWEST_ROWS_ABOVE = 3
+NUMBER = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+")
 
 
 class Header(NamedTuple):
-    """A line that names the target is a better header than one that does not, and a wider one than a title."""
+    """A line that names the target is a better header than one that does not, and a wider one than a title.
+
+    `target` is the place of the cell that names the target.
+    """
 
     names_target: bool
     width: int
     place: int
     names: Row
+    target: int = 0
 
 
 def find_header(rows: Iterable[Row], targets: Sequence[str]) -> Header | None:
@@ -32,7 +40,8 @@ def find_header(rows: Iterable[Row], targets: Sequence[str]) -> Header | None:
         names = [cell for cell in row if cell.strip()]
         names_target = len(names) > 1 and not wanted.isdisjoint(map(folded, names))
         if names:
-            found.append(Header(names_target, len(names), place, row))
+            target = next((at for at, cell in enumerate(row) if folded(cell) in wanted), 0)
+            found.append(Header(names_target, len(names), place, row, target))
     if not found:
         return None
     # The header may lack the name of an index, and a line of data may hold the target's name as a value.
@@ -43,6 +52,11 @@ def find_header(rows: Iterable[Row], targets: Sequence[str]) -> Header | None:
 def below_header(rows: Iterable[Row], header: Header) -> pd.DataFrame:
     """Every cell as text. Empty rows, and repeats of the header, are passed over."""
     names = list(header.names)
+    rows = iter(rows)
+    start = list(itertools.islice(rows, header.place + TITLE_ROWS))
+    if _is_data(header, start[: header.place], start[header.place + 1 :]):
+        raise DataError(f"it has no header, since {few(names)} looks like a row; add a line that names the columns")
+    rows = itertools.chain(start, rows)
     check_limit("columns", len(names))
     body = (row for row in itertools.islice(rows, header.place + 1, None) if any(map(str.strip, row)) and row != names)
     first = list(itertools.islice(body, TITLE_ROWS))
@@ -50,6 +64,24 @@ def below_header(rows: Iterable[Row], header: Header) -> pd.DataFrame:
     if first and all(len(row) == len(names) + 1 and row[0] == str(number) for number, row in enumerate(first, 1)):
         names = ["", *names] if any(row[-1].strip() for row in first) else names
     return frame_of(_fitted(itertools.chain(first, body), names), names)
+
+
+def _is_data(header: Header, above: Sequence[Row], below: Sequence[Row]) -> bool:
+    """Whether the line that names the target is a row that only has that name as a value."""
+    alike_above = [row for row in above if sum(bool(cell.strip()) for cell in row) == header.width]
+    others = [row for row in (*alike_above, *below) if list(row) != list(header.names)]
+    values = {folded(row[header.target]) for row in others if len(row) > header.target}
+    recurs = folded(header.names[header.target]) in values
+    if _has_measurement(header.names):
+        return recurs or len(alike_above) >= FEWEST_ROWS_ABOVE
+    return recurs and len(alike_above) >= FEWEST_ROWS_ABOVE
+
+
+def _has_measurement(row: Row) -> bool:
+    """Columns that are only numbered, as pandas numbers them, are no measurements."""
+    numbers = [cell.strip() for cell in row if NUMBER.fullmatch(cell.strip())]
+    is_numbering = any(numbers == list(map(str, range(first, first + len(numbers)))) for first in (0, 1))
+    return not is_numbering
 
 
 def _fitted(rows: Iterable[Row], names: Row) -> Iterator[Row]:

@@ -3,9 +3,10 @@
 import hashlib
 import json
 import re
+import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,12 +15,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tabgate.core.storage import short_digest
+from tabgate.core.wording import counted
 from tabgate.data.audit import audit
 from tabgate.data.catalog import DEFAULT_TARGETS, Class, Dataset, Task, Unit
 from tabgate.data.columns import ColumnReader, texts
 from tabgate.data.kinds import column_kinds, kinds_in_words
 from tabgate.data.narratives import NARRATIVE_COLUMN, without_answers
 from tabgate.data.raw import Fold, RawTable, check_size, few, folded, tidy
+from tabgate.data.sheets import NUMBER
 from tabgate.data.split_keys import read_keys
 from tabgate.data.targets import (
     NO,
@@ -28,12 +31,15 @@ from tabgate.data.targets import (
     describe_classes,
     doubts_of_classes,
     is_regression,
+    note_of_the_order,
     read_classes,
+    unlabelled,
 )
 from tabgate.errors import DataError
 
 MOST_GROUPS = 20
 NO_NAME = re.compile(r"|Unnamed: \d+(\.\d+)*|__index_level_\d+__|\.\.\.\d+")
+PLACE_NAME = re.compile(r"column \d+")
 INDEX_NAMES = ("index", "level_0", "#", "row")
 
 
@@ -111,6 +117,8 @@ def frame_digest(frame: pd.DataFrame) -> str:
 def build_table(dataset: Dataset, raw: RawTable) -> Table:
     """Apply a declaration to raw columns, and refuse columns that are not the declared table."""
     try:
+        if dataset.drop_unlabelled:
+            raw = _labelled(dataset, raw)
         features, labels, classes, target, notes = _read(dataset, raw)
         _check_shape(dataset, features, labels)
         groups = {dataset.rename.get(name, name): _groups(features, name, of) for name, of in dataset.subgroups.items()}
@@ -120,8 +128,10 @@ def build_table(dataset: Dataset, raw: RawTable) -> Table:
     except DataError as error:
         raise DataError(f"{dataset.name} from {raw.origin}: {error}") from None
     if not dataset.suite:
-        notes |= doubts_of_classes(labels, classes)
-        notes |= {"note classes": describe_classes(target, labels, classes)} | audit(features, labels, dataset.leaks)
+        notes |= doubts_of_classes(labels, classes) | note_of_the_order(dataset, classes)
+        notes |= {"note classes": describe_classes(dataset, target, labels, classes)} | audit(
+            features, labels, dataset.leaks
+        )
     kinds = {} if dataset.as_categories else column_kinds(features, dataset.categorical)
     if kinds:
         notes["note kinds"] = f"the baselines encode {kinds_in_words(kinds)}; categorical=COLUMN turns that off"
@@ -151,6 +161,18 @@ def build_table(dataset: Dataset, raw: RawTable) -> Table:
     )
 
 
+def _labelled(dataset: Dataset, raw: RawTable) -> RawTable:
+    frame, target = named_columns(dataset, raw)
+    column = frame[target].mask(texts(frame[target]).isin(dataset.missing))
+    kept = ~unlabelled(dataset, column, folded(target) in map(folded, raw.categorical)).to_numpy()
+    if kept.all():
+        return raw
+    places = np.cumsum(kept) - 1
+    folds = tuple((places[train[kept[train]]], places[test[kept[test]]]) for train, test in raw.folds)
+    note = f"{counted(int((~kept).sum()), 'row')} with no target left out; the others are numbered anew"
+    return replace(raw, frame=raw.frame[kept], folds=folds, notes={**raw.notes, "note unlabelled": note})
+
+
 def _read(dataset: Dataset, raw: RawTable) -> tuple[pd.DataFrame, NDArray[Any], tuple[Class, ...], str, dict[str, str]]:
     frame, target = named_columns(dataset, raw)
     if dataset.missing:
@@ -161,6 +183,9 @@ def _read(dataset: Dataset, raw: RawTable) -> tuple[pd.DataFrame, NDArray[Any], 
     if not regression:
         labels, classes = read_classes(dataset, frame.pop(target))
     reader = ColumnReader(raw.separator, dataset.decimal, dict(raw.notes))
+    for name in filter(PLACE_NAME.fullmatch, frame.columns):
+        if folded(name) not in map(folded, raw.frame.columns):
+            reader.notes[f"no name {name}"] = f"{name} has no name, and is a feature; to leave it out, drop '{name}'"
     categorical = {*dataset.categorical, *(() if dataset.features else nominal - {target})}
     features = reader.read(frame, {target, *dataset.features}, categorical)
     if regression:
@@ -238,7 +263,20 @@ def named_columns(dataset: Dataset, raw: RawTable) -> tuple[pd.DataFrame, str]:
         raise DataError(f"it has no column {absent[0]!r}; its columns are {few(names)}")
     if not features or frame.empty:
         raise DataError("it has no rows" if features else "it has no column beside the target")
-    return frame.set_axis(names, axis=1)[[present[0], *features]].reset_index(drop=True), present[0]
+    frame = frame.set_axis(names, axis=1)[[present[0], *features]].reset_index(drop=True)
+    for name in frame.columns[frame.dtypes == "object"]:
+        frame[name] = _as_text(frame[name])
+    return frame, present[0]
+
+
+def _as_text(column: pd.Series) -> pd.Series:
+    """A column of any objects, such as lists or bytes. NumPy would leave the middle of a long list out."""
+    try:
+        with np.printoptions(threshold=sys.maxsize):
+            return column.astype("str")
+    except UnicodeDecodeError:
+        advice = f"leave it out with --bench-drop '{column.name}'"
+        raise DataError(f"the column {column.name} holds bytes that are no text; {advice}") from None
 
 
 def no_target(header: Sequence[str], targets: Sequence[str]) -> DataError:
@@ -247,20 +285,24 @@ def no_target(header: Sequence[str], targets: Sequence[str]) -> DataError:
         return DataError(f"it has one column only, {few(names)}; separate columns by commas, semicolons, tabs or |")
     wanted = " or ".join(map(repr, targets))
     advice = ". Name the target with --bench-target" if tuple(targets) == DEFAULT_TARGETS else ""
+    if 2 * sum(bool(NUMBER.fullmatch(name)) for name in names) >= len(names):
+        advice = ". If that is a row, add a header that names the columns"
     return DataError(f"it has no column {wanted}; its columns are {few(names)}{advice}")
 
 
 def _without_index(frame: pd.DataFrame, declared: set[str]) -> pd.DataFrame:
     """A saved index comes first, and has no name or only counts the rows. A trailing separator leaves empty cells."""
     kept: list[int] = []
+    names = list(frame.columns)
     for place, name in enumerate(frame.columns):
         column = frame.iloc[:, place]
         if NO_NAME.fullmatch(tidy(name)):
             if kept and (column.notna() & (column.astype("str").str.strip() != "")).any():
-                raise DataError(f"column {place + 1} has values and no name")
+                names[place] = f"column {place + 1}"
+                kept.append(place)
         elif kept or folded(name) not in INDEX_NAMES or folded(name) in declared or not _counts_rows(column):
             kept.append(place)
-    return frame.iloc[:, kept]
+    return frame.set_axis(names, axis=1).iloc[:, kept]
 
 
 def _counts_rows(column: pd.Series) -> bool:

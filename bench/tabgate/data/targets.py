@@ -11,13 +11,16 @@ from numpy.typing import NDArray
 from tabgate.data.catalog import Class, Dataset
 from tabgate.data.columns import CODE, texts
 from tabgate.data.numerals import Column, is_numeral, numerals
-from tabgate.data.raw import declare, few, folded
+from tabgate.data.raw import READING, declare, few, folded
 from tabgate.errors import DataError
 
 MAX_CLASSES, MOST_NUMBERED_CLASSES = 100, 20
 YES = ("1", "yes", "y", "true", "t", "positive", "pos", "ja", "oui", "si", "s\u00ed", "\u0434\u0430")
 NO = ("0", "-1", "no", "n", "false", "f", "negative", "neg", "nein", "non", "\u043d\u0435\u0442")
 NEGATION = re.compile(r"(?:no|not|non)[ _-]")
+NEGATING_PREFIXES = ("no", "not", "non", "in", "im", "un", "dis")
+# As in `1. Yes` or `b) no`.
+NUMBERING = re.compile(r"^\(?(?:[0-9]+|[a-z](?=[.)]))[ .):=_-]+(?=[a-z])")
 NO_VALUE = ("nan", "n/a", "#n/a", "null")
 
 
@@ -36,8 +39,33 @@ def is_regression(dataset: Dataset, column: Column, nominal: bool) -> bool:
 def check_complete(values: Column) -> None:
     missing = values.isna()
     if missing.any():
-        more = f" and {missing.sum() - 1:,} more" * int(missing.sum() > 1)
-        raise DataError(f"the target {values.name} is missing in data row {missing.argmax() + 1}{more}")
+        more = f" and {missing.sum() - 1:,} more" if missing.sum() > 1 else ""
+        raise DataError(
+            f"the target {values.name} is missing in data row {missing.argmax() + 1}{more}; "
+            f"to leave such rows out, {declare('drop_unlabelled=true')}"
+        )
+
+
+def unlabelled(dataset: Dataset, column: Column, nominal: bool) -> Column:
+    """Which rows have no target."""
+    values = _spelt(column)
+    if is_regression(dataset, column, nominal):
+        return numerals(values).isna()
+    if dataset.classes:
+        known = {folded(value) for entry in dataset.classes for value in entry.values}
+        return values.isna() | values.str.lower().isin({*NO_VALUE, "na"} - known)
+    return values.isna() | values.str.lower().isin(_words_for_no_value(values))
+
+
+def _words_for_no_value(values: Column) -> list[str]:
+    distinct = values.dropna().unique()[: 10 * MAX_CLASSES]
+    names = set(map(folded, distinct))
+    # "None" and "NA" may be classes, but hardly beside a plain yes and no.
+    if len(names & {*YES, *NO}) > 1:
+        return [*NO_VALUE, "na", "none", "?"]
+    # Among codes such as EU and APAC, NA is one too.
+    among_codes = all(value[0].isupper() and (value.isupper() or len(value) <= 2) for value in distinct)
+    return list(NO_VALUE) if among_codes or len(names) <= 2 else [*NO_VALUE, "na"]
 
 
 def read_classes(dataset: Dataset, column: Column) -> tuple[NDArray[Any], tuple[Class, ...]]:
@@ -57,26 +85,37 @@ def read_classes(dataset: Dataset, column: Column) -> tuple[NDArray[Any], tuple[
     return labels.to_numpy(dtype=np.int64), classes
 
 
-def describe_classes(name: str, labels: NDArray[Any], classes: Sequence[Class]) -> str:
+def describe_classes(dataset: Dataset, name: str, labels: NDArray[Any], classes: Sequence[Class]) -> str:
     if not classes:
         return f"{name} is predicted as a number; if it holds classes, {declare('regression=false')}"
     counts = np.bincount(labels, minlength=len(classes))
+    declared = bool(dataset.classes or dataset.positive)
     if len(classes) == 2:
-        return (
-            f"the positive class is {name} = {' or '.join(classes[1].values)}, in {counts[1]:,} of {len(labels):,} rows"
-        )
+        found = f"{name} = {' or '.join(classes[1].values)}, in {counts[1]:,} of {len(labels):,} rows"
+        advice = "" if declared or _is_plain(classes) else "; --bench-positive chooses the other"
+        return f"the positive class is {found}{advice}"
     shown = ", ".join(f"{entry.values[0]} ({count:,})" for entry, count in zip(classes[:12], counts, strict=False))
     more = ", ..." if len(classes) > 12 else ""
+    if _are_numbers(classes) and not declared and dataset.regression is None:
+        more += f"; if it is a quantity, {declare('regression=true')}"
     return f"{name} has {len(classes)} classes: {shown}{more}"
 
 
 def doubts_of_classes(labels: NDArray[Any], classes: Sequence[Class]) -> dict[str, str]:
+    doubts = {}
+    names = [entry.values[0] for entry in classes]
+    bare = [re.sub(r"""[\s_'"!]|[.,;](?![0-9])|(?<=[^\W\d])-(?=[^\W\d])""", "", name) for name in names]
+    alike = [name for name, letters in zip(names, bare, strict=True) if bare.count(letters) > 1]
+    if alike:
+        doubts["alike classes"] = f"the classes {few(alike)} may be the same ones in other spellings; mend the file"
+    if "na" in names:
+        doubts["class na"] = f"NA is read as a class; if it marks a missing target, {declare('missing=NA')}"
     counts = np.bincount(labels) if classes else np.empty(0)
     lone = np.flatnonzero(counts == 1)
     if len(lone) and len(labels) > 5 * len(classes):
         where = f"data row {np.flatnonzero(labels == lone[0])[0] + 1}"
-        return {"lone class": f"only {where} has the class {classes[lone[0]].values[0]!r}; is it a total, or a slip?"}
-    return {}
+        doubts["lone class"] = f"only {where} has the class {names[lone[0]]!r}; is it a total, or a slip?"
+    return doubts
 
 
 def _spelt(column: Column) -> Column:
@@ -92,9 +131,9 @@ def _observed(dataset: Dataset, values: Column) -> tuple[Class, ...]:
         names.sort(key=int)
     elif len(names) == 2:
         names.sort(key=lambda name: not NEGATION.match(name))
-    # "None" and "NA" may be classes, but hardly beside a plain yes and no.
-    doubtful = ("na", "none", "?") if len(set(names) & {*YES, *NO}) > 1 else ()
-    check_complete(values.mask(values.str.lower().isin([*NO_VALUE, *doubtful])))
+        if not dataset.suite:
+            names = _negative_first(*names)
+    check_complete(values.mask(values.str.lower().isin(_words_for_no_value(values))))
 
     target = folded(values.name)
     if set(names) <= {*YES, *NO} and not any(pair <= set(names) for pair in ({"0", "-1"}, {"n", "f"}, {"y", "t"})):
@@ -105,6 +144,41 @@ def _observed(dataset: Dataset, values: Column) -> tuple[Class, ...]:
     if dataset.positive:
         groups = _positive_last(groups, folded(_spelt(pd.Series([dataset.positive]))[0]), target)
     return tuple(Class(values=tuple(group), meaning=f"{target} is {meaning}") for meaning, group in groups.items())
+
+
+def _negative_first(first: str, second: str) -> list[str]:
+    """They stay in their order unless their words say otherwise."""
+    return [second, first] if _leaning(first, second) > _leaning(second, first) else [first, second]
+
+
+def _leaning(name: str, other: str) -> int:
+    """1 for a class that reads as positive beside the other, -1 for one that reads as negative, and else 0."""
+    word, other_word = (NUMBERING.sub("", each) for each in (name, other))
+    if len(word) == 1 and word not in "+-":
+        return 0
+    negated = re.sub("[ _-]", "", word) in [prefix + re.sub("[ _-]", "", other_word) for prefix in NEGATING_PREFIXES]
+    if word in NO or negated or NEGATION.match(word) or (word.endswith("-") and other_word.endswith("+")):
+        return -1
+    return int(word in YES)
+
+
+def note_of_the_order(dataset: Dataset, classes: Sequence[Class]) -> dict[str, str]:
+    """Where the words of two classes, and not their order or a leading `not`, chose the positive one."""
+    if len(classes) != 2 or dataset.classes or dataset.positive:
+        return {}
+    negative, positive = (entry.values[0] for entry in classes)
+    if negative < positive or NEGATION.match(negative) or _is_plain(classes):
+        return {}
+    return {f"{READING} classes": f"{positive} is taken for positive, since {negative} reads as its opposite"}
+
+
+def _is_plain(classes: Sequence[Class]) -> bool:
+    """Yes and no, or numbers."""
+    return all(entry.values[0] in (*YES, *NO) for entry in classes) or _are_numbers(classes)
+
+
+def _are_numbers(classes: Sequence[Class]) -> bool:
+    return all(entry.values[0].removeprefix("-").isdecimal() for entry in classes)
 
 
 def _positive_last(groups: dict[str, list[str]], positive: str, target: str) -> dict[str, list[str]]:

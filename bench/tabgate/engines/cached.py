@@ -59,13 +59,22 @@ class CachedEngine:
         """A reply that is damaged is asked for again."""
         return self._found(keys)[0]
 
-    def _found(self, keys: Sequence[str]) -> tuple[dict[str, Reply], list[str]]:
+    def _suits_the_context(self, reply: Reply, generation: Generation | None) -> bool:
+        """A reply that may take what the context leaves depends on that limit, which is no part of its key."""
+        if self.remote or not (generation and generation.least_tokens and reply.completion_tokens):
+            return True
+        length = reply.prompt_tokens + reply.completion_tokens
+        if reply.truncated and reply.completion_tokens < generation.max_tokens:
+            return length == self.engine.context_limit
+        return length <= (self.max_model_len or length)
+
+    def _found(self, keys: Sequence[str], generation: Generation | None = None) -> tuple[dict[str, Reply], list[str]]:
         """The stored replies, and for each the run that stored it."""
         replies = {}
         stored_by = []
         for key, (stored, run) in self.cache.find(keys, self.remote).items():
             reply = _decode(stored)
-            if reply:
+            if reply and self._suits_the_context(reply, generation):
                 replies[key] = reply
                 stored_by.append(run)
         return replies, stored_by
@@ -80,12 +89,12 @@ class CachedEngine:
     ) -> list[Reply]:
         keys = self.keys(prompts, labels, generation, per_token)
         wanted = dict(zip(keys, prompts, strict=True))
-        replies, stored_by = self._found(list(wanted))
+        replies, stored_by = self._found(list(wanted), generation)
         looks = 0
         while missing := [key for key in wanted if key not in replies]:
             with self.cache.locks.claiming(missing) as claimed:
                 # Another process may have answered some, and let go of them, since the last look.
-                since, runs = self._found(missing)
+                since, runs = self._found(missing, generation)
                 replies |= since
                 stored_by += runs
                 mine = {key: wanted[key] for key in claimed if key not in replies}

@@ -26,7 +26,7 @@ def load_model(source: LocalModel, dtype: str, attention: str | None = None) -> 
     # The default kernel would leave out a soft cap on the attention scores.
     plain = "eager" if getattr(source.config, "attn_logit_softcapping", None) else None
     with source.base_folder() as folder, _without_load_report():
-        model, loading = getattr(transformers, LOADERS[source.kind]).from_pretrained(
+        model, loading = _loader(source).from_pretrained(
             folder,
             dtype=getattr(torch, dtype),
             attn_implementation=plain if adapter else attention or plain,
@@ -39,6 +39,18 @@ def load_model(source: LocalModel, dtype: str, attention: str | None = None) -> 
         if attention and not is_wrapped(model):
             model.set_attn_implementation(attention)
     return model.eval().requires_grad_(False)
+
+
+def _loader(source: LocalModel) -> Any:
+    """Some models that also read images, such as Mistral 3, are listed only among those."""
+    kind = type(source.config)
+    only_with_images = (
+        kind in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+        and kind not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    )
+    if source.kind == CAUSAL and only_with_images:
+        return transformers.AutoModelForImageTextToText
+    return getattr(transformers, LOADERS[source.kind])
 
 
 def is_wrapped(model: Any) -> bool:
@@ -54,7 +66,7 @@ def check_adapter_fits(source: LocalModel) -> None:
     """For an engine that loads the weights itself. The base is built with no memory behind it."""
     assert source.adapter
     with torch.device("meta"):
-        model = transformers.AutoModelForCausalLM.from_config(source.config)
+        model = _loader(source).from_config(source.config)
     _attach(model, source.adapter)
 
 

@@ -115,7 +115,8 @@ class LocalModel:
             files = self.adapter.files if self.adapter and self.adapter.files.has_tokenizer else self.checkpoint
             if not (files.has_tokenizer or (files.folder / "tokenizer_config.json").is_file()):
                 raise ModelUnavailable("it has no tokenizer files")
-            settings = {"config": self.config, "trust_remote_code": False}
+            # Beside vLLM's mistral_common, a Mistral would get a class with another interface.
+            settings = {"config": self.config, "trust_remote_code": False, "mistral_format": False}
             tokenizer = transformers.AutoTokenizer.from_pretrained(files.folder, **settings)
             # Without its vocabulary, a tokenizer is built empty rather than refused.
             if len(tokenizer) <= len(tokenizer.added_tokens_decoder) + 1:

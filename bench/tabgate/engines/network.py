@@ -37,6 +37,11 @@ class Float32Head(torch.nn.Module):
             for name, weights in list(module.named_parameters(recurse=False)):
                 setattr(module, name, torch.nn.Parameter(weights.float(), requires_grad=False))
 
+    @property
+    def weight(self) -> Any:
+        """Mamba reads its head's dtype from here."""
+        return self.linear.weight
+
     def forward(self, hidden: Tensor) -> Tensor:
         logits: Tensor = self.linear(hidden.float())
         return logits

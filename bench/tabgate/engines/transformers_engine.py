@@ -90,7 +90,8 @@ class TransformersEngine(LocalEngine):
             self._network = None
             gc.collect()
             if self.device != "cpu":
-                torch.accelerator.empty_cache()
+                # torch.accelerator.empty_cache() fails on MPS before torch 2.13.
+                torch.get_device_module(self.device).empty_cache()
 
     def _classify(self, prompts: Sequence[Prompt], labels: Sequence[str]) -> Replies:
         if not set(labels) <= set(self.head_labels):

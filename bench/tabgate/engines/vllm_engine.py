@@ -11,7 +11,7 @@ from importlib import metadata
 from typing import Any
 
 from tabgate.engines.adapters import UNCHANGED
-from tabgate.engines.calls import Generation, Prompt, Replies
+from tabgate.engines.calls import Generation, Prompt, Replies, check_fits
 from tabgate.engines.chat import Ids
 from tabgate.engines.checkpoints import installed_version
 from tabgate.engines.devices import may_have_accelerator, visible_gpus
@@ -20,6 +20,12 @@ from tabgate.engines.local import CAUSAL, LocalEngine, LocalModel
 from tabgate.errors import CannotRun, ModelUnavailable, first_line
 
 MOST_WATCHED_TOKENS = 128
+# Without it, vLLM does not start unless a request of the model's whole context fits in memory.
+AS_MUCH_AS_FITS = -1
+NO_START = (
+    "vLLM's process did not start, and its own log above has the cause; try a lower gpu_memory_utilization if the "
+    'device is in use, and in a script, put the work under `if __name__ == "__main__":`'
+)
 # The values that vLLM takes for max_lora_rank.
 RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 TRIAL = Prompt("", "Row 1: age 42, income 3,500. The answer is", chat=False)
@@ -131,7 +137,8 @@ class VllmEngine(LocalEngine):
         arguments = {
             "enable_prefix_caching": True,
             "use_tqdm_on_load": False,
-            "max_model_len": self.model.max_model_len,
+            "max_model_len": self.model.max_model_len or AS_MUCH_AS_FITS,
+            **self._for_text_alone(),
             **self._arguments,
             "dtype": dtype,
             "hf_overrides": {**self._arguments.get("hf_overrides", {}), "head_dtype": "float32"},
@@ -147,9 +154,19 @@ class VllmEngine(LocalEngine):
 
             if not hasattr(vllm.SamplingParams, "logprob_token_ids"):
                 raise ModelUnavailable("this vLLM has no logprob_token_ids; upgrade it, or use engine=transformers")
-            self._llm = vllm.LLM(str(folder), **arguments)
+            try:
+                self._llm = vllm.LLM(str(folder), **arguments)
+            except RuntimeError as error:
+                if "root cause above" in str(error):
+                    raise ModelUnavailable(NO_START) from None
+                raise
         if self.model.adapter:
             self._apply_adapter()
+
+    def _for_text_alone(self) -> dict[str, Any]:
+        """Without a tokenizer of its own, vLLM loads only the language part of a model that also reads images."""
+        config = self.model.config
+        return {} if config.get_text_config() is config else {"language_model_only": True}
 
     def _for_the_adapter(self) -> dict[str, Any]:
         adapter = self.model.adapter
@@ -189,6 +206,10 @@ class VllmEngine(LocalEngine):
         from vllm.sampling_params import RequestOutputKind, SamplingParams
 
         engine = self._llm.llm_engine
+        # It may be under the model's own, where memory is short.
+        limit = engine.model_config.max_model_len
+        for ids, settings in requests:
+            check_fits(len(ids), Generation(settings["max_tokens"]), limit)
         waiting = {}
         try:
             for number, (ids, settings) in enumerate(requests):

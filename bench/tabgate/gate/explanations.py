@@ -19,7 +19,7 @@ MOST_DIFF_LINES = 20
 NO_CHANGE = "  nothing on record changed: not the data, the prompts, the weights, the engine or the provider"
 # What is likeliest to be the cause comes first.
 CAUSES = (
-    *("data", "test_rows", "target", "weights", "adapter", "finetune", "encoding", "parameters"),
+    *("reading", "data", "test_rows", "target", "weights", "adapter", "finetune", "encoding", "parameters"),
     *("prompts", "examples", "provider", "engine", "dtype"),
 )
 # A change in these shows in another key too.
@@ -70,6 +70,7 @@ def changes(old: Golden, new: Golden) -> list[str]:
     unsaid = (*REPEATED, "test_rows") if retrained else REPEATED
     changed = [key for key in keys if key not in unsaid and old.provenance.get(key) != new.provenance.get(key)]
     titles = {"data": "training data"} if retrained else {}
+    titles["reading"] = "the reading of the table"
     titles["method_code"] = "the method's code"
     reworded = [key for key in changed if key.split()[0] == "template"]
     diffs = [line for key in reworded for line in _diff(old.provenance.get(key, ""), new.provenance.get(key, ""))]

@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from tabgate.core.wording import printable
 from tabgate.reports.entries import TableVerdicts, reading_order
 from tabgate.reports.measures import COSTS, FLIPPED, values_of
 from tabgate.running.case import axis_named
@@ -56,13 +57,15 @@ def results_frame(
 
 
 def as_csv(frame: pd.DataFrame) -> str:
-    """Text that a spreadsheet would take for a formula gets an apostrophe before it."""
+    """Text that a spreadsheet would take for a formula gets an apostrophe before it. Escape codes are spelt out."""
 
     def inert(cell: Any) -> Any:
-        return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell
+        if not isinstance(cell, str):
+            return cell
+        return printable(f"'{cell}" if FORMULA.match(cell) else cell)
 
     texts = {str(name): column.map(inert) for name, column in frame.select_dtypes(exclude="number").items()}
-    return frame.assign(**texts).to_csv(index=False)
+    return frame.assign(**texts).rename(columns=inert).to_csv(index=False)
 
 
 def _figures(record: Record, verdicts: TableVerdicts) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tabgate.core.storage import explained, write_atomically
-from tabgate.core.wording import counted
+from tabgate.core.wording import counted, printable
 from tabgate.gate.explanations import figure
 from tabgate.gate.pooled import Pooled
 from tabgate.gate.verdicts import VERDICTS
@@ -49,12 +49,12 @@ def _cell(text: str) -> str:
 def escaped(text: str) -> str:
     """Names and models' tokens stay text. An underscore inside a word means nothing, nor does a lone bracket."""
     markup = r"[\\`*<>|&~$]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(\[:]"
-    return re.sub(markup, r"\\\g<0>", " ".join(text.split()))
+    return re.sub(markup, r"\\\g<0>", printable(" ".join(text.split())))
 
 
 def fenced(text: str) -> str:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}text\n{text}\n{fence}"
+    return f"{fence}text\n{printable(text)}\n{fence}"
 
 
 def markdown_table(section: Section) -> str:

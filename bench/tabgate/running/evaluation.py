@@ -16,7 +16,7 @@ from tabgate.core.context import RunContext
 from tabgate.core.installation import VERSION
 from tabgate.core.settings import Settings
 from tabgate.core.storage import short_digest
-from tabgate.data.raw import folded
+from tabgate.data.raw import READING, folded
 from tabgate.data.seeded_splits import split_named
 from tabgate.data.splits import SPLITS, Rows
 from tabgate.data.table import Table, array_digest, frame_digest
@@ -182,7 +182,9 @@ def _with_intact(shifted: Predictions, intact: Predictions, setup: Setup) -> Pre
 
 
 def _provenance(setup: Setup, rows: NDArray[np.int64], labels: NDArray[Any]) -> dict[str, str]:
+    readings = [text for kind, text in setup.table.notes.items() if kind.startswith(READING)]
     return {
+        **({"reading": "; ".join(readings)} if readings else {}),
         "data": setup.table.fingerprint,
         "test_rows": short_digest([array_digest(rows), array_digest(labels), *_shifted_values(setup)]),
         "test_data": _test_data(setup.table, rows, labels),

@@ -58,3 +58,15 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setattr("tabgate.models.estimators.providers.find_spec", lambda name: None)
     with pytest.raises(UsageError, match=r"pip install .*\[tabpfn\]"):
         resolve_model("tabpfn")
+
+
+@pytest.mark.slow
+def test_a_message_of_several_lines_is_shown_whole(loans, evaluator, monkeypatch):
+    tabpfn = pytest.importorskip("tabpfn", reason="needs the tabpfn extra, which make test-all installs")
+
+    def refuse(*_):
+        raise RuntimeError("Accept the licence.\n\n" + "Log in. " * 40 + "\nThen set TABPFN_TOKEN.")
+
+    monkeypatch.setattr(tabpfn.TabPFNClassifier, "fit", refuse)
+    with pytest.raises(ModelUnavailable, match=r"Accept the licence.*TABPFN_TOKEN"):
+        evaluator.evaluate(make_case("tabpfn", dataset="loans", shots=16, rows=20))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tabgate.core.context import RunContext
 from tabgate.core.wording import counted
 from tabgate.engines.cache import CallCache
-from tabgate.errors import BudgetSpent
+from tabgate.errors import BudgetSpent, ModelUnavailable
 
 SECONDS_BETWEEN_LOOKS = 0.02
 UPSERT = """
@@ -63,6 +63,8 @@ class Budget:
 
     def reserve(self, amount: float, stop: threading.Event) -> bool:
         """Wait while requests in flight hold the money, since most of it comes back. False if stopped meanwhile."""
+        if self._calls.context.abandoned.is_set():
+            raise ModelUnavailable("the run's controller has gone, so nothing more is spent")
         while self.cap is not None:
             with self._locks.transaction() as connection:
                 rows = connection.execute("SELECT owner, spent, held FROM spending WHERE run = ?", [self._run_id])

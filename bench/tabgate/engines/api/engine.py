@@ -92,6 +92,14 @@ class ApiEngine(Engine):
     def generate(self, prompts: Sequence[Prompt], labels: Sequence[str], generation: Generation) -> Replies:
         return self._start(prompts, labels, generation)
 
+    def parameters(self, prompt: Prompt, scored: bool, generation: Generation | None) -> tuple[list[str], str]:
+        """Those that are sent with this prompt, as far as the service has shown what it takes. And what has changed."""
+        sent, adapted = self._adaptations.applied_to(self._request(prompt, scored, generation))
+        taken = [f"{name}={value}" for name, value in sent.items() if name not in ("model", "messages", "prompt")]
+        if len(sent.get("messages", ())) > 1:
+            taken.append("a system message")
+        return taken, adapted
+
     def close(self) -> None:
         if self._connection:
             self._connection.close()
@@ -103,9 +111,6 @@ class ApiEngine(Engine):
         except UnscorableLabels as reason:
             raise _unscorable(reason) from None
         connection = self.connection
-        body = self.endpoint.body(bool(labels), generation)
-        all_chats = all(prompt.chat for prompt in prompts)
-        plain_body = {} if all_chats else self.endpoint.plain_body(bool(labels), generation)
         price = self._transport.price if self._budget.cap is None else self.price
         if self._budget.cap is not None and not price:
             raise ModelUnavailable(
@@ -115,7 +120,7 @@ class ApiEngine(Engine):
 
         def ask(position: int, stop: threading.Event) -> Reply | None:
             prompt = prompts[position]
-            request = body | {"messages": prompt.messages} if prompt.chat else plain_body | {"prompt": str(prompt)}
+            request = self._request(prompt, bool(labels), generation)
             tokens = len((prompt.system + prompt.user).encode()) + TEMPLATE_TOKENS
             try:
                 answer = self._send(connection, request, price, tokens, stop)
@@ -130,6 +135,11 @@ class ApiEngine(Engine):
             yield from dispatch(range(alone, len(prompts)), ask, self._transport.concurrency)
 
         return replies()
+
+    def _request(self, prompt: Prompt, scored: bool, generation: Generation | None) -> Request:
+        if prompt.chat:
+            return self.endpoint.body(scored, generation) | {"messages": prompt.messages}
+        return self.endpoint.plain_body(scored, generation) | {"prompt": str(prompt)}
 
     def _send(
         self, connection: "Connection", request: Request, price: Price | None, tokens: int, stop: threading.Event

@@ -7,7 +7,9 @@ from typing import Any, Self
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from tabgate.errors import ModelUnavailable, first_line
+from tabgate.errors import ModelError, ModelUnavailable
+
+LONGEST_MESSAGE = 1500
 
 # The start of the classes' names, and the attribute that shows that the weights were loaded.
 PACKAGES = {"tabpfn": ("TabPFN", "models_"), "tabicl": ("TabICL", "model_")}
@@ -35,9 +37,11 @@ class Pretrained(BaseEstimator):  # type: ignore[misc]
             model = kind(**{"random_state": self.random_state, **self.options})
             self.model_ = model.fit(_categorised(features), target)
         except Exception as error:
+            # What to do about a licence or a large table comes several lines down.
+            reason = " ".join(str(error).split())[:LONGEST_MESSAGE] or type(error).__name__
             if hasattr(model, loaded):
-                raise
-            raise ModelUnavailable(f"cannot load {self.package}: {first_line(error)}") from error
+                raise ModelError(f"{self.package} cannot be fitted: {reason}") from error
+            raise ModelUnavailable(f"cannot load {self.package}: {reason}") from error
         return self
 
     def predict(self, features: pd.DataFrame) -> Any:

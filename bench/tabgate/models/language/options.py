@@ -97,6 +97,12 @@ class LocalOptions(Regime):
 
     @model_validator(mode="before")
     @classmethod
+    def _as_much_as_fits(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """vLLM's own spelling of what is the default here."""
+        return given | {"max_model_len": None} if given.get("max_model_len") == -1 else given
+
+    @model_validator(mode="before")
+    @classmethod
     def _in_small_letters(cls, given: dict[str, Any]) -> dict[str, Any]:
         kind = given.get("finetune")
         return given | {"finetune": kind.lower()} if isinstance(kind, str) else given

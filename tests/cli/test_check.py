@@ -1,0 +1,101 @@
+import itertools
+import math
+
+import pytest
+
+import tabgate
+from support.api import completion, error, step
+from tabgate.cli import main
+from tabgate.engines import attention
+
+THIRDS = {label: math.log(0.3) for label in "012"}
+
+
+@pytest.fixture
+def check(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def check(*words):
+        status = main(["check", *words])
+        return status, "".join(capsys.readouterr())
+
+    return check
+
+
+def test_local_weights_are_checked_against_a_plain_forward_pass(check, tiny_llama):
+    status, text = check(f"hf:{tiny_llama},engine=transformers,device=cpu")
+    assert status == 0
+    assert "the engine is transformers, the device is cpu, the dtype is float32" in text
+    assert "warning The labels are read, but the labels get only" in text
+    assert "ok      A repeated request gives the same answer" in text
+    assert "ok      The fast path agrees" in text
+
+
+def test_a_fast_path_that_is_wrong_on_this_hardware_fails(check, tiny_llama, monkeypatch):
+    from transformers import AttentionInterface
+
+    def skewed(*given, **named):
+        output, weights = attention.tree_attention(*given, **named)
+        return output * 1.1, weights
+
+    spec = f"hf:{tiny_llama},engine=transformers"
+    assert check(spec)[0] == 0
+    monkeypatch.setitem(AttentionInterface._global_mapping, attention.NAME, skewed)
+    status, text = check(spec)
+    assert status == 1
+    assert "failed  The fast path disagrees" in text
+    assert check(f"{spec},prefix_tree=False")[0] == 0
+
+
+def test_a_service_is_asked_anew_and_its_parameters_and_cost_are_told(check, api):
+    refusal = error(400, "Unsupported parameter: 'temperature'")
+    api.answer = lambda request: (
+        refusal if "temperature" in request else completion("1", [step("1", THIRDS)], cost=0.01)
+    )
+    for _ in range(2):
+        status, text = check(api.spec())
+        assert status == 0
+        assert "takes max_tokens=1, logprobs=True, top_logprobs=20, a system message." in text
+        assert "temperature left out" in text
+        assert "get 90% of the probability" in text
+        assert "What the check cost: 12 new requests, $0.1200." in text
+
+
+def test_a_service_whose_answers_change_gets_a_warning(check, api):
+    count = itertools.count()
+    api.answer = lambda request: completion("1", [step("1", THIRDS | {"0": -2 - next(count) // 6})])
+    assert "warning A repeated request gives another result" in check(api.spec())[1]
+
+
+def test_replies_with_no_label_fail(check, api):
+    api.answer = completion("I would rather not say.")
+    status, text = check(api.spec("logprobs=False"))
+    assert status == 1
+    assert "6 of 6 replies give no label" in text
+    status, text = check(api.spec())
+    assert status == 1
+    assert "add logprobs=False" in text
+    assert "What the check cost: 1 new request" in text
+
+
+def test_a_users_own_provider_and_template_are_checked(check):
+    class Sure(tabgate.Engine):
+        identity = property(lambda self: {"engine": "mine"})
+
+        def score(self, prompts, labels):
+            assert [label.strip() for label in labels] == ["a", "b", "c"]
+            yield from enumerate([tabgate.Reply(logprobs=(-0.1, -4.0, -4.0))] * len(prompts))
+
+    class Mine(tabgate.LanguageProvider):
+        def engine(self, model, backends):
+            return Sure()
+
+    tabgate.register_provider("mine", Mine())
+    tabgate.register_template("own", "{{ table }} {{ row }}", labels=["a", "b", "c"])
+    status, text = check("mine:one", "--template", "own")
+    assert status == 0
+    assert "the engine is mine, the device is not stated" in text
+
+
+def test_an_estimator_has_no_setup_to_check(check):
+    assert check("logreg") == (4, "tabgate: logreg is no language model, so it has no setup to check\n")
