@@ -23,7 +23,7 @@ RUN_HERE = [page for page in PAGES if page.name != "release.md"]
 # These need a GPU, another machine, or much time. Their options are still checked.
 ONLY_COLLECTED = ("tensor_parallel_size", "ssh=")
 # The Makefile, `make test-all` and the benchmarks run these.
-ELSEWHERE = ("make", "pip", "python", "source", "cd", "echo")
+ELSEWHERE = ("make", "pip", "python", "source", "cd", "echo", "llama-server", "vllm")
 CONFTEST = """
 import pytest
 

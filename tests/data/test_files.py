@@ -121,7 +121,7 @@ def column(*cells, separator=";"):
         (CLEAN.replace("yes", ""), {}, "the target left is missing in data row 1"),
         (CLEAN.replace("no", "NA", 1), {}, "the target left is missing in data row 2"),
         (CLEAN.replace("city", "AGE"), {}, "'age' appears twice"),
-        (CLEAN.replace("city", ""), {}, "column 3 has values and no name"),
+        ("x,left,\n1,yes,\n2,5,no\n", {}, "column 3 has values and no name, as in data row 2"),
         (CLEAN.replace("yes", "no"), {}, "one class only"),
         (CLEAN, {"positive": "gone"}, "no class 'gone'"),
         (CLEAN.replace("45.5", "45,5"), {}, "data row 2 has 7 cells and the header has 6"),

@@ -9,6 +9,7 @@ from support import make_case
 from support.checkpoints import ARCHITECTURES, CHAT, DEVICES, PROMPTS, byte_tokenizer, plain_model, save_checkpoint
 from tabgate import Generation, Prompt
 from tabgate.engines import decoding
+from tabgate.engines.transformers_engine import TransformersEngine
 from tabgate.errors import CannotRun, PromptTooLong
 
 LETTERS = list("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ")

@@ -297,8 +297,16 @@ def _without_index(frame: pd.DataFrame, declared: set[str]) -> pd.DataFrame:
     for place, name in enumerate(frame.columns):
         column = frame.iloc[:, place]
         if NO_NAME.fullmatch(tidy(name)):
-            if kept and (column.notna() & (column.astype("str").str.strip() != "")).any():
+            filled = column.notna() & (column.astype("str").str.strip() != "")
+            if kept and filled.any():
                 names[place] = f"column {place + 1}"
+                # A cell too many pushes the rest of its row into the empty column after a trailing separator.
+                is_last = all(NO_NAME.fullmatch(tidy(later)) for later in frame.columns[place:])
+                if is_last and not filled.all() and names[place] not in declared:
+                    raise DataError(
+                        f"{names[place]} has values and no name, as in data row {filled.argmax() + 1}; is a separator "
+                        f"left unquoted? If not, name it, or leave it out with --bench-drop '{names[place]}'"
+                    )
                 kept.append(place)
         elif kept or folded(name) not in INDEX_NAMES or folded(name) in declared or not _counts_rows(column):
             kept.append(place)
