@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Sequence
 from fractions import Fraction
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -56,11 +57,20 @@ def draw_shots(
         raise CannotRun(f"the class ratio {ratio} needs a binary target, and this one is {description.task}")
     if shots == "all":
         return train, ""
-    if description.task == "regression":
+    return _draw(train, len(description.classes), shots, seed=seed, ratio=ratio, order=order, unseen=unseen)
+
+
+# Every serializer, shift and model of a grid gets the same examples.
+@lru_cache(maxsize=32)
+def _draw(
+    train: Rows, classes: int, shots: int, *, seed: int, ratio: str, order: str, unseen: int | None
+) -> tuple[Rows, str]:
+    """A regression has no classes."""
+    if not classes:
         pools = [np.arange(len(train))]
         quotas = [shots]
     else:
-        pools = [np.flatnonzero(train.target == label) for label in range(len(description.classes))]
+        pools = [np.flatnonzero(train.target == label) for label in range(classes)]
         quotas = _quotas(shots, [len(pool) for label, pool in enumerate(pools) if label != unseen], ratio)
         if unseen is not None:
             quotas.insert(unseen, 0)
@@ -68,7 +78,7 @@ def draw_shots(
     examples = train.take(_arranged(drawn, order, seed))
 
     reasons = [
-        f"{f'class {label}' if description.classes else 'the table'} has {len(pool)} training rows, not {quota}"
+        f"{f'class {label}' if classes else 'the table'} has {len(pool)} training rows, not {quota}"
         for label, (pool, quota) in enumerate(zip(pools, quotas, strict=True))
         if len(pool) < quota
     ]

@@ -19,6 +19,7 @@ WHOLE_NUMBER = (int, np.integer)
 SHORTEST_CONTEXT, TOKENS_KEPT_FREE = 256, 4
 # No tokenizer needs this many times fewer tokens than the estimate.
 WIDEST_GAP = 2
+LETTERS_IN_A_TOKEN = 3
 
 
 @dataclass(frozen=True)
@@ -148,9 +149,12 @@ class Conversation:
         read = reply.prompt_tokens
         if read < SHORTEST_CONTEXT:
             return {}
-        (estimated,) = self.engine.engine.count_tokens([prompt])
         # The estimate is rough, so a smaller gap counts only where the count is that of a usual context.
         at_a_limit = -read % SHORTEST_CONTEXT <= TOKENS_KEPT_FREE and self._all_read(read)
+        # Most prompts are spared the estimate by their length alone.
+        if not at_a_limit and len(prompt.user) < read * LETTERS_IN_A_TOKEN:
+            return {}
+        (estimated,) = self.engine.engine.count_tokens([prompt])
         if estimated < read * (1 if at_a_limit else WIDEST_GAP):
             return {}
         return {
