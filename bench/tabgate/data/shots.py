@@ -57,7 +57,9 @@ def draw_shots(
         raise CannotRun(f"the class ratio {ratio} needs a binary target, and this one is {description.task}")
     if shots == "all":
         return train, ""
-    return _draw(train, len(description.classes), shots, seed=seed, ratio=ratio, order=order, unseen=unseen)
+    drawn, shortfall = _draw(train, len(description.classes), shots, seed=seed, ratio=ratio, order=order, unseen=unseen)
+    # A user's model may change what it is given.
+    return Rows(drawn.features.copy(deep=False), drawn.target.copy()), shortfall
 
 
 # Every serializer, shift and model of a grid gets the same examples.

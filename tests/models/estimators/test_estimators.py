@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score, root_mean_squared_error
 from sklearn.pipeline import make_pipeline
@@ -92,3 +93,22 @@ def test_multiclass_auc_equals_scikit_learns_with_ties_and_with_unseen_classes(e
     result = evaluator.evaluate(case)
     assert result.roc_auc == pytest.approx(roc_auc_score(split.test.target, probabilities, multi_class="ovr"), abs=1e-4)
     assert any("classes have none" in caveat.text for caveat in result.caveats) == (shots < probabilities.shape[1])
+
+
+@pytest.mark.parametrize("shots", [8, "all"])
+def test_an_estimator_that_changes_its_rows_spoils_no_later_case(evaluator, shots):
+    class Careless(DummyClassifier):
+        def fit(self, features, target):
+            super().fit(features, target)
+            features[:] = 0
+            target[:] = 0
+            return self
+
+    def seen():
+        split = evaluator.set_up(make_case("logreg", dataset="iris", shots=shots)).split
+        return split.examples.features.to_numpy().tolist(), split.examples.target.tolist()
+
+    before = seen()
+    register_model("careless", Careless())
+    evaluator.evaluate(make_case("careless", dataset="iris", shots=shots))
+    assert seen() == before

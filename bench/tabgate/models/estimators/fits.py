@@ -44,7 +44,9 @@ class Fit:
                 warnings.simplefilter("ignore", ConvergenceWarning)
                 warnings.filterwarnings("ignore", "The number of unique classes is greater")
                 # Some libraries insist on labels without gaps.
-                estimator.fit(examples.features, np.searchsorted(seen, examples.target) if classes else examples.target)
+                target = np.searchsorted(seen, examples.target) if classes else examples.target.copy()
+                # Other cases share these rows, and a user's estimator may change what it is given.
+                estimator.fit(examples.features.copy(deep=False), target)
         return cls(estimator, classes, seen, time.perf_counter() - started)
 
     def predict(self, test: pd.DataFrame) -> dict[str, NDArray[Any]]:
