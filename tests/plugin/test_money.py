@@ -194,6 +194,7 @@ def test_workers_send_nothing_more_once_their_controller_is_killed(project, api)
     assert len(api.requests) <= sent + 4
 
 
+@pytest.mark.needs_studies("feature_shift")
 def test_escape_codes_from_a_reply_or_a_table_reach_no_report(project, api):
     project.write("own.csv", "x\x1b[2J,label\n" + "1,a\x1b[31m\n2,b\n" * 10)
     api.answer = lambda request: scored(request, provider="Acme\x1b[31m\x9b")

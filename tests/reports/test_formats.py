@@ -81,6 +81,7 @@ def test_the_latex_compiles_and_prints_what_it_was_given(reports):
     assert all(part in text for part in ("+SUM(1)<b>\\input{x}%&$", "[U+4E2D]", "flipped", "ROC-AUC by serializer"))
 
 
+@pytest.mark.needs_studies("llmtabbench")
 def test_the_files_for_a_paper_and_a_spreadsheet(reports, monkeypatch, capsys):
     tables = {path.name for path in (reports / "tables").iterdir()}
     assert {f"{name}.{kind}" for name in ("shots", "serializations", "families") for kind in ("md", "tex")} <= tables

@@ -81,7 +81,10 @@ def test_random_takes_all_subsets_where_they_are_few_and_a_seeded_sample_otherwi
 
 
 @pytest.mark.parametrize("model", ["logreg", "logreg-plain", "knn", "mlp"])
-@pytest.mark.parametrize("dataset", ["loan_default", "wine", "diabetes_progression"])
+@pytest.mark.parametrize(
+    "dataset",
+    [pytest.param("loan_default", marks=pytest.mark.needs_studies("llmtabbench")), "wine", "diabetes_progression"],
+)
 def test_with_every_feature_removed_an_estimator_predicts_a_constant(evaluator, model, dataset):
     result = evaluator.evaluate(make_case(model, dataset=dataset, shots=12, shift="random:100"))
     assert all(
@@ -115,6 +118,7 @@ def test_a_language_model_sees_whole_examples_and_a_filled_or_shorter_query(eval
         parts("most:40+omit", "feat_val_masked")
 
 
+@pytest.mark.needs_studies("llmtabbench")
 def test_single_stands_for_each_feature_of_each_table(tmp_path, monkeypatch):
     def shifts(datasets, shift):
         return [
