@@ -21,7 +21,7 @@ from support.checkpoints import (
     save_checkpoint,
 )
 from tabgate import Prompt
-from tabgate.engines import attention
+from tabgate.engines import attention, kernels
 from tabgate.engines.local import LocalModel
 from tabgate.engines.network import TREE_MODELS
 from tabgate.engines.transformers_engine import TransformersEngine
@@ -55,6 +55,19 @@ def test_every_architecture_on_the_fast_path_is_checked_here():
     assert set(ARCHITECTURES) == TREE_MODELS
 
 
+@pytest.fixture
+def no_compiler(monkeypatch):
+    monkeypatch.setattr(kernels, "library", lambda: None)
+
+
+@pytest.mark.parametrize("model_type", ARCHITECTURES)
+def test_without_a_compiler_the_prefix_tree_is_as_exact(engine_for, tmp_path, model_type, no_compiler):
+    folder = save_checkpoint(tmp_path / "model", model_type, **ARCHITECTURES[model_type])
+    engine = engine_for(folder)
+    engine.network.pack_size = 40
+    np.testing.assert_allclose(scored(engine), plainly(folder), atol=5e-5, rtol=0)
+
+
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("model_type", ARCHITECTURES)
 def test_the_prefix_tree_equals_a_plain_forward_pass(engine_for, tmp_path, model_type, device):
@@ -67,7 +80,7 @@ def test_the_prefix_tree_equals_a_plain_forward_pass(engine_for, tmp_path, model
         np.testing.assert_allclose(scored(engine), expected, atol=5e-5, rtol=0)
 
 
-def test_the_attention_of_accelerators_is_exact_on_a_cpu_too(engine_for, tiny_llama, monkeypatch):
+def test_the_attention_of_accelerators_is_exact_on_a_cpu_too(engine_for, tiny_llama, monkeypatch, no_compiler):
     monkeypatch.setattr(attention, "_cpu_flash", None)
     monkeypatch.setattr(attention, "STEEPEST", {})
     engine = engine_for(tiny_llama)
@@ -75,13 +88,13 @@ def test_the_attention_of_accelerators_is_exact_on_a_cpu_too(engine_for, tiny_ll
     np.testing.assert_allclose(scored(engine), plainly(tiny_llama), atol=5e-5, rtol=0)
 
 
-def test_plain_operations_stand_in_where_onednn_is_missing(engine_for, tiny_llama, monkeypatch):
+def test_plain_operations_stand_in_where_onednn_is_missing(engine_for, tiny_llama, monkeypatch, no_compiler):
     monkeypatch.setattr("tabgate.engines.linear.can_pack", lambda dtype: False)
     monkeypatch.delattr("tabgate.engines.linear.PackedLinear.forward")
     np.testing.assert_allclose(scored(engine_for(tiny_llama)), plainly(tiny_llama), atol=5e-5, rtol=0)
 
 
-def test_attention_scores_that_would_overflow_are_still_exact(engine_for, tmp_path, monkeypatch):
+def test_attention_scores_that_would_overflow_are_still_exact(engine_for, tmp_path, monkeypatch, no_compiler):
     folder, fused = save_checkpoint(tmp_path / "model", "llama", initializer_range=1.0), []
     monkeypatch.setattr(
         attention, "_by_flash", lambda *given, real=attention._by_flash: fused.append(1) or real(*given)
@@ -121,6 +134,23 @@ def test_shared_tokens_are_computed_once(engine_for, tiny_llama):
     assert sum(counts) == len({ids[: end + 1] for ids in encoded for end in range(len(ids))})
 
 
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize(("start", "reused"), [("a" * 70, 64), ("a" * 40 + "b" * 30, 32), ("a" * 20, 16), ("b" * 70, 0)])
+def test_the_start_of_the_latest_call_is_reused_and_moves_no_bit(engine_for, tiny_llama, dtype, start, reused):
+    def scores_and_tokens(engine, start, endings):
+        counts, embeddings = [], engine.network.model.get_input_embeddings()
+        engine.network.pack_size = 16
+        with embeddings.register_forward_hook(lambda _, ids, __: counts.append(ids[0].numel())):
+            return scored(engine, Prompt("", start, chat=False).continued(endings)), sum(counts)
+
+    used = engine_for(tiny_llama, dtype=dtype)
+    scores_and_tokens(used, "a" * 70, ["x" * 30, "y"])
+    found, tokens = scores_and_tokens(used, start, ["", "cd", "ce" * 40])
+    expected, all_tokens = scores_and_tokens(engine_for(tiny_llama, dtype=dtype), start, ["", "cd", "ce" * 40])
+    assert found.tolist() == expected.tolist()
+    assert all_tokens - tokens == reused
+
+
 def test_a_label_that_merges_with_the_prompt_is_scored_as_the_merged_token(engine_for, tmp_path):
     tokenizer = byte_tokenizer(None, merges=[(":", "Ġ"), (":Ġ", "1")])
     folder = save_checkpoint(tmp_path / "model", "llama", tokenizer)
@@ -157,7 +187,7 @@ def test_the_head_is_float32_on_a_bfloat16_body(engine_for, tiny_llama):
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
-def test_a_cpu_without_16_bit_products_multiplies_in_float32(engine_for, tiny_llama, monkeypatch, dtype):
+def test_a_cpu_without_16_bit_products_multiplies_in_float32(engine_for, tiny_llama, monkeypatch, dtype, no_compiler):
     monkeypatch.setattr("tabgate.engines.linear.can_pack", lambda dtype: False)
     engine, multiplied = engine_for(tiny_llama, dtype=dtype), set()
     monkeypatch.setattr(attention, "product", lambda rows, weight: multiplied.add(rows.dtype) or rows @ weight.T)

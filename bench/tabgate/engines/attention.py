@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from tabgate.engines import kernels
 from tabgate.engines.linear import is_emulated, product
 
 NAME = "tabgate_tree"
@@ -121,10 +122,12 @@ def _attend(
     if query.is_cpu and count >= FEWEST_FOR_PRODUCTS and is_emulated(query.dtype):
         wide = query.float(), keys.float(), values.float()
         return _attend(step, layer, *wide, scaling, sliding_window, softcap).to(query.dtype)
+    window = sliding_window if sliding_window and sliding_window < keys.shape[2] else None
+    if not window and not softcap and kernels.can_attend(query):
+        return kernels.attend(query, keys, values, step.visible, scaling)
     # Query heads that share a key head become more rows of one product, so no key is copied.
     groups = heads // keys.shape[1]
     folded = query.reshape(1, keys.shape[1], groups * count, width)
-    window = sliding_window if sliding_window and sliding_window < keys.shape[2] else None
 
     output = None
     if query.is_cpu and not window and not softcap:

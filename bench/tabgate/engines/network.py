@@ -1,7 +1,8 @@
 """A loaded transformers model, and the two ways to run it: as a prefix tree, or one sequence at a time."""
 
+import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -9,19 +10,20 @@ import transformers
 from numpy.typing import NDArray
 from torch import Tensor
 
-from tabgate.engines import attention
+from tabgate.engines import attention, kernels
 from tabgate.engines.attention import Slots, Step
 from tabgate.engines.chat import Ids
 from tabgate.engines.labels import Probe, Reading
 from tabgate.engines.linear import pack_linears
 from tabgate.engines.loading import is_wrapped, load_model
 from tabgate.engines.local import CAUSAL, LocalModel
-from tabgate.engines.trie import Pack, packs
+from tabgate.engines.trie import Pack, common_length, packs
 
 # Architectures in which tokens meet in attention alone. Each has a test against a plain forward pass.
 TREE_MODELS = frozenset({"gemma", "gemma2", "gemma3_text", "llama", "mistral", "qwen2", "qwen3", "qwen3_moe"})
 LARGEST_KEPT_BLOCK = 31 * 2**20
-CPU_PACK, ACCELERATOR_PACK = 256, 2048
+# Tokens in a pack. The compiled kernel passes over the slots that a token does not see, so it gains from more.
+CPU_PACK, COMPILED_PACK, ACCELERATOR_PACK = 256, 512, 2048
 
 transformers.AttentionInterface.register(attention.NAME, attention.tree_attention)
 
@@ -69,6 +71,14 @@ def suits_tree(config: Any) -> bool:
     return config.model_type in TREE_MODELS and causal and "dynamic" not in rope and "longrope" not in rope
 
 
+class OpeningPack(NamedTuple):
+    """A pack that all sequences of a call start with. `steep` is as `slots.steep` was after it."""
+
+    tokens: Ids
+    slots: Slots
+    steep: frozenset[int]
+
+
 class Network:
     # The token that an encoder-decoder's reply starts from.
     decoder_start: int | None = None
@@ -79,10 +89,13 @@ class Network:
         tree = tree and source.kind == CAUSAL and suits_tree(source.config)
         self.model = load_model(source, dtype, attention.NAME if tree else None).to(self.device)
         self.tree = tree and not is_wrapped(self.model)
+        self._opening: list[OpeningPack] = []
         if dtype != "float32":
             self._widen_head()
         if self.tree and self.device.type == "cpu":
             pack_linears(self.model)
+            if dtype == "float32" and kernels.library():
+                self.pack_size = COMPILED_PACK
             # Once it has freed such a block, glibc keeps smaller ones, and scores are not paged in for each layer.
             torch.empty(LARGEST_KEPT_BLOCK, dtype=torch.uint8)
         if self.tree:
@@ -111,10 +124,30 @@ class Network:
     def prefill(self, sequences: Sequence[Ids]) -> Iterator[tuple[Pack, Slots, Tensor]]:
         """Run the prefix tree. Each pack comes with its slots, and the logits of the sequences that end in it."""
         slots = Slots(max(map(len, sequences)) + self.pack_size, self.device)
-        for pack in packs(sequences, self.pack_size):
+        shared = min(min(common_length(sequences[0], ids), len(ids) - 1) for ids in sequences)
+        opening = self._opening = self._reuse_opening(sequences[0][:shared], slots)
+        for pack in itertools.islice(packs(sequences, self.pack_size), len(opening), None):
             step = Step(slots, pack.start, pack.shared, self.tensor(pack.visible))
             yield pack, slots, self.run(step, pack.tokens, pack.depths, pack.ends)
             slots.copy(slots, self.tensor(pack.path(-1)[pack.shared :]), pack.shared)
+            if (len(opening) + 1) * self.pack_size <= shared:
+                opening.append(OpeningPack(pack.tokens.copy(), slots, frozenset(slots.steep)))
+
+    def _reuse_opening(self, start: Ids, slots: Slots) -> list[OpeningPack]:
+        """Fill the slots with the packs of this start that the latest call has run.
+
+        Only whole packs, since running those again would give the same bits. So no score depends on an earlier case.
+        """
+        size = self.pack_size
+        reused = []
+        for number, earlier in enumerate(self._opening):
+            if not np.array_equal(earlier.tokens, start[number * size : (number + 1) * size]):
+                break
+            reused.append(earlier)
+        if reused:
+            slots.copy(reused[-1].slots, self.tensor(np.arange(len(reused) * size)), 0)
+            slots.steep = set(reused[-1].steep)
+        return [each._replace(slots=slots) for each in reused]
 
     def run(self, step: Step, tokens: Ids, depths: NDArray[np.int64], wanted: NDArray[np.int64]) -> Tensor:
         positions = self.tensor(depths)

@@ -56,13 +56,17 @@ def _trainable(source: LocalModel, recipe: Recipe) -> Any:
         return model.requires_grad_(True)
     import peft
 
+    from tabgate.engines.lora import fuse_lora_layers
+
     task = "SEQ_2_SEQ_LM" if source.kind == SEQ2SEQ else "CAUSAL_LM"
     settings: Any = peft.LoraConfig(task_type=task, r=RANK, lora_alpha=ALPHA, target_modules="all-linear")
     if recipe.kind == IA3:
         settings = peft.IA3Config(task_type=task, **_layers_for_ia3(model))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "fan_in_fan_out")
-        return peft.get_peft_model(model, settings).eval()
+        model = peft.get_peft_model(model, settings).eval()
+    fuse_lora_layers(model)
+    return model
 
 
 def _layers_for_ia3(model: Any) -> dict[str, list[str]]:

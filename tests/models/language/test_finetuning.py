@@ -80,6 +80,29 @@ def test_the_loss_and_its_gradient_are_those_of_the_answers_alone(calls, tmp_pat
     torch.testing.assert_close(found, wanted, atol=1e-3, rtol=1e-3)
 
 
+@pytest.mark.parametrize("architecture", ["llama", "qwen2"])
+def test_fused_lora_layers_give_the_loss_and_the_gradients_of_pefts_own(calls, tmp_path, architecture):
+    import peft
+
+    from tabgate.engines.lora import fuse_lora_layers
+
+    folder = save_checkpoint(tmp_path / "model", architecture, **ARCHITECTURES[architecture])
+    settings = peft.LoraConfig(r=4, lora_alpha=12, target_modules="all-linear", init_lora_weights=False)
+    model = peft.get_peft_model(AutoModelForCausalLM.from_pretrained(folder), settings)
+    weights = [each for each in model.parameters() if each.requires_grad]
+    batch = [Lesson(np.array([*range(10, 40), *own]), (8, 9)) for own in ([7], [5, 6, 7])]
+
+    def loss_and_gradients():
+        loss = training.answer_loss(model, LocalModel(str(folder), None, None, calls), batch)
+        return loss, *torch.autograd.grad(loss, weights)
+
+    expected = loss_and_gradients()
+    fuse_lora_layers(model)
+    layer = model.get_base_model().model.layers[0].self_attn.q_proj
+    assert "LoraProduct" in layer(torch.ones(1, 2, layer.in_features)).grad_fn.name()
+    torch.testing.assert_close(loss_and_gradients(), expected, atol=1e-4, rtol=1e-3)
+
+
 def test_the_loss_of_an_encoder_decoder_is_that_of_transformers(calls, tmp_path):
     model = AutoModelForSeq2SeqLM.from_pretrained(save_t5(tmp_path / "t5"))
     batch = [Lesson(np.array([5, 6, 1, -1]), (8, 9, 1)), Lesson(np.array([7, 1, -1]), (9, 1))]
