@@ -10,6 +10,8 @@ from tabgate import Ask, Predictions, Problem, Rows, register_method
 from tabgate.errors import CannotRun
 
 MOST_ORDERS = 100
+# Each row has a table of examples of its own, so those of all rows are never held together.
+ROWS_AT_ONCE = 512
 # So that rounding does not decide between rows that are equally far.
 DECIMALS = 9
 
@@ -22,8 +24,12 @@ def nearest(problem: Problem, ask: Ask) -> Predictions:
     # Tables are often sorted by class, so the seed and not the order decides between rows that are equally far.
     shuffled = np.random.RandomState(problem.seed).permutation(len(train))
     distances = Distances(train.features.iloc[shuffled], problem.test)
-    places = (_smallest(distances.from_row(row), problem.shots) for row in range(len(problem.test)))
-    return ask(examples=[train.take(shuffled[each[::-1]]) for each in places])
+    answers = []
+    for start in range(0, len(problem.test), ROWS_AT_ONCE):
+        rows = problem.test.iloc[start : start + ROWS_AT_ONCE]
+        places = (_smallest(distances.from_row(start + row), problem.shots) for row in range(len(rows)))
+        answers.append(ask(examples=[train.take(shuffled[each[::-1]]) for each in places], rows=rows))
+    return Predictions.joined(answers)
 
 
 class Distances:

@@ -135,13 +135,15 @@ def test_shared_tokens_are_computed_once(engine_for, tiny_llama):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-@pytest.mark.parametrize(("start", "reused"), [("a" * 70, 64), ("a" * 40 + "b" * 30, 32), ("a" * 20, 16), ("b" * 70, 0)])
+@pytest.mark.parametrize(
+    ("start", "reused"), [("a" * 70, 64), ("a" * 40 + "b" * 30, 32), ("a" * 20, 16), ("b" * 70, 0)]
+)
 def test_the_start_of_the_latest_call_is_reused_and_moves_no_bit(engine_for, tiny_llama, dtype, start, reused):
     def scores_and_tokens(engine, start, endings):
         counts, embeddings = [], engine.network.model.get_input_embeddings()
         engine.network.pack_size = 16
         with embeddings.register_forward_hook(lambda _, ids, __: counts.append(ids[0].numel())):
-            return scored(engine, Prompt("", start, chat=False).continued(endings)), sum(counts)
+            return scored(engine, [Prompt("", start + ending, chat=False) for ending in endings]), sum(counts)
 
     used = engine_for(tiny_llama, dtype=dtype)
     scores_and_tokens(used, "a" * 70, ["x" * 30, "y"])

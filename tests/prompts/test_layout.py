@@ -48,7 +48,7 @@ def test_a_feature_named_label_is_not_overwritten():
 @pytest.mark.parametrize("chat", [True, False])
 def test_a_continued_prompt_has_the_digest_of_the_same_prompt_written_whole(chat):
     endings = ["", "a", "é\n"]
-    continued = Prompt("system", "start", chat).continued(endings)
+    continued = list(Prompt("system", "start", chat).continued(endings))
     whole = [Prompt("system", "start" + ending, chat) for ending in endings]
     assert continued == whole
     assert [prompt.digest for prompt in continued] == [prompt.digest for prompt in whole]

@@ -69,7 +69,7 @@ def _about(row: int, problem: Problem, questions: Questions) -> list[Prompt]:
         return [questions.prompts[number] for place, number in questions.about() if index[place] == row]
     if len(questions.prompts) == len(index):
         return [prompt for prompt, own in zip(questions.prompts, index, strict=True) if own == row]
-    return questions.prompts
+    return list(questions.prompts)
 
 
 def _print(texts: list[str], row: int) -> None:

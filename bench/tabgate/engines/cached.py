@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -13,6 +13,7 @@ from tabgate.core.context import Reuse
 from tabgate.core.storage import DAMAGE, digest
 from tabgate.engines.cache import CallCache
 from tabgate.engines.calls import Engine, Generation, Prompt, Replies, Reply, Spot, check_fits
+from tabgate.engines.pages import batches
 from tabgate.errors import ModelError
 
 SECONDS_BETWEEN_LOOKS, LOOKS_BEFORE_SAYING_SO = 0.1, 200
@@ -25,6 +26,20 @@ class Progress(Protocol):
 
 def no_progress(done: int, total: int, unit: str = "prompts") -> None:
     pass
+
+
+@dataclass
+class _Overall:
+    """Turns the progress of a batch into that of all. The prompts of `later` batches are taken to be uncached."""
+
+    progress: Progress
+    later: int
+    earlier: int = 0
+
+    def __call__(self, done: int, total: int, /, unit: str = "prompts") -> None:
+        self.progress(self.earlier + done, self.earlier + total + self.later)
+        if done == total:
+            self.earlier += total
 
 
 @dataclass(frozen=True)
@@ -86,6 +101,30 @@ class CachedEngine:
         generation: Generation | None,
         progress: Progress = no_progress,
         per_token: bool = False,
+    ) -> list[Reply]:
+        return list(self.stream(prompts, labels, generation, progress, per_token))
+
+    def stream(
+        self,
+        prompts: Sequence[Prompt],
+        labels: Sequence[str],
+        generation: Generation | None,
+        progress: Progress = no_progress,
+        per_token: bool = False,
+    ) -> Iterator[Reply]:
+        """The replies in order. The engine gets one batch at a time, so its memory does not grow with the prompts."""
+        overall = _Overall(progress, later=len(prompts))
+        for batch in batches(prompts):
+            overall.later -= len(batch)
+            yield from self._answer_batch(batch, labels, generation, overall, per_token)
+
+    def _answer_batch(
+        self,
+        prompts: Sequence[Prompt],
+        labels: Sequence[str],
+        generation: Generation | None,
+        progress: Progress,
+        per_token: bool,
     ) -> list[Reply]:
         keys = self.keys(prompts, labels, generation, per_token)
         wanted = dict(zip(keys, prompts, strict=True))

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -33,17 +33,15 @@ class Prompt:
         kind = "" if self.chat else "plain:"
         return f"{kind}{len(self.system)}:{self.system}{self.user}".encode()
 
-    def continued(self, endings: Iterable[str]) -> list["Prompt"]:
+    def continued(self, endings: Iterable[str]) -> Iterator["Prompt"]:
         """A prompt for each ending of the user's message. Their shared start is hashed once."""
         start = hashlib.sha256(self._hashed_text)
-        prompts = []
         for ending in endings:
             whole = start.copy()
             whole.update(ending.encode())
             prompt = Prompt(self.system, self.user + ending, self.chat)
             vars(prompt)["digest"] = whole.digest()
-            prompts.append(prompt)
-        return prompts
+            yield prompt
 
     @property
     def plain_text(self) -> str:

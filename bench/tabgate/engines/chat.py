@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tabgate.engines.calls import Prompt
+from tabgate.engines.pages import batches
 from tabgate.errors import ModelUnavailable, first_line
 
 Ids = NDArray[np.int32]
@@ -18,7 +19,8 @@ Ids = NDArray[np.int32]
 FIXED_DATE = datetime(2024, 7, 26)
 CLOCK = re.compile(r"""strftime_now\(\s*(["'])(?P<format>.*?)\1\s*\)""")
 SLOTS = Prompt("\ue000system\ue000", "\ue000user\ue000")
-TEXTS_PER_BATCH = 64
+# A tokenizer takes some hundred bytes for each token that it holds.
+CHARACTERS_AT_ONCE = 2**18
 
 
 class ChatEncoder:
@@ -45,8 +47,7 @@ class ChatEncoder:
     def encode(self, prompts: Sequence[Prompt], reply: str = "") -> list[Ids]:
         """The ids of each prompt, followed by `reply`, with one BOS where the model expects one."""
         encoded = []
-        for start in range(0, len(prompts), TEXTS_PER_BATCH):
-            batch = prompts[start : start + TEXTS_PER_BATCH]
+        for batch in batches(prompts, CHARACTERS_AT_ONCE):
             for prompt, ids in zip(batch, self._ids([self.text(prompt) + reply for prompt in batch]), strict=True):
                 if self._special.search(prompt.system) or self._special.search(prompt.user):
                     ids = self._ids_with_inert_text(prompt, reply)
@@ -106,6 +107,9 @@ class PlainEncoder(ChatEncoder):
         return prompt.plain_text
 
     def encode(self, prompts: Sequence[Prompt], reply: str = "") -> list[Ids]:
-        texts = [prompt.plain_text + reply for prompt in prompts]
-        encoding = self.tokenizer(texts, return_attention_mask=False, split_special_tokens=True, verbose=False)
-        return [np.array(ids, dtype=np.int32) for ids in encoding["input_ids"]]
+        encoded = []
+        for batch in batches(prompts, CHARACTERS_AT_ONCE):
+            texts = [prompt.plain_text + reply for prompt in batch]
+            encoding = self.tokenizer(texts, return_attention_mask=False, split_special_tokens=True, verbose=False)
+            encoded += [np.array(ids, dtype=np.int32) for ids in encoding["input_ids"]]
+        return encoded

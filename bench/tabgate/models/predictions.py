@@ -12,6 +12,7 @@ from scipy.special import log_expit, logsumexp
 from tabgate.data.splits import Rows
 from tabgate.data.table import Description
 from tabgate.engines.calls import Prompt
+from tabgate.engines.pages import held_prompts
 from tabgate.errors import ModelError
 from tabgate.stats.sample import Floats
 
@@ -138,6 +139,17 @@ class Predictions:
         return cls(values, log_odds(table))
 
     @classmethod
+    def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
+        """Those for several batches of rows, one after the other.
+
+        >>> Predictions.joined([Predictions.from_logprobs([[0, 3]]), Predictions.from_logprobs([[1, 0]])]).scores
+        array([ 3., -1.])
+        """
+        whole = concatenate(list(parts))
+        indexes = [part.rows for part in parts if part.rows is not None]
+        return replace(whole, rows=indexes[0].append(indexes[1:])) if len(indexes) == len(parts) else whole
+
+    @classmethod
     def mean(cls, several: Sequence["Predictions"]) -> "Predictions":
         """Of the log-probabilities, or of a regression's values. A row that one of them leaves open has no answer.
 
@@ -207,6 +219,6 @@ def concatenate(parts: list[Predictions]) -> Predictions:
         provenance=parts[0].provenance,
         texts=parts[0].texts,
         warnings={kind: text for part in parts for kind, text in part.warnings.items()},
-        prompts=[prompt for part in parts for prompt in part.prompts or [None] * len(part.values)],
+        prompts=held_prompts(prompt for part in parts for prompt in part.prompts or [None] * len(part.values)),
         replies=[reply for part in parts for reply in part.replies or [""] * len(part.values)],
     )

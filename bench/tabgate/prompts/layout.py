@@ -1,7 +1,7 @@
 """The default prompt for one test row: the task, the examples, and the row up to its label."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
@@ -13,6 +13,7 @@ from tabgate.data.narratives import NARRATIVE_COLUMN
 from tabgate.data.splits import Rows
 from tabgate.data.table import Description
 from tabgate.engines.calls import Prompt
+from tabgate.engines.pages import held_prompts
 from tabgate.errors import CannotRun
 from tabgate.prompts.serializers import SERIALIZERS, Cell, cell_text
 from tabgate.stats.sample import Floats
@@ -22,6 +23,7 @@ TASK_TEXTS = ("context", "plain", "rule")
 SYSTEM = "You label the rows of a table. Reply with the label and nothing else."
 SYSTEM_WITH_SCHEMA = "You label the rows of a table. Reply with nothing but JSON of this form: "
 PLAIN_TASK = "Each row is one record of a table. Predict its label."
+CELLS_AT_ONCE = 50_000
 LARGEST = 1e33
 # From here on, a whole number is written with an exponent.
 LARGEST_WHOLE = 1e16
@@ -43,7 +45,7 @@ def row_prompts(
     serializer: str,
     task_text: str = "context",
     json_schema: str = "",
-) -> list[Prompt]:
+) -> Sequence[Prompt]:
     """One prompt for each test row. They differ only at the end, which is what lets an engine share their start."""
     style = SERIALIZERS[serializer]
     shown = list(examples.features.columns)
@@ -61,8 +63,8 @@ def row_prompts(
     start = "\n\n".join([*parts, "Row to label:\n"])
 
     system = SYSTEM_WITH_SCHEMA + json_schema if json_schema else SYSTEM
-    endings = [style.up_to_the_label(columns, cells) for cells in table_cells(test, description)]
-    return Prompt(system, start).continued(endings)
+    endings = (style.up_to_the_label(columns, cells) for cells in cells_by_row(test, description))
+    return held_prompts(Prompt(system, start).continued(endings))
 
 
 def check_columns_match(serializer: str, shown: Sequence[str], test: pd.DataFrame) -> None:
@@ -112,6 +114,13 @@ def label_column(features: Sequence[str]) -> str:
     while name in features:
         name += "_"
     return name
+
+
+def cells_by_row(frame: pd.DataFrame, description: Description) -> Iterator[list[Cell]]:
+    """As `table_cells`, without holding those of all rows."""
+    rows = max(1, CELLS_AT_ONCE // max(1, frame.shape[1]))
+    for start in range(0, len(frame), rows):
+        yield from table_cells(frame if len(frame) <= rows else frame.iloc[start : start + rows], description)
 
 
 def table_cells(frame: pd.DataFrame, description: Description) -> list[list[Cell]]:

@@ -16,6 +16,7 @@ from tabgate.data.splits import Rows
 from tabgate.data.table import Description
 from tabgate.data.targets import NO, YES
 from tabgate.engines.calls import Prompt
+from tabgate.engines.pages import held_prompts
 from tabgate.errors import CannotRun, UsageError, first_line
 from tabgate.prompts import layout
 from tabgate.prompts.sandbox import Fields, TemplateFault, names_used, render
@@ -116,13 +117,14 @@ class Template:
 
     def prompts(
         self, description: Description, examples: Rows, test: pd.DataFrame, serializer: str, task_text: str
-    ) -> list[Prompt]:
+    ) -> Sequence[Prompt]:
         """One for each test row."""
         if len(examples):
             layout.check_columns_match(serializer, list(examples.features.columns), test)
         shared = self._about_the_task(description, task_text) | self._about(examples, description, serializer)
-        rows = layout.table_cells(test, description)
-        return [self._prompt(shared | self._about_a_row(list(test.columns), cells, serializer)) for cells in rows]
+        columns = list(test.columns)
+        rows = (self._about_a_row(columns, cells, serializer) for cells in layout.cells_by_row(test, description))
+        return held_prompts(self._prompt(shared | row) for row in rows)
 
     def try_out(self, columns: Sequence[str] | None = None) -> Prompt | None:
         """With stand-ins for the rows, and for the `columns` where they are not known. None if those do not suit."""

@@ -1,10 +1,13 @@
 """What a run would ask and cost, found without loading weights or sending a prompt."""
 
+import sqlite3
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, field
 
 from tabgate.engines.calls import Engine, Prompt, check_fits
 from tabgate.engines.lessons import Training
+from tabgate.engines.pages import batches
 from tabgate.errors import PromptTooLong, TabgateError
 from tabgate.models.estimators.providers import holds_a_language_model
 from tabgate.models.language.methods import DEFAULT
@@ -48,9 +51,32 @@ class ModelPlan:
     training: TrainingPlan = field(default_factory=TrainingPlan)
 
 
+class Seen:
+    """The keys that have been counted. A grid may have millions, so they are kept in a temporary file."""
+
+    def __init__(self) -> None:
+        self._database = sqlite3.connect("")
+        self._database.execute("CREATE TABLE seen (key TEXT PRIMARY KEY) WITHOUT ROWID")
+
+    def add(self, key: str) -> bool:
+        """Whether it is new."""
+        return bool(self._database.execute("INSERT OR IGNORE INTO seen VALUES (?)", [key]).rowcount)
+
+    def unless_it_fails(self) -> AbstractContextManager[object]:
+        """The keys that are added in this block are forgotten if it raises an error."""
+        return self._database
+
+    def close(self) -> None:
+        self._database.close()
+
+
 def plan(evaluator: Evaluator, cases: Iterable[Case]) -> list[ModelPlan]:
+    with closing(Seen()) as seen:
+        return _plan(evaluator, cases, seen)
+
+
+def _plan(evaluator: Evaluator, cases: Iterable[Case], seen: Seen) -> list[ModelPlan]:
     plans: dict[str, ModelPlan] = {}
-    seen: set[str] = set()
     for case in cases:
         entry = plans.setdefault(case.model.name, ModelPlan(case.model.name))
         entry.cases += 1
@@ -64,7 +90,7 @@ def plan(evaluator: Evaluator, cases: Iterable[Case]) -> list[ModelPlan]:
     return list(plans.values())
 
 
-def _add(entry: ModelPlan, evaluator: Evaluator, case: Case, seen: set[str]) -> None:
+def _add(entry: ModelPlan, evaluator: Evaluator, case: Case, seen: Seen) -> None:
     setup = evaluator.set_up(case)
     problems = setup.all_problems
     regime = case.model.language
@@ -92,44 +118,51 @@ def _add(entry: ModelPlan, evaluator: Evaluator, case: Case, seen: set[str]) -> 
         entry.open_ended.append(Gap(case, f"{asker} reads its answers, and may then ask {entry.name} more"))
 
 
-def _count_training(entry: ModelPlan, training: Training, seen: set[str]) -> None:
-    if training.key in seen:
-        return
-    if training.stored():
-        entry.training.cached += 1
-    else:
-        tokens = sum(len(lesson.prompt) + len(lesson.answer) for lesson in training.lessons())
-        entry.training.tokens += tokens * training.recipe.epochs
-        entry.training.steps += training.recipe.steps(len(training.prompts))
+def _count_training(entry: ModelPlan, training: Training, seen: Seen) -> None:
+    with seen.unless_it_fails():
+        if not seen.add(training.key):
+            return
+        if training.stored():
+            entry.training.cached += 1
+        else:
+            tokens = sum(len(lesson.prompt) + len(lesson.answer) for lesson in training.lessons())
+            entry.training.tokens += tokens * training.recipe.epochs
+            entry.training.steps += training.recipe.steps(len(training.prompts))
     entry.training.runs += 1
-    seen.add(training.key)
 
 
-def _count(entry: ModelPlan, case: Case, prepared: Prepared, questions: Questions, seen: set[str]) -> None:
+def _count(entry: ModelPlan, case: Case, prepared: Prepared, questions: Questions, seen: Seen) -> None:
     cached, training = prepared.engine, prepared.training
     engine, generation = cached.engine, questions.generation
-    keys = cached.keys(questions.prompts, questions.labels, generation, questions.per_token)
-    if training and not training.stored():
-        # The replies of its base say nothing of weights that do not exist yet.
-        keys = [training.key + key for key in keys]
-    new = {key: prompt for key, prompt in zip(keys, questions.prompts, strict=True) if key not in seen}
-    stored = cached.cache.get(new, cached.remote)
-    missing = [prompt for key, prompt in new.items() if key not in stored]
-    tokens, longest = _tokens(engine, missing, bool(generation and generation.thinking)) if missing else (0.0, 0)
-    try:
-        check_fits(longest, generation, engine.context_limit if missing else None)
-    except PromptTooLong as overflow:
-        if not cached.remote:
-            raise
-        # Only the service knows for sure, so a run would still send these.
-        entry.overflows.append(Gap(case, f"by a rough count, {overflow}"))
-    seen.update(new)
-    entry.requests = (entry.requests or 0) + len(new)
-    entry.cached += len(stored)
+    # The replies of its base say nothing of weights that do not exist yet.
+    weights = training.key if training and not training.stored() else ""
+    requests = found = longest = 0
+    tokens = 0.0
+    with seen.unless_it_fails():
+        for prompts in batches(questions.prompts):
+            keys = [weights + key for key in cached.keys(prompts, questions.labels, generation, questions.per_token)]
+            new = {key: prompt for key, prompt in zip(keys, prompts, strict=True) if seen.add(key)}
+            stored = cached.cache.get(new, cached.remote)
+            missing = [prompt for key, prompt in new.items() if key not in stored]
+            requests += len(new)
+            found += len(stored)
+            if missing:
+                in_all, in_the_longest = _tokens(engine, missing, bool(generation and generation.thinking))
+                tokens += in_all
+                longest = max(longest, in_the_longest)
+        try:
+            check_fits(longest, generation, engine.context_limit if requests > found else None)
+        except PromptTooLong as overflow:
+            if not cached.remote:
+                raise
+            # Only the service knows for sure, so a run would still send these.
+            entry.overflows.append(Gap(case, f"by a rough count, {overflow}"))
+    entry.requests = (entry.requests or 0) + requests
+    entry.cached += found
     entry.tokens += tokens
     if engine.price:
         reply_tokens = generation.max_tokens if generation else 1
-        entry.cost = (entry.cost or 0.0) + engine.price.of(tokens, reply_tokens * len(missing))
+        entry.cost = (entry.cost or 0.0) + engine.price.of(tokens, reply_tokens * (requests - found))
 
 
 def _tokens(engine: Engine, prompts: Sequence[Prompt], thinking: bool) -> tuple[float, int]:

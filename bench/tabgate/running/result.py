@@ -110,7 +110,7 @@ class Result:
         """The time that the model took, on the run that first asked it."""
         return self.predictions.seconds
 
-    def transcript(self) -> tuple[list[Prompt | None], list[str]]:
+    def transcript(self) -> tuple[Sequence[Prompt | None], list[str]]:
         """For each of `rows`, the last prompt that was about it, and the whole reply. An estimator has neither."""
         if TRANSCRIPT not in self.exhibits:
             return [None] * len(self.rows), [""] * len(self.rows)
@@ -219,15 +219,13 @@ def worst_mistakes(splits: Sequence[Split], sample: Sample) -> list[dict[str, An
     wrong = np.flatnonzero(sample.valid & (sample.predictions != sample.labels))
     sizes = _sizes(sample.take(wrong))
     starts = np.cumsum([0, *(len(split.test) for split in splits)])
-    cells: dict[int, NDArray[Any]] = {}
     found = []
     for place in np.argsort(-sizes, kind="stable")[:MISTAKES]:
         entry = wrong[place]
         number = int(starts.searchsorted(entry, "right")) - 1
         features = splits[number].test.features
-        if number not in cells:
-            cells[number] = features.iloc[:, :MOST_CELLS].to_numpy(dtype=object)
-        row = cells[number][entry - starts[number]]
+        within = entry - starts[number]
+        (row,) = features.iloc[within : within + 1].to_numpy(dtype=object)[:, :MOST_CELLS]
         found.append(
             {
                 "row": sample.rows[entry].item(),

@@ -1,19 +1,37 @@
-"""Each test row's prompt and whole reply, packed so that text which the rows share is stored once."""
+"""Each test row's prompt and whole reply, packed so that text which the rows share is stored once.
 
-import bisect
+It is a compressed JSON text for each batch of rows, one after the other. The first has the `start` that all prompts
+share. Each has its further lines once, and a prompt is a list of those lines' numbers.
+"""
+
+import functools
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import from_json, to_json
 
 from tabgate.engines.calls import Prompt
+from tabgate.engines.pages import batches, held_prompts, shared_start
 
 
 def pack_transcript(prompts: Sequence[Prompt | None], replies: Sequence[str]) -> NDArray[np.uint8]:
-    """The start that all prompts share, then each further line once. A prompt is a list of those lines' numbers."""
-    start = _shared_start([prompt.user for prompt in prompts if prompt])
+    start = functools.reduce(shared_start, (prompt.user for prompt in prompts if prompt))
+    packed = bytearray()
+    done = 0
+    for batch in batches(prompts):
+        part = _numbered(batch, len(start))
+        part["replies"] = replies[done : done + len(batch)]
+        if not done:
+            part["start"] = start
+        packed += zlib.compress(to_json(part), 1)
+        done += len(batch)
+    return np.frombuffer(packed, dtype=np.uint8)
+
+
+def _numbered(prompts: Sequence[Prompt | None], shared: int) -> dict[str, Any]:
     lines: dict[str, int] = {}
     frames: dict[tuple[str, bool], int] = {}
     numbered: list[list[int]] = []
@@ -22,24 +40,32 @@ def pack_transcript(prompts: Sequence[Prompt | None], replies: Sequence[str]) ->
             numbered.append([])
             continue
         frame = frames.setdefault((prompt.system, prompt.chat), len(frames))
-        rest = prompt.user[len(start) :].split("\n")
+        rest = prompt.user[shared:].split("\n")
         numbered.append([frame, *[lines.setdefault(line, len(lines)) for line in rest]])
-    whole = {"start": start, "lines": list(lines), "frames": list(frames), "prompts": numbered, "replies": replies}
-    return np.frombuffer(zlib.compress(to_json(whole), 1), dtype=np.uint8)
+    return {"lines": list(lines), "frames": list(frames), "prompts": numbered}
 
 
-def unpack_transcript(packed: NDArray[np.uint8]) -> tuple[list[Prompt | None], list[str]]:
-    whole = from_json(zlib.decompress(packed.tobytes()))
+def unpack_transcript(packed: NDArray[np.uint8]) -> tuple[Sequence[Prompt | None], list[str]]:
+    replies: list[str] = []
 
-    def prompt(frame: int, *numbers: int) -> Prompt:
-        system, chat = whole["frames"][frame]
-        return Prompt(system, whole["start"] + "\n".join(whole["lines"][number] for number in numbers), chat)
+    def prompts() -> Iterator[Prompt | None]:
+        start = ""
+        for part in _parts(packed.tobytes()):
+            start = part.get("start", start)
+            replies.extend(part["replies"])
+            for numbers in part["prompts"]:
+                yield _prompt(part, start, *numbers) if numbers else None
 
-    return [prompt(*numbers) if numbers else None for numbers in whole["prompts"]], whole["replies"]
+    return held_prompts(prompts()), replies
 
 
-def _shared_start(texts: Sequence[str]) -> str:
-    """What the first and the last in the alphabet share, all of them do."""
-    first, last = min(texts), max(texts)
-    length = bisect.bisect(range(len(first)), False, key=lambda place: not last.startswith(first[: place + 1]))
-    return first[:length]
+def _parts(packed: bytes) -> Iterator[dict[str, Any]]:
+    while packed:
+        stream = zlib.decompressobj()
+        yield from_json(stream.decompress(packed))
+        packed = stream.unused_data
+
+
+def _prompt(part: dict[str, Any], start: str, frame: int, *numbers: int) -> Prompt:
+    system, chat = part["frames"][frame]
+    return Prompt(system, start + "\n".join(part["lines"][number] for number in numbers), chat)

@@ -12,6 +12,7 @@ import pandas as pd
 
 from tabgate.data.splits import Rows
 from tabgate.engines.calls import Generation
+from tabgate.engines.pages import held_prompts
 from tabgate.errors import ModelError, TabgateError, first_line
 from tabgate.models.language.methods import Link
 from tabgate.models.language.options import Regime
@@ -194,7 +195,7 @@ def in_order(parts: list[Predictions], batches: list[list[int]]) -> Predictions:
     joined = concatenate(parts)
     order = np.argsort(np.concatenate(batches))
     arrays = {name: array[order] for name, array in joined.arrays().items()}
-    prompts = [joined.prompts[at] for at in order]
+    prompts = held_prompts(joined.prompts[at] for at in order)
     replies = [joined.replies[at] for at in order]
     return Predictions.from_arrays(arrays, provenance=joined.provenance, prompts=prompts, replies=replies)
 

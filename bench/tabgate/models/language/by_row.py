@@ -4,7 +4,7 @@ import itertools
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from tabgate.core.storage import short_digest
 from tabgate.data.splits import Rows
 from tabgate.engines.calls import Generation, Prompt, Reply, bare
+from tabgate.engines.pages import held, held_prompts
 from tabgate.engines.thoughts import has_finished_thinking
 from tabgate.errors import CannotRun
 from tabgate.models.language.options import Regime
@@ -26,8 +27,6 @@ from tabgate.prompts.templates import TEMPLATES
 from tabgate.stats.sample import Floats
 
 ROW = "row"
-# For a row that a method has answered by itself.
-NOT_ASKED = Reply()
 KEPT_OF_A_REPLY = 200
 LOW_LABEL_MASS = 0.5
 FEWEST_FOR_TIES = 10
@@ -48,18 +47,22 @@ def row_questions(problem: Problem, regime: Regime) -> Questions:
     return Questions(prompts, labels if regime.logprobs else (), generation, rows)
 
 
-def prompts_of(problem: Problem, regime: Regime) -> list[Prompt]:
+def prompts_of(problem: Problem, regime: Regime) -> Sequence[Prompt]:
     """Neighbouring rows that share their examples are written together."""
     if not problem.own_examples:
         return _prompts(problem, problem.examples, problem.test, regime)
-    prompts: list[Prompt] = []
+    return held_prompts(_with_own_examples(problem, regime))
+
+
+def _with_own_examples(problem: Problem, regime: Regime) -> Iterator[Prompt]:
+    start = 0
     for examples, alike in itertools.groupby(problem.own_examples):
-        rows = problem.test.iloc[len(prompts) : len(prompts) + len(list(alike))]
-        prompts += _prompts(problem, examples, rows, regime)
-    return prompts
+        end = start + len(list(alike))
+        yield from _prompts(problem, examples, problem.test.iloc[start:end], regime)
+        start = end
 
 
-def _prompts(problem: Problem, examples: Rows, rows: pd.DataFrame, regime: Regime) -> list[Prompt]:
+def _prompts(problem: Problem, examples: Rows, rows: pd.DataFrame, regime: Regime) -> Sequence[Prompt]:
     assert problem.serializer is not None
     description, template = problem.description, TEMPLATES[problem.template]
     if not template.user:
@@ -89,50 +92,49 @@ def _written_labels(problem: Problem) -> tuple[str, ...]:
 
 @dataclass(frozen=True, eq=False)
 class Answers:
-    """The replies to some rows, each with the log-probabilities that belong to the answer in `predictions`."""
+    """The replies to some rows, each with the log-probabilities that belong to the answer in `predictions`.
+
+    A row that a method has answered by itself has no prompt.
+    """
 
     predictions: Predictions
-    prompts: list[Prompt]
-    replies: list[Reply]
+    prompts: Sequence[Prompt | None]
+    replies: Sequence[Reply]
 
 
-def read_replies(problem: Problem, regime: Regime, prompts: list[Prompt], replies: Sequence[Reply]) -> Answers:
+def read_replies(problem: Problem, regime: Regime, prompts: Sequence[Prompt], replies: Sequence[Reply]) -> Answers:
     regime = _for_task(regime, problem)
     template = TEMPLATES[problem.template]
     labels = _written_labels(problem) if regime.regime == "gen" else template.words(problem.description)
-    if not template.chat:
-        replies = [_first_line(reply) for reply in replies]
-    answered = [_read(reply, labels, regime) for reply in replies]
-    replies = [reply for _, reply in answered]
-    values = np.array([value for value, _ in answered], dtype=np.float64)
-    ranked = [replace(reply, logprobs=reply.per_token) if reply.per_token else reply for reply in replies]
-    scores = log_odds(_logprobs(ranked, len(labels))) if labels else None
+    answered = held(_read(reply if template.chat else _first_line(reply), labels, regime) for reply in replies)
+    replies = held(reply for _, reply in answered)
+    values = np.fromiter((value for value, _ in answered), dtype=np.float64)
+    ranked = (reply.per_token or reply.logprobs for reply in replies)
+    scores = log_odds(_as_table(ranked, len(labels))) if labels else None
     return Answers(Predictions(values, scores), prompts, replies)
 
 
 def described(predictions: Predictions, answers: Answers, problem: Problem, conversation: Conversation) -> Predictions:
     """With what `answers`, one for each of their rows, say of them."""
     regime = _for_task(conversation.regime, problem)
-    logprobs = _logprobs(answers.replies, len(problem.description.classes))
-    extras = _extras(answers.replies, logprobs, regime, conversation.engine.remote)
+    extras = _extras(answers.replies, len(problem.description.classes), regime, conversation.engine.remote)
     template = TEMPLATES[problem.template]
     worded = wording(problem.description, str(problem.serializer), problem.task_text)
     provenance = {"scores": _kind_of_scores(regime, problem)}
     if template.user:
         worded.append(template.listing)
         provenance["template"] = template.listing
-    asked = np.flatnonzero([reply is not NOT_ASKED for reply in answers.replies])
+    digests = np.fromiter((prompt.digest if prompt else b"" for prompt in answers.prompts), dtype="S16")
+    asked = digests != b""
     of_those = {name: array[asked] for name, array in (answers.predictions.arrays() | extras).items()}
-    distinct = len({prompt.digest for prompt in answers.prompts})
-    warnings = reply_warnings(
-        Predictions.from_arrays(of_those), [answers.replies[at] for at in asked], distinct, regime
-    )
+    replies = answers.replies if asked.all() else held(itertools.compress(answers.replies, asked))
+    warnings = reply_warnings(Predictions.from_arrays(of_those), replies, len(np.unique(digests[asked])), regime)
     return replace(predictions, extras=extras, variant=short_digest(worded), provenance=provenance, warnings=warnings)
 
 
 def predict_by_row(problem: Problem, conversation: Conversation) -> Predictions:
     questions = row_questions(problem, conversation.regime)
-    answers = read_replies(problem, conversation.regime, questions.prompts, conversation.ask(questions))
+    answers = read_replies(problem, conversation.regime, questions.prompts, conversation.replies_to(questions))
     return described(answers.predictions, answers, problem, conversation)
 
 
@@ -148,8 +150,8 @@ def _for_task(regime: Regime, problem: Problem) -> Regime:
     return regime.model_copy(update={"regime": "gen", "logprobs": False, "temperature": temperature})
 
 
-def _logprobs(replies: Sequence[Reply], classes: int) -> Floats:
-    return np.array([reply.logprobs or [np.nan] * classes for reply in replies])
+def _as_table(logprobs: Iterable[Sequence[float]], classes: int) -> Floats:
+    return np.fromiter((row or [np.nan] * classes for row in logprobs), dtype=(np.float64, (classes,)))
 
 
 def _first_line(reply: Reply) -> Reply:
@@ -168,10 +170,10 @@ def _kind_of_scores(regime: Regime, problem: Problem) -> str:
     return "mean per token" if TEMPLATES[problem.template].length_normalised else "first token"
 
 
-def _extras(replies: Sequence[Reply], logprobs: Floats, regime: Regime, remote: bool) -> dict[str, NDArray[Any]]:
+def _extras(replies: Sequence[Reply], classes: int, regime: Regime, remote: bool) -> dict[str, NDArray[Any]]:
     extras: dict[str, NDArray[Any]] = {}
     if regime.logprobs:
-        measured = np.exp(logprobs)
+        measured = np.exp(_as_table((reply.logprobs for reply in replies), classes))
         for row, reply in enumerate(replies):
             if reply.censored:
                 measured[row, list(reply.censored)] = 0
@@ -224,7 +226,7 @@ def _at_answer(reply: Reply, labels: Sequence[str], regime: Regime) -> tuple[flo
 def reply_warnings(predictions: Predictions, replies: Sequence[Reply], prompts: int, regime: Regime) -> dict[str, str]:
     """By kind. `prompts` counts the distinct ones."""
     rows = len(replies)
-    unread = [reply for reply, valid in zip(replies, predictions.valid, strict=True) if not valid]
+    unread = held(reply for reply, valid in zip(replies, predictions.valid, strict=True) if not valid)
     warnings = _of_scores(predictions, replies, prompts) if regime.logprobs else {}
     if not regime.logprobs and predictions.scores is not None:
         warnings["answers"] = ANSWERS_ONLY

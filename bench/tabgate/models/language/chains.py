@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 
 from tabgate.core.storage import short_digest
 from tabgate.data.splits import Rows
-from tabgate.engines.calls import Generation, Prompt, Reply
+from tabgate.engines.calls import Generation
+from tabgate.engines.pages import Pages, PromptPages, held, held_prompts
 from tabgate.models.language.asking import NeedsAnswers, answer, in_order, part_of, undecided, without_repeats
-from tabgate.models.language.by_row import NOT_ASKED, Answers, described, prompts_of, read_replies, row_questions
+from tabgate.models.language.by_row import Answers, described, prompts_of, read_replies, row_questions
+from tabgate.models.language.exchanges import Latest
 from tabgate.models.language.methods import Link, chain_version
 from tabgate.models.language.options import Regime
 from tabgate.models.language.protocols import Conversation, Protocol, Questions, said_in
@@ -28,12 +30,22 @@ def with_methods(links: Sequence[Link]) -> Protocol:
     return Protocol(partial(_questions, links), partial(_predict, links))
 
 
-class Exchange(NamedTuple):
-    """The latest time that a test row was put to the model for its label."""
+class Shown(NamedTuple):
+    """What is kept of a row's examples. `which` is equal for the same rows in any order.
 
-    prompt: Prompt
-    reply: Reply
-    examples: Rows
+    `vote` is the count of each class among them, or a regression's mean.
+    """
+
+    size: int
+    which: int
+    vote: tuple[float, ...]
+
+    @classmethod
+    def of(cls, examples: Rows, classes: int) -> "Shown":
+        vote: list[float] = []
+        if len(examples):
+            vote = np.bincount(examples.target, minlength=classes).tolist() if classes else [examples.target.mean()]
+        return cls(len(examples), hash(frozenset(examples.features.index)), tuple(vote))
 
 
 @dataclass
@@ -54,12 +66,17 @@ class _Planner:
         return in_order(parts, batches)
 
     def predict(self, problem: Problem) -> Predictions:
-        self.asked.append(self._placed(row_questions(problem, self.regime), problem.test))
+        self._note(self._placed(row_questions(problem, self.regime), problem.test))
         return undecided(problem)
 
     def write(self, problem: Problem, generation: Generation) -> list[str]:
-        self.asked.append(self._free_questions(problem, generation))
+        self._note(self._free_questions(problem, generation))
         return [""] * len(problem.test)
+
+    def _note(self, questions: Questions) -> None:
+        if self.asked and not isinstance(questions.prompts, Pages):
+            questions = replace(questions, prompts=PromptPages(questions.prompts))
+        self.asked.append(questions)
 
     def _free_questions(self, problem: Problem, generation: Generation) -> Questions:
         prompts = prompts_of(problem, self.regime.model_copy(update={"json_schema": False}))
@@ -71,29 +88,31 @@ class _Planner:
 
 @dataclass(kw_only=True)
 class _Asker(_Planner):
-    """Puts the questions to the model."""
+    """Puts the questions to the model. `latest` and `shown` are of the last question about each row's label."""
 
     conversation: Conversation
     planning: bool = False
-    latest: dict[int, Exchange] = field(default_factory=dict)
+    latest: Latest = field(default_factory=Latest)
+    shown: dict[int, Shown] = field(default_factory=dict)
     templates: set[str] = field(default_factory=set)
-    unread: dict[tuple[Prompt, Generation | None], bool] = field(default_factory=dict)
+    unread: dict[Generation | None, dict[bytes, bool]] = field(default_factory=dict)
 
     def predict(self, problem: Problem) -> Predictions:
         questions = self._placed(row_questions(problem, self.regime), problem.test)
-        replies = self.conversation.ask(questions)
+        replies = self.conversation.replies_to(questions)
         answers = read_replies(problem, self.regime, questions.prompts, replies)
         examples = problem.examples_by_row
-        for place, at in questions.about():
-            self.latest[place] = Exchange(questions.prompts[at], answers.replies[at], examples[at])
+        summaries = {each: Shown.of(each, len(problem.description.classes)) for each in set(examples)}
+        self.shown.update((place, summaries[examples[at]]) for place, at in questions.about())
+        self.latest.add(questions.about(), questions.prompts, answers.replies)
         self.templates.add(problem.template)
-        requests = ((prompt, questions.generation) for prompt in questions.prompts)
-        self.unread.update(zip(requests, ~answers.predictions.valid, strict=True))
+        digests = (prompt.digest for prompt in questions.prompts)
+        self.unread.setdefault(questions.generation, {}).update(zip(digests, ~answers.predictions.valid, strict=True))
         return replace(answers.predictions, prompts=questions.prompts, replies=list(map(said_in, replies)))
 
     def write(self, problem: Problem, generation: Generation) -> list[str]:
         self.templates.add(problem.template)
-        return [reply.text for reply in self.conversation.ask(self._free_questions(problem, generation))]
+        return [reply.text for reply in self.conversation.replies_to(self._free_questions(problem, generation))]
 
 
 def _questions(links: Sequence[Link], problem: Problem, regime: Regime) -> list[Questions]:
@@ -108,16 +127,18 @@ def _questions(links: Sequence[Link], problem: Problem, regime: Regime) -> list[
 def _predict(links: Sequence[Link], problem: Problem, conversation: Conversation) -> Predictions:
     asker = _Asker(conversation.regime, conversation=conversation)
     own = asker.run(problem, links)
-    exchanges = [asker.latest.get(place) for place in range(len(problem.test))]
-    replies = [exchange.reply if exchange else NOT_ASKED for exchange in exchanges]
-    prompts = [exchange.prompt for exchange in exchanges if exchange]
+    rows = len(problem.test)
+    classes = len(problem.description.classes)
+    prompts = held_prompts(prompt for prompt, _ in asker.latest.by_row(rows))
+    replies = held(reply for _, reply in asker.latest.by_row(rows))
     predictions = described(own, Answers(own, prompts, replies), problem, conversation)
 
-    shown = [exchange.examples if exchange else problem.examples.head(0) for exchange in exchanges]
-    extras = {**predictions.extras, **own.extras, "n_examples": np.array([len(examples) for examples in shown])}
-    differ_by_row = len({frozenset(examples.features.index) for examples in set(shown)}) > 1
-    if (links[0].method.picks_examples or differ_by_row) and all(map(len, shown)):
-        extras |= _vote(shown, len(problem.description.classes))
+    nothing = Shown.of(problem.examples.head(0), classes)
+    shown = [asker.shown.get(place, nothing) for place in range(rows)]
+    extras = {**predictions.extras, **own.extras, "n_examples": np.array([examples.size for examples in shown])}
+    differ_by_row = len({examples.which for examples in shown}) > 1
+    if (links[0].method.picks_examples or differ_by_row) and all(examples.size for examples in shown):
+        extras |= _vote(shown, classes)
 
     provenance = {**predictions.provenance, **own.provenance, "method_code": chain_version(links)}
     for name in sorted(asker.templates - {problem.template}):
@@ -125,17 +146,17 @@ def _predict(links: Sequence[Link], problem: Problem, conversation: Conversation
             provenance[f"template {name}"] = TEMPLATES[name].listing
 
     warnings = {**predictions.warnings, **own.warnings}
-    unread = sum(asker.unread.values())
-    if unread:
-        warnings["invalid"] = f"{unread:,} of the {len(asker.unread):,} replies to the method give no answer"
+    unread = [flag for flags in asker.unread.values() for flag in flags.values()]
+    if any(unread):
+        warnings["invalid"] = f"{sum(unread):,} of the {len(unread):,} replies to the method give no answer"
     variant = short_digest([predictions.variant, provenance])
     return replace(predictions, extras=extras, provenance=provenance, warnings=warnings, variant=variant, rows=None)
 
 
-def _vote(shown: Sequence[Rows], classes: int) -> dict[str, NDArray[Any]]:
+def _vote(shown: Sequence[Shown], classes: int) -> dict[str, NDArray[Any]]:
     """What each row's examples predict with no model: the share of each class among them, or their mean."""
+    votes = np.array([examples.vote for examples in shown])
     if not classes:
-        return {"vote_prediction": np.array([examples.target.mean() for examples in shown])}
-    counts = np.array([np.bincount(examples.target, minlength=classes) for examples in shown])
-    vote = Predictions.from_logprobs(np.log(counts + HALF_A_VOTE))
+        return {"vote_prediction": votes[:, 0]}
+    vote = Predictions.from_logprobs(np.log(votes + HALF_A_VOTE))
     return {f"vote_{name}": array for name, array in vote.arrays().items()}

@@ -9,7 +9,9 @@ import numpy as np
 from tabgate.core.registry import Registry
 from tabgate.engines.cached import CachedEngine, Progress
 from tabgate.engines.calls import Generation, Prompt, Reply
+from tabgate.engines.pages import held, held_prompts
 from tabgate.errors import ModelError
+from tabgate.models.language.exchanges import Latest, Spending
 from tabgate.models.language.options import Regime
 from tabgate.models.predictions import Predictions, Problem
 from tabgate.models.versions import source_version
@@ -36,7 +38,7 @@ class Questions:
         per_token: Each reply also gets the labels' length-normalised scores, in `Reply.per_token`.
     """
 
-    prompts: list[Prompt]
+    prompts: Sequence[Prompt]
     labels: tuple[str, ...] = ()
     generation: Generation | None = None
     rows: Sequence[int | Sequence[int]] = ()
@@ -62,7 +64,6 @@ class Protocol:
 
 
 PROTOCOLS = Registry[Protocol]("protocol")
-UNASKED = (None, Reply())
 
 
 def register_protocol(
@@ -105,20 +106,25 @@ class Conversation:
     engine: CachedEngine
     regime: Regime
     progress: Progress
-    _asked: list[Questions] = field(default_factory=list)
-    _answers: dict[tuple[object, ...], dict[bytes, Reply]] = field(default_factory=dict)
-    _latest: dict[int, tuple[Prompt, Reply]] = field(default_factory=dict)
+    # The first prompt, and a digest of the first batch. Later batches may depend on its replies.
+    _opening: dict[str, str] = field(default_factory=dict)
+    _spending: Spending = field(default_factory=Spending)
+    _latest: Latest = field(default_factory=Latest)
 
     def ask(self, questions: Questions) -> list[Reply]:
         """A reply to each prompt, through the call cache and within the budget."""
-        replies = self.engine.answer(
-            questions.prompts, questions.labels, questions.generation, self.progress, questions.per_token
-        )
-        self._asked.append(questions)
-        # A prompt that several rows share was asked once, and is counted once.
-        answers = self._answers.setdefault((tuple(questions.labels), questions.generation), {})
-        answers.update(zip([prompt.digest for prompt in questions.prompts], replies, strict=True))
-        self._latest.update((place, (questions.prompts[at], replies[at])) for place, at in questions.about())
+        return list(self.replies_to(questions))
+
+    def replies_to(self, questions: Questions) -> Sequence[Reply]:
+        """As `ask`. Very many replies are held compressed, and cannot be changed."""
+        prompts, labels, generation = questions.prompts, questions.labels, questions.generation
+        replies = held(self.engine.stream(prompts, labels, generation, self.progress, questions.per_token))
+        if "digest" not in self._opening:
+            self._opening["digest"] = _digest_of(prompts)
+        if prompts and "prompt" not in self._opening:
+            self._opening["prompt"] = str(prompts[0])
+        self._spending.add((tuple(labels), generation), prompts, replies)
+        self._latest.add(questions.about(), prompts, replies)
         return replies
 
     def follow(self, protocol: Protocol, problem: Problem) -> Predictions:
@@ -126,31 +132,34 @@ class Conversation:
         predictions = protocol.predict(problem, self)
         if not isinstance(predictions, Predictions):
             raise ModelError(f"a protocol has to give tabgate.Predictions, not {type(predictions).__name__}")
-        first_prompts = [prompt for questions in self._asked for prompt in questions.prompts[:1]]
-        latest = [self._latest.get(place, UNASKED) for place in range(len(problem.test))]
-        replies = [reply for answers in self._answers.values() for reply in answers.values()]
+        rows = len(problem.test)
+        usage, seconds = self._spending.totals()
         return replace(
             predictions,
-            prompts=[prompt for prompt, _ in latest],
-            replies=[said_in(reply) for _, reply in latest],
-            seconds=predictions.seconds or sum(reply.seconds for reply in replies),
-            usage={**_usage(replies), **predictions.usage},
+            prompts=held_prompts(prompt for prompt, _ in self._latest.by_row(rows)),
+            replies=[said_in(reply) for _, reply in self._latest.by_row(rows)],
+            seconds=predictions.seconds or seconds,
+            usage={**usage, **predictions.usage},
             variant=predictions.variant or source_version([protocol.questions, protocol.predict]),
-            provenance={**self.engine.engine.identity, **self._provenance(replies), **predictions.provenance},
-            texts={"prompt": str(first_prompts[0]) if first_prompts else "", **predictions.texts},
-            warnings={**self._warning_of_a_cut(), **predictions.warnings},
+            provenance={**self.engine.engine.identity, **self._provenance(), **predictions.provenance},
+            texts={"prompt": self._opening.get("prompt", ""), **predictions.texts},
+            warnings={**self._warning_of_a_cut(rows), **predictions.warnings},
         )
 
-    def _warning_of_a_cut(self) -> dict[str, str]:
+    def _warning_of_a_cut(self, rows: int) -> dict[str, str]:
         """Some servers cut a prompt down to their context, and show it only in their count of its tokens."""
-        if not self.engine.remote or not self._latest:
+        if not self.engine.remote:
             return {}
-        prompt, reply = max(self._latest.values(), key=lambda asked: len(asked[0].user))
+        asked = ((prompt, reply) for prompt, reply in self._latest.by_row(rows) if prompt)
+        longest = max(asked, key=lambda exchange: len(exchange[0].user), default=None)
+        if longest is None:
+            return {}
+        prompt, reply = longest
         read = reply.prompt_tokens
         if read < SHORTEST_CONTEXT:
             return {}
         # The estimate is rough, so a smaller gap counts only where the count is that of a usual context.
-        at_a_limit = -read % SHORTEST_CONTEXT <= TOKENS_KEPT_FREE and self._all_read(read)
+        at_a_limit = -read % SHORTEST_CONTEXT <= TOKENS_KEPT_FREE and self._all_read(read, rows)
         # Most prompts are spared the estimate by their length alone.
         if not at_a_limit and len(prompt.user) < read * LETTERS_IN_A_TOKEN:
             return {}
@@ -162,30 +171,20 @@ class Conversation:
             "give the server a longer context, or use fewer shots"
         }
 
-    def _all_read(self, tokens: int) -> bool:
-        counts = [reply.prompt_tokens for _, reply in self._latest.values()]
+    def _all_read(self, tokens: int, rows: int) -> bool:
+        counts = [reply.prompt_tokens for prompt, reply in self._latest.by_row(rows) if prompt]
         return len(counts) > 1 and set(counts) == {tokens}
 
-    def _provenance(self, replies: Sequence[Reply]) -> dict[str, str]:
-        """The prompts are those of the first batch, since later ones may depend on its replies."""
-        digests = b"".join(prompt.digest for questions in self._asked[:1] for prompt in questions.prompts)
-        provenance = {"prompts": hashlib.sha256(digests).hexdigest()[:16]}
-        for name in ("provider", "fingerprint", "adapted"):
-            said = said_by(replies, name)
-            if said:
-                provenance[name] = said
-        return provenance
+    def _provenance(self) -> dict[str, str]:
+        said = {name: "; ".join(sorted(texts)) for name, texts in self._spending.said.items() if texts}
+        return {"prompts": self._opening.get("digest") or _digest_of([]), **said}
 
 
-def _usage(replies: Sequence[Reply]) -> dict[str, float]:
-    usage: dict[str, float] = {
-        "prompt_tokens": sum(reply.prompt_tokens for reply in replies),
-        "completion_tokens": sum(reply.completion_tokens for reply in replies),
-    }
-    costs = [reply.cost for reply in replies if reply.cost is not None]
-    if costs:
-        usage["cost"] = sum(costs)
-    return usage
+def _digest_of(prompts: Sequence[Prompt]) -> str:
+    whole = hashlib.sha256()
+    for prompt in prompts:
+        whole.update(prompt.digest)
+    return whole.hexdigest()[:16]
 
 
 def said_in(reply: Reply) -> str:

@@ -1,0 +1,104 @@
+"""What is kept of a conversation. It grows by a few numbers and a compressed ending for each row."""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tabgate.engines.calls import Prompt, Reply
+from tabgate.engines.pages import Pages, PromptPages
+
+NOBODY = -1
+# For a row that was never put to the model.
+NOT_ASKED = Reply()
+SAID_OF_THE_SERVICE = ("provider", "fingerprint", "adapted")
+SPENT = np.dtype([("prompt", "S16"), ("read", "i4"), ("written", "i4"), ("cost", "f8"), ("seconds", "f8")])
+
+T = TypeVar("T")
+
+
+class Latest:
+    """The latest prompt about each test row, and its reply."""
+
+    def __init__(self) -> None:
+        self._batches: dict[int, tuple[Sequence[Prompt], Sequence[Reply]]] = {}
+        # For each row, the number of its batch and its place in that.
+        self._found_at = np.empty((0, 2), dtype=np.int64)
+
+    def add(self, about: Iterable[tuple[int, int]], prompts: Sequence[Prompt], replies: Sequence[Reply]) -> None:
+        """`about` is as `Questions.about` gives it."""
+        pairs = np.fromiter(about, dtype=(np.int64, 2))
+        places, numbers = pairs[pairs[:, 0] >= 0].T
+        if not len(places):
+            return
+        self._make_room(places.max() + 1)
+        batch = max(self._batches, default=0) + 1
+        replaced = set(np.unique(self._found_at[places, 0]).tolist()) - {NOBODY}
+        self._found_at[places, 0] = batch
+        self._found_at[places, 1] = numbers
+        for earlier in replaced:
+            if earlier not in self._found_at[:, 0]:
+                del self._batches[earlier]
+        if self._batches and not isinstance(prompts, Pages):
+            # A method may ask about its rows in very many batches.
+            self._batches[batch] = PromptPages(prompts), Pages(replies)
+        else:
+            self._batches[batch] = _frozen(prompts), _frozen(replies)
+
+    def by_row(self, rows: int) -> Iterator[tuple[Prompt | None, Reply]]:
+        self._make_room(rows)
+        batches, numbers = self._found_at[:rows].T
+        for batch, number in zip(batches.data, numbers.data, strict=True):
+            if batch == NOBODY:
+                yield None, NOT_ASKED
+            else:
+                prompts, replies = self._batches[batch]
+                yield prompts[number], replies[number]
+
+    def _make_room(self, rows: int) -> None:
+        lacking = rows - len(self._found_at)
+        if lacking > 0:
+            self._found_at = np.concatenate([self._found_at, np.full((lacking, 2), NOBODY)])
+
+
+def _frozen(items: Sequence[T]) -> Sequence[T]:
+    """A protocol may go on to change its list."""
+    return items if isinstance(items, Pages) else tuple(items)
+
+
+class Spending:
+    """Tokens, dollars and seconds. A prompt that several rows share was asked once, and is counted once."""
+
+    def __init__(self) -> None:
+        self.said: dict[str, set[str]] = {name: set() for name in SAID_OF_THE_SERVICE}
+        self._spent: dict[Hashable, list[NDArray[np.void]]] = defaultdict(list)
+
+    def add(self, way_of_asking: Hashable, prompts: Sequence[Prompt], replies: Sequence[Reply]) -> None:
+        entries = (
+            (prompt.digest, reply.prompt_tokens, reply.completion_tokens, reply.cost, reply.seconds)
+            for prompt, reply in zip(prompts, replies, strict=True)
+        )
+        self._spent[way_of_asking].append(np.fromiter(entries, dtype=SPENT, count=len(prompts)))
+        for said in {(reply.provider, reply.fingerprint, reply.adapted) for reply in replies}:
+            for name, text in zip(SAID_OF_THE_SERVICE, said, strict=True):
+                self.said[name] |= {text} - {""}
+
+    def totals(self) -> tuple[dict[str, float], float]:
+        """The usage, and the seconds."""
+        distinct = [np.empty(0, dtype=SPENT)]
+        for parts in self._spent.values():
+            entries = np.concatenate(parts)
+            _, firsts = np.unique(entries["prompt"], return_index=True)
+            distinct.append(entries[firsts])
+        spent = np.concatenate(distinct)
+        usage: dict[str, float] = {
+            "prompt_tokens": int(spent["read"].sum()),
+            "completion_tokens": int(spent["written"].sum()),
+        }
+        costs = spent["cost"][~np.isnan(spent["cost"])]
+        if len(costs):
+            usage["cost"] = math.fsum(costs)
+        return usage, math.fsum(spent["seconds"])

@@ -1,0 +1,49 @@
+"""What a command costs, as a user would type it."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+SHARED_DATA = Path(__file__).parents[2] / "shared/data"
+PYTEST = [sys.executable, "-m", "pytest", "-q"]
+STUDY = """
+from pytest_tabgate import grid
+
+@grid({axes})
+def test_it(result, golden):
+    golden.check(result)
+"""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+    output: str
+
+
+def cost_of(command: Sequence[object], folder: Path | None = None, environment: Mapping[str, str] = {}) -> Cost:
+    """The benchmark ends if the command fails."""
+    with tempfile.TemporaryFile("w+") as log:
+        started = time.perf_counter()
+        process = subprocess.Popen(
+            list(map(str, command)), cwd=folder, stdout=log, stderr=log, env={**os.environ, **environment}
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
+        log.seek(0)
+        output = log.read()
+    if status:
+        sys.exit(output[-3000:])
+    return Cost(seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3), output)
+
+
+def write_project(folder: Path, axes: str, conftest: str = "", settings: str = "") -> None:
+    """With one study, whose grid has these arguments."""
+    (folder / "conftest.py").write_text(f'pytest_plugins = ["pytest_tabgate"]\n{conftest}')
+    (folder / "pyproject.toml").write_text(f'[tool.tabgate]\ndata_dirs = ["{SHARED_DATA.as_posix()}"]\n{settings}')
+    (folder / "test_it.py").write_text(STUDY.format(axes=axes))
