@@ -27,7 +27,7 @@ RUNS = {
     "run with a template": ["--model=checksum:crc", "--bench-template=own"],
     "run with calibrate": ["--model=checksum:crc", "--bench-method=calibrate"],
 }
-CONFTEST = '''
+CONFTEST = """
 import zlib
 
 import tabgate
@@ -49,7 +49,7 @@ class Checksums(tabgate.LanguageProvider):
 
 tabgate.register_provider("checksum", Checksums())
 tabgate.register_template("own", "{{ task }}\\n{{ table }}\\n{{ row }}")
-'''
+"""
 SETTINGS = '[tool.tabgate.datasets.large]\nfile = "large.csv"\ntarget = "outcome"\ntask = "Is the outcome 1?"'
 
 
@@ -61,7 +61,9 @@ def peaks(rows: int, columns: int, runs: list[str]) -> dict[str, float]:
         folder = Path(scratch)
         frame.to_csv(folder / "large.csv", index=False)
         write_project(folder, "dataset='large', serializer='feat_val', shots=64, rows='all'", CONFTEST, SETTINGS)
-        return {name: cost_of([*PYTEST, *RUNS[name]], folder, {"TABGATE_CACHE_DIR": scratch}).megabytes for name in runs}
+        return {
+            name: cost_of([*PYTEST, *RUNS[name]], folder, {"TABGATE_CACHE_DIR": scratch}).megabytes for name in runs
+        }
 
 
 def main() -> int:

@@ -171,10 +171,11 @@ def public_names():
 
 
 def command_options():
-    from tabgate.cli import COMMANDS
+    from tabgate import cli
 
     options = {}
-    for name, command in COMMANDS.items():
+    for name in cli.COMMANDS:
+        command = cli.module_of(name) if hasattr(cli, "module_of") else cli.COMMANDS[name]
         command.declare(parser := argparse.ArgumentParser())
         spellings = (action.option_strings or [action.dest] for action in parser._actions)
         options[f"options of tabgate {name}"] = sorted(word for each in spellings for word in each)

@@ -4,38 +4,43 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
 
-from tabgate.cli import check, compare, export, init, listing, merge, report, show
 from tabgate.core.installation import VERSION
-from tabgate.core.settings import Settings, load_settings
 from tabgate.errors import TabgateError, UsageError
-from tabgate.project import import_conftest, load_entry_points, with_declared_parts
+
+if TYPE_CHECKING:
+    from tabgate.core.settings import Settings
 
 FAILED, USAGE_ERROR = 1, 4
 # What a shell reports of any program whose reader has gone, as `head` does.
 READER_GONE = 141
+# Each is a module of this package. Only the one that is called is imported, so that `--help` is quick.
 COMMANDS = {
-    "init": init,
-    "list": listing,
-    "check": check,
-    "show": show,
-    "report": report,
-    "compare": compare,
-    "merge": merge,
-    "export": export,
+    "init": "Write a new project: its settings, the studies and a workflow for CI.",
+    "list": "Name the datasets, models, serializers, templates, methods, shifts and axes.",
+    "check": "Try a language model on a few rows before a long run, and say whether its setup works.",
+    "show": "Print the exact prompt of a case.",
+    "report": "Write the reports over the result store, or one table of your own, with no model, key or network.",
+    "compare": "Judge B against A as the gate would, from stored rows: two models, or two result folders.",
+    "merge": "Join the result folders of several shards into one, and report on it.",
+    "export": "Write a case's shifted tables, prompts or trained adapter, or the results in a study's layout.",
 }
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
+        called = arguments[0] if arguments and arguments[0] in COMMANDS else None
         # Before the options are declared, since a project's own axes have some too.
-        settings = _open_project(needs_parts=bool(arguments) and arguments[0] in set(COMMANDS) - {"init"})
+        settings = _open_project(called) if called else None
         try:
-            options = _parser().parse_args(arguments)
+            options = _parser(called).parse_args(arguments)
         except SystemExit as stop:
             return USAGE_ERROR if stop.code else 0
-        status: int = COMMANDS[options.command].run(options, settings) or 0
+        status: int = module_of(options.command).run(options, settings) or 0
         sys.stdout.flush()
     except BrokenPipeError:
         # Python flushes once more as it ends.
@@ -47,8 +52,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return status
 
 
-def _open_project(needs_parts: bool) -> Settings:
-    if not needs_parts:
+def _open_project(command: str) -> "Settings":
+    from tabgate.core.registry import load_shipped_parts
+    from tabgate.core.settings import Settings, load_settings
+    from tabgate.project import import_conftest, load_entry_points, with_declared_parts
+
+    load_shipped_parts()
+    if command == "init":
         return Settings()
     settings = load_settings()
     load_entry_points()
@@ -56,10 +66,16 @@ def _open_project(needs_parts: bool) -> Settings:
     return with_declared_parts(settings)
 
 
-def _parser() -> argparse.ArgumentParser:
+def module_of(command: str) -> ModuleType:
+    return import_module(f"{__name__}.{'listing' if command == 'list' else command}")
+
+
+def _parser(called: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="tabgate", description="Cases are run by pytest. This does the rest.")
     parser.add_argument("--version", action="version", version=VERSION)
     commands = parser.add_subparsers(required=True, dest="command")
-    for name, command in COMMANDS.items():
-        command.declare(commands.add_parser(name, help=command.__doc__, description=command.__doc__))
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if name == called:
+            module_of(name).declare(command)
     return parser

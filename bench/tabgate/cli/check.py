@@ -1,4 +1,4 @@
-"""Try a language model on a few rows before a long run, and say whether its setup works."""
+"""`tabgate check`."""
 
 import argparse
 from collections.abc import Iterator, Sequence

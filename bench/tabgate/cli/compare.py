@@ -1,4 +1,4 @@
-"""Judge B against A as the gate would, from stored rows: two models, or two result folders."""
+"""`tabgate compare`."""
 
 import argparse
 import re

@@ -1,4 +1,4 @@
-"""Write a case's shifted tables, its prompts or its trained adapter, or the stored results in a study's layout."""
+"""`tabgate export`."""
 
 import argparse
 import re

@@ -1,4 +1,4 @@
-"""Write a new project: its settings, the studies and a workflow for CI."""
+"""`tabgate init`."""
 
 import argparse
 import shlex

@@ -1,4 +1,4 @@
-"""Name the datasets, models, serializers, templates, methods, shifts and axes."""
+"""`tabgate list`."""
 
 import argparse
 import inspect

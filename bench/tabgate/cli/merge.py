@@ -1,4 +1,4 @@
-"""Join the result folders of several shards into one, and report on it."""
+"""`tabgate merge`."""
 
 import argparse
 import sys

@@ -1,4 +1,4 @@
-"""Write the reports over the result store, or one table of your own, with no model, key or network."""
+"""`tabgate report`."""
 
 import argparse
 from collections import defaultdict

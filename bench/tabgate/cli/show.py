@@ -1,4 +1,4 @@
-"""Print the exact prompt of a case."""
+"""`tabgate show`."""
 
 import argparse
 import sys

@@ -2,10 +2,14 @@
 
 import difflib
 import re
+import sys
 from collections.abc import Iterable, Iterator
+from importlib import import_module
 from typing import Any, ClassVar, Generic, TypeVar
 
 from tabgate.errors import UsageError
+
+PUBLIC = "tabgate.public"
 
 T = TypeVar("T")
 
@@ -20,6 +24,12 @@ def unknown(noun: str, name: str, choices: Iterable[str], hint: str = "") -> Usa
     return UsageError(f"unknown {noun} {name!r}. {listed} {hint}".strip())
 
 
+def load_shipped_parts() -> None:
+    """`import tabgate` leaves that until they are needed. Call it before relying on one."""
+    if PUBLIC not in sys.modules:
+        import_module(PUBLIC)
+
+
 class Registry(Generic[T]):
     """The components of one kind, looked up by name in any letter case."""
 
@@ -28,14 +38,23 @@ class Registry(Generic[T]):
     def __init__(self, noun: str, hint: str = "") -> None:
         self.noun = noun
         self.hint = hint
-        self.entries: dict[str, T] = {}
+        self._entries: dict[str, T] = {}
         self.aliases: dict[str, str] = {}
         self.ALL.append(self)
+
+    @property
+    def entries(self) -> dict[str, T]:
+        load_shipped_parts()
+        return self._entries
+
+    @entries.setter
+    def entries(self, entries: dict[str, T]) -> None:
+        self._entries = entries
 
     def add(self, name: str, entry: T, aliases: Iterable[str] = ()) -> None:
         if not re.fullmatch(r"\w[\w.-]*", name):
             raise UsageError(f"the {self.noun} name {name!r} may hold only letters, digits, '_', '.' and '-'")
-        self.entries[name] = entry
+        self._entries[name] = entry
         self.aliases |= {spelling.casefold(): name for spelling in (name, *aliases)}
 
     def canonical(self, name: str) -> str:
@@ -50,6 +69,7 @@ class Registry(Generic[T]):
         return self.entries[self.canonical(name)]
 
     def __contains__(self, name: str) -> bool:
+        load_shipped_parts()
         return name.casefold() in self.aliases
 
     def __iter__(self) -> Iterator[str]:

@@ -242,4 +242,7 @@ def _of_scikit_learn(source: re.Match[str]) -> RawTable:
 
 
 SOURCES["sklearn:(breast_cancer|diabetes|digits|iris|wine)"] = _of_scikit_learn
-register_declarations(Path(__file__).with_name("sklearn.toml"))
+
+
+def register_shipped_tables() -> None:
+    register_declarations(Path(__file__).with_name("sklearn.toml"))

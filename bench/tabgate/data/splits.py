@@ -1,7 +1,5 @@
 """Which rows of a table are for training and which are for testing."""
 
-import itertools
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -12,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tabgate.core.registry import Registry
+from tabgate.data.folds import held_out, repeated_fold
 from tabgate.data.raw import Fold
 from tabgate.data.table import Description, Table
 from tabgate.errors import CannotRun
@@ -108,26 +107,19 @@ def taken(table: Table, train: NDArray[np.int64], test: NDArray[np.int64], rows:
 
 
 def _cv_fold(table: Table, fold: int) -> Fold:
-    from sklearn.model_selection import KFold, StratifiedKFold
-
     _check_fold(table, fold, CV_FOLDS * CV_REPEATS)
-    splitter = KFold if table.description.task == "regression" else StratifiedKFold
-    return _nth(splitter(CV_FOLDS, shuffle=True, random_state=fold // CV_FOLDS), table, fold % CV_FOLDS, CV_FOLDS)
+    return _nth(table, CV_FOLDS, seed=fold // CV_FOLDS, fold=fold % CV_FOLDS)
 
 
 def own_fold(table: Table, fold: int) -> Fold:
-    from sklearn.model_selection import RepeatedKFold, RepeatedStratifiedKFold, train_test_split
-
     if table.keys is not None and not table.dataset.test_file:
         return _time_fold(table, table.keys, fold) if table.groups is None else _group_fold(table, table.groups, fold)
     _check_fold(table, fold, len(table.folds) or FOLDS * REPEATS)
     if table.folds:
         return table.folds[fold]
     if table.dataset.split == "holdout" and len(table.target) > 1:
-        train, test = train_test_split(np.arange(len(table.target)), test_size=HELD_OUT, random_state=SPLIT_SEED + fold)
-        return train, test
-    splitter = RepeatedKFold if table.description.task == "regression" else RepeatedStratifiedKFold
-    return _nth(splitter(n_splits=FOLDS, n_repeats=REPEATS, random_state=SPLIT_SEED), table, fold, FOLDS)
+        return held_out(len(table.target), HELD_OUT, SPLIT_SEED + fold)
+    return _nth(table, FOLDS, SPLIT_SEED, fold)
 
 
 def _time_fold(table: Table, times: NDArray[np.int64], fold: int) -> Fold:
@@ -165,15 +157,11 @@ def _check_fold(table: Table, fold: int, count: int) -> None:
         raise CannotRun(f"{table.dataset.name} has folds 0 to {count - 1}, and no fold {fold}")
 
 
-def _nth(splitter: Any, table: Table, fold: int, parts: int) -> Fold:
-    try:
-        with warnings.catch_warnings():
-            # A class too rare for its share of the examples is reported where the shots are drawn.
-            warnings.filterwarnings("ignore", "The least populated class")
-            train, test = next(itertools.islice(splitter.split(table.target, table.target), fold, None))
-    except ValueError:
-        raise CannotRun(f"{table.dataset.name} has too few rows to split in {parts}") from None
-    return train, test
+def _nth(table: Table, parts: int, seed: int, fold: int) -> Fold:
+    found = repeated_fold(table.target, table.description.task != "regression", parts, seed, fold)
+    if found is None:
+        raise CannotRun(f"{table.dataset.name} has too few rows to split in {parts}")
+    return found
 
 
 def _stratified_subset(strata: NDArray[Any], size: int) -> NDArray[np.int64]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
-from tabgate.core.registry import Registry, unknown
+from tabgate.core.registry import Registry, load_shipped_parts, unknown
 from tabgate.core.wording import as_in_an_id
 from tabgate.errors import UsageError, first_line
 from tabgate.models.specs import ModelSpec
@@ -141,6 +141,11 @@ class Case:
     if TYPE_CHECKING:
 
         def __getattr__(self, axis: str) -> Any: ...
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # In a new process, the class has yet to be given the defaults of the axes.
+        load_shipped_parts()
+        vars(self).update(state)
 
     def __hash__(self) -> int:
         return hash((self.study, self.model, frozenset(self._values.items())))
