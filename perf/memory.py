@@ -1,7 +1,7 @@
 """The peak memory of a case with 64 shots and all test rows of a large CSV file, and of one with a tenth of the rows.
 
-Beside it stands `naive_argmax` on the same file, which holds the table and its predictions and nothing else. The language
-model is a user's own engine that reads each prompt and has no weights, so all that is measured lies beyond the model.
+Beside it stands `naive_argmax` on the same file, which holds the table and its predictions and nothing else. The
+language model is a user's own engine with no weights, so all that is measured lies beyond the model.
 """
 
 import argparse

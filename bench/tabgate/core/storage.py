@@ -53,7 +53,10 @@ def pack_arrays(arrays: Mapping[str, Any]) -> bytes:
     """A line of JSON and the arrays' bytes, deflated. It opens ten times faster than an `.npz`."""
     whole = {name: np.asarray(array) for name, array in arrays.items()}
     header = json.dumps([[name, array.dtype.str, array.shape] for name, array in whole.items()])
-    return zlib.compress(b"".join([header.encode(), b"\n", *(array.tobytes() for array in whole.values())]), 1)
+    deflating = zlib.compressobj(1)
+    parts = [deflating.compress(f"{header}\n".encode())]
+    parts += [deflating.compress(array.tobytes()) for array in whole.values()]
+    return b"".join([*parts, deflating.flush()])
 
 
 def unpack_arrays(data: bytes) -> dict[str, NDArray[Any]]:
@@ -61,11 +64,11 @@ def unpack_arrays(data: bytes) -> dict[str, NDArray[Any]]:
     if data.startswith(b"PK"):
         with np.load(io.BytesIO(data), allow_pickle=False) as archive:
             return dict(archive)
-    header, _, body = zlib.decompress(data).partition(b"\n")
+    whole = zlib.decompress(data)
     arrays = {}
-    start = 0
-    for name, kind, shape in json.loads(header):
-        arrays[name] = np.frombuffer(body, kind, math.prod(shape), start).reshape(shape).copy()
+    start = whole.index(b"\n") + 1
+    for name, kind, shape in json.loads(whole[:start]):
+        arrays[name] = np.frombuffer(whole, kind, math.prod(shape), start).reshape(shape).copy()
         start += arrays[name].nbytes
     return arrays
 

@@ -4,6 +4,8 @@ import uuid
 from functools import lru_cache
 from pathlib import Path
 
+import pyarrow as pa
+
 from tabgate.core.settings import Settings, load_settings
 from tabgate.data.catalog import Dataset, find_dataset
 from tabgate.data.downloads import Downloads
@@ -31,6 +33,8 @@ class Tables:
                 self._loaded[name] = build_table(dataset, self._read(dataset))
             except TabgateError as error:
                 self._loaded[name] = error
+            # Arrow keeps what the table took as text, which is several times its size, and nothing else can use that.
+            pa.default_memory_pool().release_unused()
         found = self._loaded[name]
         if isinstance(found, TabgateError):
             raise found.with_traceback(None)

@@ -5,6 +5,9 @@ from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, field
 
+import numpy as np
+from numpy.typing import NDArray
+
 from tabgate.engines.calls import Engine, Prompt, check_fits
 from tabgate.engines.lessons import Training
 from tabgate.engines.pages import batches
@@ -136,40 +139,41 @@ def _count(entry: ModelPlan, case: Case, prepared: Prepared, questions: Question
     engine, generation = cached.engine, questions.generation
     # The replies of its base say nothing of weights that do not exist yet.
     weights = training.key if training and not training.stored() else ""
-    requests = found = longest = 0
-    tokens = 0.0
+    requests = 0
+    missing = np.zeros(len(questions.prompts), dtype=bool)
     with seen.unless_it_fails():
+        start = 0
         for prompts in batches(questions.prompts):
             keys = [weights + key for key in cached.keys(prompts, questions.labels, generation, questions.per_token)]
-            new = {key: prompt for key, prompt in zip(keys, prompts, strict=True) if seen.add(key)}
+            new = {key: place for place, key in enumerate(keys, start) if seen.add(key)}
             stored = cached.cache.get(new, cached.remote)
-            missing = [prompt for key, prompt in new.items() if key not in stored]
+            missing[[place for key, place in new.items() if key not in stored]] = True
             requests += len(new)
-            found += len(stored)
-            if missing:
-                in_all, in_the_longest = _tokens(engine, missing, bool(generation and generation.thinking))
-                tokens += in_all
-                longest = max(longest, in_the_longest)
+            start += len(prompts)
+        places = np.flatnonzero(missing)
+        tokens, longest = _tokens(engine, questions.prompts, places, bool(generation and generation.thinking))
         try:
-            check_fits(longest, generation, engine.context_limit if requests > found else None)
+            check_fits(longest, generation, engine.context_limit if len(places) else None)
         except PromptTooLong as overflow:
             if not cached.remote:
                 raise
             # Only the service knows for sure, so a run would still send these.
             entry.overflows.append(Gap(case, f"by a rough count, {overflow}"))
     entry.requests = (entry.requests or 0) + requests
-    entry.cached += found
+    entry.cached += requests - len(places)
     entry.tokens += tokens
     if engine.price:
         reply_tokens = generation.max_tokens if generation else 1
-        entry.cost = (entry.cost or 0.0) + engine.price.of(tokens, reply_tokens * (requests - found))
+        entry.cost = (entry.cost or 0.0) + engine.price.of(tokens, reply_tokens * len(places))
 
 
-def _tokens(engine: Engine, prompts: Sequence[Prompt], thinking: bool) -> tuple[float, int]:
-    """Those of all the prompts, scaled from a sample by length, and those of the longest."""
-    by_length = sorted(prompts, key=lambda prompt: -len(prompt.user))
+def _tokens(engine: Engine, prompts: Sequence[Prompt], places: NDArray[np.int64], thinking: bool) -> tuple[float, int]:
+    """Those of the prompts at these places, scaled from a sample by length, and those of the longest."""
+    if not len(places):
+        return 0.0, 0
+    lengths = np.fromiter((len(prompt.user) for prompt in prompts), dtype=np.int64)
+    by_length = places[np.argsort(-lengths[places], kind="stable")]
     rest = by_length[LONGEST_COUNTED:]
-    sample = by_length[:LONGEST_COUNTED] + rest[:: len(rest) // OTHERS_COUNTED or 1]
-    counts = engine.count_tokens(sample, thinking)
-    scale = sum(len(prompt.user) for prompt in prompts) / sum(len(prompt.user) for prompt in sample)
-    return sum(counts) * scale, max(counts)
+    sample = np.concatenate([by_length[:LONGEST_COUNTED], rest[:: len(rest) // OTHERS_COUNTED or 1]])
+    counts = engine.count_tokens([prompts[place] for place in sample.tolist()], thinking)
+    return sum(counts) * float(lengths[places].sum() / lengths[sample].sum()), max(counts)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tabgate.core.storage import short_digest
 from tabgate.data.splits import Rows
 from tabgate.engines.calls import Generation
-from tabgate.engines.pages import Pages, PromptPages, held, held_prompts
+from tabgate.engines.pages import Pages, PromptPages, held
 from tabgate.models.language.asking import NeedsAnswers, answer, in_order, part_of, undecided, without_repeats
 from tabgate.models.language.by_row import Answers, described, prompts_of, read_replies, row_questions
 from tabgate.models.language.exchanges import Latest
@@ -129,7 +129,7 @@ def _predict(links: Sequence[Link], problem: Problem, conversation: Conversation
     own = asker.run(problem, links)
     rows = len(problem.test)
     classes = len(problem.description.classes)
-    prompts = held_prompts(prompt for prompt, _ in asker.latest.by_row(rows))
+    prompts = asker.latest.prompts(rows)
     replies = held(reply for _, reply in asker.latest.by_row(rows))
     predictions = described(own, Answers(own, prompts, replies), problem, conversation)
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tabgate.engines.calls import Prompt, Reply
-from tabgate.engines.pages import Pages, PromptPages
+from tabgate.engines.pages import Pages, PromptPages, held_prompts
 
 NOBODY = -1
 # For a row that was never put to the model.
@@ -57,6 +57,14 @@ class Latest:
             else:
                 prompts, replies = self._batches[batch]
                 yield prompts[number], replies[number]
+
+    def prompts(self, rows: int) -> Sequence[Prompt | None]:
+        """Those of `by_row`. Usually they are one batch as it stands, which is then not packed a second time."""
+        for batch, (prompts, _) in self._batches.items():
+            whole = isinstance(prompts, Pages) and len(prompts) == rows == len(self._found_at)
+            if whole and (self._found_at[:, 0] == batch).all() and (self._found_at[:, 1] == np.arange(rows)).all():
+                return prompts
+        return held_prompts(prompt for prompt, _ in self.by_row(rows))
 
     def _make_room(self, rows: int) -> None:
         lacking = rows - len(self._found_at)

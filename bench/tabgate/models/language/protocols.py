@@ -9,7 +9,7 @@ import numpy as np
 from tabgate.core.registry import Registry
 from tabgate.engines.cached import CachedEngine, Progress
 from tabgate.engines.calls import Generation, Prompt, Reply
-from tabgate.engines.pages import held, held_prompts
+from tabgate.engines.pages import held
 from tabgate.errors import ModelError
 from tabgate.models.language.exchanges import Latest, Spending
 from tabgate.models.language.options import Regime
@@ -136,7 +136,7 @@ class Conversation:
         usage, seconds = self._spending.totals()
         return replace(
             predictions,
-            prompts=held_prompts(prompt for prompt, _ in self._latest.by_row(rows)),
+            prompts=self._latest.prompts(rows),
             replies=[said_in(reply) for _, reply in self._latest.by_row(rows)],
             seconds=predictions.seconds or seconds,
             usage={**usage, **predictions.usage},
