@@ -1,0 +1,80 @@
+"""The scorers of perf/scoring.py. Each turns token ids into the log-odds of two labels."""
+
+import importlib.util
+import json
+import os
+import subprocess
+import tempfile
+import urllib.request
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+
+from tabgate.engines.labels import Probe
+
+ROOT = Path(__file__).parents[1]
+CORES = sorted(os.sched_getaffinity(0))
+VLLM_PYTHON = ROOT / ".venv-vllm/bin/python"
+VLLM_ENVIRONMENT = {
+    "VLLM_CPU_KVCACHE_SPACE": "8",
+    "VLLM_HOST_IP": "127.0.0.1",
+    "GLOO_SOCKET_IFNAME": "lo",
+    # Left to itself, vLLM keeps one core from its kernels.
+    "VLLM_CPU_OMP_THREADS_BIND": ",".join(map(str, CORES)),
+}
+VLLM_OPTIONS = "engine=vllm,enforce_eager=True,max_model_len=8192"
+LLAMA = ROOT / "build/llama/bin"
+LLAMA_SETTINGS = os.environ.get("LS", "--flash-attn on")
+TOP_TOKENS = 40
+
+Scorer = Callable[[list[Probe]], list[float]]
+
+
+def by_engine(read: Callable) -> Scorer:
+    return lambda probes: [one - zero for _, (zero, one), _ in sorted(read(probes))]
+
+
+def by_lm_eval(folder: Path, dtype: str) -> Scorer:
+    """A plain forward pass for each prompt."""
+    from lm_eval.models.huggingface import HFLM
+
+    peer = HFLM(str(folder), dtype=dtype, device="cpu", batch_size=1, softmax_dtype="float32")
+
+    def score(probes: list[Probe]) -> list[float]:
+        requests = [(None, probe.ids.tolist(), [token]) for probe in probes for token in probe.tokens]
+        values = [value for value, _ in peer._loglikelihood_tokens(requests, disable_tqdm=True)]
+        return [one - zero for zero, one in zip(values[::2], values[1::2], strict=True)]
+
+    return score
+
+
+@contextmanager
+def by_llama_cpp(folder: Path, weights: str) -> Iterator[Scorer]:
+    """Its server, with `weights` as F32 or as a kind that llama-quantize makes."""
+    with tempfile.TemporaryDirectory() as scratch:
+        path = _of_the_tests("gguf_weights").write_gguf(folder, Path(scratch, "F32.gguf"))
+        if weights != "F32":
+            whole, path = path, path.with_stem(weights)
+            subprocess.run([LLAMA / "llama-quantize", whole, path, weights], check=True, capture_output=True)
+        command = [LLAMA / "llama-server", "--model", path, "--host", "127.0.0.1", "--port", "0"]
+        command += ["--threads", str(len(CORES)), "--ctx-size", "8192", *LLAMA_SETTINGS.split()]
+        with _of_the_tests("servers").real_server(command, Path(scratch, "log")) as url:
+            yield lambda probes: [_ask_llama(url.removesuffix("/v1"), probe) for probe in probes]
+
+
+def _ask_llama(url: str, probe: Probe) -> float:
+    body = {"prompt": probe.ids.tolist(), "n_predict": 1, "n_probs": TOP_TOKENS, "cache_prompt": True}
+    request = urllib.request.Request(f"{url}/completion", json.dumps(body).encode())
+    with urllib.request.urlopen(request) as response:
+        (step,) = json.load(response)["completion_probabilities"]
+    logprobs = {entry["id"]: entry["logprob"] for entry in step["top_logprobs"]}
+    zero, one = probe.tokens
+    return logprobs[one] - logprobs[zero]
+
+
+def _of_the_tests(name: str) -> ModuleType:
+    spec = importlib.util.spec_from_file_location(name, ROOT / f"tests/support/{name}.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
