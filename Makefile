@@ -11,6 +11,7 @@ BASELINES := --model logreg --model logreg-plain --model naive_argmax
 # Fresh, so that a change to an engine is judged and not the cache. A table that is not at hand is skipped.
 GATE := $(BIN)/pytest cases --bench-fresh --bench-dir=build/reports $(if $(wildcard ../shared/data),--bench-strict)
 
+BENCHMARKS := startup memory scoring grid finetuning harness reports api gate baselines learning
 PACKAGES := chromium texlive-latex-recommended poppler-utils
 
 .PHONY: setup run lint test programs test-install test-all test-gpu test-apart perf example constraints
@@ -85,15 +86,10 @@ test-gpu: setup
 test-apart: setup
 	$(BIN)/pytest tests/studies/test_independence.py -m apart -rP
 
-perf: setup .venv-vllm/installed
+perf: setup .venv-vllm/installed build/llama/bin/llama-server
 	$(BIN)/python $(INSTALL) --editable '.[perf]'
-	$(BIN)/python perf/scoring.py
-	$(BIN)/python perf/harness.py
-	$(BIN)/python perf/reports.py
-	$(BIN)/python perf/api.py
-	$(BIN)/python perf/gate.py
-	$(BIN)/python perf/baselines.py
-	$(BIN)/python perf/learning.py
+	missed=; for name in $(BENCHMARKS); do $(BIN)/python perf/$$name.py || missed="$$missed $$name"; done; \
+	test -z "$$missed" || { echo "failed, or missed a target:$$missed"; false; }
 
 # reports/example/ keeps only what holds no row of a table.
 EXAMPLE := --bench-dataset=cancer,compas,transfusion --bench-serializer=csv --bench-rows=100 \

@@ -8,6 +8,7 @@ import argparse
 import sys
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -53,7 +54,14 @@ tabgate.register_template("own", "{{ task }}\\n{{ table }}\\n{{ row }}")
 SETTINGS = '[tool.tabgate.datasets.large]\nfile = "large.csv"\ntarget = "outcome"\ntask = "Is the outcome 1?"'
 
 
-def peaks(rows: int, columns: int, runs: list[str]) -> dict[str, float]:
+class Megabytes(NamedTuple):
+    """`stored` is the result on disk. A language model's predictions include each row's prompt and reply."""
+
+    peak: float
+    stored: float
+
+
+def sizes(rows: int, columns: int, runs: list[str]) -> dict[str, Megabytes]:
     random = np.random.RandomState(0)
     frame = pd.DataFrame(random.normal(size=(rows, columns)).round(4)).add_prefix("feature_")
     frame["outcome"] = (frame.feature_0 + random.normal(size=rows) > 0).astype(int)
@@ -61,9 +69,13 @@ def peaks(rows: int, columns: int, runs: list[str]) -> dict[str, float]:
         folder = Path(scratch)
         frame.to_csv(folder / "large.csv", index=False)
         write_project(folder, "dataset='large', serializer='feat_val', shots=64, rows='all'", CONFTEST, SETTINGS)
-        return {
-            name: cost_of([*PYTEST, *RUNS[name]], folder, {"TABGATE_CACHE_DIR": scratch}).megabytes for name in runs
-        }
+        found = {}
+        for number, name in enumerate(runs):
+            results = folder / f"results-{number}"
+            command = [*PYTEST, *RUNS[name], f"--bench-dir={results}"]
+            peak = cost_of(command, folder, {"TABGATE_CACHE_DIR": scratch}).megabytes
+            found[name] = Megabytes(peak, sum(path.stat().st_size for path in results.glob("*.sqlite")) / 1e6)
+        return found
 
 
 def main() -> int:
@@ -75,16 +87,16 @@ def main() -> int:
     faults = []
     for table in options.table or TABLES:
         rows, columns = TABLES[table]
-        few = peaks(rows // 10, columns, runs)
-        many = peaks(rows, columns, runs)
-        growth = {name: many[name] - few[name] for name in runs}
-        lines = [[name, few[name], many[name], growth[name], growth[name] / growth[BASELINE]] for name in runs]
-        titles = [f"{columns} columns", f"MB at {rows // 10:,} rows", f"at {rows:,}", "growth", "times the table's"]
-        print(tabulate(lines, titles, floatfmt=("", ".0f", ".0f", ".0f", ".2f")), end="\n\n", flush=True)
+        few = sizes(rows // 10, columns, runs)
+        many = sizes(rows, columns, runs)
+        growth = {name: many[name].peak - few[name].peak for name in runs}
+        lines = [[name, few[name].peak, many[name].peak, growth[name], many[name].stored] for name in runs]
+        titles = [f"{columns} columns", f"MB at {rows // 10:,} rows", f"at {rows:,}", "growth", "stored"]
+        print(tabulate(lines, titles, floatfmt=".0f"), end="\n\n", flush=True)
         for name in runs:
-            if many[name] > MOST_MEGABYTES:
+            if many[name].peak > MOST_MEGABYTES:
                 faults.append(f"{table}, {name}: over {MOST_MEGABYTES} MB")
-            if growth[name] > growth[BASELINE] + SLACK_MEGABYTES:
+            if growth[name] > growth[BASELINE] + many[name].stored - few[name].stored + SLACK_MEGABYTES:
                 faults.append(f"{table}, {name}: grows faster than the table and its predictions")
     print(*faults, sep="\n")
     return int(bool(faults))

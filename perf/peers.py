@@ -25,8 +25,9 @@ VLLM_ENVIRONMENT = {
 }
 VLLM_OPTIONS = "engine=vllm,enforce_eager=True,max_model_len=8192"
 LLAMA = ROOT / "build/llama/bin"
-LLAMA_SETTINGS = os.environ.get("LS", "--flash-attn on")
-TOP_TOKENS = 40
+# The quickest of those tried. Four slots, smaller batches, a float32 cache and plain attention were no quicker.
+LLAMA_SETTINGS = ["--flash-attn", "on", "--parallel", "1"]
+TOP_TOKENS = 200
 
 Scorer = Callable[[list[Probe]], list[float]]
 
@@ -58,7 +59,7 @@ def by_llama_cpp(folder: Path, weights: str) -> Iterator[Scorer]:
             whole, path = path, path.with_stem(weights)
             subprocess.run([LLAMA / "llama-quantize", whole, path, weights], check=True, capture_output=True)
         command = [LLAMA / "llama-server", "--model", path, "--host", "127.0.0.1", "--port", "0"]
-        command += ["--threads", str(len(CORES)), "--ctx-size", "8192", *LLAMA_SETTINGS.split()]
+        command += ["--threads", str(len(CORES)), "--ctx-size", "8192", *LLAMA_SETTINGS]
         with _of_the_tests("servers").real_server(command, Path(scratch, "log")) as url:
             yield lambda probes: [_ask_llama(url.removesuffix("/v1"), probe) for probe in probes]
 

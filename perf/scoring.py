@@ -1,71 +1,61 @@
-"""The transformers engine beside vLLM and lm-eval, on the same token ids, dtype and cores, with no call cache.
+"""The transformers engine beside vLLM, llama.cpp and lm-eval, on the same token ids and cores, with no call cache.
 
-Each scorer runs in a process of its own, after a warm-up. Loading weights and tokenising are not timed.
+Each scorer runs in a process of its own, after a warm-up. Loading weights and tokenising are not timed. Ours takes
+turns with the peers, and the figures are medians. A peer that is clearly not the faster one is timed once.
 """
 
 import argparse
 import json
-import os
-import resource
-import subprocess
+import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import peers
+from processes import cost_of
 from tabulate import tabulate
 
 from tabgate.engines.labels import Probe
 from tabgate.engines.trie import packs
-from tabgate.models.language.by_row import row_questions
 from tabgate.models.specs import resolve_model
 from tabgate.project import open_project
 from tabgate.running.axes import MAIN_STUDY, expand
 from tabgate.running.evaluation import Evaluator
 
-# Model, dtype, shots and test rows of compas. The targets are for the first, on a CPU with bfloat16 instructions.
-SETTINGS = {
-    "main": ("smollm2-135m", "bfloat16", 16, "all"),
-    "zero-shot": ("smollm2-135m", "float32", 0, 256),
-    "float32": ("smollm2-135m", "float32", 16, 256),
-    "360m": ("smollm2-360m", "float32", 16, 128),
+
+class Work(NamedTuple):
+    """A case on compas. Its targets are a `lead` over the faster peer, and a `share` of the matmul rate."""
+
+    axes: dict
+    lead: float
+    share: float = 0.0
+
+
+WORK = {
+    "16-shots": Work({"shots": 16}, lead=2, share=0.65),
+    "no-shots": Work({"shots": 0}, lead=1.5),
+    "nearest": Work({"shots": 8, "method": "nearest"}, lead=1.5),
 }
-TARGETS = {"vllm": 1.5, "lm-eval": 35, "share": 0.5}
-# In log-odds. Two scorers in bfloat16 may each be 0.25 from float32.
-TOLERANCES = {"float32": 1e-3, "bfloat16": 0.5}
-VLLM_PYTHON = Path(__file__).parents[1] / ".venv-vllm/bin/python"
-VLLM_ENVIRONMENT = {"VLLM_CPU_KVCACHE_SPACE": "4", "VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
-
-Scorer = Callable[[list[Probe]], list[float]]
-
-
-def by_engine(read: Callable) -> Scorer:
-    return lambda probes: [one - zero for _, (zero, one), _ in sorted(read(probes))]
+MODEL = "smollm2-135m,dtype=float32,device=cpu"
+OURS, VLLM, LLAMA, LLAMA_8_BITS, PLAIN = "tabgate", "vLLM", "llama.cpp", "llama.cpp Q8_0", "lm-eval"
+# In log-odds. llama.cpp's flash attention holds keys and values in 16 bits.
+TOLERANCES = {OURS: 0, VLLM: 1e-3, PLAIN: 1e-4, LLAMA: 0.1, LLAMA_8_BITS: np.inf}
+PROMPTS_FOR_LM_EVAL = 4
+CLEARLY_SLOWER = 1.2
 
 
-def by_lm_eval(folder: Path, dtype: str) -> Scorer:
-    from lm_eval.models.huggingface import HFLM
-
-    peer = HFLM(str(folder), dtype=dtype, device="cpu", batch_size=1, softmax_dtype="float32")
-
-    def score(probes: list[Probe]) -> list[float]:
-        requests = [(None, probe.ids.tolist(), [token]) for probe in probes for token in probe.tokens]
-        values = [value for value, _ in peer._loglikelihood_tokens(requests, disable_tqdm=True)]
-        return [one - zero for zero, one in zip(values[::2], values[1::2], strict=True)]
-
-    return score
-
-
-def matmul_rate(dtype: str) -> float:
+def matmul_rate() -> float:
     """FLOP/s of a large square product over five seconds, by the quicker of torch's own kernel and oneDNN."""
     import torch
 
-    from tabgate.engines.linear import PackedLinear, can_pack, is_emulated
+    from tabgate.engines.linear import PackedLinear, can_pack
 
-    kind = getattr(torch, dtype)
-    square, rates = torch.randn(2048, 2048).to(torch.float32 if is_emulated(kind) else kind), []
+    square, rates = torch.randn(2048, 2048), []
     for kernel in [square.mm, *([PackedLinear(square)] if can_pack(square.dtype) else [])]:
         kernel(square)
         started, count = time.perf_counter(), 0
@@ -85,76 +75,115 @@ def useful_flop(config, probes: list[Probe]) -> float:
     return float((config.num_hidden_layers - 1) * (2 * weights * len(depths) + 4 * width * (depths + 1).sum()))
 
 
-def measure(scorer: str, setting: str, sample: int) -> dict:
-    model, dtype, shots, rows = SETTINGS[setting]
-    engine_name = "vllm,enforce_eager=True,max_model_len=4096" if scorer == "vllm" else "transformers"
-    spec = resolve_model(f"{model},dtype={dtype},device=cpu,engine={engine_name}")
-    (case,) = expand(MAIN_STUDY, {"dataset": "compas", "serializer": "feat_val", "shots": shots, "rows": rows}, [spec])
-    evaluator = Evaluator(open_project())
-    asked = row_questions(evaluator.set_up(case).problems[0], spec.language)
-    engine = evaluator.backends.engines[spec].engine
-    # Every scorer is spared the rows that repeat another.
-    joins = engine.model.join(list(dict.fromkeys(asked.prompts)), asked.labels)
-    probes = [Probe(join.context, tuple(token for (token,) in join.paths)) for join in joins]
-    if scorer == "lm-eval":
-        score, timed = by_lm_eval(engine.model.checkpoint.with_weights(), dtype), probes[:sample]
+def probes_of(evaluator: Evaluator, spec, grid: dict) -> tuple[list[Probe], list]:
+    """The distinct prompts of a grid on compas. So every scorer is spared the rows that repeat another."""
+    prompts = {}
+    for case in expand(MAIN_STUDY, {"dataset": "compas", "serializer": "feat_val"} | grid, [spec]):
+        setup = evaluator.set_up(case)
+        for problem in setup.all_problems:
+            for questions in setup.protocol.questions(problem, spec.language):
+                prompts |= dict.fromkeys(questions.prompts)
+    joins = evaluator.backends.engines[spec].engine.model.join(list(prompts), questions.labels)
+    return [Probe(join.context, tuple(token for (token,) in join.paths)) for join in joins], list(prompts)
+
+
+@contextmanager
+def opened(scorer: str, engine) -> Iterator[peers.Scorer]:
+    folder = engine.model.checkpoint.with_weights()
+    if scorer in (LLAMA, LLAMA_8_BITS):
+        with peers.by_llama_cpp(folder, "F32" if scorer == LLAMA else "Q8_0") as score:
+            yield score
     else:
-        score, timed = by_engine(engine.read), probes
-    score([Probe(np.arange(100, 400, dtype=np.int32), probes[0].tokens)])
-    before = matmul_rate(dtype) if scorer == "tabgate" else 0
-    started = time.perf_counter()
-    log_odds = score(timed)
-    seconds = (time.perf_counter() - started) * len(probes) / len(timed)
-    found = {"seconds": seconds, "log_odds": log_odds, "ids": sum(int(probe.ids.sum()) for probe in probes)}
-    if scorer == "tabgate":
-        found["rate"] = (before + matmul_rate(dtype)) / 2
-        found["share"] = useful_flop(engine.model.config, probes) / seconds / found["rate"]
-        found["gigabytes"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-            1e9 if sys.platform == "darwin" else 1e6
-        )
-    evaluator.close()
+        yield peers.by_lm_eval(folder, "float32") if scorer == PLAIN else peers.by_engine(engine.read)
+
+
+def measure(scorer: str, work: str, rows: int) -> dict:
+    from sklearn.metrics import roc_auc_score
+
+    spec = resolve_model(f"{MODEL},{peers.VLLM_OPTIONS if scorer == VLLM else 'engine=transformers'}")
+    with closing(Evaluator(open_project())) as evaluator:
+        grid = WORK[work].axes | {"rows": rows}
+        probes, prompts = probes_of(evaluator, spec, grid)
+        engine = evaluator.backends.engines[spec].engine
+        timed = probes[:PROMPTS_FOR_LM_EVAL] if scorer == PLAIN else probes
+        with opened(scorer, engine) as score:
+            # It has the end of a prompt, so that the labels are likely, and shares no start with any.
+            score(
+                [Probe(np.concatenate([np.arange(100, 400, dtype=np.int32), probes[0].ids[-150:]]), probes[0].tokens)]
+            )
+            before = matmul_rate() if scorer == OURS else 0
+            started = time.perf_counter()
+            log_odds = score(timed)
+            seconds = (time.perf_counter() - started) * len(probes) / len(timed)
+        found = {"seconds": seconds, "log_odds": log_odds, "ids": sum(int(probe.ids.sum()) for probe in probes)}
+        if scorer == OURS:
+            found["rate"] = (before + matmul_rate()) / 2
+            found["share"] = useful_flop(engine.model.config, probes) / seconds / found["rate"]
+        if scorer != PLAIN:
+            (case,) = expand(MAIN_STUDY, {"dataset": "compas", "serializer": "feat_val"} | grid, [spec])
+            setup = evaluator.set_up(case)
+            of_prompt = dict(zip(prompts, log_odds, strict=True))
+            asked = setup.protocol.questions(setup.problems[0], spec.language)
+            scores = [of_prompt[prompt] for questions in asked for prompt in questions.prompts]
+            found["roc_auc"] = roc_auc_score(setup.split.test.target, scores)
     return found
 
 
-def in_own_process(scorer: str, setting: str, sample: int) -> dict:
-    # Left to itself, vLLM keeps one core from its kernels.
-    cores = {"VLLM_CPU_OMP_THREADS_BIND": ",".join(map(str, sorted(os.sched_getaffinity(0))))}
-    python, environment = (VLLM_PYTHON, VLLM_ENVIRONMENT | cores) if scorer == "vllm" else (sys.executable, {})
+def in_own_process(scorer: str, work: str, rows: int) -> dict:
+    python, environment = (peers.VLLM_PYTHON, peers.VLLM_ENVIRONMENT) if scorer == VLLM else (sys.executable, {})
     with tempfile.NamedTemporaryFile() as out:
-        command = [python, __file__, setting, f"--sample={sample}", f"--scorer={scorer}", f"--out={out.name}"]
-        if (run := subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)).returncode:
-            sys.exit(run.stderr[-3000:])
-        return json.load(out)
+        cost_of(
+            [python, __file__, work, f"--rows={rows}", f"--scorer={scorer}", f"--out={out.name}"], None, environment
+        )
+        found = json.load(out)
+    print(f"{work}, {scorer}: {found['seconds']:.1f} s", file=sys.stderr, flush=True)
+    return found
+
+
+def compare(work: str, rows: int, rounds: int) -> list[str]:
+    """Print the table, and give the faults."""
+    runs = {scorer: [in_own_process(scorer, work, rows)] for scorer in (OURS, VLLM, LLAMA, LLAMA_8_BITS, PLAIN)}
+    least = min(runs[peer][0]["seconds"] for peer in (VLLM, LLAMA))
+    rivals = [peer for peer in (VLLM, LLAMA) if runs[peer][0]["seconds"] < CLEARLY_SLOWER * least]
+    for _ in range(rounds - 1):
+        for scorer in (OURS, *rivals):
+            runs[scorer].append(in_own_process(scorer, work, rows))
+
+    def median(scorer: str, name: str) -> float:
+        return statistics.median(run[name] for run in runs[scorer])
+
+    ours = runs[OURS][0]
+    leads = {scorer: median(scorer, "seconds") / median(OURS, "seconds") for scorer in runs}
+    lines, faults = [], []
+    for scorer, (run, *_) in runs.items():
+        moves = np.abs(np.subtract(ours["log_odds"][: len(run["log_odds"])], run["log_odds"]))
+        timing = [len(runs[scorer]), median(scorer, "seconds"), leads[scorer]]
+        lines.append([scorer, *timing, moves.mean(), moves.max(), run.get("roc_auc")])
+        if moves.max() > TOLERANCES[scorer] or run["ids"] != ours["ids"]:
+            faults.append(f"{work}: {scorer} does not agree")
+    print(f"\n{work}, {rows} rows, {len(ours['log_odds'])} distinct prompts")
+    titles = ["scorer", "runs", "seconds", "times as long", "log-odds differ by", "at most", "ROC-AUC"]
+    print(tabulate(lines, titles, floatfmt=("", "", ".1f", ".2f", ".2g", ".2g", ".4f")))
+    print(f"{median(OURS, 'share'):.0%} of {median(OURS, 'rate') / 1e9:.0f} GFLOP/s", flush=True)
+    if min(leads[peer] for peer in rivals) < WORK[work].lead:
+        faults.append(f"{work}: the lead is under {WORK[work].lead}")
+    if median(OURS, "share") < WORK[work].share:
+        faults.append(f"{work}: the share of the matmul rate is under {WORK[work].share:.0%}")
+    return faults
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("settings", nargs="*", default=list(SETTINGS), help=f"any of {', '.join(SETTINGS)}")
-    parser.add_argument("--sample", type=int, default=8, help="prompts on which lm-eval is timed")
+    parser.add_argument("work", nargs="*", default=list(WORK), help=f"any of {', '.join(WORK)}")
+    parser.add_argument("--rows", type=int, default=256)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--scorer", help=argparse.SUPPRESS)
     parser.add_argument("--out", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.scorer:
-        options.out.write_text(json.dumps(measure(options.scorer, options.settings[0], options.sample)))
+        options.out.write_text(json.dumps(measure(options.scorer, options.work[0], options.rows)))
         return 0
-    faults = []
-    for setting in options.settings:
-        runs = {scorer: in_own_process(scorer, setting, options.sample) for scorer in ("tabgate", "vllm", "lm-eval")}
-        ours, lines = runs["tabgate"], []
-        reached = {"share": ours["share"]}
-        for scorer, run in runs.items():
-            difference = max(abs(a - b) for a, b in zip(ours["log_odds"], run["log_odds"], strict=False))
-            reached[scorer] = run["seconds"] / ours["seconds"]
-            lines.append([scorer, len(run["log_odds"]), run["seconds"], reached[scorer], difference])
-            if difference > TOLERANCES[SETTINGS[setting][1]] or run["ids"] != ours["ids"]:
-                faults.append(f"{setting}: {scorer} does not agree")
-        print("\n{}, {}, {} shots, {} rows".format(*SETTINGS[setting]))
-        titles = ["scorer", "prompts timed", "seconds for all", "times as long", "largest difference"]
-        print(tabulate(lines, titles, floatfmt=("", "", ".1f", ".2f", ".2g")))
-        print(f"{ours['share']:.0%} of {ours['rate'] / 1e9:.0f} GFLOP/s, in {ours['gigabytes']:.2f} GB", flush=True)
-        faults += [
-            f"{name} is under {least}" for name, least in TARGETS.items() if setting == "main" and reached[name] < least
-        ]
+    faults = [fault for work in options.work for fault in compare(work, options.rows, options.rounds)]
     print(*faults, sep="\n")
     return int(bool(faults))
 
