@@ -6,6 +6,7 @@ with no cached reply. vLLM is handed the token ids of the distinct prompts, and 
 
 import argparse
 import json
+import os
 import statistics
 import sys
 import tempfile
@@ -43,8 +44,9 @@ def one_round(folder: Path, grid: dict) -> list[float]:
     """Our seconds, vLLM's, those of its scoring alone, and the largest difference in log-odds."""
     axes = ", ".join(f"{name}={value!r}" for name, value in grid.items())
     write_project(folder, f"dataset='compas', serializer='feat_val', {axes}")
-    ours = cost_of([*PYTEST, f"--model={OURS}"], folder, {"TABGATE_CACHE_DIR": str(folder)}).seconds
-    with closing(Evaluator(open_project().model_copy(update={"cache_dir": folder}))) as evaluator:
+    os.environ["TABGATE_CACHE_DIR"] = str(folder)
+    ours = cost_of([*PYTEST, f"--model={OURS}"], folder).seconds
+    with closing(Evaluator(open_project())) as evaluator:
         probes, prompts = probes_of(evaluator, resolve_model(OURS), grid)
         engine = evaluator.backends.engines[OURS]
         keys = engine.keys(prompts, ["0", "1"], None)

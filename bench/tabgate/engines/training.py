@@ -3,7 +3,8 @@
 import inspect
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from tabgate.engines.encoders import decoder_start_of, split_at_decoder
 from tabgate.engines.lessons import FULL, IA3, Lesson, Recipe
 from tabgate.engines.loading import inner_model, load_model
 from tabgate.engines.local import SEQ2SEQ, LocalModel
-from tabgate.engines.network import suits_tree
+from tabgate.engines.network import OnlyWanted, suits_tree
 from tabgate.engines.trie import common_length
 from tabgate.errors import ModelError
 
@@ -56,7 +57,7 @@ def _trainable(source: LocalModel, recipe: Recipe) -> Any:
         return model.requires_grad_(True)
     import peft
 
-    from tabgate.engines.lora import fuse_lora_layers
+    from tabgate.engines.fused import fuse_layers
 
     task = "SEQ_2_SEQ_LM" if source.kind == SEQ2SEQ else "CAUSAL_LM"
     settings: Any = peft.LoraConfig(task_type=task, r=RANK, lora_alpha=ALPHA, target_modules="all-linear")
@@ -65,7 +66,7 @@ def _trainable(source: LocalModel, recipe: Recipe) -> Any:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "fan_in_fan_out")
         model = peft.get_peft_model(model, settings).eval()
-    fuse_lora_layers(model)
+    fuse_layers(model)
     return model
 
 
@@ -130,7 +131,8 @@ def _causal_logits(model: Any, source: LocalModel, batch: Sequence[Lesson]) -> t
         shared = min(min(common_length(batch[0].prompt, lesson.prompt), len(lesson.prompt) - 1) for lesson in batch)
     if shared:
         start = _padded([batch[0].prompt[:shared].tolist()], 0, model)
-        past = getattr(model(input_ids=start, use_cache=True, logits_to_keep=1), _name_of_the_cache(model))
+        with _last_mlp_only_at(start.new_tensor([shared - 1]), model, source):
+            past = getattr(model(input_ids=start, use_cache=True, logits_to_keep=1), _name_of_the_cache(model))
         past.batch_repeat_interleave(len(batch))
     ids = _padded([[*lesson.prompt[shared:].tolist(), *lesson.answer[:-1]] for lesson in batch], 0, model)
     after_the_prompt = [[NO_TARGET] * (len(lesson.prompt) - shared - 1) + list(lesson.answer) for lesson in batch]
@@ -138,10 +140,26 @@ def _causal_logits(model: Any, source: LocalModel, batch: Sequence[Lesson]) -> t
     places = (targets != NO_TARGET).any(dim=0).nonzero()[:, 0]
     mask = ids.new_ones(len(batch), shared + ids.shape[1])
     earlier = {_name_of_the_cache(model): past} if shared else {}
-    output = model(input_ids=ids, attention_mask=mask, use_cache=bool(shared), logits_to_keep=places, **earlier)
+    with _last_mlp_only_at(places, model, source):
+        output = model(input_ids=ids, attention_mask=mask, use_cache=bool(shared), logits_to_keep=places, **earlier)
     # Not every architecture leaves out the other places.
     logits = output.logits if output.logits.shape[1] == len(places) else output.logits[:, places]
     return logits, targets[:, places]
+
+
+@contextmanager
+def _last_mlp_only_at(places: Tensor, model: Any, source: LocalModel) -> Iterator[None]:
+    if not suits_tree(source.config):
+        yield
+        return
+    last = inner_model(model).model.layers[-1]
+    whole = last.mlp
+    last.mlp = OnlyWanted(whole)
+    last.mlp.wanted = places
+    try:
+        yield
+    finally:
+        last.mlp = whole
 
 
 def _name_of_the_cache(model: Any) -> str:

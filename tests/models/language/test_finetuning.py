@@ -80,11 +80,11 @@ def test_the_loss_and_its_gradient_are_those_of_the_answers_alone(calls, tmp_pat
     torch.testing.assert_close(found, wanted, atol=1e-3, rtol=1e-3)
 
 
-@pytest.mark.parametrize("architecture", ["llama", "qwen2"])
-def test_fused_lora_layers_give_the_loss_and_the_gradients_of_pefts_own(calls, tmp_path, architecture):
+@pytest.mark.parametrize("architecture", ["llama", "qwen2", "qwen3", "mistral", "gemma2"])
+def test_fused_layers_give_the_loss_and_the_gradients_of_pefts_own(calls, tmp_path, architecture):
     import peft
 
-    from tabgate.engines.lora import fuse_lora_layers
+    from tabgate.engines.fused import fuse_layers
 
     folder = save_checkpoint(tmp_path / "model", architecture, **ARCHITECTURES[architecture])
     settings = peft.LoraConfig(r=4, lora_alpha=12, target_modules="all-linear", init_lora_weights=False)
@@ -97,9 +97,10 @@ def test_fused_lora_layers_give_the_loss_and_the_gradients_of_pefts_own(calls, t
         return loss, *torch.autograd.grad(loss, weights)
 
     expected = loss_and_gradients()
-    fuse_lora_layers(model)
-    layer = model.get_base_model().model.layers[0].self_attn.q_proj
-    assert "LoraProduct" in layer(torch.ones(1, 2, layer.in_features)).grad_fn.name()
+    fuse_layers(model)
+    last_step = model.get_base_model().model.layers[0].mlp(torch.ones(1, 2, model.config.hidden_size)).grad_fn
+    assert "LoraProduct" in last_step.name()
+    assert ("Gate" in last_step.next_functions[0][0].name()) == (architecture != "gemma2")
     torch.testing.assert_close(loss_and_gradients(), expected, atol=1e-4, rtol=1e-3)
 
 

@@ -1,6 +1,6 @@
-"""A LoRA layer as one step of autograd, for training in float32 on a CPU.
+"""A LoRA layer and an MLP's gate, each as one step of autograd, for training in float32 on a CPU.
 
-peft's own layer makes four further passes over its wide output and gradient, to scale the update and to add it.
+They compute what peft and transformers do, with fewer passes over the wide rows and fewer copies of them.
 """
 
 from functools import partial
@@ -11,6 +11,7 @@ from peft.tuners.lora import Linear as LoraLinear
 from torch import Tensor
 
 from tabgate.engines.linear import can_pack
+from tabgate.engines.network import suits_tree
 
 
 class _LoraProduct(torch.autograd.Function):
@@ -36,22 +37,45 @@ class _LoraProduct(torch.autograd.Function):
         return of_rows.view(*gradient.shape[:-1], -1), of_narrow.T @ flat, (narrow.T @ of_output).T, None, None
 
 
+class _Gate(torch.autograd.Function):
+    """`silu(gate) * up`. The gradients are written over the two, which nothing else has kept."""
+
+    @staticmethod
+    def forward(context: Any, gate: Tensor, up: Tensor) -> Tensor:
+        context.save_for_backward(gate, up)
+        return torch.nn.functional.silu(gate).mul_(up)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        gate, up = context.saved_tensors
+        of_gate = torch.ops.aten.silu_backward.grad_input(up.mul_(gradient), gate, grad_input=up)
+        of_up = torch.nn.functional.silu(gate, inplace=True).mul_(gradient)
+        return of_gate, of_up
+
+
 def _by_onednn(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """The weight is not laid out anew, so one copy serves both directions."""
     result: Tensor = torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
     return result
 
 
-def fuse_lora_layers(model: Any) -> None:
+def fuse_layers(model: Any) -> None:
     """For a plain LoRA with no dropout, as training.py makes it. Any other layer stays as it is."""
     if model.device.type != "cpu" or model.dtype != torch.float32 or not can_pack(torch.float32):
         return
+    gated = suits_tree(model.config) and getattr(model.config, "hidden_act", "") == "silu"
     for layer in model.modules():
         if isinstance(layer, LoraLinear) and type(layer.base_layer) is torch.nn.Linear:
-            layer.forward = partial(_forward, layer)
+            layer.forward = partial(_through_lora, layer)
+        if gated and isinstance(getattr(layer, "gate_proj", None), LoraLinear):
+            layer.forward = partial(_through_mlp, layer)
 
 
-def _forward(layer: Any, rows: Tensor) -> Any:
+def _through_mlp(mlp: Any, rows: Tensor) -> Any:
+    return mlp.down_proj(_Gate.apply(mlp.gate_proj(rows), mlp.up_proj(rows)))  # type: ignore[no-untyped-call]
+
+
+def _through_lora(layer: Any, rows: Tensor) -> Any:
     (name,) = layer.active_adapters
     down = layer.lora_A[name].weight
     up = layer.lora_B[name].weight
