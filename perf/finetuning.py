@@ -97,7 +97,7 @@ def measure(loop: str, epochs: int) -> list[float]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--epochs", type=int, default=4)
+    parser.add_argument("--epochs", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--loop", help=argparse.SUPPRESS)
     options = parser.parse_args()

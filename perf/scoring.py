@@ -140,11 +140,12 @@ def in_own_process(scorer: str, work: str, rows: int) -> dict:
     return found
 
 
-def compare(work: str, rows: int, rounds: int) -> list[str]:
+def compare(work: str, rows: int, rounds: int, servers: list[str]) -> list[str]:
     """Print the table, and give the faults."""
-    runs = {scorer: [in_own_process(scorer, work, rows)] for scorer in (OURS, VLLM, LLAMA, LLAMA_8_BITS, PLAIN)}
-    least = min(runs[peer][0]["seconds"] for peer in (VLLM, LLAMA))
-    rivals = [peer for peer in (VLLM, LLAMA) if runs[peer][0]["seconds"] < CLEARLY_SLOWER * least]
+    runs = {scorer: [in_own_process(scorer, work, rows)] for scorer in (OURS, *servers, PLAIN)}
+    as_precise = [peer for peer in servers if peer != LLAMA_8_BITS]
+    least = min(runs[peer][0]["seconds"] for peer in as_precise)
+    rivals = [peer for peer in as_precise if runs[peer][0]["seconds"] < CLEARLY_SLOWER * least]
     for _ in range(rounds - 1):
         for scorer in (OURS, *rivals):
             runs[scorer].append(in_own_process(scorer, work, rows))
@@ -177,13 +178,15 @@ def main() -> int:
     parser.add_argument("work", nargs="*", default=list(WORK), help=f"any of {', '.join(WORK)}")
     parser.add_argument("--rows", type=int, default=256)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--without-llama", action="store_true", help="it takes most of the time on long prompts")
     parser.add_argument("--scorer", help=argparse.SUPPRESS)
     parser.add_argument("--out", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.scorer:
         options.out.write_text(json.dumps(measure(options.scorer, options.work[0], options.rows)))
         return 0
-    faults = [fault for work in options.work for fault in compare(work, options.rows, options.rounds)]
+    servers = [VLLM] if options.without_llama else [VLLM, LLAMA, LLAMA_8_BITS]
+    faults = [fault for work in options.work for fault in compare(work, options.rows, options.rounds, servers)]
     print(*faults, sep="\n")
     return int(bool(faults))
 
