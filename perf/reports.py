@@ -1,6 +1,7 @@
 """All the reports over 10,000 cases of 256 rows, and how the page then answers in Chromium.
 
 The cases have the shape of LLMTabBench's grid. One real result for each table gives the rows, and scores are drawn.
+Each row of a language model's case has its real prompt.
 """
 
 import json
@@ -23,6 +24,8 @@ from tabgate.project import open_project
 from tabgate.reports.files import write_reports
 from tabgate.running.axes import MAIN_STUDY, expand
 from tabgate.running.evaluation import Evaluator
+from tabgate.running.result import TRANSCRIPT
+from tabgate.running.transcript import pack_transcript
 from tabgate.stats.metrics import measure
 from tabgate.store.results import Store
 
@@ -41,18 +44,18 @@ def fill(store: Store) -> None:
     real = {name: evaluate(name, "logreg-plain", shots=16, rows=256) for name in suite("llmtabbench")}
     evaluator, random, prompts = Evaluator(open_project()), np.random.RandomState(0), {}
     for case in expand(MAIN_STUDY, AXES, resolve_models(MODELS))[:CASES]:
-        like, texts = real[case.dataset], {}
+        like = real[case.dataset]
+        exhibits = dict(like.exhibits)
         if case.serializer:
             if case.key not in prompts:
                 problem = evaluator.set_up(case).problems[0]
-                prompts[case.key] = str(
-                    row_questions(replace(problem, test=problem.test[:1]), case.model.language).prompts[0]
-                )
-            texts = {"prompt": prompts[case.key]}
+                asked = row_questions(problem, case.model.language).prompts
+                prompts[case.key] = pack_transcript(asked, ["1"] * len(asked))
+            exhibits[TRANSCRIPT] = prompts[case.key]
         scores = (like.labels - 0.5) * np.log1p(case.shots) * len(case.model.name) / 30 + random.normal(
             size=like.n_test
         )
-        result = replace(like, case=case, predictions=Predictions((scores > 0) * 1.0, scores, texts=texts))
+        result = replace(like, case=case, predictions=Predictions((scores > 0) * 1.0, scores), exhibits=exhibits)
         result = replace(result, metrics=measure(result.task, result.sample))
         store.put(replace(result.record(), verdict="new"), pack_arrays(result.stored_arrays()))
 
@@ -74,9 +77,9 @@ def main(folder: Path) -> int:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         for name, action in {
             "open": lambda: page.goto(page_file.as_uri()),
-            "sort": lambda: page.click("#cases-table th:has-text('score')"),
-            "filter": lambda: page.fill("#cases-table input", "compas html"),
-            "open a case": lambda: (page.click("#cases-table tbody tr"), page.wait_for_selector("dialog[open]")),
+            "sort": lambda: page.click("[id='page:cases'] th:has-text('score') button"),
+            "filter": lambda: page.fill("input[name=q]", "compas html"),
+            "open a case": lambda: (page.click("[id='page:cases'] tbody a"), page.wait_for_selector("article h1")),
         }.items():
             started = time.perf_counter()
             action()

@@ -1,4 +1,22 @@
-"""The methods that ship with tabgate. Like a user's own, they use public names only."""
+"""The methods that ship with tabgate. Like a user's own, they use public names only.
+
+- `default`: Shows one drawn set of examples for all rows. Prompts for a row: 1.
+- `nearest`: Shows each row its `shots` nearest training rows, with the nearest last. Prompts for a row: 1.
+- `ensemble:N`: Takes the mean log-probability over N seeded orders of the examples and the columns. Prompts for a row:
+  N.
+- `calibrate`: Takes off the log-probabilities of a row whose cells are all missing, after the same examples. Prompts
+  for a row: 1, and one for each set of examples.
+
+`+` chains them: in `a+b`, whatever `a` asks is answered by `b`. `nearest` always comes first, since the others work on
+its examples.
+
+With one set of examples and two classes, `calibrate` moves all scores alike. It then changes accuracy and log loss, and
+not ROC-AUC. It needs a model that gives probabilities.
+
+For `nearest`, a number counts in standard deviations of the training rows, and as their mean where it is missing.
+Another category adds 1 to the squared distance. Free text and dates count as categories. The seed decides between rows
+that are equally far, and nothing else. `ratio` and `order` have no effect, and at 0 shots the case is the default one.
+"""
 
 from dataclasses import replace
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from tabgate.api.grids import run
 from tabgate.api.results import Results, open_results
 from tabgate.api.single import evaluate, load_results
-from tabgate.data.catalog import register_dataset, register_shipped_tables, suite
+from tabgate.data.catalog import mark_tables_as_shipped, register_dataset, register_shipped_tables, suite
 from tabgate.data.seeded_splits import register_split
 from tabgate.data.sources import Files, register_source
 from tabgate.data.splits import Rows, Split
@@ -26,7 +26,7 @@ from tabgate.project import mark_as_found
 from tabgate.prompts.serializers import cell_text, register_serializer
 from tabgate.prompts.templates import register_template
 from tabgate.reports.contents import Report
-from tabgate.reports.section import Section
+from tabgate.reports.section import Cell, Section
 from tabgate.running.axes import BUILT_IN_AXES
 from tabgate.running.case import Axis, Case, register_axis
 from tabgate.running.evaluation import Trial
@@ -58,7 +58,7 @@ __all__ = [  # noqa: RUF022
     "register_protocol", "Conversation", "Questions", "Prompt", "Generation", "Reply",
     # To add a study.
     "register_study", "Study", "Setup", "Trial", "Measurements", "Caveat", "Watched",
-    "TableVerdict", "Report", "Section",
+    "TableVerdict", "Report", "Section", "Cell",
 ]
 # fmt: on
 
@@ -68,6 +68,7 @@ for _axis in BUILT_IN_AXES:
     register_axis(_axis)
 import_module("tabgate.methods")
 register_shipped_studies()
+mark_tables_as_shipped()
 mark_as_found()
 
 

@@ -1,4 +1,19 @@
-"""From grids to items: which cases a command selects, and in what order."""
+"""From grids to items: which cases a command selects, and in what order.
+
+`-k` matches substrings of an item's id, as in `compas-csv-shots4-seed864-smollm2-135m-none-rows256`. The axis options
+select exactly.
+
+- `--bench-dataset` and `--bench-config` run only `test_few_shot`, unless you name a study file.
+- Another axis option leaves out the studies that fix that axis.
+- `pytest --bench-report` with no other selection runs nothing if the store has results. If it has none, it runs
+  `test_few_shot` first.
+- An estimator gets one case for all serializers, no zero-shot case, and no shift that only changes the text. A trained
+  one also runs in a grid that has no shots.
+- A zero-shot case has no seed unless its replies are sampled. With no shots or all of them, there is no ratio or order.
+
+A grid holds at most 1,000,000 cases. A case has one golden and one verdict, so several checks go in one test:
+`parametrize` on a study that takes `golden` is refused.
+"""
 
 from collections.abc import Generator
 from typing import Any

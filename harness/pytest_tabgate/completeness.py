@@ -1,4 +1,26 @@
-"""What a run as a whole left unchecked. Under `--bench-strict` that is an error, and otherwise a warning."""
+"""What a run as a whole left unchecked. Under `--bench-strict` that is an error, and otherwise a warning.
+
+A run that pytest passes is not checked, and fails under `--bench-strict`, when:
+
+- a case has no golden, or no result;
+- a case has a golden, and is skipped, is `xfail`, or never calls `golden.check`;
+- a file that has goldens is skipped whole, or `pytest.exit` ends the run;
+- a check fails, and the test catches that or is `xfail`;
+- no case was compared with a golden;
+- a drop is over the ceiling, on too few rows to confirm it.
+
+It is also not checked when an API's replies came from the cache, which a strict run asks again; when a model that
+`--model` names has no selected case; and under `--bench-update`, which accepts what it finds.
+
+The exit status, by what happened:
+
+- The gate or one of your assertions failed: fails. Exit status: 1.
+- A table cannot be had, a prompt is over the context length, or the model does not suit the task: is skipped, with one
+  line in the summary; an error under `--bench-strict`. Exit status: 0, or 1 if no case at all could be evaluated.
+- Weights cannot be loaded, a service refuses a model, the budget is spent, or a file is not the declared table: is an
+  error; later cases with the same cause are skipped. Exit status: 1.
+- An unknown name or a wrong value: nothing runs; near matches are listed. Exit status: 4.
+"""
 
 import pytest
 

@@ -1,4 +1,13 @@
-"""Verdicts and metrics in `--junitxml`. A pooled test that fails becomes a test of its own, there and everywhere."""
+"""Verdicts and metrics in `--junitxml`. A pooled test that fails becomes a test of its own, there and everywhere.
+
+- `--junitxml=PATH`: On each case, the properties `verdict`, each metric, `n_test`, `invalid_rate` and `label_mass`, and
+  for each check `CHECK.verdict`, `.golden`, `.drop` and `.p_value`. On the suite, `pooled[MODEL].verdict`, `.cases`,
+  `.drop` and `.p_value`.
+- `reports/summary.md`: The outcome of the latest run or merge, short enough for a comment on a pull request. It is also
+  appended to the file that `GITHUB_STEP_SUMMARY` names.
+
+A case's p-value is that of the change that was seen, be it a drop or a gain.
+"""
 
 import math
 from collections.abc import Iterable

@@ -90,6 +90,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--bench-prune", action="store_true", help="Remove these models' goldens that are in no study's grid.")
     add("--bench-strict", action="store_true", help="For CI: fail a case that was not judged against a golden.")
     add("--bench-report", action="store_true", help="Write reports over everything in the result store.")
+    add(
+        "--bench-no-values",
+        action="store_true",
+        help="As --bench-report, with no value of any table, in the folder no-values beside the store.",
+    )
     add("--bench-flipped", action="store_true", help="In reports, add max(AUC, 1 - AUC), as some papers publish it.")
     add("--bench-fresh", action="store_true", help="Do not read the call cache.")
     add("--bench-resume", action="store_true", help="In a strict run or an update, reuse an API's earlier replies.")
@@ -145,7 +150,7 @@ def _read(config: pytest.Config) -> Options:
         update=given.bench_update,
         reset_best=given.bench_reset_best,
         strict=given.bench_strict,
-        report=given.bench_report,
+        report=given.bench_report or given.bench_no_values,
         fresh=given.bench_fresh,
         resume=given.bench_resume,
         budget=None if given.bench_budget is None else _dollars(given.bench_budget),

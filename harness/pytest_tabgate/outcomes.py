@@ -18,6 +18,7 @@ from tabgate.core.storage import pack_arrays
 from tabgate.core.wording import printable
 from tabgate.engines.api.budget import take_receipt
 from tabgate.errors import StorageError, TabgateError
+from tabgate.gate.changes import may_have_changed, with_changes
 from tabgate.gate.pooled import with_verdicts
 from tabgate.gate.review import Review, broken_limits, review
 from tabgate.gate.verdicts import Verdict, gravest
@@ -133,7 +134,8 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
     stored: Record | Gap
     if outcome.result:
         stored, influence = with_verdicts(_record(item, outcome, outcome.result, verdict), outcome.verdicts)
-        arrays = base64.b64encode(pack_arrays(outcome.result.stored_arrays() | influence)).decode()
+        result = _with_changes(item.config, outcome.result, outcome.verdicts)
+        arrays = base64.b64encode(pack_arrays(result.stored_arrays() | influence)).decode()
     elif outcome.gap:
         stored = Gap(case, outcome.gap)
     elif skip_reason or has_golden:
@@ -146,6 +148,14 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
     # JUnit reads them off the teardown's report, which is yet to be made.
     item.user_properties += case_properties(stored)
     return report
+
+
+def _with_changes(config: pytest.Config, result: Result, verdicts: list[Verdict]) -> Result:
+    golden = None
+    if may_have_changed(verdicts):
+        with suppress(StorageError):
+            golden = goldens_of(config).get(result.case)
+    return with_changes(result, golden, verdicts) if golden else result
 
 
 def _has_golden(config: pytest.Config, case: Case) -> bool:

@@ -10,6 +10,7 @@ from pytest_tabgate.options import Options, is_worker, options_of, selects_nothi
 from pytest_tabgate.outcomes import REUSE, SPENDING, received
 from pytest_tabgate.summary import MOST_LINES, Run, write_summary
 from tabgate.core.storage import unpack_arrays
+from tabgate.core.wording import counted
 from tabgate.engines.api.budget import Receipt
 from tabgate.errors import StorageError, TabgateError
 from tabgate.gate.goldens import Goldens, Updates
@@ -22,14 +23,16 @@ from tabgate.reports.leaderboard import ranked_entries
 from tabgate.reports.markdown import gate_summary, publish
 from tabgate.reports.notes import conclude
 from tabgate.reports.scores import score_table
+from tabgate.reports.status import conclusion_over, latest_outcomes
 from tabgate.reports.votes import vote_lines
 from tabgate.reports.worth import worth_lines, worths
 from tabgate.running.record import Gap, Record
 from tabgate.running.study import studies
-from tabgate.store.results import Store, Stored, case_key
+from tabgate.store.results import LatestRun, Store, Stored, case_key
 
 STORE = pytest.StashKey[Store]()
 RUN = pytest.StashKey[Run]()
+UNFINISHED = "the latest run has not finished"
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -41,7 +44,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     store = config.stash[STORE] = Store(options.reports_dir)
     config.add_cleanup(store.close)
     try:
-        only_report = options.report and selects_nothing(config) and not store.is_empty()
+        only_report = options.report and selects_nothing(config) and store.has_outcomes()
     except StorageError as error:
         pytest.exit(str(error), pytest.ExitCode.TESTS_FAILED)
     if only_report:
@@ -68,6 +71,7 @@ class Recorder:
         self._updates = Updates(Goldens(options.golden_dir))
         self._pools = Pools()
         self._places: dict[str, int] = {}
+        self._has_stored = False
         self._completeness = Completeness(session, options)
         session.config.pluginmanager.register(self._completeness, "tabgate-completeness")
         self._run = session.config.stash[RUN] = Run(warnings=[*options.migrated.warnings] if options.migrated else [])
@@ -85,6 +89,10 @@ class Recorder:
         self._run.reuse.add_record(getattr(report, REUSE, {}))
         outcome = received(report)
         try:
+            if outcome and not self._has_stored:
+                # It stands if the process is killed.
+                self._store.put_latest_run(LatestRun(doubts=[UNFINISHED]))
+                self._has_stored = True
             if isinstance(outcome, Gap):
                 self._add_gap(outcome)
             elif outcome:
@@ -121,6 +129,7 @@ class Recorder:
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         run, limits = self._run, self._options.settings.gate
+        given = session.config.option
         try:
             run.goldens = self._updates.write()
             run.small_tables = too_few_rows(run.records, Goldens(self._options.golden_dir).family)
@@ -131,10 +140,15 @@ class Recorder:
                 run.records = self._store.records()
                 run.gaps = self._store.gaps()
                 run.pooled = pooled_over(self._store, run.records, limits)
+                cases = latest_outcomes(run.records, run.gaps)
+                run.conclusion = conclusion_over(cases, run.pooled, self._store.latest_run())
                 session.exitstatus = pytest.ExitCode.OK
+            elif not given.collectonly:
+                self._remember_the_run()
             self._tabulate(session.config)
-            if self._options.report and not session.config.option.collectonly and not self._store.is_empty():
-                run.reports = write_reports(self._store, limits, session.config.option.bench_flipped)
+            if self._options.report and not given.collectonly and self._store.has_outcomes():
+                style = self._options.settings.report
+                run.reports = write_reports(self._store, limits, given.bench_flipped, style, not given.bench_no_values)
         except TabgateError as error:
             run.errors.append(str(error))
         if run.records and not self._options.update and not self._options.golden_dir.is_dir():
@@ -143,6 +157,17 @@ class Recorder:
             self._conclude(session)
         if run.errors and session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _remember_the_run(self) -> None:
+        """What the reports have to say of it, and cannot tell from its cases."""
+        run, completeness = self._run, self._completeness
+        faults = [*run.errors, *completeness.errors(run), *completeness.other_failures(run)]
+        doubts = [line for line in completeness.doubts(run) if line not in faults]
+        if run.skipped:
+            doubts.append(f"the latest run skipped {counted(len(run.skipped), 'case')} with no golden")
+        is_of_the_gate = self._has_stored or doubts or self._options.strict or completeness.broke
+        if is_of_the_gate and self._store.exists:
+            self._store.put_latest_run(LatestRun(list(dict.fromkeys(faults)), doubts))
 
     def _tabulate(self, config: pytest.Config) -> None:
         run = self._run

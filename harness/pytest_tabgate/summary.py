@@ -21,6 +21,7 @@ from tabgate.reports.notes import (
     count_verdicts,
     gap_lines,
     gate_lines,
+    pooled_lines,
     uncounted_lines,
     verdict_line,
 )
@@ -80,12 +81,12 @@ def write_summary(terminal: pytest.TerminalReporter, run: Run, stored: bool) -> 
         _write_scores(terminal, run.scores)
     for remark in filter(None, run.remarks):
         terminal.line(f"\n{printable(remark)}")
-    write_notes(terminal, "worth", run.worth, None)
-    write_notes(terminal, "vote", run.votes, None)
+    write_notes(terminal, "", run.worth, None)
+    write_notes(terminal, "", run.votes, None)
     write_notes(terminal, "loss", gate_lines(run.records), "yellow")
-    part = ", in this shard alone; tabgate merge tests them all" if run.shard else ""
-    for found in run.pooled:
-        write_notes(terminal, "pooled", [found.line + part], COLOURS.get(found.verdict))
+    part = " That is in this shard alone; tabgate merge tests them all." if run.shard else ""
+    for found, line in zip(run.pooled, pooled_lines(run.pooled, run.records, run.gaps), strict=True):
+        write_notes(terminal, "", [line + part], COLOURS.get(found.verdict))
     write_notes(terminal, "note", caveat_lines(run.records, notes=True), None)
     missing = [f"there is no golden folder {run.missing_folder}"] if run.missing_folder else []
     write_notes(
@@ -126,9 +127,9 @@ def _write_scores(terminal: pytest.TerminalReporter, scores: Scores) -> None:
     hidden = len(scores.lines) - len(scores.shown)
     if hidden:
         terminal.line(f"... and {hidden:,} more lines: -v shows them all, and so do the reports")
-    legend = "mean ± std over seeds [95% interval over test rows]"
+    legend = "A score is the mean ± its deviation over seeds [95% interval over test rows]."
     if "mass" in scores.lines[0]:
-        legend += "; mass: probability of the labels"
+        legend += " Mass is the probability that the reply is a label."
     terminal.line(legend)
 
 
@@ -147,10 +148,11 @@ def _in_the_heading(lines: Sequence[Line]) -> dict[str, str]:
 def write_notes(terminal: pytest.TerminalReporter, kind: str, notes: Sequence[str], colour: str | None) -> None:
     shown = notes if terminal.verbosity > 0 else notes[:MOST_NOTES]
     markup = {colour: True} if colour else {}
+    start = f"{kind}: " if kind else ""
     for note in shown:
-        terminal.line(f"{kind}: {printable(note)}".replace("\n", "\\n"), **markup)
+        terminal.line(f"{start}{printable(note)}".replace("\n", "\\n"), **markup)
     if len(shown) < len(notes):
-        terminal.line(f"{kind}: ... and {len(notes) - len(shown):,} more: -v shows them all")
+        terminal.line(f"{start}... and {len(notes) - len(shown):,} more: -v shows them all")
 
 
 def _shortest(path: Path) -> str:

@@ -1,4 +1,14 @@
-"""Under pytest-xdist: what each worker is given of the machine and of the budget."""
+"""Under pytest-xdist: what each worker is given of the machine and of the budget.
+
+- Each device belongs to one worker. Only those workers get the cases of local models, and tests that use the `engines`
+  fixture. A worker closes one engine before it opens the next.
+- With several NVIDIA GPUs, each gets a replica. If a model of the run names its `device` or spans several GPUs, one
+  worker runs all local models. `CUDA_VISIBLE_DEVICES` chooses the GPUs.
+- API and estimator cases go to all workers. An estimator gets its worker's share of the cores.
+- A worker that crashes loses its case in flight. Its replacement takes over its device.
+
+With a local model, `--dist` must be `load`, which is the default, or `loadgroup`, which uses one device.
+"""
 
 import os
 import threading

@@ -17,7 +17,6 @@ from support.api import completion, scored
 from tabgate.cli import main
 from tabgate.engines.network import Network
 from tabgate.errors import BudgetSpent, CannotRun, UsageError
-from tabgate.reports.differences import holm
 from tabgate.running.evaluation import Evaluator
 
 CANCER = load_breast_cancer(as_frame=True).frame.iloc[::3, [0, 1, 4, -1]].rename(columns={"target": "benign"})
@@ -147,21 +146,17 @@ def test_a_table_tests_each_cell_against_the_reference():
         )
         gain = good.astype(float) - naive.astype(float)
         over_rows, over_seeds = stats.sem(gain.mean(axis=1)) ** 2, stats.sem(gain.mean(axis=0)) ** 2
-        freedom = (over_rows + over_seeds) ** 2 / (over_seeds**2 / 2)
-        expected = 2 * stats.t.sf(gain.to_numpy().mean() / np.sqrt(over_rows + over_seeds), freedom)
-        assert (line.difference, line.p_value) == pytest.approx((gain.to_numpy().mean(), expected), rel=1e-4)
+        # At the level of its p-value, the difference is just beyond what the two sources of chance explain.
+        reach = np.sqrt(
+            over_rows * stats.norm.isf(line.p_value / 2) ** 2 + over_seeds * stats.t.isf(line.p_value / 2, 2) ** 2
+        )
+        assert (line.difference, reach) == pytest.approx((gain.to_numpy().mean(),) * 2, rel=1e-4)
         assert (f"({line.difference:+.3f}*)" in repr(table)) == (line.p_holm < 0.05)
     assert "{*})" in table.to_latex()
     by_shots = results.table(against={"shots": 4}, where={"model": "good"}).frame
     assert by_shots.difference[1] == pytest.approx(by_shots.value[1] - by_shots.value[0])
     with pytest.raises(UsageError, match="unknown reference 'default'"):
         results.table(against="default")
-
-
-def test_holms_correction_is_that_of_the_textbook():
-    assert holm({"a": 0.01, "b": 0.04, "c": 0.03, "d": 0.005}) == pytest.approx(
-        {"a": 0.03, "b": 0.06, "c": 0.06, "d": 0.02}
-    )
 
 
 def test_tables_and_figures_display_in_a_notebook_and_text_stays_text(api):

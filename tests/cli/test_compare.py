@@ -20,17 +20,19 @@ def compare(project, capsys, monkeypatch):
 
 
 def test_two_models_are_compared_from_their_stored_rows(project, compare):
-    project.run("--model", "logreg", "--model", f"tree={TREE}", "--model", "naive_argmax", "--bench-report")
+    project.run(
+        "--model=logreg", f"--model=tree={TREE}", "--model=naive_argmax", "--bench-seeds=1,2,3,4,5", "--bench-report"
+    )
     areas = project.results().set_index(["model", "seed"]).roc_auc
     status, output = compare("logreg", "tree")
-    assert (status, output.splitlines()[-1]) == (1, "2 cases: 2 regressed.")
-    a, b = areas["logreg", 1], areas["tree", 1]
+    assert (status, output.splitlines()[-1]) == (1, "5 cases: 5 regressed.")
+    a, b = areas["logreg"].mean(), areas["tree"].mean()
     assert f"{a:.4f}  {b:.4f}  {b - a:+.4f} [-0." in output
-    assert "pooled: tree: regressed" in output
+    assert "tree: failed. Worse by" in output
     status, output = compare(TREE, "logreg", "--markdown")
     assert status == 0
-    assert MarkdownIt().enable("table").render(output).count("<td>improved</td>") == 2
-    assert "2 regressed" in compare("logreg", "naive_argmax")[1]
+    assert MarkdownIt().enable("table").render(output).count("<td>improved</td>") == 1
+    assert "5 regressed" in compare("logreg", "naive_argmax")[1]
     assert "log_loss" in compare("logreg", "tree", "--metric=log_loss")[1]
 
 

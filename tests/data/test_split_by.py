@@ -178,7 +178,7 @@ def test_the_gate_counts_groups_and_not_rows(team):
         team.scorer("(2 * X.usage + X.calls) * np.where(X.site > 109, -1, 1)")
         outcome = team.run()
         assert f"2 cases: 2 {verdict}." in outcome.text
-        assert f"pooled: prod: {verdict}" in outcome.text
+        assert ("prod: failed. Worse by" if verdict == "regressed" else "That may be chance") in outcome.text
     team.scorer("X.noise")
     assert "2 cases: 2 regressed." in team.run().text
 

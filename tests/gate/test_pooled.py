@@ -26,7 +26,7 @@ def test_a_small_loss_everywhere_fails_though_no_case_does():
     assert not any(verdict.fails for verdict in verdicts)
     assert (found.verdict, found.fails) == ("regressed", True)
     assert found.drop.size == pytest.approx(np.mean([verdict.comparison.drop.size for verdict in verdicts]))
-    assert "over 30 cases on 30 tables" in found.line
+    assert "over 30 cases on 30 tables" in found.finding
 
 
 @pytest.mark.parametrize(("loss", "name"), [(0, "ok"), (-0.1, "improved")])

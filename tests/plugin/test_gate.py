@@ -77,13 +77,13 @@ def test_the_pooled_test_fails_in_the_terminal_and_in_junit(gated, workers):
     outcome.assert_outcomes(passed=4, failed=1)
     assert outcome.ret == 1
     outcome.stdout.fnmatch_lines(
-        ["pooled: prod: regressed: a mean drop of 0.1* over 4 cases on 1 table", "FAILED tabgate::pooled*"]
+        ["prod: failed. Worse by 0.1* on average, over 4 cases on 1 table.", "FAILED tabgate::pooled*"]
     )
     pooled = junit(gated)[1]["pooled[prod]"]
     assert (pooled["failed"], pooled["verdict"], pooled["cases"]) == (True, "regressed", "4")
     assert gated.run("--model", WORSE, "--lf").ret == 1
-    assert "prod: regressed" in gated.run("--bench-report").text
-    assert "prod: regressed" in (gated.path / "reports/report.md").read_text()
+    assert "prod: failed" in gated.run("--bench-report").text
+    assert "Failed: prod got worse over its cases as a whole" in (gated.path / "reports/report.md").read_text()
 
     gated.run(*command_in(outcome), subprocess=bool(workers)).assert_outcomes(passed=4)
     gated.run("--model", WORSE).assert_outcomes(passed=4)
@@ -91,7 +91,7 @@ def test_the_pooled_test_fails_in_the_terminal_and_in_junit(gated, workers):
 
 def test_a_merge_pools_the_cases_of_all_shards(gated, capsys):
     gated.settings("", gate=HIGH_FLOOR)
-    (whole,) = [line for line in gated.run("--model", WORSE).outlines if line.startswith("pooled: ")]
+    (whole,) = {line for line in gated.run("--model", WORSE).outlines if line.startswith("prod: failed")}
     for number in range(1, 5):
         assert gated.run("--model", WORSE, f"--bench-shard={number}/4", f"--bench-dir=part{number}").ret == 0
     shutil.rmtree(gated.path / "golden")

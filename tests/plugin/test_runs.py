@@ -36,7 +36,7 @@ def test_goldens_are_written_on_request_and_catch_a_worse_model(project):
     worse = project.run("--model", "logreg=sklearn:sklearn.dummy.DummyClassifier,strategy=stratified")
     worse.assert_outcomes(failed=5)
     assert "4 cases: 4 regressed" in worse.text
-    assert "pooled: logreg: regressed" in worse.text
+    assert "logreg: failed. Worse by" in worse.text
     project.run("--model", "logreg=naive_argmax").assert_outcomes(failed=4)
     assert project.goldens() == written
 
@@ -255,7 +255,7 @@ def test_a_users_estimator_is_never_answered_from_the_cache_nor_averaged_over_it
     project.run("--model", "mine", "-k", "breast", "--bench-update")
     project.write("chosen.py", "COLUMNS = [11]")
     assert "1 regressed" in project.run("--model", "mine", "-k", "breast and seed1").text
-    assert "±" not in project.run("--bench-report").text.partition("mean ± std")[0]
+    assert "±" not in project.run("--bench-report").text.partition("the mean ±")[0]
 
 
 def test_an_update_says_what_loss_it_accepts(project):

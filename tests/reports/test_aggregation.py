@@ -28,21 +28,16 @@ def table(tmp_path):
     return lines
 
 
-def test_the_best_is_bold_with_those_that_a_paired_test_cannot_tell_from_it(table):
+@pytest.mark.parametrize(("rivals", "expected"), [(["knn", "mlp"], {"logreg"}), (["knn", "rf", "mlp"], set())])
+def test_the_best_is_bold_only_if_a_paired_test_tells_it_from_every_rival(table, rivals, expected):
     # knn is hardly worse on each row, and so is told apart. rf is further behind, but with noise of its own.
-    results = {
-        "logreg": scores_with(1),
-        "knn": scores_with(0.97),
-        "rf": scores_with(0.95, seed=5),
-        "mlp": scores_with(0),
-    }
-    results = {model: make_result(scores, model=model) for model, scores in results.items()}
-    best, expected = results["logreg"], set()
-    for model, result in results.items():
-        variance = np.array([1, -1]) @ delong_covariance(best.sample, result.sample) @ [1, -1]
-        expected |= {model} if best.roc_auc - result.roc_auc <= 1.96 * math.sqrt(max(variance, 0)) else set()
-    (line,) = table(results.values())
-    assert {model for model, cell in line.items() if isinstance(cell, Bold)} == expected == {"logreg", "rf"}
+    scores = {"logreg": scores_with(1), "knn": scores_with(0.97), "rf": scores_with(0.95, 5), "mlp": scores_with(0)}
+    best, *others = (make_result(scores[model], model=model) for model in ["logreg", *rivals])
+    errors = [math.sqrt(np.array([1, -1]) @ delong_covariance(best.sample, each.sample) @ [1, -1]) for each in others]
+    is_clear = all(best.roc_auc - each.roc_auc > 1.96 * error for each, error in zip(others, errors, strict=True))
+    (line,) = table([best, *others])
+    assert {model for model, cell in line.items() if isinstance(cell, Bold)} == expected
+    assert is_clear == bool(expected)
 
 
 def test_a_lower_loss_is_the_better_one(table):

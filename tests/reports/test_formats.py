@@ -1,12 +1,12 @@
 """The files of one real run, in which every name, cell and reply is hostile."""
 
-import shutil
 import subprocess
 
 import pandas as pd
 import pytest
 
 from support.api import completion
+from support.browser import opened, program
 from tabgate.cli import main
 
 SCRIPT = "</script><img src=x onerror=alert(1)>"
@@ -25,51 +25,34 @@ def reports(project, api):
         *models, "--bench-dataset=./@churn.csv", "--bench-declare=subgroups=note", "--bench-report", "--bench-flipped"
     )
     outcome.assert_outcomes(passed=24)
-    outcome.stdout.fnmatch_lines(["worth: remote* on *churn*, in labelled rows: * at 4 shots; * at 16 shots"])
+    outcome.stdout.fnmatch_lines(["With 4 examples, remote does * on *churn*", "With 16 examples, remote does *"])
     return project.path / "reports"
-
-
-def program(*names):
-    return next(filter(None, map(shutil.which, names)), None) or pytest.fail(f"this test needs {names[0]} on the PATH")
 
 
 @pytest.mark.slow
 def test_the_page_opens_offline_sorts_filters_and_shows_text_as_text(reports):
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program("chromium", "chromium-browser", "google-chrome"))
-        page, events = browser.new_context(offline=True).new_page(), []
-        for name in ("pageerror", "dialog", "console"):
-            page.on(name, lambda event: events.append(event))
-        page.on("request", lambda request: request.url.startswith(("data:", "blob:")) or events.append(request.url))
-        page.goto(address := (reports / "report.html").as_uri())
-
-        assert page.locator("h2").all_inner_texts()[:4] == [
-            "Leaderboard",
-            "Worth in labelled rows",
-            "The gate",
-            "Warnings",
-        ]
+    with opened(reports) as page:
         assert NAME in page.inner_text("#leaderboard")
         assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
 
-        cases = page.locator("#cases-table")
+        cases = page.locator("[id='page:cases']")
         column = cases.locator("th").all_inner_texts().index("score") + 1
         for descending in (False, True):
-            cases.locator(f"th:nth-child({column})").click()
+            cases.locator(f"th:nth-child({column}) button").click()
             scores = list(map(float, cases.locator(f"td:nth-child({column})").all_inner_texts()))
             assert scores == sorted(pd.read_csv(reports / "results.csv").roc_auc.round(3), reverse=descending)
+        cases.locator("select[name=model]").select_option(NAME)
+        page.reload()
+        assert cases.locator("tbody tr").count() == 6
+        cases.locator("select[name=model]").select_option("")
         cases.locator("input").fill("REMOTE json")
         assert cases.locator("tbody tr").count() == 6
 
-        cases.locator("tbody tr").first.click()
-        details = page.wait_for_selector("dialog[open]").inner_text()
-        assert all(
-            part in details for part in ("serializer", "Most confident mistakes", "Row to label", f"note = {SCRIPT}")
-        )
-        assert page.locator("main i, dialog i, dialog img, td b b").count() == 0
-        assert events == [address]
+        cases.locator("tbody a").first.click()
+        page.click("article .row summary")
+        details = page.wait_for_selector("article details[open] div").inner_text()
+        assert all(part in details for part in ("Row to label", f"Reply\n{SCRIPT}", "<i>size"))
+        assert page.locator("td i, dl i, pre *, article img, td b b").count() == 0
 
 
 @pytest.mark.slow

@@ -13,19 +13,22 @@ import pandas as pd
 from tabulate import tabulate
 
 from tabgate.core.registry import unknown
+from tabgate.core.settings import ReportStyle, load_settings
 from tabgate.core.wording import counted, printable
 from tabgate.errors import UsageError
 from tabgate.project import REPORTS_FOLDER, open_project
-from tabgate.reports.differences import Tested, tested
-from tabgate.reports.entries import Entry, TableVerdicts, entries_of, with_families
+from tabgate.reports.contents import Report, chapters_of
+from tabgate.reports.differences import Tested, tested, with_the_chosen_reference
+from tabgate.reports.entries import Entry, TableVerdicts, entries_of, kinds_of_models, with_families
 from tabgate.reports.figures import drawing
 from tabgate.reports.frames import results_frame, rows_frame
 from tabgate.reports.latex import latex_table
 from tabgate.reports.markdown import markdown_table
 from tabgate.reports.pivots import Pivot, pivot, pivot_section
-from tabgate.reports.section import Bold, Section, file_name
+from tabgate.reports.section import Bold, Section, file_name, with_display_names
 from tabgate.reports.selection import kept_to, read_pivot_axes
 from tabgate.reports.standard import curves, points
+from tabgate.reports.style import styled
 from tabgate.running.case import Case, axes_with, has_effect
 from tabgate.running.record import Gap, Record
 from tabgate.store.results import VOTE, Snapshot, Store, Stored
@@ -38,9 +41,10 @@ Axes = str | Sequence[str]
 
 @dataclass(frozen=True, repr=False)
 class Table:
-    """It displays in a notebook, and prints as text."""
+    """What `Results.table` gives. It displays in a notebook, and prints as text."""
 
     _pivot: Pivot
+    _style: ReportStyle
 
     @cached_property
     def frame(self) -> pd.DataFrame:
@@ -59,12 +63,24 @@ class Table:
                 lines.append(line)
         return pd.DataFrame(lines)
 
-    def to_latex(self, title: str = "Results", label: str = "results") -> str:
-        """With booktabs, and a caption that says what the cells hold."""
-        return latex_table(replace(self._section, name=file_name(label), title=title))
+    def to_latex(self, title: str = "Results", label: str = "results", caption: str | None = None) -> str:
+        """With booktabs.
 
-    def to_markdown(self) -> str:
-        return markdown_table(self._section)
+        Args:
+            title: It opens the caption, which then says what the cells hold.
+            label: For references. One with no colon gets `tab:` before it.
+            caption: In place of the title and that legend.
+        """
+        name = self._section.name
+        whole_label = ":".join(map(file_name, label.split(":"))) if ":" in label else f"tab:{file_name(label)}"
+        style = self._style.changed(labels={name: whole_label}, captions=caption and {name: caption})
+        with styled(style, {}):
+            return latex_table(replace(self._section, title=title))
+
+    def to_markdown(self, caption: str | None = None) -> str:
+        """With the legend under it, or `caption`."""
+        with styled(self._style.changed(captions=caption and {self._section.name: caption}), {}):
+            return markdown_table(self._section)
 
     def __repr__(self) -> str:
         text = tabulate(self._section.lines, headers="keys", disable_numparse=True)
@@ -83,7 +99,8 @@ class Table:
 
     @cached_property
     def _section(self) -> Section:
-        return pivot_section("results", "Results", self._pivot)
+        with styled(self._style, {}):
+            return with_display_names(pivot_section("results", "Results", self._pivot))
 
 
 class Results:
@@ -103,6 +120,7 @@ class Results:
 
     def __init__(self, snapshot: Snapshot, gaps: Sequence[Gap] = (), unfinished: Sequence[Case] = ()) -> None:
         self._stored = Stored(snapshot)
+        self._style = load_settings().report
         self.records: list[Record] = self._stored.records
         self.gaps = list(gaps)
         self.unfinished = list(unfinished)
@@ -125,6 +143,9 @@ class Results:
         metric: str | None = None,
         against: Any = None,
         where: Mapping[str, Any] | None = None,
+        names: Mapping[str, str] | None = None,
+        order: Sequence[Any] | None = None,
+        decimals: int | None = None,
     ) -> Table:
         """Means, averaged as in the reports. What may not be averaged, such as the model, gets its own rows or columns.
 
@@ -135,20 +156,60 @@ class Results:
             against: The reference that each other cell is tested against: a value among the rows or the columns, such
                 as `"default"` or a model's name. Where several axes have it, `{"method": "default"}` names one.
             where: Keeps to these values of some axes.
+            names: Display names, as in `{"rf": "Random forest"}`.
+            order: Values that come first among the rows and columns, in this order.
+            decimals: Of the scores.
         """
+        style = self._style.changed(names=names, order=order, decimals=decimals)
         table = self._pivot(*read_pivot_axes(rows, columns), metric, where)
-        return Table(table if against is None else tested(table, against))
+        with styled(style, {}):
+            return Table(with_the_chosen_reference(table) if against is None else tested(table, against), style)
 
-    def plot(self, *, metric: str | None = None, where: Mapping[str, Any] | None = None) -> "Figure":
-        """Each model, template and method against the shots, with a panel for each table. Arguments as for `table`."""
+    def plot(self, *, metric: str | None = None, where: Mapping[str, Any] | None = None, **style: Any) -> "Figure":
+        """Each model, template and method against the shots, with a panel for each table.
+
+        Args:
+            metric: As for `table`.
+            where: Likewise.
+            style: As for `figure`.
+        """
         table = self._pivot(["dataset", "shots"], ["model"], metric, where)
-        with drawing():
+        with self._drawing(**style):
             figure = curves(table) or points(table)
-        if figure is None:
-            raise UsageError(f"no case has a value of {table.metric} to draw")
-        # A notebook then shows it, even where pyplot was never imported.
-        figure._repr_png_ = partial(_png, figure)  # type: ignore[attr-defined]
-        return figure
+            if figure is None:
+                raise UsageError(f"no case has a value of {table.metric} to draw")
+            return _for_a_notebook(figure)
+
+    def figure(
+        self,
+        name: str,
+        *,
+        names: Mapping[str, str] | None = None,
+        order: Sequence[Any] | None = None,
+        colours: Mapping[str, str] | None = None,
+        rc: Mapping[str, Any] | None = None,
+    ) -> "Figure":
+        """Any figure of the reports, drawn anew as a matplotlib figure. Each line's label is its model.
+
+        Args:
+            name: That of its file in `figures/`, such as `"leaderboard"` or `"shots"`.
+            names: Display names, as for `table`.
+            order: Of the legend.
+            colours: By model.
+            rc: matplotlib's settings, such as `{"font.family": "serif", "font.size": 9}`.
+        """
+        report = Report(self._stored, TableVerdicts(self._some_records))
+        with self._drawing(names=names, order=order, colours=colours, rc=rc):
+            sections = (section for chapter in chapters_of(report, self.gaps) for section in chapter.sections)
+            figures = {section.name: section.figure for section in sections if section.figure}
+            if name not in figures:
+                raise unknown("figure", name, figures)
+            return _for_a_notebook(figures[name])
+
+    @contextmanager
+    def _drawing(self, rc: Mapping[str, Any] | None = None, **style: Any) -> Iterator[None]:
+        with styled(self._style.changed(**style), kinds_of_models(self.records)), drawing(rc):
+            yield
 
     def __repr__(self) -> str:
         lacking = {"with no result": len(self.gaps), "not run": len(self.unfinished)}
@@ -205,8 +266,16 @@ def _without_idle_axes(entry: Entry) -> Entry:
     return replace(entry, ignored=idle - {"method"} if entry.case.model.resolved == VOTE else idle)
 
 
+def _for_a_notebook(figure: "Figure") -> "Figure":
+    """A notebook then shows it, even where pyplot was never imported."""
+    # Ticks take their style when they are first drawn, which would be too late.
+    figure.draw_without_rendering()
+    figure._repr_png_ = partial(_png, figure)  # type: ignore[attr-defined]
+    return figure
+
+
 def _png(figure: "Figure") -> bytes:
     buffer = io.BytesIO()
     with drawing():
-        figure.savefig(buffer, format="png", dpi=110)
+        figure.savefig(buffer, format="png", dpi=170)
     return buffer.getvalue()

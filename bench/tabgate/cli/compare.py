@@ -2,9 +2,10 @@
 
 import argparse
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from tabulate import tabulate
@@ -13,22 +14,19 @@ from tabgate.core.registry import unknown
 from tabgate.core.settings import Settings
 from tabgate.core.wording import counted, printable
 from tabgate.errors import ModelError, UsageError
-from tabgate.gate.checks import Check, check_settings, make_checks
+from tabgate.gate.checks import check_settings
 from tabgate.gate.explanations import figure
+from tabgate.gate.head_to_head import Finding, HeadToHead, Pair, checks_of
 from tabgate.gate.matching import match
-from tabgate.gate.pooled import Pools, with_verdicts
-from tabgate.gate.review import review
-from tabgate.gate.snapshot import Golden
-from tabgate.gate.verdicts import Rules, Verdict, gravest, judge_all
+from tabgate.gate.power import case_level
+from tabgate.gate.verdicts import Rules
 from tabgate.models.spec_syntax import parse_spec
 from tabgate.models.specs import resolve_model
 from tabgate.project import REPORTS_FOLDER
 from tabgate.reports.entries import reading_order
 from tabgate.reports.markdown import escaped, table
-from tabgate.reports.notes import FAILED, conclude, gap_lines, verdict_line
-from tabgate.running.case import Case
+from tabgate.reports.notes import FAILED, conclude, gap_lines, pooled_lines, verdict_line
 from tabgate.running.record import Gap, Record
-from tabgate.running.result import Result
 from tabgate.stats.metrics import METRICS
 from tabgate.store.results import Store
 
@@ -115,79 +113,53 @@ def run(options: argparse.Namespace, settings: Settings) -> int:
         if not new.records:
             raise ModelError(f"B has no result: {gap_lines(new.gaps)[0]}")
         pairs = _pairs(old, new, metric)
-        family = sum(len(_checks(before, new.store.result(after), metric, settings)) for before, after in pairs)
-        judgement = Judgement(settings, metric, Rules(family=family, strict=options.strict))
-        for before, after in pairs:
-            judgement.add(old.store.result(before), new.store.result(after))
+        of_two_models = old.store is new.store
+        groups = _by_seed(pairs) if of_two_models else [[pair] for pair in pairs]
+        firsts = (group[0] for group in groups)
+        family = sum(len(checks_of(before, new.store.result(after), metric, settings.gate)) for before, after in firsts)
+        judged = HeadToHead(settings.gate, metric, Rules(family=family, strict=options.strict))
+        for group in groups:
+            judged.add([Pair(old.store.result(before), new.store.result(after)) for before, after in group])
 
-    tests = judgement.pools.judge(settings.gate)
-    notes = [f"no result in B: {line}" for line in gap_lines(new.gaps)]
-    notes += [*judgement.notes, *(f"pooled: {found.line}" for found in tests)]
+    with_seeds = len(groups) < len(pairs)
+    tests = judged.pools.judge(settings.gate, over_seeds=with_seeds)
+    notes = [_method(with_seeds, of_two_models, case_level(settings.gate.alpha, family))]
+    notes += [f"no result in B: {line}" for line in gap_lines(new.gaps)]
+    notes += [*judged.notes, *pooled_lines(tests, judged.records, new.gaps)]
     alone = {
         "A": len(set(old.records) - {before for before, _ in pairs}),
         "B": len(set(new.records) - {after for _, after in pairs}),
     }
     notes += [f"unpaired: {counted(count, 'case')} of {name}" for name, count in alone.items() if count]
     lacking = [f"B lacks {counted(alone['A'], 'case')} of A"] if alone["A"] else []
-    conclusion = conclude(judgement.records, new.gaps, tests, faults=lacking if options.strict else (), doubts=lacking)
+    conclusion = conclude(judged.records, new.gaps, tests, faults=lacking if options.strict else (), doubts=lacking)
     heading = [
         f"{name}: {', '.join(each.models)} in {each.store.folder}" for name, each in {"A": old, "B": new}.items()
     ]
-    closing = [*map(_against_a, notes), verdict_line(judgement.records)]
-    _print([_against_a(conclusion.sentence), *heading], judgement.lines, closing, options.markdown)
+    lines = [_line(finding, with_seeds) for finding in judged.findings]
+    closing = [*map(_against_a, notes), verdict_line(judged.records)]
+    sentence = (
+        conclusion.sentence.replace("too few rows", "too few rows or seeds") if with_seeds else conclusion.sentence
+    )
+    _print([_against_a(sentence), *heading], lines, closing, options.markdown)
     return int(conclusion.word == FAILED)
 
 
-@dataclass
-class Judgement:
-    """B's results, each judged with A's as its golden."""
-
-    settings: Settings
-    metric: str | None
-    rules: Rules
-    lines: list[dict[str, str]] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    records: list[Record] = field(default_factory=list)
-    pools: Pools = field(default_factory=Pools)
-
-    def add(self, reference: Result, result: Result) -> None:
-        golden = Golden.of(reference)
-        checks = _checks(reference, result, self.metric, self.settings)
-        rules = replace(self.rules, rivals=reference.case.model.name != result.case.model.name)
-        verdicts = judge_all(result, golden, checks, rules, listed=not self.metric)
-        verdict = gravest(verdicts)
-
-        case = _more_specific(reference.case, result.case)
-        shown = [each for each in verdicts if each.check and (not each.check.declared or each.name != "ok")]
-        self.lines += [_line(case, reference, result, each) for each in shown]
-        if verdict.name in ("invalid", "stale"):
-            self.notes.append(f"{case.id}: {verdict.explanation.splitlines()[0]}")
-        losses = [note for each in verdicts for note in each.notes]
-        # Two models differ in many ways. Two builds of one should not.
-        if not (rules.rivals or verdict.fails):
-            losses += review(result, golden, verdicts, self.settings.gate).losses
-        in_the_table = [
-            each.notes[0] for each in verdicts if each.name == "inconclusive" and each.notes and not each.rows_needed
-        ]
-        self.notes += [f"loss: {case.id}: {loss}" for loss in losses if loss not in in_the_table]
-
-        record = replace(result.record(), verdict=verdict.name, failed=verdict.fails, notes=tuple(losses), caveats=())
-        record, influence = with_verdicts(record, verdicts)
-        self.records.append(record)
-        self.pools.add(record, result.arrays() | influence)
+def _by_seed(pairs: Sequence[tuple[Record, Record]]) -> list[list[tuple[Record, Record]]]:
+    """Those that differ only in the seed."""
+    groups = defaultdict(list)
+    for before, after in pairs:
+        groups[before.case.but_for_the_seed, after.case.but_for_the_seed].append((before, after))
+    return list(groups.values())
 
 
-def _more_specific(reference: Case, case: Case) -> Case:
-    """B's case, with A's serializer or seed where it has none, since it may then stand beside several of A's."""
-    if case.serializer is None:
-        return replace(reference, model=case.model)
-    return case.changed(seed=reference.seed) if case.seed is None else case
-
-
-def _checks(before: Record | Result, result: Result, metric: str | None, settings: Settings) -> list[Check]:
-    """Of `gate.checks`, those that A has a value for."""
-    checks = make_checks(result, settings.gate, metric)
-    return [check for check in checks if check.metric_name in before.metrics] or checks[:1]
+def _method(with_seeds: bool, of_two_models: bool, level: float) -> str:
+    test = f"p is one-sided, in the direction of the change, and counts under {level:.2g}."
+    if with_seeds:
+        return f"{test} It allows for the test rows, and for the seeds where a line has several."
+    if of_two_models:
+        return f"{test} It allows for the test rows only: run several seeds to allow for the choice of examples."
+    return f"{test} Each case is judged alone, as the gate does, on its test rows."
 
 
 def _against_a(text: str) -> str:
@@ -204,17 +176,18 @@ def _pairs(old: Candidate, new: Candidate, metric: str | None) -> list[tuple[Rec
     return usable
 
 
-def _line(case: Case, reference: Result, result: Result, verdict: Verdict) -> dict[str, str]:
-    check, found = verdict.check, verdict.comparison
-    assert check
-    line = {"study": case.study, "case": case.id, "metric": check.name, "A": "", "B": "", "B - A [95%]": "", "p": ""}
-    if found:
-        low, high = sorted(-check.metric.sign * end + 0.0 for end in found.drop.interval)
-        line |= {"A": figure(found.before), "B": figure(found.after), "p": f"{found.p_value:.2g}"}
-        line["B - A [95%]"] = f"{found.after - found.before:+.4f} [{figure(low)}, {figure(high)}]"
-    elif check.name in reference.metrics:
-        line |= {"A": figure(reference.metrics[check.name].value), "B": figure(result.metrics[check.name].value)}
-    return line | {"verdict": verdict.name}
+def _line(finding: Finding, with_seeds: bool) -> dict[str, str]:
+    line = {"study": finding.case.study, "case": finding.case.id}
+    if with_seeds:
+        line["seeds"] = str(finding.seeds)
+    line |= {"metric": finding.check.name, "A": "", "B": "", "B - A [95%]": "", "one-sided p": ""}
+    if finding.before is not None and finding.after is not None:
+        line |= {"A": figure(finding.before), "B": figure(finding.after)}
+        if finding.drop:
+            low, high = sorted(-finding.check.metric.sign * end + 0.0 for end in finding.drop.interval)
+            line["B - A [95%]"] = f"{finding.after - finding.before:+.4f} [{figure(low)}, {figure(high)}]"
+            line["one-sided p"] = f"{finding.p_value:.2g}"
+    return line | {"verdict": finding.verdict}
 
 
 def _print(heading: list[str], lines: list[dict[str, str]], notes: list[str], markdown: bool) -> None:

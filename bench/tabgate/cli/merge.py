@@ -25,11 +25,12 @@ from tabgate.reports.notes import (
     gap_lines,
     gate_caveats,
     gate_lines,
+    pooled_lines,
     verdict_line,
     was_judged,
 )
 from tabgate.running.record import Gap, Record
-from tabgate.store.results import Shard, Store
+from tabgate.store.results import LatestRun, Shard, Store
 
 ACCEPT = "run each shard with --bench-update, then: tabgate merge --update FOLDER..."
 MOST_NOTES = 10
@@ -67,7 +68,8 @@ def run(options: argparse.Namespace, settings: Settings) -> int:
         lines += _listed("no result", gap_lines(gaps))
         lines += _listed("loss", gate_lines(records))
         lines += _listed("warning", gate_caveats(records))
-        lines += [f"pooled: {found.explanation(ACCEPT) if found.fails else found.line}" for found in pooled]
+        for found, line in zip(pooled, pooled_lines(pooled, records, gaps), strict=True):
+            lines.append(found.explanation(ACCEPT) if found.fails else line)
         print(printable("\n".join(filter(None, [*lines, cached]))))
         small_tables = []
         if options.update:
@@ -76,8 +78,9 @@ def run(options: argparse.Namespace, settings: Settings) -> int:
             small_tables = too_few_rows(records, goldens.family)
             lines = [*_listed("warning", small_tables), f"Goldens: {counted(len(changed), 'file')} changed."]
             print(printable("\n".join(lines)))
-        if not joined.is_empty():
-            print(*write_reports(joined, settings.gate), sep="\n")
+        if joined.has_outcomes():
+            joined.put_latest_run(LatestRun(faults))
+            print(*write_reports(joined, settings.gate, style=settings.report), sep="\n")
     remarks = list(filter(None, [*small_tables, cached]))
     publish(joined.folder, gate_summary(conclusion, records, gaps, pooled, faults=faults, remarks=remarks))
     for fault in faults:

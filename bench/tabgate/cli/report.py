@@ -1,66 +1,97 @@
 """`tabgate report`."""
 
 import argparse
-from collections import defaultdict
-from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
 from tabgate.core.registry import unknown
-from tabgate.core.settings import Settings
+from tabgate.core.settings import ReportStyle, Settings
 from tabgate.core.storage import write_atomically
 from tabgate.core.wording import printable
 from tabgate.errors import UsageError
 from tabgate.project import REPORTS_FOLDER
-from tabgate.reports.entries import entries_of, with_families
-from tabgate.reports.files import table_files, write_reports
+from tabgate.reports.differences import tested, with_the_chosen_reference
+from tabgate.reports.entries import TableVerdicts, entries_of, with_families
+from tabgate.reports.files import NO_VALUES, table_files, write_reports
 from tabgate.reports.markdown import markdown_table
 from tabgate.reports.pivots import pivot, pivot_section
-from tabgate.reports.section import Section
-from tabgate.reports.selection import filter_names, kept_to, read_pivot_axes
+from tabgate.reports.section import Section, with_display_names
+from tabgate.reports.selection import filter_names, kept_to, read_conditions, read_pivot_axes
+from tabgate.reports.style import styled
 from tabgate.store.results import Store, Stored
+
+PIVOT = "pivot"
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dir", "--bench-dir", type=Path, help=f"the folder of the store (default: {REPORTS_FOLDER})")
     parser.add_argument("--flipped", action="store_true", help="add max(AUC, 1 - AUC), as some papers publish it")
+    parser.add_argument(
+        "--no-values",
+        "--bench-no-values",
+        action="store_true",
+        help=f"write reports with no value of any table, in the folder {NO_VALUES} beside the store",
+    )
+    style = parser.add_argument_group("names and marks", "These go before [tool.tabgate.report].")
+    style.add_argument("--against", metavar="VALUE", help="a model to compare with; in a table of your own, any value")
+    style.add_argument("--decimals", type=int, help="of scores (default: 3)")
+    style.add_argument("--name", action="append", metavar="OLD=NEW", help="a display name; repeat it for more")
+    style.add_argument("--order", metavar="A,B", help="models or other values, in the order to show them")
     own = parser.add_argument_group("a table of your own", "It is printed, and written as tables/pivot.md and .tex.")
     own.add_argument("--rows", metavar="A,B", help=f"axes, from family, {', '.join(filter_names())} (default: dataset)")
     own.add_argument("--columns", metavar="A,B", help="likewise (default: model)")
-    own.add_argument("--metric", help="default: roc_auc")
+    own.add_argument(
+        "--metric",
+        help="default: roc_auc; also invalid_rate, label_mass, and seconds_, tokens_ or cost_per_1000_rows",
+    )
     own.add_argument("--where", action="append", metavar="AXIS=VALUE", help="keep to these; repeat it for more")
+    own.add_argument("--caption", help="in place of the title and the legend")
+    own.add_argument("--label", help="for LaTeX (default: tab:pivot)")
 
 
 def run(options: argparse.Namespace, settings: Settings) -> None:
+    is_own_table = any(getattr(options, name) for name in ("rows", "columns", "metric", "where", "caption", "label"))
+    style = _style(options, settings.report)
     with closing(Store(options.dir or settings.root / REPORTS_FOLDER)) as store:
-        if store.is_empty():
+        if store.is_empty() if is_own_table else not store.has_outcomes():
             raise UsageError(f"{store.folder} holds no results; run some cases first, as in: pytest cases/")
-        if not (options.rows or options.columns or options.metric or options.where):
-            print(*write_reports(store, settings.gate, options.flipped), sep="\n")
+        if not is_own_table:
+            style = style.changed(against=options.against)
+            print(*write_reports(store, settings.gate, options.flipped, style, not options.no_values), sep="\n")
             return
-        section = _own_table(options, Stored(store))
-        for name, data in table_files(section).items():
-            write_atomically(store.folder / name, data)
-        print(printable(markdown_table(section)), end="")
+        with styled(style, {}):
+            section = with_display_names(_own_table(options, Stored(store)))
+            folder = store.folder / NO_VALUES if options.no_values else store.folder
+            for name, data in table_files(section).items():
+                write_atomically(folder / name, data)
+            print(printable(markdown_table(section)), end="")
+
+
+def _style(options: argparse.Namespace, style: ReportStyle) -> ReportStyle:
+    names = {}
+    for text in options.name or ():
+        # A model's own name may hold an equals sign, as in `m,finetune=lora`.
+        old, equals, new = text.rpartition("=")
+        if not (equals and old.strip() and new.strip()):
+            raise UsageError(f"--name takes OLD=NEW, as in --name 'rf=Random forest', and not {text!r}")
+        names[old.strip()] = new.strip()
+    return style.changed(
+        decimals=options.decimals,
+        order=options.order,
+        names=names,
+        captions=options.caption and {PIVOT: options.caption},
+        labels=options.label and {PIVOT: options.label},
+    )
 
 
 def _own_table(options: argparse.Namespace, stored: Stored) -> Section:
     rows, columns = read_pivot_axes(options.rows or "", options.columns or "")
-    records = stored.with_votes(kept_to(stored.records, _conditions(options.where or ())))
-    entries = with_families(entries_of(records, rows + columns))
+    records = stored.with_votes(kept_to(stored.records, read_conditions(options.where or ())))
+    entries = TableVerdicts(stored.records).marked(with_families(entries_of(records, rows + columns)))
     known = {name.lower(): name for entry in entries for name in entry.values}
     metric = (options.metric or "roc_auc").lower()
     if metric not in known:
         raise unknown("metric", metric, known.values())
-    return pivot_section("pivot", "Results", pivot(entries, rows, columns, known[metric], stored), options.flipped)
-
-
-def _conditions(texts: Iterable[str]) -> dict[str, set[str]]:
-    wanted: dict[str, set[str]] = defaultdict(set)
-    for text in texts:
-        name, equals, value = text.partition("=")
-        axis = name.strip().lower()
-        if not equals or axis not in filter_names():
-            raise unknown("axis", name, filter_names(), "Write --where AXIS=VALUE.")
-        wanted[axis].add(value.strip().casefold())
-    return wanted
+    table = pivot(entries, rows, columns, known[metric], stored)
+    table = tested(table, options.against) if options.against else with_the_chosen_reference(table)
+    return pivot_section(PIVOT, "Results", table, options.flipped)

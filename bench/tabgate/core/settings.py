@@ -43,7 +43,38 @@ def _listed(value: Any) -> Any:
 
 
 class Thresholds(Declaration):
-    """When the gate fails a case. docs/gate.md describes each field."""
+    """When the gate fails a case, under `[tool.tabgate.gate]`.
+
+    - `checks` (default: none): Metrics, and `subgroups`.
+    - `floor` (default: 0.01): The smallest drop that matters in a case.
+    - `pooled_floor` (default: 0.005): The same for the mean over a model's cases.
+    - `ceiling` (default: 0.10): The drop at which `--bench-strict` fails an inconclusive case.
+    - `tolerance` (default: none): Judge every case by this fixed tolerance alone.
+    - `alpha` (default: 0.05): For each model, the most builds that may fail with no true loss.
+    - `max_invalid_rate` (default: 0.02): The share of replies that may be unreadable.
+    - `min_label_mass` (default: 0.02): The least probability that a language model must give to the labels.
+    - `fail_on_drift` (default: false): Fail a drift from the best accepted value.
+
+    For RMSE, log loss and your own regression metrics, the floors, the ceiling and a tolerance are shares of the
+    golden's value.
+
+    Limits need no golden. They hold for every case of every model in the run, and `--bench-update` does not get past
+    them. A limit that cannot be checked fails, as one on cost does for a service with no price.
+
+    - `min.METRIC`, `max.METRIC`: Bounds on any metric that suits the case. A missing answer counts as a wrong one.
+    - `max_cost_per_row`: In US dollars, for API models.
+    - `max_seconds_per_row`: A case's time divided by its test rows, with any fit. Batched requests overlap, so it is
+      not the wait for one reply.
+
+    For cached replies, cost and time are those of the run that asked.
+
+    Of `checks`, a metric that does not suit a case is left out. Where none suits, the check is the case's main metric:
+    ROC-AUC, RMSE for a regression, and accuracy in the diagnostics.
+
+    Nobody chose the size of a declared subgroup, so it is never failed for too few rows. A drop in it that is not
+    significant gets a `loss:` line beyond the ceiling, and is `ok` under it. A group in which no listed metric is
+    defined is judged by accuracy.
+    """
 
     model_config = ConfigDict(allow_inf_nan=False)
 
@@ -69,13 +100,62 @@ class SearchSteps(Declaration):
     full: int = Field(default=25, ge=0, le=1000)
 
 
+class ReportStyle(Declaration):
+    """How reports name, order and mark things.
+
+    Attributes:
+        against: A model that the standard tables compare every other with. Without it, they mark clear leaders.
+        decimals: Of scores.
+        names: Display names for models, tables, headings and any other word, as in `names.rf = "Random forest"`.
+        order: Models or other values, in the order that rows, columns and legends give them. The rest follow.
+        captions: By a table's name, a caption in place of its title and legend.
+        labels: By a table's name, its label in LaTeX. Default: `tab:NAME`.
+        colours: By model, a colour as matplotlib writes it.
+    """
+
+    against: str = ""
+    decimals: int = Field(default=3, ge=0, le=10)
+    names: dict[str, Annotated[str, Field(min_length=1)]] = {}
+    order: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    captions: dict[str, str] = {}
+    labels: dict[str, Annotated[str, Field(pattern=r"^[A-Za-z0-9_:.-]+$")]] = {}
+    colours: dict[str, str] = {}
+
+    def changed(self, **choices: Any) -> "ReportStyle":
+        """A choice of None changes nothing, and a dict is added to the one that there is."""
+        fields = self.model_dump()
+        for name, choice in choices.items():
+            if isinstance(choice, Mapping) and isinstance(fields.get(name), dict):
+                fields[name] |= choice
+            elif choice is not None and choice != "":
+                fields[name] = choice
+        return declare(ReportStyle, fields, "the style")
+
+
 class Settings(Declaration):
+    """Under `[tool.tabgate]` in `pyproject.toml`. Paths are relative to that file.
+
+    - `data_dirs`: Folders that are searched for tables before any download.
+    - `models.NAME`: A name for a spec, as in `models.prod = "hf:./checkpoints/latest,dtype=bfloat16"`.
+    - `datasets`, `templates`, `gate`, `report`: Tables of their own.
+    - `search_steps.quick`, `search_steps.full`: How many settings a tuned baseline tries.
+
+    The environment may set:
+
+    - `TABGATE_CACHE_DIR`: The folder of the call cache and of downloaded tables. Default: the user's cache folder.
+    - `TABGATE_DATA_DIR`: Folders of tables, searched before `data_dirs`. Separate them as in `PATH`.
+    - `TABGATE_OFFLINE=1`: Download no tables.
+    - `TABGATE_COMPILER`: The program that builds the attention kernel for a CPU. Default: `gcc` on Linux. Set it to
+      nothing to build none.
+    """
+
     root: Path = Field(default_factory=Path.cwd)
     data_dirs: tuple[Path, ...] = ()
     models: dict[str, str] = {}
     datasets: dict[str, dict[str, Any]] = {}
     templates: dict[str, dict[str, Any]] = {}
     gate: Thresholds = Thresholds()
+    report: ReportStyle = ReportStyle()
     search_steps: SearchSteps = SearchSteps()
 
     @property

@@ -1,4 +1,13 @@
-"""How anything reaches the disk: digests, atomic files, packed arrays and versioned databases."""
+"""How anything reaches the disk: digests, atomic files, packed arrays and versioned databases.
+
+- The run is killed: Each reply and result is kept as it arrives, and each file is replaced whole. The same command
+  resumes, and gives the same results; a language model's are within its engine's tolerance.
+- Two runs share a folder: Both work. They take turns at goldens and reports, and do not ask a model the same thing
+  twice.
+- The disk is full, or the cache is read-only: The run stops with one line that names the file, and exits with 1.
+- A cached reply is damaged: It is asked for again.
+- A database or a golden is damaged: One line names it and says what to do. Nothing is deleted or overwritten.
+"""
 
 import hashlib
 import io

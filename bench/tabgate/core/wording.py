@@ -1,6 +1,7 @@
 """Counts and strangers' text, as messages and reports write them."""
 
 import re
+from collections.abc import Iterable
 
 
 def counted(count: int, noun: str) -> str:
@@ -9,6 +10,17 @@ def counted(count: int, noun: str) -> str:
     ('1 case', '1,200 cases')
     """
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def listed(words: Iterable[str], most: int = 6) -> str:
+    """
+    >>> listed(["a"]), listed(["a", "b", "c"]), listed("abcd", most=2)
+    ('a', 'a, b and c', 'a, b and 2 more')
+    """
+    items = list(words)
+    if len(items) > most + 1:
+        items[most:] = [f"{len(items) - most:,} more"]
+    return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
 
 
 def sentences(*parts: str) -> str:

@@ -1,4 +1,14 @@
-"""What in a user's table would make a score misleading."""
+"""What in a user's table would make a score misleading.
+
+- An id: 95% of a column's values differ, and they are short texts, or whole numbers that count up, lie close or have an
+  id's name.
+- A leak: One column alone leaves at most 2% of the errors of guessing the commonest class, or ranks a numeric target.
+- A lone class: One row has a class of its own, as a row of totals would.
+- Alike classes: Two classes differ only in punctuation, as `high` and `high.` do.
+- Repeated rows: A row equals an earlier one, target included.
+
+The columns and rows stay in. Ids and leaks are looked for in tables of 20 rows or more, on at most 50,000 rows.
+"""
 
 import re
 from collections.abc import Collection

@@ -83,7 +83,42 @@ class SplitBy(Declaration):
 
 
 class Dataset(Declaration):
-    """A catalog entry. docs/data.md describes each field."""
+    """A table's declaration, under `[tool.tabgate.datasets.NAME]`. Paths are relative to `pyproject.toml`.
+
+    - `file`, `source` or `recipe`: A path; `openml:ID`, `openml-task:ID`, `uci:ID`, or an address with its `sha256`, or
+      a function of your own; or a recipe. With none, the table is looked for in the data folders.
+    - `split`: `kfold` (default) for LLMTabBench's split, `holdout` for TabFSBench's 80/20, or one that the seed
+      decides: `tabllm`, or your own.
+    - `split_by`: `{ time = "COLUMN" }` or `{ group = "COLUMN" }`, in place of a random split.
+    - `like`: Another table of the catalog, whose declaration this one starts from.
+    - `test_file`: The test rows, in place of a split. It has the same columns, in any order.
+    - `target`: The column to predict, or a list of the names that it has in different copies. Default: `label` or
+      `target`.
+    - `task`: What a row is and what to predict, for the prompt.
+    - `positive`: The positive class. Of more than two, the others become one.
+    - `classes`: `{ values, meaning, rows }` for each class, in the order of the labels 0, 1, ... `values` may list
+      several spellings, and `rows` is checked.
+    - `regression`: `true` or `false`, where the target's values would suggest otherwise.
+    - `features`: Each feature with its description, in prompt order. Those not in `categorical` must then hold numbers.
+      Default: every other column.
+    - `categorical`: Features that are categories, kept as they are written even where they look like numbers or dates.
+    - `as_categories`: With `true`, the baselines take text, dates and durations for categories.
+    - `rename`, `drop`: Names to show in place of the source's, and columns to leave out.
+    - `missing`: Further spellings of a missing value, such as `-999`.
+    - `drop_unlabelled`: Leave out the rows with no target, which are otherwise refused.
+    - `leaks`: Features that give the target away. They stay in, and every summary and report warns of them.
+    - `subgroups`: Columns of at most 20 values by which reports break scores down: a list, or with names for the
+      values, as in `subgroups.sex = { 0 = "female", 1 = "male" }`.
+    - `units`: For `change_units`, as in `units.months = { name = "years", per = 12 }`. Also `times` and `about`.
+    - `rule`: The condition that gives the label 1, for `task_text="rule"`.
+    - `published`: When the table became public, as `2026`, `2026-03` or `2026-03-14`, for the New family.
+    - `encoding`, `decimal`, `sheet`: A text encoding, the decimal mark, and a workbook's sheet, where the file leaves
+      them open.
+    - `shape`: Expected rows and features. Another shape is an error.
+    - `credit`: Who made the table, for the report.
+
+    `steel` and `irish` have declared leaks. They are kept so that figures compare with LLMTabBench's.
+    """
 
     name: str
     source: str = ""
@@ -188,6 +223,7 @@ class Dataset(Declaration):
 
 
 DATASETS = Registry[Dataset]("dataset", "`tabgate list` names them all; a file, a folder or openml:ID works too.")
+_SHIPPED: dict[str, Dataset] = {}
 
 
 def register_dataset(name: str, /, **fields: Any) -> None:
@@ -195,7 +231,7 @@ def register_dataset(name: str, /, **fields: Any) -> None:
 
     Args:
         name: What a grid or `--bench-dataset` takes.
-        fields: Those of docs/data.md. With no `file`, `source` or `recipe`, it is looked for in the data folders.
+        fields: Those of a declaration. With no `file`, `source` or `recipe`, it is looked for in the data folders.
 
     >>> register_dataset("churn", file="data/churn.csv", target="churned", task="Will this subscriber cancel?")
     """
@@ -207,6 +243,16 @@ def register_dataset(name: str, /, **fields: Any) -> None:
         fields = original.model_dump(exclude_unset=True) | fields | {"like": original.like or original.name}
         fields.pop("name")
     DATASETS.add(name, declare(Dataset, {"name": name, **fields}, f"dataset {name}"))
+
+
+def mark_tables_as_shipped() -> None:
+    """All that are declared by now."""
+    _SHIPPED.update(DATASETS.entries)
+
+
+def needs_declaring(dataset: Dataset) -> bool:
+    """Whether another installation of tabgate would not know the table by its name alone."""
+    return _SHIPPED.get(dataset.name) is not dataset and not REMOTE_SOURCE.fullmatch(dataset.name)
 
 
 def find_dataset(name: str) -> Dataset:

@@ -1,4 +1,41 @@
-"""Tables in local files."""
+"""Tables in local files.
+
+All of these give the same table as a clean file:
+
+- Encoding: UTF-8 with or without a BOM, UTF-16 with one, or else Windows-1252, with a note. Other code pages look the
+  same to a program, so declare them as `encoding`.
+- Layout: Commas, semicolons, tabs or `|`. Any line ends, stray spaces, empty rows, a repeated header, and up to 100
+  lines above the header, which is the line that names the target.
+- A saved index: A first column with no name, or one called `index` that counts the rows, is left out. A named index in
+  a Parquet file is a feature.
+- A column with no name: Further right, it is a feature called `column 3`, with a warning. A last one with gaps is
+  refused, since a stray separator makes one.
+- Sheets: The one that has the target. A sheet that only describes another's columns is passed over.
+- ARFF: As Weka reads it: with ranges and date formats after a type, comments, and a comma at a row's end.
+- Numbers: A decimal point or comma, grouped thousands, one currency or percent sign, a negative in brackets. `12%` is
+  12.
+- Missing values: An empty cell or `?`. In a column of numbers also `NA`, `N/A`, `#N/A`, `NaN`, `null`, a lone dash or
+  point, and among many values `None`.
+- Categories: `None` and `NA` are categories like any other. A column with a code such as `007`, or with 16 digits or
+  more, stays text. Words of three letters or more that differ only in case are one category, with a note.
+- Dates: A column of dates becomes `2024-01-31`.
+
+Names are matched in any letter case. A language model sees the features' names as the header spells them.
+
+`1,234` and `1.234` take the decimal mark that the file's other columns show. Where none does, a file separated by
+commas has a decimal point, with a warning for the first. In others they are refused, unless it is a tab or `|` file and
+every cell of the column has its point. Dates whose day and month could be either way round are left as written, with a
+warning. A column of mostly numbers with a few stray words is refused, with the row; one with few values, such as `0, 1,
+2, 3+`, or with many words, is read as categories, with a warning.
+
+One class only, a missing header, target column or value, bytes that are no text, a repeated column name, a row of the
+wrong length and an empty file each give one line.
+
+A file runs under the name of its stem, or of the whole file where the stem is taken. A folder of Parquet parts is one
+table.
+
+A file holds at most 2 GB, 5,000,000 rows, 5,000 columns, 200,000,000 cells, and 100,000 characters in a cell.
+"""
 
 import csv
 import io

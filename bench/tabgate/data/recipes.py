@@ -15,7 +15,7 @@ DRAWS = ("normal", "lognormal", "uniform", "integers", "poisson", "choice")
 
 
 class Column(Declaration):
-    """One draw, a `formula` of earlier columns, or their sum. docs/studies.md describes each field."""
+    """One draw, a `formula` of earlier columns, or their sum. `Recipe` describes each field."""
 
     about: str = ""
     normal: tuple[float, NonNegativeFloat] | None = None
@@ -60,7 +60,24 @@ class Column(Declaration):
 
 
 class Recipe(Declaration):
-    """A row has the label 1 where `rule` holds of its values as they are shown."""
+    """A row has the label 1 where `rule` holds of its values as they are shown.
+
+    A column of `recipe.columns` has the keys after the first two. A recipe of your own joins the `full` grids.
+
+    - `recipe.rule`: The condition for the label 1, on the values as they are shown. `task_text="rule"` puts it in the
+      prompt.
+    - `recipe.rows`, `recipe.seed`: Default: 1,000 and 0.
+    - `normal`, `lognormal`, `uniform`, `integers`, `poisson`, `choice`: One draw: `[mean, sd]`, `[median, sigma]`,
+      `[low, high]`, `[low, high]`, a mean, or weights by category.
+    - `formula`: An expression of earlier columns, added to the draw.
+    - `clip`, `decimals`, `about`: Bounds, rounding (default 0), and a description.
+
+    An expression has Python's arithmetic, comparisons, `and`, `or`, `not`, `&`, `|`, `^`, `~`, `in [...]`, `if ...
+    else`, `np.pi` and `.astype(int)`. Its functions, with or without `np.`, are `abs`, `sqrt`, `square`, `power`,
+    `exp`, `log`, `sin`, `cos`, `tan`, `tanh`, `arctan`, `arctan2`, `hypot`, `sign`, `floor`, `ceil`, `round`, `mod`,
+    `clip`, `min`, `max`, `where` and the `logical_` ones. It has at most 2,000 characters and 400 parts, and is never
+    run as Python.
+    """
 
     rule: str
     columns: dict[str, Column] = Field(min_length=1)

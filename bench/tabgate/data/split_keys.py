@@ -1,4 +1,29 @@
-"""From the column that `split_by` names to a number for each row: its group, or its rank in time."""
+"""From the column that `split_by` names to a number for each row: its group, or its rank in time.
+
+With `time`, no training row is as late as a test row. The column holds numbers, or dates in any spelling that leaves
+their order sure. The rows make five periods of about equal size. Fold 0 tests the last, fold 1 the one before, and so
+on to fold 3. Each trains on all earlier rows.
+
+With `group`, no group is on both sides. Letter case and spacing do not count. The groups are dealt into three parts, by
+their commonest class. Folds 0 to 2 test each part, and there are ten such deals.
+
+With a `test_file`, the rule is checked, and its groups count in the intervals.
+
+Each row needs a value in the column. It stays a feature unless `drop` names it. A table is split by one column, and
+then takes no other value of the axis `split`.
+
+A table of the catalog takes it too. Given on the command line or to `tabgate.run`, it runs under a name such as
+`compas_by_age`. In the settings, `datasets.compas.split_by` changes `compas` itself, and `like = "compas"` declares a
+second table beside it.
+
+Rows of one group are alike, so 500 rows of 14 patients tell less than 500 patients would. Every interval, the gate's
+tests and the tests in reports then count groups. Each row's influence on a metric is added up by group, and corrected
+for that group's own weight. The result is read against Student's t, with fewer degrees of freedom where the groups
+differ in size.
+
+With fewer than ten test groups, the summary warns that intervals are wide. With one, they are over its rows, and say
+nothing of other groups. A split by time treats its test rows as independent.
+"""
 
 import numpy as np
 import pandas as pd

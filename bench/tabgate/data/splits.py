@@ -1,4 +1,19 @@
-"""Which rows of a table are for training and which are for testing."""
+"""Which rows of a table are for training and which are for testing.
+
+The split and the shots follow LLMTabBench.
+
+- Split. Fold 0 of `RepeatedStratifiedKFold(n_splits=3, n_repeats=10, random_state=42)` over the rows in file order,
+  unstratified for a regression. Under `holdout`, fold N is seeded with 42 + N. An OpenML task uses its own folds. A
+  task's table read from a local file has none, so it gets the split above; its results record that and warn of it.
+- Row cap. `rows` takes a stratified subset of the test rows. A smaller subset lies inside every larger one.
+- Shots. With `ratio="25/75"`, class 0 gives 25% of the shots and class 1 gives 75%, each rounded down and drawn as by
+  `DataFrame.sample(n, random_state=seed)`. More classes take turns. `ratio="natural"` keeps to the training rows' own
+  proportions, as nearly as whole numbers allow. One set of examples serves all test rows, unless a method picks others.
+- Order. `default` shuffles the examples. `halves:zeros_first` and `halves:ones_first` give two blocks;
+  `cycle:zeros_first` and `cycle:ones_first` alternate.
+
+When a class has too few rows, the case runs with what there is, and shows as `64 (52)` beside a warning.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field

@@ -1,4 +1,14 @@
-"""Find each table once per run: in a file, in scikit-learn, from a generator, on OpenML or at UCI."""
+"""Find each table once per run: in a file, in scikit-learn, from a generator, on OpenML or at UCI.
+
+1. scikit-learn's tables come from scikit-learn, and synthetic ones from their generator, always.
+2. The declared `file`, or `<name>.csv`, `.tsv`, `.arff`, `.parquet` or `.xlsx` in a folder named by `TABGATE_DATA_DIR`
+   or the `data_dirs` setting.
+3. OpenML or UCI, through their clients `openml` and `ucimlrepo`, or a pinned address, through pooch. These are kept in
+   the cache folder for later runs.
+
+A table that cannot be had is tried once in a run. A file and a download give the same fingerprint, prompts and scores
+when they hold the same values. Rows with missing values are kept for every model.
+"""
 
 import uuid
 from functools import lru_cache

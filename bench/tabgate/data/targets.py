@@ -1,4 +1,21 @@
-"""From a target column to class indices, and what each index stands for."""
+"""From a target column to class indices, and what each index stands for.
+
+The target is the column `label` or `target`, unless you name another. The summary's `note:` line says how it was read.
+
+- 1/0, 1/-1, yes/no, y/n, true/false, t/f, positive/negative, ja/nein, oui/non: Binary, with the first as the positive
+  class
+- Two other values: Binary. One that reads as negative is so: `-`, `2. no`, `not sold`, or the other's name behind a
+  prefix such as `not`, `in` or `un`. Else the later one in alphabetical or numerical order is positive.
+- Up to 100 names, or up to 20 whole numbers: Multiclass
+- Any other numbers: A regression
+
+A target that is empty, `?`, `N/A`, `NaN` or `null` is missing. So is `NA`, unless the other classes are codes such as
+`EU`, or there is only one other. A file with such rows is refused. `drop_unlabelled = true` leaves them out and numbers
+the others anew.
+
+Where the words chose the positive class, a Parquet index became a feature, or an ARFF `integer` kept its fractions,
+provenance says so. A golden from another reading of the file is then stale, with that cause.
+"""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,15 @@
-"""A PEFT adapter's files, and which base they go on. Nothing here needs torch until a tensor's shape is asked for."""
+"""A PEFT adapter's files, and which base they go on. Nothing here needs torch until a tensor's shape is asked for.
+
+An adapter is a folder or a Hub repository with `adapter_config.json`. A tokenizer beside it goes before its base's.
+Provenance and cache keys hold the digest of each, so a failed gate says which of the two changed.
+
+It is an error if any of an adapter's tensors is missing or would go unused, or if it changes no score on a trial text.
+
+- transformers: LoRA, DoRA, (IA)³ and others that sit in the layers keep the fast path. In float32 they are merged into
+  the weights. In 16 bits they are not, since that would round most of a small update away. Prompt tuning and its kind
+  run one prompt at a time.
+- vLLM: Plain LoRA, through vLLM's own support. For anything more, `engine=auto` takes transformers.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,4 +1,21 @@
-"""The call cache: what a model answered, by a digest of everything that it was asked."""
+"""The call cache: what a model answered, by a digest of everything that it was asked.
+
+Every reply is stored as it arrives, in `calls.sqlite` in the cache folder. Its key is the whole request and the
+identity of the model:
+
+- On the Hub: The commit, the engine and its arguments, the dtype, the kind of device, and the libraries' versions.
+- In a folder: The same, with the content of the files in place of a commit. An adapter adds its own. A checkpoint
+  overwritten in place is a miss.
+- Behind an API: The address, the model's id and every field of the request.
+- An estimator: Its data, its parameters, its libraries' versions, the files that define its parts, and any file that an
+  option names.
+
+Two kinds of estimator are never cached: a trained one, and one that can reach code of your own at any depth, since that
+code may read anything. Your own is any code but that of Python, NumPy, SciPy, pandas, PyArrow, joblib, scikit-learn,
+scikit-optimize, XGBoost, LightGBM and CatBoost.
+
+Every run says what the cache answered, and how long ago those runs were. Delete the file to reclaim its space.
+"""
 
 import itertools
 import time

@@ -1,4 +1,14 @@
-"""From a prompt to token ids, through the model's own chat template."""
+"""From a prompt to token ids, through the model's own chat template.
+
+A local model reads the prompt through its own chat template, unless your template has `chat = false`.
+
+- There is exactly one BOS token where the tokenizer uses one.
+- A template that prints today's date gets 26 July 2024.
+- Where a template refuses or drops the system message, its text opens the user turn.
+- Unless the spec has `thinking=True`, thinking is off, and a block that the template opens regardless is closed.
+- A control token such as `<|im_end|>` stays text, in a cell or in your template.
+- A model with no template continues the plain text.
+"""
 
 import re
 from collections.abc import Sequence

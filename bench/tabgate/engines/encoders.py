@@ -1,4 +1,9 @@
-"""Models that read a prompt whole: encoder-decoders, and those with a classification head. They take one at a time."""
+"""Models that read a prompt whole: encoder-decoders, and those with a classification head. They take one at a time.
+
+An encoder-decoder's encoder gets the prompt as plain text, and each label is scored as the start of the decoder's text.
+They run on transformers, one prompt at a time. T5's tokenizer reads a line break as a space, and knows neither `<` nor
+braces. So prefer a serializer that writes sentences.
+"""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,6 +1,18 @@
 """The probability of whole labels, from next-token probabilities.
 
-A label may merge with the prompt's last token, span several tokens, or be the start of another label.
+A row's score is the log-odds of its label as the start of the reply, from an output head in float32. In 16 bits, the
+logits of two labels differ in so few steps that most rows tie.
+
+Labels are tokenised together with the prompt, so one that merges with the prompt's last token, or spans several, is
+scored whole. Where one label begins another, as `1` begins `10`, the longer one's probability is taken from the
+shorter.
+
+*Label mass* is the probability of all labels together. It is reported for each case. The summary warns when it is under
+50%, and the gate calls a case invalid under 2%. The summary also warns when ten or more different prompts get fewer
+than half as many different scores.
+
+A prompt is never truncated. One that is over the context length gives no result, and a line with the tokens needed and
+the limit.
 """
 
 import math

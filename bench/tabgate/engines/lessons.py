@@ -1,4 +1,13 @@
-"""What a model is fine-tuned on and how, and the cache of the weights that come of it. None of this needs torch."""
+"""What a model is fine-tuned on and how, and the cache of the weights that come of it. None of this needs torch.
+
+Trained weights are kept in `trained-v1` in the cache folder, by their base, their settings and the very prompts and
+answers. So a model is trained once for all shifts of its test rows, and once for all workers on a machine.
+`--bench-fresh` trains again. Weights appear there whole or not at all. `full` keeps a whole checkpoint for each case;
+delete the folder to reclaim its space.
+
+A case's time includes its training. `tabgate export --layout adapter` writes a case's adapter in PEFT's own format, and
+trains it first if need be. For `full`, it writes a checkpoint. It overwrites nothing.
+"""
 
 import json
 import math

@@ -1,6 +1,8 @@
 """What the processes on one machine tell each other: their requests, their money and their failures.
 
-Each process keeps a file locked for as long as it lives. So the claims of one that was killed bind nobody.
+The processes on one machine meet in the cache folder. Before it asks a model, a process claims the missing keys in
+`running/running.sqlite`, and waits for those that another holds. The budget's ledger and the run's failures are there
+too. Each process keeps a file locked while it lives, so a killed one's claims lapse at once.
 """
 
 import sqlite3

@@ -1,4 +1,26 @@
-"""A loaded transformers model, and the two ways to run it: as a prefix tree, or one sequence at a time."""
+"""A loaded transformers model, and the two ways to run it: as a prefix tree, or one sequence at a time.
+
+The prompts of a case share the task and the examples, and many share their first features too. `engines/trie.py` sorts
+their tokens into a trie and numbers its nodes depth first. `engines/network.py` runs a few hundred nodes at a time as
+one sequence, with each node's depth as its position, and a mask that shows it only its ancestors. Nothing is padded,
+and each distinct prefix is computed once.
+
+In depth-first order, a node's ancestors are either in its own pack or on the path to that pack's first node. So the
+only keys and values kept are those of one path, and memory does not grow with the number of rows. The next batch or
+case reuses the whole packs of that path which it starts with. Running them again would give the same bits, so no score
+depends on an earlier case.
+
+`engines/attention.py` is registered with transformers as an attention function, so the rest of each model is
+transformers' own code. On a CPU, linear layers run through oneDNN with weights that are laid out once, and attention in
+float32 runs in `engines/kernels.c`, which passes over the slots that a token does not see.
+
+Without a compiler, attention is two plain products with a base-2 exponential between them. A layer whose scores are too
+large for that, and a step of few tokens, take PyTorch's flash kernel. Where that or oneDNN is missing, plain PyTorch
+stands in, and multiplies 16-bit values in float32. So it does under a sliding window or a soft cap.
+
+For generation, `engines/decoding.py` copies each prompt's own keys and values out of the tree into a batch that holds
+the shared start once. Each step then adds one token to every row, under the same kind of mask.
+"""
 
 import itertools
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,22 @@
-"""Fine-tuning: a copy of the base model learns each prompt's answer, and what it learnt is saved."""
+"""Fine-tuning: a copy of the base model learns each prompt's answer, and what it learnt is saved.
+
+- `finetune=lora` trains updates of rank 8, with alpha 16, on all linear layers: 4 epochs at a rate of 0.001.
+- `finetune=ia3` trains vectors that scale the keys, the values and the feed-forward hidden layer: 8 epochs at 0.02.
+- `finetune=full` trains every weight: 4 epochs at 0.0001.
+
+A batch has 4 examples. `epochs`, `learning_rate` and `batch_size` are options, as in `finetune=lora,epochs=10`. Their
+defaults were chosen on SmolLM2-135M, and a larger model may want a lower rate. The optimiser is AdamW, with no weight
+decay and no dropout. The rate rises for 6% of the steps and then falls to zero, and the gradient is clipped at 1. On
+CUDA, an adapter's base is in bfloat16 unless `dtype` is `float32`.
+
+Each example is asked about as a test row would be, with the case's template and serializer. The loss is on the tokens
+of its answer alone. A reply that is generated, as in a regression, or length-normalised, has its end token too. The
+case's seed decides the starting point and the order. At 0 shots the model is its base, and the summary says so.
+
+Methods such as `calibrate` work on the trained model. Those that pick examples, such as `nearest`, are collapsed. Only
+the protocol `row` is trained for, and neither an adapter nor a classification head is trained further. With
+`engine=auto`, the trained model runs on transformers, since vLLM would start anew for each case.
+"""
 
 import inspect
 import math

@@ -1,4 +1,9 @@
-"""The transformers engine: local weights on a CPU, CUDA or MPS."""
+"""The transformers engine: local weights on a CPU, CUDA or MPS.
+
+The prompts of a case run as a prefix tree, so the task and the examples are computed once, and replies are generated in
+batches. That covers Llama (with SmolLM2 and DeepSeek LLM), Mistral, Qwen2, Qwen3, Qwen3-MoE and text-only Gemma 1 to 3.
+Other architectures, and rotary embeddings that depend on the length, run one prompt at a time.
+"""
 
 import gc
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,15 @@
-"""The vLLM engine. It is given token ids, so prompts and labels are encoded exactly as for transformers."""
+"""The vLLM engine. It is given token ids, so prompts and labels are encoded exactly as for transformers.
+
+Each batch of a case is submitted at once, with prefix caching on and label scores by `logprob_token_ids`.
+`gpu_memory_utilization`, `tensor_parallel_size`, `pipeline_parallel_size`, `distributed_executor_backend` (such as
+`ray`), `enforce_eager`, `max_num_seqs` and `max_num_batched_tokens` choose vLLM and go to it as they are. With
+`engine=vllm`, so does any other argument, such as `quantization`, and it becomes part of the name.
+`VLLM_LOGGING_LEVEL=INFO` shows vLLM's own log.
+
+Without `max_model_len`, vLLM takes as much of the model's context as fits in memory, and a case that needs more is
+skipped. Of a model that also reads images, only the language part is loaded. vLLM starts a process that imports your
+script again, so a script needs its work under `if __name__ == "__main__":`.
+"""
 
 import gc
 import itertools

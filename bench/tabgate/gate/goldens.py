@@ -1,4 +1,24 @@
-"""Golden files: for each model, study and dataset, a readable summary and the per-row scores that it names."""
+"""Golden files: for each model, study and dataset, a readable summary and the per-row scores that it names.
+
+`golden/<model>/<study>/<dataset>.json` holds each case's metrics, checks, best values and provenance, in a stable
+order. It names an `.npz` file beside it with each row's prediction and score, in float32 (float64 for a regression),
+and the provenance again. Neither holds a label or a feature value, only digests of them. A check on a subgroup is
+recorded by its name, as in `f1 where region=west`.
+
+`--bench-update` is the only thing that writes them. It asks an API again, keeps the entries of cases that did not run,
+and stores no case that failed or is invalid. It changes no byte when the provenance is the same and no score moved by
+more than 0.0001. An update that is cut off leaves the old golden whole.
+
+A golden is unused when neither the quick nor the full grid of its study holds it, or when the whole suite was collected
+and its study is gone from the file that it was in. The summary reports those of the models that ran, and
+`--bench-prune` removes them. What a command happens to select plays no part. A golden written under axis options
+records them, and is looked for in the grid that they make. To drop such goldens, or those of a model, delete their
+files.
+
+When a table changes and its test rows do not, as with new training rows beside one `test_file`, the case is compared as
+usual, and a note says that the training data changed. A golden that has no `test_data` in its provenance cannot tell,
+so run `--bench-update` on it once before the table changes.
+"""
 
 import json
 import tempfile

@@ -1,4 +1,12 @@
-"""How good a model once was, so that many small accepted losses cannot add up unseen."""
+"""How good a model once was, so that many small accepted losses cannot add up unseen.
+
+A golden remembers the best value that each metric and check ever had in it. A check that is worse than that by more
+than the floor gets a line, on the update and on every later run.
+
+In a declared subgroup, and in a metric that is not gated, it takes the ceiling. With `fail_on_drift`, a check's drift
+fails, under `--bench-update` too. No test of significance is made, so set the floor above the swing between two equally
+good builds. `--bench-update --bench-reset-best` makes the present values the best.
+"""
 
 import math
 from collections.abc import Mapping

@@ -1,4 +1,14 @@
-"""One test for each model over all its cases, for a loss that is too small to show in any of them."""
+"""One test for each model over all its cases, for a loss that is too small to show in any of them.
+
+The pooled test takes the mean drop over the cases of a model that ran, if there are two or more, with each table
+counted once. Cases on one table share its rows, so each row's influence on them is added up before the variance is
+taken. Each case enters with its first check that has no `where`, and allows no more than the project's floor. An RMSE
+enters as a share of the larger of its two values. The level is a quarter of `alpha`. A failure is a test of its own,
+`tabgate::pooled[MODEL]`.
+
+`tabgate merge` runs it over all shards. Each shard also tests its own cases, and the shards divide the last quarter of
+`alpha` for that.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -17,10 +27,13 @@ from tabgate.gate.verdicts import GRAVITY, Verdict
 from tabgate.running.record import Record
 from tabgate.running.result import GROUP
 from tabgate.stats.averages import Average
+from tabgate.stats.differences import DropOverSeeds
 from tabgate.stats.paired import Drop
 from tabgate.stats.sample import Floats, Units
 
 FEWEST_CASES = 2
+# A smaller change would be written as 0.0000.
+LEAST_CHANGE = 5e-5
 # The names of the stored arrays: on the rows that either run answered, and on those that both did.
 INFLUENCE, INFLUENCE_ANSWERED = "pooled_part", "pooled_part_answered"
 
@@ -61,9 +74,11 @@ def takes_part(record: Record) -> bool:
 
 @dataclass(frozen=True)
 class Pooled:
-    """The verdict on one model. `worst` names the case with the largest drop."""
+    """The verdict on one model. `model` tells it from any other of its `name`. `worst` has the largest drop."""
 
     model: str
+    name: str
+    target: str
     verdict: str
     cases: int
     tables: int
@@ -79,21 +94,25 @@ class Pooled:
         return self.verdict == "regressed"
 
     @property
-    def line(self) -> str:
+    def finding(self) -> str:
+        """In a sentence or two."""
+        if max(map(abs, self.drop.interval)) < 2 * LEAST_CHANGE and abs(self.drop.size) < LEAST_CHANGE:
+            return f"No change over {self.cases:,} cases."
         scope = f"{self.cases:,} cases on {counted(self.tables, 'table')}"
         if self.shares:
             scope += ", with each error as a share of its value"
-        change = f"a mean drop of {explanations.with_interval(self.drop)}"
-        if self.drop.size < 0:
-            change = f"a mean gain of {explanations.with_interval(replace(self.drop, size=-self.drop.size))}"
-        elif not (self.drop.size or self.drop.standard_error):
-            change = "no change"
-        reach = f"; {explanations.reach(self.drop, self.level)}" if self.verdict == "inconclusive" else ""
-        return f"{self.model}: {self.verdict}: {change} over {scope}{reach}"
+        direction = "Better" if self.drop.size < 0 else "Worse"
+        size = explanations.with_interval(replace(self.drop, size=abs(self.drop.size)))
+        change = f"{direction} by {size} on average, over {scope}."
+        if self.verdict == "inconclusive":
+            return f"{change} That may be chance: {explanations.reach(self.drop, self.level)}."
+        if self.verdict == "ok" and self.drop.size > 0:
+            return f"{change} That is under the floor of {self.floor:g}."
+        return change
 
     def explanation(self, accept: str = "") -> str:
         lines = [
-            self.line,
+            f"{self.model}: failed. {self.finding}",
             f"  over the pooled floor of {self.floor:g}, and p = {self.drop.p_value:.2g} is under {self.level:.2g}",
             f"  {self.worse:,} of the cases got worse, most of all {self.worst[1]}, by {self.worst[0]:.4f}",
             explanations.accept(accept),
@@ -110,14 +129,21 @@ class _Totals:
     def add(self, record: Record, drop: float, units: Units, influence: Floats) -> None:
         self.average.add(record.data, drop)
         self.average.add_influence(record.data, units, influence)
+        self.average.add_seed(record.data, record.case.but_for_the_seed, record.case.seed, drop)
         self.drops.append((drop, f"{record.case.study}[{record.case.id}]"))
         self.shares |= record.pooled_as_share
 
-    def judge(self, model: str, floor: float, level: float) -> Pooled:
+    def drop(self, over_seeds: bool) -> Drop:
+        if over_seeds:
+            return DropOverSeeds.of(self.average.value, self.average.chances_against(Average()))
         error, freedom = self.average.error_against(Average())
-        drop = Drop(round(self.average.value, 12), round(error, 12), freedom)
+        return Drop(round(self.average.value, 12), round(error, 12), freedom)
+
+    def judge(self, model: str, name: str, target: str, drop: Drop, floor: float, level: float) -> Pooled:
         return Pooled(
             model=model,
+            name=name,
+            target=target,
             verdict=_verdict(drop, floor, level),
             cases=len(self.drops),
             tables=self.average.tables,
@@ -149,8 +175,11 @@ class Pools:
         else:
             on_answered_rows.add(record, record.pooled_drop_answered, units, arrays[INFLUENCE_ANSWERED])
 
-    def judge(self, limits: Thresholds, shards: int = 1) -> list[Pooled]:
-        """For each model, the graver of its two comparisons."""
+    def judge(self, limits: Thresholds, shards: int = 1, over_seeds: bool = False) -> list[Pooled]:
+        """For each model, the graver of its two comparisons.
+
+        The gate asks about these very seeds. With `over_seeds`, the question is about any seeds that might be drawn.
+        """
         names = [name for name, *_ in self._totals]
         level = pooled_level(limits.alpha, shards)
         found = []
@@ -159,7 +188,8 @@ class Pools:
             if len(both[0].drops) < FEWEST_CASES:
                 continue
             label = f"{name} ({target})" if names.count(name) > 1 else name
-            verdicts = [totals.judge(label, limits.pooled_floor, level) for totals in both]
+            floor = limits.pooled_floor
+            verdicts = [each.judge(label, name, target, each.drop(over_seeds), floor, level) for each in both]
             found.append(min(verdicts, key=lambda each: (GRAVITY.index(each.verdict), -each.drop.size)))
         return found
 

@@ -1,4 +1,12 @@
-"""Losses that lie in so few rows that a paired test cannot confirm them, and that are no chance all the same."""
+"""Losses that lie in so few rows that a paired test cannot confirm them, and that are no chance all the same.
+
+A few ruined rows swell a paired test's variance as much as its mean. So a drop over the floor is also `regressed` when:
+
+- Predictions are wild: RMSE is ten times the golden's, or the largest error lies far beyond a Pareto tail fitted to the
+  golden's errors.
+- One class goes unanswered: The missing answers fall on one class, by Fisher's exact test.
+- One answer is given to all: The drop is over the ceiling, and the golden found at least five rows of another class.
+"""
 
 import numpy as np
 

@@ -1,4 +1,10 @@
-"""What a row counts as when a model gave no answer for it."""
+"""What a row counts as when a model gave no answer for it.
+
+A row that the golden answered and the new run did not counts as answered in the worst way for the metric: the wrong
+class, ranked last, or an error as large as the largest. The golden's missing answers count against it likewise. So that
+they cannot hide a loss, the two runs are also compared on the rows that both answered, and the graver verdict stands.
+JUnit's `.golden` is always the golden's own value.
+"""
 
 import itertools
 import math

@@ -1,4 +1,11 @@
-"""The syntax of `[NAME=]TARGET[,key=value...]`."""
+"""The syntax of `[NAME=]TARGET[,key=value...]`.
+
+`--model` takes `[NAME=]TARGET[,key=value...]`. Values are Python literals, or else text. Commas inside brackets or
+quotes do not split.
+
+A model's default name is its target with the options that change results. Goldens go by that name, and two models
+cannot share one in a run.
+"""
 
 import ast
 import re

@@ -1,4 +1,25 @@
-"""Find the label or the number in a generated reply. One that gives none, or two, has no answer."""
+r"""Find the label or the number in a generated reply. One that gives none, or two, has no answer.
+
+Under `regime=gen`, the answer is looked for after any thinking block, in this order:
+
+1. JSON, under the key `class`, `label`, `answer`, `prediction` or `y`, or as an object's only value.
+2. A label on a line of its own, a phrase such as `The answer is 1`, or `\boxed{1}`.
+3. For labels that are words, also an opening such as `Yes, because`. Letter case counts only where it tells two labels
+   apart.
+
+Thinking is recognised by the marks that models use for it: tags such as `<think>`, `<thought>` and `[THINK]`, or the
+channels of gpt-oss and Gemma. Special tokens, closing tags and wrappers such as `<answer>` are passed over.
+
+Of a plain text's continuation, only the first line is read.
+
+A reply is invalid if it has none of these, gives two different answers, denies its answer, never closes its thinking
+block, or is cut off without opening with its answer. A stray digit is no answer. The prediction is the label that was
+written, and the score is taken at its first mention. A label that takes several tokens has no such score, so its table
+needs `regime=nogen` or `logprobs=False`.
+
+For a regression, the same forms hold a number, which may have a sign, grouped thousands, a currency sign or a unit. A
+range, a decimal comma, a word such as `million`, and a number at the very end of a reply that was cut off are invalid.
+"""
 
 import re
 from collections.abc import Sequence

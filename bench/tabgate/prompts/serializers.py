@@ -1,4 +1,31 @@
-"""Serializers: each writes labelled rows as text, keeping every value."""
+r"""Serializers: each writes labelled rows as text, keeping every value.
+
+One labelled row in each:
+
+- `feat_val`: `Features are: age = 39, job = nurse. Answer is 0.`
+- `feat_val_masked`: `Features are: x_1 = 39, x_2 = nurse. Answer is: y = 0.`
+- `feat_name`: `Features are: the age is 39, the job is nurse. Answer is 0.`
+- `json`: `{"0": {"age": 39, "job": "nurse", "label": "0"}}`
+- `datamatrix`: `[['age', 'job', 'label'], [39, 'nurse', '0']]`
+- `dict`: `{'age': [39], 'job': ['nurse'], 'label': ['0']}`
+- `markdown`, `markdown_masked`: `|39|nurse|0|` under a header, which is `feature_1`, `feature_2`, ... when masked
+- `table`: `| 39 | nurse | 0 |`, with no header
+- `csv`: `39, nurse, 0` under a header
+- `html`: `<tr><td>39</td><td>nurse</td><td>0</td></tr>` in a `<table>`
+- `latex`: `39 & nurse & 0 \\` under a header
+- `natural_language`: The column `natural_language_data`, then `Answer is 0.` A clause in it that states the row's
+  answer is left out. A table without that column is skipped.
+- `list`: TabFSBench's template: a line that explains each feature, then `- age : 39` items and the question.
+
+Only `list` shows the descriptions of the columns. If your own table has some and the prompt leaves them out, the
+summary warns of it.
+
+LLMTabBench's names ending in `_new`, such as `html_new`, are aliases.
+
+Every value is kept. A float has all the digits that it needs to read back the same. A missing value is `missing`, or
+`null` or `None` in JSON and Python. Text that could pass for something else, such as the word `missing`, a line break
+or the format's own separator, is quoted or escaped.
+"""
 
 import html
 import json

@@ -29,7 +29,34 @@ OPENERS = tuple("\"'([{<>|*`")
 
 
 class Wording(Declaration):
-    """A template as it is declared. docs/prompts.md describes each field."""
+    """A template as it is declared, under `[tool.tabgate.templates.NAME]`.
+
+    - `user`, or `file`: The prompt, or the path of a UTF-8 file that holds it. A file's last line break is left out.
+    - `system`: A system message, also in Jinja. Without it, there is none.
+    - `labels`: A word for each class, in the order of the classes, so the positive one is second. Or `"digits"`
+      (default), or `"names"` for the classes' own.
+    - `chat`: With `false`, the model continues a plain text, outside its chat template.
+    - `length_normalised`: With `true`, a label's score is its mean log-probability per token, the reply's end token
+      included. It needs local weights, and has no effect under `regime=gen`.
+
+    A template sees:
+
+    - `row`: The test row, as the serializer writes it, with no label.
+    - `cells`: Each column's text, as `cells.age` or `cells["mean radius"]`. Where a shift may remove one, write
+      `cells.get("age", "unknown")`.
+    - `examples`: A list, each with `row`, `cells` and `answer`.
+    - `table`: All the examples as one block with their answers, for a serializer that has a header.
+    - `task`, `labels`: The table's task text, and the label words.
+    - `classes`, `descriptions`: What each label means, and the description of each column by name.
+
+    It sees nothing else: no test label, no file and no Python. A table's values are never read as Jinja. A wrong
+    template is refused with its line before any model loads, and so is a column that the table lacks. A template that
+    shows no examples takes only 0 shots. Labels that look to be in the wrong order get a warning.
+
+    In a plain text, a label is scored after a space, as ` Yes`. That is not so if the template ends in white space, a
+    quote or an opening bracket, or if one of the labels starts with a space itself. `tabgate show` names the texts that
+    are scored.
+    """
 
     model_config = ConfigDict(str_max_length=1_000_000)
 
@@ -218,7 +245,7 @@ def register_template(name: str, user: str = "", **fields: Any) -> None:
     Args:
         name: What a grid or `--bench-template` takes.
         user: The prompt, in Jinja. It sees `task`, `labels`, `row`, `cells` and `examples`, among others.
-        fields: `file` in place of `user`, and `system`, `labels`, `chat` and `length_normalised`. See docs/prompts.md.
+        fields: `file` in place of `user`, and `system`, `labels`, `chat` and `length_normalised`.
 
     >>> register_template(
     ...     "credit",

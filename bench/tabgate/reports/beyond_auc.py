@@ -7,12 +7,13 @@ from functools import partial
 
 import numpy as np
 
-from tabgate.reports.entries import Entry, by, grouped
-from tabgate.reports.figures import Drawing, add_legend, panel_grid, style_of, undrawn
+from tabgate.reports.entries import Entry, by, grouped, records_of
+from tabgate.reports.figures import GUIDE, Drawing, add_legend, fitted, panel_grid, undrawn
 from tabgate.reports.means import Mean, contest
 from tabgate.reports.measures import COSTS, TITLES
-from tabgate.reports.pivots import MISSING, NOT_SHARED
-from tabgate.reports.section import Line, Section, interval, number
+from tabgate.reports.pivots import MISSING, NOT_SHARED, pivot
+from tabgate.reports.section import Cell, Line, Section, interval, linked, number
+from tabgate.reports.style import shown, style_of
 from tabgate.stats import losses
 from tabgate.stats.averages import Average
 from tabgate.stats.losses import bins_of, forecasts
@@ -23,6 +24,14 @@ from tabgate.store.results import Stored
 MOST_PANELS, FEWEST_IN_BIN = 12, 5
 SHARED = "Each is the mean over the cases that the models share"
 OF_A_SUBGROUP = ("ROC-AUC", "error rate", "false positive rate", "false negative rate", "RMSE")
+ABOUT_CALIBRATION = (
+    "Whether a model's probabilities can be taken at their word. The figure shows those of class 1, or of the "
+    "likeliest of several classes; a calibrated model lies on the dotted line. In the table, lower is better."
+)
+ABOUT_COSTS = (
+    "For 1,000 test rows, as measured by the run that first asked the model. Seconds include a baseline's fit. Tokens "
+    "count each distinct prompt in full, though a local engine computes a shared start only once."
+)
 ABOUT_SUBGROUPS = (
     "Means over seeds and serializers, with the 95% interval over test rows. Error rates are those "
     "of the likeliest label. Compare the groups of one model."
@@ -31,16 +40,31 @@ ABOUT_SUBGROUPS = (
 
 def sections(entries: Sequence[Entry], stored: Stored) -> Iterator[Section]:
     scored = [entry for entry in entries if "brier" in entry.values]
-    about = f"Lower is better. {SHARED}, ± the standard deviation over seeds. They need probabilities."
-    lines = _lines(scored, {name: TITLES[name] for name in ("brier", "log_loss", "ece")})
-    yield Section("calibration", "Calibration", about, lines, _reliability(scored, stored))
-    about = (
-        f"For 1,000 test rows, as measured by the run that first asked the model. {SHARED}. Seconds include a "
-        "baseline's fit. Tokens count each distinct prompt in full, though a local engine "
-        "computes a shared start only once."
+    yield Section(
+        "calibration",
+        "Calibration",
+        f"{ABOUT_CALIBRATION} {SHARED}, ± the standard deviation over seeds.",
+        _lines(scored, {name: TITLES[name] for name in ("brier", "log_loss", "ece")}),
+        _reliability(scored, stored),
+        conclusion=_best_at(scored, "brier", stored),
+        shareable=True,
     )
     titles = dict(zip(COSTS, ("seconds", "tokens", "US dollars"), strict=True))
-    yield Section("costs", "Time, tokens and cost", about, _lines(entries, titles))
+    lines = _lines(entries, titles)
+    about = f"{ABOUT_COSTS} {SHARED}."
+    yield Section("costs", "Time, tokens and cost", about, lines, conclusion=_time_taken(entries), shareable=True)
+    yield subgroup_section(entries, stored)
+
+
+def _best_at(entries: Sequence[Entry], metric: str, stored: Stored) -> str:
+    return pivot(entries, ["shots"], ["model"], metric, stored).conclusion if entries else ""
+
+
+def _time_taken(entries: Sequence[Entry]) -> str:
+    seconds = {model: Mean(own, "seconds_per_1000_rows") for model, own in by(entries, "model").items()}
+    ends = [end(seconds, key=lambda model: seconds[model].value) for end in (min, max) if seconds]
+    told = [f"{shown(model)} takes {seconds[model].text()} s" for model in dict.fromkeys(ends)]
+    return f"For 1,000 test rows, over all its cases, {' and '.join(told)}."
 
 
 def _lines(entries: Sequence[Entry], titles: Mapping[str, str]) -> list[Line]:
@@ -56,7 +80,7 @@ def _lines(entries: Sequence[Entry], titles: Mapping[str, str]) -> list[Line]:
             }
             for metric, title in titles.items():
                 known = mean and all(metric in entry.values for entry in mean.entries)
-                line[title] = Mean(mean.entries, metric).text() if mean and known else MISSING
+                line[title] = Cell(Mean(mean.entries, metric).text(), mean.records) if mean and known else MISSING
             lines.append(line)
     filled = {title for line in lines for title, cell in line.items() if cell != MISSING}
     return [{title: cell for title, cell in line.items() if title in filled} for line in lines]
@@ -68,8 +92,7 @@ def _reliability(entries: Sequence[Entry], stored: Stored) -> Drawing:
     tables = list(usable.items())[:MOST_PANELS]
     if not tables:
         return None
-    models = sorted({entry.model for entry in entries})
-    figure, panels = panel_grid(len(tables), across=3, width=3.4, height=3, sharex=True, sharey=True)
+    figure, panels = panel_grid(len(tables), height=1.5, sharex=True, sharey=True)
     handles = {}
     for panel, ((dataset, _), own) in zip(panels, tables, strict=True):
         shots = list(by([entry for entry in own if entry.reads_text] or own, "shots"))[-1]
@@ -82,14 +105,12 @@ def _reliability(entries: Sequence[Entry], stored: Stored) -> Drawing:
                 np.bincount(bins, values)[sizes >= FEWEST_IN_BIN] / sizes[sizes >= FEWEST_IN_BIN]
                 for values in (forecast, outcome)
             )
-            (handles[model],) = panel.plot(x, y, linewidth=1.2, **style_of(models.index(model)))
-        panel.axline((0, 0), slope=1, color="0.6", linestyle=":", linewidth=1)
-        panel.set(
-            title=f"{dataset}, {shots} shots, {own[0].record.n_test} rows", xlim=(-0.03, 1.03), ylim=(-0.03, 1.03)
-        )
-    caption = "forecast probability of class 1, or of the likeliest of several"
-    figure.supxlabel(caption + undrawn(len(usable), MOST_PANELS), fontsize=10)
-    figure.supylabel("how often it came true", fontsize=10)
+            (handles[model],) = panel.plot(x, y, label=model, **style_of(model))
+        panel.axline((0, 0), slope=1, **GUIDE)
+        panel.set(title=fitted(f"{dataset}, {shots} shots"), xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
+        panel.set(xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
+    figure.supxlabel("forecast probability" + undrawn(len(usable), MOST_PANELS))
+    figure.supylabel("how often it came true")
     add_legend(figure, dict(sorted(handles.items())))
     return figure
 
@@ -108,7 +129,8 @@ def subgroup_section(entries: Sequence[Entry], stored: Stored) -> Section:
                     samples[column, group].append(sample.take(sample.valid & (groups == group)))
         names = {"table": dataset, "setting": setting if several else "", "model": model, "shots": str(shots)}
         for (column, group), alike in samples.items():
-            lines.append(names | {"column": column, "group": group} | _cells(alike, own[0].record.task))
+            line = names | {"column": column, "group": group} | _cells(alike, own[0].record.task)
+            lines.append(linked(line, records_of(own)))
     return Section("subgroups", "Subgroups", ABOUT_SUBGROUPS, lines)
 
 

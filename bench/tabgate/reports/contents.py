@@ -1,22 +1,28 @@
-"""What a report holds, whatever its format: first the answers, then the chapters of the studies that have results."""
+"""What a report holds, whatever its format: the verdict, the leaderboard, and the chapters of each study."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from tabgate.core.settings import Thresholds
 from tabgate.data.catalog import DATASETS
 from tabgate.errors import UsageError
 from tabgate.gate.pooled import Pooled, Pools, takes_part
 from tabgate.reports import beyond_auc, standard
+from tabgate.reports.differences import with_the_chosen_reference
 from tabgate.reports.entries import Entry, TableVerdicts, entries_of, superseded_lines
-from tabgate.reports.leaderboard import is_ranked, leaderboard, presented_studies, ranked_entries
-from tabgate.reports.notes import caveat_lines, gap_lines, gate_lines
+from tabgate.reports.leaderboard import is_ranked, leaderboard_of, presented_studies, ranked_entries, rankings_of
+from tabgate.reports.no_values import gap_without_values, record_without_values
+from tabgate.reports.notes import caveat_lines, gate_lines
 from tabgate.reports.pivots import pivot, pivot_section
-from tabgate.reports.section import Line, Section, file_name
+from tabgate.reports.section import Line, Section, file_name, with_display_names
+from tabgate.reports.status import Status, latest_outcomes, status_of
+from tabgate.reports.style import current_style, style_of
+from tabgate.reports.unranked import unranked_section
 from tabgate.reports.worth import worth_section, worths
 from tabgate.running.axes import MAIN_STUDY
-from tabgate.running.record import Record
+from tabgate.running.record import Gap, Record
 from tabgate.running.result import Result
 from tabgate.running.study import STUDIES, Study
 from tabgate.store.results import Store, Stored
@@ -64,7 +70,7 @@ class Report:
         metric: str = "roc_auc",
         about: str = "",
     ) -> Section:
-        """A table that is averaged and marked like all the others.
+        """A table that is averaged, marked and summed up like all the others, and whose cells lead to their cases.
 
         Args:
             name: For its files, as in `tables/NAME.tex`.
@@ -77,24 +83,40 @@ class Report:
         """
         entries = self.verdicts.marked(entries_of(records, apart=[*rows, *columns]))
         entries = [_with_finding(entry, metric) for entry in entries]
-        return pivot_section(name, title, pivot(entries, rows, columns, metric, self.stored), more=about)
+        table = with_the_chosen_reference(pivot(entries, rows, columns, metric, self.stored))
+        return pivot_section(name, title, table, more=about)
+
+    def style_of(self, model: str) -> dict[str, Any]:
+        """The colour, marker and dash that a model has in every figure, as arguments of matplotlib's `plot`."""
+        return style_of(model)
+
+
+@dataclass(frozen=True)
+class Chapter:
+    title: str
+    sections: list[Section]
+
+    @property
+    def conclusion(self) -> str:
+        return next((section.conclusion for section in self.sections if section.conclusion), "")
 
 
 @dataclass(frozen=True)
 class Contents:
-    """`notes` are lists of sentences, by their title."""
+    """`cases` has the latest outcome of each case. `notes` are lists of sentences, by their title."""
 
     stored: Stored
+    cases: list[Record | Gap]
     verdicts: TableVerdicts
-    answers: list[Section]
-    pooled: list[Pooled]
+    status: Status
     notes: dict[str, list[str]]
-    chapters: dict[str, list[Section]]
+    chapters: list[Chapter]
     sources: list[Section]
+    with_values: bool
 
     @property
     def sections(self) -> list[Section]:
-        return [*self.answers, *(section for own in self.chapters.values() for section in own)]
+        return [section for chapter in self.chapters for section in chapter.sections]
 
 
 def pooled_over(store: Store, records: Iterable[Record], limits: Thresholds) -> list[Pooled]:
@@ -104,40 +126,72 @@ def pooled_over(store: Store, records: Iterable[Record], limits: Thresholds) -> 
     return pools.judge(limits)
 
 
-def contents_of(stored: Stored, limits: Thresholds, flipped: bool) -> Contents:
+def contents_of(stored: Stored, limits: Thresholds, flipped: bool, with_values: bool = True) -> Contents:
+    """To be called within `styled` and `drawing`."""
+    gaps = stored.store.gaps()
+    if not with_values:
+        stored.records = list(map(record_without_values, stored.records))
+        gaps = list(map(gap_without_values, gaps))
     records = stored.records
     report = Report(stored, TableVerdicts(records), flipped)
-    ranked = report.verdicts.marked(ranked_entries(records))
-    with_votes = report.verdicts.marked(ranked_entries(stored.with_votes(records)))
-    chapters = dict(_standard_chapters(report))
-    chapters["Beyond AUC"] = [*beyond_auc.sections(ranked, stored), beyond_auc.subgroup_section(ranked, stored)]
-    for name, study in STUDIES.entries.items():
-        for title, sections in _chapters_of(name, study, report).items():
-            chapters[title] = [*chapters.get(title, ()), *sections]
+    chapters = chapters_of(report, gaps)
+    left_out = []
+    if not with_values:
+        left_out = [section.title for chapter in chapters for section in chapter.sections if not section.shareable]
+        chapters = [Chapter(each.title, [own for own in each.sections if own.shareable]) for each in chapters]
+
+    cases = latest_outcomes(records, gaps)
+    status = status_of(cases, pooled_over(stored.store, records, limits), stored.store.latest_run())
     notes = {
         "Warnings": [
             *report.verdicts.warnings,
             *superseded_lines(records),
             *gate_lines(records),
             *caveat_lines(records),
+            *_about_the_reference(records),
         ],
-        "No result in their latest run": gap_lines(stored.store.gaps()),
         "How the tables were read": caveat_lines(records, notes=True),
+        "Left out, since it may show a table's values": left_out,
     }
-    contents = Contents(
+    return Contents(
         stored=stored,
+        cases=cases,
         verdicts=report.verdicts,
-        answers=_filled([leaderboard(with_votes, stored), worth_section(list(worths(ranked, stored)))]),
-        pooled=pooled_over(stored.store, records, limits),
+        status=replace(status, sections=list(map(with_display_names, status.sections))),
         notes={title: lines for title, lines in notes.items() if lines},
-        chapters={title: _filled(own) for title, own in chapters.items() if _filled(own)},
+        chapters=[chapter for chapter in chapters if chapter.sections],
         sources=[
             Section("models", "Models", "", _distinct(map(_model, records))),
             Section("data", "Data", "", _distinct(map(_data, records))),
         ],
+        with_values=with_values,
     )
-    _check_names(contents.sections)
-    return contents
+
+
+def chapters_of(report: Report, gaps: Sequence[Gap]) -> list[Chapter]:
+    """The leaderboard, the standard chapters, and those of the studies."""
+    stored, records = report.stored, report.records
+    ranked = report.verdicts.marked(ranked_entries(records))
+    rankings = list(rankings_of(report.verdicts.marked(ranked_entries(stored.with_votes(records))), stored))
+    sections = {
+        "Which model is best": [leaderboard_of(rankings), unranked_section(rankings, records, gaps)],
+        "Worth in labelled rows": [worth_section(list(worths(ranked, stored)))],
+        **dict(_standard_chapters(report)),
+        "Calibration, cost and subgroups": list(beyond_auc.sections(ranked, stored)),
+    }
+    for name, study in STUDIES.entries.items():
+        for title, own in _chapters_of(name, study, report).items():
+            sections[title] = [*sections.get(title, ()), *own]
+    chapters = [Chapter(title, list(map(with_display_names, _filled(own)))) for title, own in sections.items()]
+    _check_names([section for chapter in chapters for section in chapter.sections])
+    return [chapter for chapter in chapters if chapter.sections]
+
+
+def _about_the_reference(records: Sequence[Record]) -> list[str]:
+    against = current_style().against
+    if not against or against.casefold() in {entry.model.casefold() for entry in entries_of(records)}:
+        return []
+    return [f"report.against names {against}, and no model of these results is called so"]
 
 
 def _standard_chapters(report: Report) -> Iterator[tuple[str, list[Section]]]:
@@ -178,7 +232,7 @@ def _as_text(section: Section) -> Section:
 
 def _check_names(sections: Sequence[Section]) -> None:
     """They become the names of files."""
-    seen = {"all", "pivot", "gate", "cases", "models", "data"}
+    seen = {"all", "pivot", "gate", "gate_cases", "cases", "models", "data"}
     for section in sections:
         if not re.fullmatch(r"\w[\w.-]*", section.name, flags=re.ASCII):
             raise UsageError(f"the section name {section.name!r} may hold only letters, digits, '_', '.' and '-'")

@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from tabgate.core.registry import unknown
+from tabgate.core.wording import counted
 from tabgate.errors import UsageError
-from tabgate.reports.means import LEVEL, Difference, Mean, contest
-from tabgate.reports.pivots import Pivot
+from tabgate.reports.means import LEVEL, Mean, contest
+from tabgate.reports.pivots import Pivot, Place, about_the_test
+from tabgate.reports.section import Cell, decimals
+from tabgate.reports.style import current_style, shown
 from tabgate.running.case import axis_named
-
-# A cell's values on the pivot's axes, and its model.
-Cell = tuple[tuple[Any, ...], str]
+from tabgate.stats.differences import Difference, holm
 
 
 @dataclass(frozen=True)
@@ -20,28 +21,48 @@ class Tested(Pivot):
     """`adjusted` are the p-values of the `differences`, with Holm's correction over the table."""
 
     reference: str = ""
-    differences: Mapping[Cell, Difference] = field(default_factory=dict)
-    adjusted: Mapping[Cell, float] = field(default_factory=dict)
+    differences: Mapping[Place, Difference] = field(default_factory=dict)
+    adjusted: Mapping[Place, float] = field(default_factory=dict)
 
-    def _marked(self, text: str, key: tuple[Any, ...], model: str) -> str:
+    @property
+    def conclusion(self) -> str:
+        if not self.adjusted:
+            return super().conclusion
+        sign = next(iter(self.means.values())).traits.sign
+        sizes = [self.differences[place].size for place, p_value in self.adjusted.items() if p_value < LEVEL]
+        better = sum(sign * size > 0 for size in sizes)
+        scope = f"Of {counted(len(self.adjusted), 'comparison')} with {shown(self.reference)}"
+        if not sizes:
+            return f"{scope}, none shows a difference beyond noise."
+        return f"{scope}, {better:,} came out better and {len(sizes) - better:,} worse, beyond noise."
+
+    def _marked(self, cell: Cell, key: tuple[Any, ...], model: str) -> Cell:
         if (key, model) not in self.differences:
-            return text
+            return cell
         star = "*" if self.adjusted.get((key, model), 1.0) < LEVEL else ""
-        return f"{text} ({self.differences[key, model].size:+z.3f}{star})"
+        return Cell(f"{cell} ({self.differences[key, model].size:{decimals('+z')}}{star})", cell.records)
 
     def _about_marks(self) -> str:
-        text = f"After a cell stands its difference from {self.reference}, on the cases that both have."
+        text = f"After a cell stands its difference from {shown(self.reference)}, on the cases that both have."
         if not self.adjusted:
             return text
-        return (
-            f"{text} A star marks p < {LEVEL} in a two-sided paired test that allows for test rows and seeds, "
-            f"with Holm's correction over {len(self.adjusted):,}."
-        )
+        return f"{text} A star marks one beyond noise ({about_the_test(self.means.values())})."
+
+
+def with_the_chosen_reference(table: Pivot) -> Pivot:
+    """Against the model that the setting `report.against` names, where that has cases in common with another."""
+    against = current_style().against
+    if not against:
+        return table
+    try:
+        return tested(table, {"model": against})
+    except UsageError:
+        return table
 
 
 def tested(table: Pivot, against: Any) -> Tested:
     """`against` is a value of one of the table's axes, or `{axis: value}` where several have it."""
-    means = {(key, model): mean for key, found in table.contests.items() for model, mean in found.means.items() if mean}
+    means = table.means
     places = {cell: dict(zip([*table.axes, "model"], [*cell[0], cell[1]], strict=True)) for cell in means}
     reference = _reference(against, list(places.values()))
     references = [cell for cell, place in places.items() if place.items() >= reference.items()]
@@ -57,16 +78,8 @@ def tested(table: Pivot, against: Any) -> Tested:
         raise UsageError(f"no cell of this table shares its cases with {against}")
     p_values = {cell: each.p_value for cell, each in differences.items() if math.isfinite(each.standard_error)}
     words = [str(value) if name == "model" else axis_named(name).in_words(value) for name, value in reference.items()]
-    return Tested(**vars(table), reference=", ".join(words), differences=differences, adjusted=holm(p_values))
-
-
-def holm(p_values: Mapping[Cell, float]) -> dict[Cell, float]:
-    adjusted = {}
-    highest = 0.0
-    for rank, cell in enumerate(sorted(p_values, key=p_values.__getitem__)):
-        highest = max(highest, p_values[cell] * (len(p_values) - rank))
-        adjusted[cell] = min(highest, 1.0)
-    return adjusted
+    own = {each.name: getattr(table, each.name) for each in fields(Pivot)}
+    return Tested(**own, reference=", ".join(words), differences=differences, adjusted=holm(p_values))
 
 
 def _reference(against: Any, places: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
@@ -97,4 +110,4 @@ def _on_shared_cases(mean: Mean, reference: Mean) -> Difference:
     if rivals["cell"] and rivals["reference"]:
         return rivals["cell"].against(rivals["reference"])
     tables = [{entry.case.dataset for entry in each.entries} for each in (mean, reference)]
-    return mean.against(reference) if tables[0] == tables[1] else Difference(math.nan, math.nan)
+    return mean.against(reference) if tables[0] == tables[1] else Difference(math.nan)

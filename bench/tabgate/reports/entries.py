@@ -177,6 +177,12 @@ def model_labels(records: Sequence[Record]) -> dict[tuple[str, ...], str]:
     return labels
 
 
+def kinds_of_models(records: Sequence[Record]) -> dict[str, bool]:
+    """By each model's label, whether it reads text."""
+    labels = model_labels(records)
+    return {labels[record.model_identity]: record.case.serializer is not None for record in records}
+
+
 def grouped(entries: Iterable[Entry], *names: str) -> dict[tuple[Any, ...], list[Entry]]:
     """By their values on these axes, in reading order."""
     return grouped_by(entries, lambda entry: tuple(map(entry.on, names)))
@@ -185,6 +191,10 @@ def grouped(entries: Iterable[Entry], *names: str) -> dict[tuple[Any, ...], list
 def by(entries: Iterable[Entry], name: str) -> dict[Any, list[Entry]]:
     """By their value on one axis, in reading order."""
     return {value: own for (value,), own in grouped(entries, name).items()}
+
+
+def records_of(entries: Iterable[Entry]) -> tuple[Record, ...]:
+    return tuple(entry.record for entry in entries)
 
 
 def grouped_by(items: Iterable[T], key: Callable[[T], tuple[Any, ...]]) -> dict[tuple[Any, ...], list[T]]:
@@ -239,10 +249,14 @@ class TableVerdicts:
     def word(self, record: Record) -> str:
         return self._of(record).word
 
+    def shown(self, record: Record) -> str:
+        verdict = self._of(record)
+        return verdict.shown or verdict.word
+
     def marked(self, entries: Iterable[Entry]) -> list[Entry]:
         """With the word of each verdict that warns."""
         pairs = ((entry, self._of(entry.record)) for entry in entries)
-        return [replace(entry, mark=verdict.word) if verdict.warning else entry for entry, verdict in pairs]
+        return [replace(entry, mark=own.shown or own.word) if own.warning else entry for entry, own in pairs]
 
     def _of(self, record: Record) -> TableVerdict:
         return self._found.get((record.model_identity, record.case.dataset), TableVerdict(""))

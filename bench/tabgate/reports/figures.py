@@ -1,72 +1,114 @@
-"""Figures, drawn without pyplot so that they need no screen and leave no state behind."""
+"""Figures at the size that a paper prints them. They are drawn without pyplot, so they need no screen."""
 
 import io
+import math
+import textwrap
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeAlias
+
+from tabgate.errors import UsageError, first_line
+from tabgate.reports.style import place_of, shown
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # matplotlib is imported only when something is drawn. None stands for nothing to draw.
 Drawing: TypeAlias = "Figure | None"
-MARKERS = "osD^vP"
-LINE_HEIGHT = 0.22
+# In inches: one column of a paper with two, and both.
+COLUMN, PAGE = 3.4, 6.9
+MOST_PANELS_IN_A_COLUMN = 8
+DOTS_PER_INCH = 200
+LEGEND_LINE, LEGEND_LETTER, LEGEND_MARK = 0.15, 0.052, 0.45
+LETTERS_IN_A_PANEL = 24
+# A level to compare with, such as chance.
+GUIDE: dict[str, Any] = {"color": "0.6", "linestyle": ":", "linewidth": 0.8, "zorder": 0}
+# Measured points that no line joins.
+DOTS: dict[str, Any] = {"linestyle": "", "alpha": 0.7, "markersize": 4, "markeredgewidth": 0}
+LOOK: dict[str, Any] = {
+    "font.size": 8,
+    "axes.titlesize": "medium",
+    "figure.labelsize": "medium",
+    "figure.titlesize": "medium",
+    "xtick.labelsize": "small",
+    "ytick.labelsize": "small",
+    "legend.fontsize": "small",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.6,
+    "lines.linewidth": 1.1,
+    "lines.markersize": 3,
+    "pdf.fonttype": 42,
+}
+# Names stay text, also where they hold a dollar sign.
+AS_TEXT = {"text.parse_math": False, "text.usetex": False}
 
 
-def new_figure(down: int, across: int, width: float = 3.8, height: float = 2.7, **sharing: Any) -> tuple["Figure", Any]:
+def new_figure(down: int, across: int, height: float, width: float = COLUMN, **sharing: Any) -> tuple["Figure", Any]:
+    """`height` is that of a panel, and `width` that of the figure."""
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(max(width * across, 7), height * down + 1.2), layout="constrained")
-    panels = figure.subplots(down, across, squeeze=False, **sharing)
-    for panel in panels.ravel():
-        panel.spines[["top", "right"]].set_visible(False)
-    return figure, panels
+    figure = Figure(figsize=(width, height * down + 0.35), layout="constrained")
+    return figure, figure.subplots(down, across, squeeze=False, **sharing)
 
 
-def style_of(number: int) -> dict[str, Any]:
-    """Marks differ as well as colours, for print and for colour-blind readers."""
-    return {"color": f"C{number % 10}", "marker": MARKERS[number % len(MARKERS)], "markersize": 4}
-
-
-def add_legend(figure: "Figure", handles: dict[str, Any]) -> None:
-    fitting = int(figure.get_figwidth() / (0.6 + 0.08 * max(map(len, handles))))
-    columns = max(fitting, 1)
-    # The figure has room for two lines of it.
-    figure.set_figheight(figure.get_figheight() + LINE_HEIGHT * max(-(-len(handles) // columns) - 2, 0))
-    figure.legend(handles.values(), handles, loc="outside upper center", ncols=columns, frameon=False)
-
-
-def panel_grid(
-    count: int, across: int, width: float = 3.8, height: float = 2.7, **sharing: Any
-) -> tuple["Figure", Any]:
-    """That many panels, as a flat list."""
-    across = min(across, count)
-    figure, panels = new_figure(-(-count // across), across, width, height, **sharing)
+def panel_grid(count: int, height: float = 1.4, in_a_column: int = 2, **sharing: Any) -> tuple["Figure", Any]:
+    """That many panels, as a flat list. A few stand `in_a_column` side by side, and many take the page's width."""
+    is_wide = count > MOST_PANELS_IN_A_COLUMN * in_a_column // 2
+    across = min(in_a_column * (2 if is_wide else 1), count)
+    if count == 1 and in_a_column > 1:
+        height *= 1.4
+    figure, panels = new_figure(math.ceil(count / across), across, height, PAGE if is_wide else COLUMN, **sharing)
     for panel in panels.ravel()[count:]:
         panel.remove()
+    # Where the last line is not full, the panels above its gaps have the lowest scale.
+    for panel in panels.ravel()[count - across : count]:
+        panel.tick_params(labelbottom=True)
     return figure, panels.ravel()[:count]
 
 
+def fitted(name: str, letters: int = LETTERS_IN_A_PANEL) -> str:
+    """Under its display name, in lines that fit a panel."""
+    return textwrap.fill(shown(name), letters, max_lines=3, placeholder="...")
+
+
+def add_legend(figure: "Figure", handles: Mapping[str, Any]) -> None:
+    """Above the panels. The figure grows to make room for it."""
+    width = figure.get_figwidth()
+    names = sorted(handles, key=place_of)
+    labels = [fitted(name, int((width - LEGEND_MARK) / LEGEND_LETTER)) for name in names]
+    longest = max(len(line) for label in labels for line in label.splitlines())
+    columns = min(max(int(width / (LEGEND_MARK + LEGEND_LETTER * longest)), 1), len(labels))
+    lines = math.ceil(sum(label.count("\n") + 1 for label in labels) / columns)
+    figure.set_figheight(figure.get_figheight() + LEGEND_LINE * lines + 0.1)
+    figure.legend(
+        [handles[name] for name in names],
+        labels,
+        loc="outside upper center",
+        ncols=columns,
+        frameon=False,
+        columnspacing=1.2,
+        handlelength=2.4,
+        handletextpad=0.5,
+    )
+
+
 def undrawn(count: int, most: int) -> str:
-    """A further line for a figure's caption, if it has no room for every panel."""
+    """A further line under a figure, if it has no room for every panel."""
     return f"\nonly the first {most} of {count:,} panels are drawn" if count > most else ""
 
 
 @contextmanager
-def drawing() -> Iterator[None]:
-    """Names stay text, also where they hold a dollar sign or a letter that the font lacks."""
+def drawing(look: Mapping[str, Any] | None = None) -> Iterator[None]:
+    """`look` holds matplotlib's settings, which go before ours."""
     import matplotlib
 
-    style: Any = {
-        "text.parse_math": False,
-        "text.usetex": False,
-        "pdf.fonttype": 42,
-        "axes.titlesize": 10,
-        "font.size": 9.5,
-    }
-    with matplotlib.rc_context(style), warnings.catch_warnings():
+    try:
+        settings: Any = matplotlib.RcParams(LOOK | AS_TEXT | dict(look or {}))
+    except (KeyError, ValueError) as error:
+        raise UsageError(f"matplotlib does not take this setting: {first_line(error)}") from None
+    with matplotlib.rc_context(settings), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
         yield
 
@@ -76,7 +118,7 @@ def renderings(figure: "Figure") -> dict[str, bytes]:
     files = {}
     for kind, metadata in {"png": None, "pdf": {"CreationDate": None}}.items():
         buffer = io.BytesIO()
-        figure.savefig(buffer, format=kind, dpi=130, metadata=metadata)
+        figure.savefig(buffer, format=kind, dpi=DOTS_PER_INCH, metadata=metadata)
         figure.set_layout_engine("none")
         files[kind] = buffer.getvalue()
     return files

@@ -8,17 +8,20 @@ from pathlib import Path
 import pandas as pd
 from filelock import FileLock
 
-from tabgate.core.settings import Thresholds
+from tabgate.core.settings import ReportStyle, Thresholds
 from tabgate.core.storage import explained, replacing, write_atomically
-from tabgate.reports.contents import contents_of
+from tabgate.reports.contents import Contents, contents_of
+from tabgate.reports.entries import kinds_of_models
 from tabgate.reports.figures import drawing, renderings
 from tabgate.reports.frames import as_csv, results_frame, write_predictions
 from tabgate.reports.html import html_report
 from tabgate.reports.latex import latex_document, latex_table
 from tabgate.reports.markdown import markdown_report, markdown_table
 from tabgate.reports.section import Section
+from tabgate.reports.style import styled
 from tabgate.store.results import Store, Stored
 
+NO_VALUES = "no-values"
 FOLDERS = ("tables", "figures")
 # Names the files of the latest report. Only those are ever removed, once their results are gone.
 WRITTEN = ".written"
@@ -43,27 +46,45 @@ def _collecting_rarely() -> Iterator[None]:
 
 
 @_collecting_rarely()
-def write_reports(store: Store, limits: Thresholds, flipped: bool = False) -> list[Path]:
-    """Returns the main paths. With `flipped`, LLMTabBench's max(AUC, 1 - AUC) stands beside each AUC of its tables."""
-    with explained("write", store.folder), FileLock(store.folder / ".reports.lock"), drawing():
-        contents = contents_of(Stored(store), limits, flipped)
-        tabled = [section for section in contents.sections if section.lines]
-        files = {name: data for section in tabled for name, data in table_files(section).items()}
-        files |= {"tables/all.tex": latex_document(tabled).encode()} if tabled else {}
-        figures = {section.name: renderings(section.figure) for section in contents.sections if section.figure}
-        files |= {f"figures/{name}.{kind}": data for name, kinds in figures.items() for kind, data in kinds.items()}
-        main = {
-            "report.html": html_report(contents, {name: kinds["png"] for name, kinds in figures.items()}),
-            "report.md": markdown_report(contents),
-            "results.csv": as_csv(results_frame(contents.stored.records, flipped, contents.verdicts)),
-        }
-        _remove_stale(store.folder, set(files))
-        for name, data in (files | {name: text.encode() for name, text in main.items()}).items():
-            write_atomically(store.folder / name, data)
-        with replacing(store.folder / "predictions.parquet") as scratch:
-            write_predictions(scratch, contents.stored)
-    folders = [folder for folder in FOLDERS if any(name.startswith(folder) for name in files)]
-    return [store.folder / name for name in (*main, "predictions.parquet", *folders)]
+def write_reports(
+    store: Store, limits: Thresholds, flipped: bool = False, style: ReportStyle | None = None, with_values: bool = True
+) -> list[Path]:
+    """Returns the main paths. With `flipped`, LLMTabBench's max(AUC, 1 - AUC) stands beside each AUC of its tables.
+
+    Without the tables' values, the files go in a folder of their own, which can be sent on whole.
+    """
+    folder = store.folder if with_values else store.folder / NO_VALUES
+    with explained("write", folder), FileLock(store.folder / ".reports.lock"):
+        stored = Stored(store)
+        with styled(style or ReportStyle(), kinds_of_models(stored.records)), drawing():
+            contents = contents_of(stored, limits, flipped, with_values)
+            files, main = _files(contents, flipped)
+        _remove_stale(folder, set(files))
+        for name, data in (files | main).items():
+            write_atomically(folder / name, data)
+        paths = [folder / name for name in main]
+        if with_values and stored.records:
+            paths.append(folder / "predictions.parquet")
+            with replacing(paths[-1]) as scratch:
+                write_predictions(scratch, stored)
+    return [*paths, *(folder / own for own in FOLDERS if any(name.startswith(own) for name in files))]
+
+
+def _files(contents: Contents, flipped: bool) -> tuple[dict[str, bytes], dict[str, bytes]]:
+    """The tables and figures, and the main files."""
+    tabled = [section for section in contents.sections if section.lines]
+    files = {name: data for section in tabled for name, data in table_files(section).items()}
+    if tabled:
+        files["tables/all.tex"] = latex_document(tabled).encode()
+    figures = {section.name: renderings(section.figure) for section in contents.sections if section.figure}
+    files |= {f"figures/{name}.{kind}": data for name, kinds in figures.items() for kind, data in kinds.items()}
+    main = {
+        "report.html": html_report(contents, {name: kinds["png"] for name, kinds in figures.items()}),
+        "report.md": markdown_report(contents),
+    }
+    if contents.stored.records:
+        main["results.csv"] = as_csv(results_frame(contents.stored.records, flipped, contents.verdicts))
+    return files, {name: text.encode() for name, text in main.items()}
 
 
 def _remove_stale(folder: Path, names: set[str]) -> None:

@@ -1,4 +1,24 @@
-"""Results as tables for other programs: results.csv by case, and predictions.parquet by test row."""
+"""Results as tables for other programs: results.csv by case, and predictions.parquet by test row.
+
+- `results.csv`: A row for each case: its axes and settings, `target`, `n_examples`, `n_test`, `invalid_rate`,
+  `label_mass`, `seconds`, `verdict`, `table_verdict`, each metric with `_low` and `_high`, seconds, tokens and cost for
+  1,000 rows, `prompt_tokens`, `completion_tokens`, `cost`, and provenance.
+- `predictions.parquet`: A row for each test row: the case's columns, `row` (its position in the table), `label`,
+  `prediction`, `score`, `class_scores` and `label_mass`. Where they apply: `censored`, `truncated`, `provider`, and the
+  last 200 characters of the `reply`.
+
+`score` is the log-odds of class 1. With more classes, `class_scores` holds each class's log-odds against the rest, and
+`score` is the predicted class's. An estimator with no probabilities has its margins taken for logits. In
+`predictions.parquet`, `shots` is a number even for `all`. `seconds` and `cost` are those of the run that really asked
+the model, not of the cache.
+
+Names, cells and replies stay text in every file. In a CSV, text that starts like a formula gets an apostrophe before
+it. In LaTeX, a letter that pdfLaTeX cannot set is shown by its code point. A table or figure whose results are gone is
+removed, and files of your own are not.
+
+In the score tables, results from different data, task texts or estimator code all show, and a `version` column tells
+them apart.
+"""
 
 import itertools
 import re
@@ -13,11 +33,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tabgate.core.wording import printable
+from tabgate.gate.snapshot import Arrays
 from tabgate.reports.entries import TableVerdicts, reading_order
 from tabgate.reports.measures import COSTS, FLIPPED, values_of
 from tabgate.running.case import axis_named
 from tabgate.running.record import Record
-from tabgate.running.result import Result
 from tabgate.stats.metrics import BUILT_IN
 from tabgate.store.results import Stored
 
@@ -80,11 +100,12 @@ def _figures(record: Record, verdicts: TableVerdicts) -> dict[str, Any]:
     return row | {name: record.provenance.get(name) for name in PROVENANCE} | {"weights": record.weights or None}
 
 
-def write_predictions(path: Path, stored: Stored) -> None:
+def write_predictions(path: Path, stored: Stored, left_out: Sequence[str] = ()) -> None:
     schema, tables = _prediction_tables(stored)
-    with pq.ParquetWriter(path, schema) as writer:
+    kept = [name for name in schema.names if name not in left_out]
+    with pq.ParquetWriter(path, schema.empty_table().select(kept).schema) as writer:
         for _ in range(0, len(stored.records), CASES_PER_GROUP):
-            writer.write_table(pa.concat_tables(itertools.islice(tables, CASES_PER_GROUP)))
+            writer.write_table(pa.concat_tables(itertools.islice(tables, CASES_PER_GROUP)).select(kept))
 
 
 def rows_frame(stored: Stored) -> pd.DataFrame:
@@ -108,8 +129,8 @@ def _prediction_tables(stored: Stored) -> tuple[pa.Schema, Iterator[pa.Table]]:
     names = dict.fromkeys(name for case in cases for name in case)
     kinds = {name: _kind(name, {case.get(name) for case in cases}) for name in names}
     schema = pa.schema(kinds | ROW_COLUMNS)
-    results = stored.results(stored.records)
-    return schema, (_table(result, case, kinds, schema) for result, case in zip(results, cases, strict=True))
+    arrays = map(stored.store.arrays, stored.records)
+    return schema, (_table(own, case, kinds, schema) for own, case in zip(arrays, cases, strict=True))
 
 
 def _columns(record: Record) -> dict[str, Any]:
@@ -130,14 +151,14 @@ def _kind(name: str, values: set[Any]) -> pa.DataType:
     return pa.bool_() if types == {bool} else pa.string()
 
 
-def _table(result: Result, case: dict[str, Any], kinds: dict[str, pa.DataType], schema: pa.Schema) -> pa.Table:
-    count = len(result.rows)
-    arrays = {name: array for name, array in result.arrays().items() if name in ROW_COLUMNS}
+def _table(stored: Arrays, case: dict[str, Any], kinds: dict[str, pa.DataType], schema: pa.Schema) -> pa.Table:
+    count = len(stored["row"])
+    arrays = {name: array for name, array in stored.items() if name in ROW_COLUMNS}
     rows = {name: pa.array(array, from_pandas=True) for name, array in arrays.items() if array.ndim == 1}
-    scores = result.predictions.scores
+    scores = stored.get("score")
     if scores is not None and scores.ndim == 2:
         rows["class_scores"] = pa.array(scores.tolist())
-        chosen = np.nan_to_num(result.predictions.values).astype(int)
+        chosen = np.nan_to_num(stored["prediction"]).astype(int)
         rows["score"] = pa.array(scores[np.arange(count), chosen], from_pandas=True)
     columns = [_repeated(case.get(name), kind, count) for name, kind in kinds.items()]
     columns += [

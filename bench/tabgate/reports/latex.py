@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from tabgate.prompts.serializers import LATEX_ESCAPES
 from tabgate.reports.section import Bold, Section, Title
+from tabgate.reports.style import current_style
 
 LONGEST_FLOAT = 40
 ESCAPES = LATEX_ESCAPES | str.maketrans(
@@ -48,7 +49,10 @@ def latex_table(section: Section) -> str:
     titles = section.titles
     numeric = (any(re.match(r"[-+\[]?\d", line[title]) for line in section.lines) for title in titles)
     columns = "".join("r" if each else "l" for each in numeric)
-    caption = rf"\caption{{{escaped(f'{section.title}. {section.about}')}}}\label{{tab:{section.name}}}"
+    style = current_style()
+    text = style.captions.get(section.name, f"{section.title}. {section.about}")
+    label = style.labels.get(section.name, f"tab:{section.name}")
+    caption = rf"\caption{{{escaped(text)}}}\label{{{label}}}"
     head = [r"\toprule", *_heading(titles), r"\midrule"]
     rows = [_row([_cell(line[title]) for title in titles]) for line in section.lines]
     if len(rows) > LONGEST_FLOAT:

@@ -13,10 +13,20 @@ from tabgate.gate.pooled import Pooled
 from tabgate.gate.verdicts import VERDICTS
 from tabgate.reports.contents import Contents
 from tabgate.reports.entries import reading_order
-from tabgate.reports.notes import Conclusion, gap_lines, gate_caveats, gate_lines, uncounted_lines, verdict_line
+from tabgate.reports.notes import (
+    Conclusion,
+    deciding_check,
+    gap_lines,
+    gate_caveats,
+    gate_lines,
+    pooled_lines,
+    uncounted_lines,
+    verdict_line,
+)
 from tabgate.reports.scores import score_table
 from tabgate.reports.section import Bold, Section
-from tabgate.running.record import CheckRecord, Gap, Record
+from tabgate.reports.style import current_style
+from tabgate.running.record import Gap, Record
 
 WIDEST_PADDING = 60
 LEGEND = (
@@ -58,34 +68,41 @@ def fenced(text: str) -> str:
 
 
 def markdown_table(section: Section) -> str:
-    return f"{table(section.lines)}\n\n{escaped(section.about)}\n"
+    caption = current_style().captions.get(section.name, section.about)
+    return f"{table(section.lines)}\n\n{escaped(caption)}\n"
 
 
 def markdown_report(contents: Contents) -> str:
-    records = contents.stored.records
-    parts = ["# tabgate report", verdict_line(records)]
-    parts += [part for section in contents.answers for part in _section(section, 2)]
-    parts += bullet_section("Pooled over each model's stored cases", [found.line for found in contents.pooled])
+    records, status = contents.stored.records, contents.status
+    parts = ["# tabgate report", f"**{escaped(status.conclusion.sentence)}**", *map(escaped, status.remarks)]
+    counts = ", ".join(f"{count:,} {outcome}" for outcome, count in status.counts.items())
+    parts.append(f"{counted(len(contents.cases), 'case')}: {counts}.")
+    answers = [f"{chapter.title}: {chapter.conclusion}" for chapter in contents.chapters if chapter.conclusion]
+    parts += bullet_section("In short", answers)
+    models, cases = status.sections
+    parts += [*_section(models, 2), *(_section(cases, 3) if cases.lines else ())]
     for title, lines in contents.notes.items():
         parts += bullet_section(title, lines)
-    for title, sections in contents.chapters.items():
-        parts += [f"## {escaped(title)}", *(part for section in sections for part in _section(section, 3))]
+    for chapter in contents.chapters:
+        parts += filter(None, [f"## {escaped(chapter.title)}", escaped(chapter.conclusion)])
+        parts += [part for section in chapter.sections for part in _section(section, 3, said=chapter.conclusion)]
     parts += ["## Scores", LEGEND]
     ordered = sorted(records, key=reading_order)
     for (study, dataset), own in itertools.groupby(ordered, lambda each: (each.case.study, each.case.dataset)):
         scores = score_table(list(own), contents.stored, contents.verdicts, all_intervals=True).lines
         parts += [f"### {escaped(study)}: {escaped(dataset)}", table(scores, without=("study", "dataset"))]
-    parts += [part for section in contents.sources for part in _section(section, 2)]
+    parts += [part for section in contents.sources if section.lines for part in _section(section, 2)]
     return "\n\n".join(parts) + "\n"
 
 
-def _section(section: Section, level: int) -> list[str]:
+def _section(section: Section, level: int, said: str = "") -> list[str]:
     figure = f"![{section.name.replace('_', ' ')}](figures/{section.name}.png)" if section.figure else ""
     parts = [
         f"{'#' * level} {escaped(section.title)}",
-        escaped(section.about),
+        escaped(section.conclusion) if section.conclusion != said else "",
         figure,
         section.lines and table(section.lines),
+        escaped(section.about),
     ]
     return [str(part) for part in parts if part]
 
@@ -100,7 +117,8 @@ def gate_summary(
 ) -> str:
     parts = [f"## tabgate: {conclusion.word}", escaped(conclusion.sentence[:LONGEST_TEXT]), verdict_line(records)]
     parts += _short_list("Faults", faults)
-    parts += _short_list("Pooled tests", [found.line for found in sorted(pooled, key=lambda found: not found.fails)])
+    failing_first = sorted(pooled, key=lambda found: not found.fails)
+    parts += _short_list("Each model, over all its cases", pooled_lines(failing_first, records, gaps))
     notable = sorted(
         (record for record in records if record.failed or record.notes or record.verdict == "improved"),
         key=lambda record: (not record.failed, VERDICTS.index(record.verdict), record.case.id),
@@ -112,7 +130,7 @@ def gate_summary(
     parts += _short_list("No result", gap_lines(gaps))
     parts += _short_list("Losses that pass", gate_lines(record for record in notable if not record.failed))
     parts += _short_list("To know", [*remarks, *gate_caveats(records), *uncounted_lines(records)])
-    told = [(record, _deciding(record)) for record in notable if _deciding(record).fails]
+    told = [(record, deciding_check(record)) for record in notable if deciding_check(record).fails]
     for record, check in told[:MOST_TOLD]:
         parts += [f"### {escaped(record.case.id)}", fenced(check.explanation[:LONGEST_TEXT])]
     return "\n\n".join(parts) + "\n"
@@ -132,14 +150,8 @@ def _short_list(title: str, items: Sequence[str]) -> list[str]:
     return bullet_section(title, [item[: LONGEST_TEXT // 3] for item in items[:MOST_TOLD]] + more, level=3)
 
 
-def _deciding(record: Record) -> CheckRecord:
-    """The check that gave a case its verdict."""
-    checks = record.checks
-    return min(checks, key=lambda check: (not check.fails, VERDICTS.index(check.verdict)), default=CheckRecord())
-
-
 def _line(record: Record) -> dict[str, str]:
-    check = _deciding(record)
+    check = deciding_check(record)
     line = {"verdict": record.verdict, "study": record.case.study, "case": record.case.id}
     line |= {"check": check.check, "golden": "", "new": "", "drop [95%]": ""}
     if check.old is not None and check.new is not None:

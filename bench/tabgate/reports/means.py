@@ -1,49 +1,30 @@
 """A mean over cases, with its spread over seeds and its uncertainty over test rows kept apart."""
 
 import math
-import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
 import numpy as np
 
 from tabgate.models.language.protocols import PROTOCOLS
-from tabgate.reports.entries import Entry, by, shared
+from tabgate.reports.entries import Entry, by, records_of, shared
 from tabgate.reports.measures import COSTS, Traits, traits_of
 from tabgate.reports.section import number
 from tabgate.running.case import axes_with
+from tabgate.running.record import Record
 from tabgate.stats.averages import Average
-from tabgate.stats.paired import Drop
-from tabgate.stats.sample import joint_freedom, quantile_of
+from tabgate.stats.differences import Difference, holm
 from tabgate.store.results import Stored
+
+K = TypeVar("K")
 
 SKEWED = ("rmse", "brier", "log_loss")
 # Seeds that change nothing show no spread, since ± 0 would be taken for certainty.
 LEAST_SPREAD = 1e-12
 LEVEL = 0.05
-
-
-class Difference(NamedTuple):
-    """One mean less another. Where they cannot be tested, its error is NaN."""
-
-    size: float
-    standard_error: float
-    freedom: float = math.inf
-
-    @property
-    def reach(self) -> float:
-        """Of its 95% interval, to either side."""
-        return quantile_of(self.freedom) * self.standard_error
-
-    @property
-    def p_value(self) -> float:
-        """Two-sided."""
-        if abs(self.size) <= LEAST_SPREAD:
-            return 1.0
-        return 2 * Drop(abs(self.size), self.standard_error, self.freedom).p_value
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,8 +87,10 @@ class Mean:
             found = self.stored.influence(entry.record, self.metric)
             if found is None or self.metric not in entry.record.metrics:
                 return False
-            _, low, high = entry.record.metrics[self.metric]
-            self._average.add_influence(entry.case.dataset, *found, ends=(low, high))
+            case = entry.case
+            value, low, high = entry.record.metrics[self.metric]
+            self._average.add_influence(case.dataset, *found, ends=(low, high))
+            self._average.add_seed(case.dataset, case.but_for_the_seed, case.seed, value)
         return True
 
     @cached_property
@@ -120,21 +103,21 @@ class Mean:
             return math.nan, math.nan
         return self._average.interval(self.traits.least, self.traits.most, skewed=self.metric in SKEWED)
 
-    def against(self, other: "Mean") -> "Difference":
+    def against(self, other: "Mean") -> Difference:
         """The one comparison of two means. It is paired on the test rows and on the seeds, whose luck counts too."""
         size = self.value - other.value
         if not (self.can_be_tested and other.can_be_tested):
-            return Difference(size, math.nan)
-        if self.by_seed and self.by_seed.keys() == other.by_seed.keys():
-            spreads = [[value - other.by_seed[seed] for seed, value in self.by_seed.items()]]
-        else:
-            spreads = [list(each.by_seed.values()) for each in (self, other) if each.by_seed]
-        error, freedom = self._average.error_against(other._average)
-        parts = [
-            (error * error, freedom),
-            *((statistics.variance(each) / len(each), len(each) - 1) for each in spreads),
-        ]
-        return Difference(size, math.sqrt(sum(variance for variance, _ in parts)), joint_freedom(parts))
+            return Difference(size)
+        return Difference(size, self._average.chances_against(other._average))
+
+    @property
+    def records(self) -> tuple[Record, ...]:
+        return records_of(self.entries)
+
+    @property
+    def marks(self) -> list[str]:
+        """The words of warning of its tables."""
+        return sorted({entry.mark for entry in self.entries} - {""})
 
     def text(self, with_spread: bool = True) -> str:
         """For a cell: the value, or why there is none."""
@@ -147,8 +130,8 @@ class Mean:
             return "invalid"
         text = number(self.value)
         if with_spread and self.spread > LEAST_SPREAD:
-            text += f" ± {self.spread:.3f}"
-        return ", ".join([text, *sorted({entry.mark for entry in self.entries} - {""})])
+            text += f" ± {number(self.spread)}"
+        return ", ".join([text, *self.marks])
 
 
 @dataclass(frozen=True)
@@ -164,16 +147,36 @@ class Contest:
         known = [(rival, mean) for rival, mean in self.means.items() if mean and math.isfinite(mean.value)]
         return dict(sorted(known, key=lambda pair: -pair[1].traits.sign * pair[1].value))
 
-    @cached_property
-    def leaders(self) -> set[Any]:
-        """The best, and those that a two-sided paired test at 5% cannot tell from it. Nobody, with no test."""
+    @property
+    def leader(self) -> Any:
+        """The one with the best value, if it has a rival and the metric has a better end. A tie has none."""
         if len(self.ranked) < 2:
-            return set()
-        best = next(iter(self.ranked.values()))
-        if not (best.traits.sign and best.can_be_tested):
-            return set()
-        behind = {rival for rival, mean in self.ranked.items() if best.against(mean).p_value < LEVEL}
-        return set(self.ranked) - behind
+            return None
+        (first, best), (_, second), *_ = self.ranked.items()
+        return first if best.traits.sign and abs(best.value - second.value) > LEAST_SPREAD else None
+
+    @cached_property
+    def doubt(self) -> float:
+        """The p-value of the claim that the leader is better than every rival: the largest of its two-sided tests.
+
+        Once one of them is over the level, the others are not made. It is NaN where no test can be made.
+        """
+        if len(self.ranked) < 2:
+            return math.nan
+        best, *rivals = self.ranked.values()
+        largest = 0.0
+        for rival in rivals:
+            p_value = best.against(rival).p_value
+            if not p_value < LEVEL:
+                return p_value
+            largest = max(largest, p_value)
+        return largest
+
+
+def with_a_clear_leader(contests: Mapping[K, Contest]) -> set[K]:
+    """Those whose leader is ahead of every rival beyond noise, with Holm's correction over all of them."""
+    doubts = {key: found.doubt for key, found in contests.items() if math.isfinite(found.doubt)}
+    return {key for key, doubt in holm(doubts).items() if doubt < LEVEL and contests[key].leader is not None}
 
 
 Unit = tuple[Any, ...]
@@ -223,7 +226,7 @@ def _units(entries: Sequence[Entry]) -> dict[Entry, set[Unit]]:
     A case with nothing random in it has no seed, and answers for every seed that its rivals have.
     """
     others = [axis.name for axis in axes_with("averaged") if axis.name != "seed"]
-    places = {entry: tuple(getattr(entry.case, name) for name in ("dataset", "shots", *others)) for entry in entries}
+    places = {entry: tuple(map(entry.on, ("dataset", "shots", *others))) for entry in entries}
     seeds: dict[Unit, set[int]] = defaultdict(set)
     for entry, place in places.items():
         if entry.case.seed is not None:

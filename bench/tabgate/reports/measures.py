@@ -36,6 +36,11 @@ def traits_of(name: str, task: str) -> Traits:
     return Traits(metric.sign, 0, 1) if name in ("roc_auc", "f1", "accuracy") else Traits(metric.sign, least)
 
 
+def direction(sign: int) -> str:
+    """For a reader who does not know the metric."""
+    return {1: "higher is better", -1: "lower is better", 0: ""}[sign]
+
+
 def values_of(record: Record) -> dict[str, float]:
     """NaN for a figure that the result should have, and that is not defined."""
     values = {name: estimate.value for name, estimate in record.metrics.items()}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tabgate.core.wording import counted
 from tabgate.gate.pooled import Pooled
 from tabgate.gate.verdicts import VERDICTS
-from tabgate.running.record import CACHED, Gap, Record
+from tabgate.running.record import CACHED, CheckRecord, Gap, Record
 
 PASSED, FAILED, NOT_CHECKED = "passed", "failed", "not checked"
 
@@ -105,7 +105,9 @@ def conclude(
     """
     total = len(records) + len(gaps)
     failures = [FAILURES.get(record.verdict, FAILURES["failed"]) for record in records if record.failed]
-    failures += [_of_gap(gap) for gap in gaps if gap.failed]
+    # After a model's first error, its other cases are not tried. They have no result either.
+    broken = {gap.case.model.name for gap in gaps if gap.failed and not gap.skipped}
+    failures += [_of_gap(gap) for gap in gaps if gap.failed or (gap.case.model.name in broken and not gap.skipped)]
     worse = [f"{found.model} got worse over its cases as a whole" for found in pooled if found.fails]
     if failures:
         return Conclusion(FAILED, _tally(failures, total))
@@ -128,6 +130,27 @@ def conclude(
         remark += f"; {counted(unjudged, 'other case')} made no check"
     compared = "its golden" if judged == 1 else "their goldens"
     return Conclusion(PASSED, f"{counted(judged, 'case')} held up against {compared}{remark}")
+
+
+def pooled_lines(pooled: Sequence[Pooled], records: Sequence[Record], gaps: Sequence[Gap]) -> list[str]:
+    """For each model that has a pooled test: its verdict, by that test and by its cases, and what the test found."""
+    lines = []
+    for found in pooled:
+        own_records = [record for record in records if _is_of(found, record)]
+        word = conclude(own_records, [gap for gap in gaps if _is_of(found, gap)], [found]).word
+        lines.append(f"{found.model}: {word}. {found.finding}")
+    return lines
+
+
+def _is_of(found: Pooled, outcome: Record | Gap) -> bool:
+    model = outcome.case.model
+    return (model.name, model.resolved) == (found.name, found.target)
+
+
+def deciding_check(record: Record) -> CheckRecord:
+    """The one that gave a case its verdict."""
+    checks = record.checks
+    return min(checks, key=lambda check: (not check.fails, VERDICTS.index(check.verdict)), default=CheckRecord())
 
 
 def was_judged(record: Record) -> bool:

@@ -1,18 +1,24 @@
 """A table with any axes down and across, in which models meet only on the cases that they share."""
 
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from tabgate.core.wording import counted, sentences
+from tabgate.core.wording import counted, listed, sentences
 from tabgate.reports.entries import Entry, by, grouped, in_order
 from tabgate.reports.figures import Drawing
-from tabgate.reports.means import Contest, Mean, contest
-from tabgate.reports.measures import FLIPPED, TITLES
-from tabgate.reports.section import Bold, Line, Section, Title
+from tabgate.reports.means import LEVEL, Contest, Mean, contest, with_a_clear_leader
+from tabgate.reports.measures import FLIPPED, TITLES, direction
+from tabgate.reports.section import Bold, Cell, Line, Section, Title, number
+from tabgate.reports.style import place_of, shown
 from tabgate.running.case import axis_named
 from tabgate.store.results import VOTE, Stored
+
+# A cell's values on the pivot's axes, and its model.
+Place = tuple[tuple[Any, ...], str]
 
 MISSING, NOT_SHARED = "-", "not shared"
 FLIPPED_NOTE = (
@@ -37,22 +43,47 @@ class Pivot:
         return [axis for axis in (*self.rows, *self.columns) if axis != "model"]
 
     @property
+    def means(self) -> dict[Place, Mean]:
+        contests = self.contests.items()
+        return {(key, model): mean for key, found in contests for model, mean in found.means.items() if mean}
+
+    @property
     def legend(self) -> str:
-        title = TITLES.get(self.metric, self.metric)
-        parts = [f"{title}, with {self.setting}:" if self.setting else f"{title}:"]
-        if not self._counts_tables:
-            parts.append("mean ± standard deviation over seeds.")
-        else:
-            parts.append("mean ± standard deviation over seeds, and in brackets the number of tables.")
-        parts.append(self._about_marks())
+        means = list(self.means.values())
+        what = [shown(self._metric_title), self.setting and f"with {self.setting}"]
+        cell = "mean ± standard deviation over seeds"
+        if self._counts_tables:
+            cell += ", and in brackets the number of tables"
+        better = direction(means[0].traits.sign) if means else ""
+        parts = [f"{', '.join(filter(None, what))}: {cell}.", better and f"{better.capitalize()}.", self._about_marks()]
         left_out = sum(each.left_out for each in self.contests.values())
         if left_out:
             results = counted(left_out, "result")
             parts.append(f"Models meet only on the cases that they share, which leaves out {results}.")
         if set(self.columns) - {"model", "setting", "family"} and not {"dataset", "shots"} <= set(self.axes):
             parts.append("Only cells that differ in nothing but the model are certain to be over the same cases.")
-        means = (mean for found in self.contests.values() for mean in found.means.values() if mean)
         return sentences(*parts, about_votes(mean.entries[0] for mean in means))
+
+    @property
+    def conclusion(self) -> str:
+        """Which model is best most often. With no rivals, how far the values range."""
+        compared = [key for key, found in self.contests.items() if len(found.ranked) > 1]
+        leads = Counter(self.contests[key].leader for key in compared if self.contests[key].leader is not None)
+        if not leads:
+            return self._range()
+        most = max(leads.values())
+        best = [model for model, count in leads.items() if count == most]
+        clear = sum(self.contests[key].leader in best for key in self._clear)
+        names = listed(
+            with_marks(model, (mean for (_, own), mean in self.means.items() if own == model)) for model in best
+        )
+        claim = f"{names} {'has' if len(best) == 1 else 'each have'} the best {shown(self._metric_title)}"
+        if len(compared) == 1:
+            return f"{claim}, {'beyond' if clear else 'but not beyond'} noise."
+        claim += " in every comparison" if most == len(compared) else f" in {most:,} of {len(compared):,} comparisons"
+        if clear == most * len(best):
+            return f"{claim}, beyond noise each time."
+        return f"{claim}; the lead is beyond noise in {clear:,}." if clear else f"{claim}, but never beyond noise."
 
     def lines(self, flipped: bool = False) -> list[Line]:
         cells: dict[tuple[Any, ...], dict[tuple[Any, ...], str]] = defaultdict(dict)
@@ -63,37 +94,80 @@ class Pivot:
                 cells[row][*column, 0] = self._marked(self._cell(mean), key, model)
                 if flipped and self.metric == "roc_auc":
                     cells[row][*column, 1] = self._cell(mean and Mean(mean.entries, FLIPPED))
-        columns = sorted({column for own in cells.values() for column in own}, key=in_order)
+        columns = sorted({column for own in cells.values() for column in own}, key=_in_the_users_order)
+        titles = {column: self._title(column) for column in columns}
         return [
             {axis: MISSING if value is None else str(value) for axis, value in zip(self.rows, row, strict=True)}
-            | {self._title(column): cells[row].get(column, MISSING) for column in columns}
-            for row in sorted(cells, key=in_order)
+            | {title: cells[row].get(column, MISSING) for column, title in titles.items()}
+            for row in sorted(cells, key=_in_the_users_order)
         ]
 
-    def _cell(self, mean: Mean | None) -> str:
+    def _range(self) -> str:
+        known = {place: mean for place, mean in self.means.items() if math.isfinite(mean.value)}
+        if not known:
+            return f"No case has a usable {shown(self._metric_title)}."
+        low, high = (end(known, key=lambda place: known[place].value) for end in (min, max))
+        if number(known[low].value) == number(known[high].value):
+            models = listed(dict.fromkeys(shown(model) for _, model in known))
+            return f"The {shown(self._metric_title)} of {models} is {number(known[low].value)}."
+        ends = [f"{number(known[place].value)} ({self._in_words(place)})" for place in (low, high)]
+        return f"The {shown(self._metric_title)} ranges from {ends[0]} to {ends[1]}."
+
+    def _in_words(self, place: Place) -> str:
+        key, model = place
+        values = (_heading(axis, value) for axis, value in zip(self.axes, key, strict=True) if value is not None)
+        return shown(", ".join([model, *values]))
+
+    def _cell(self, mean: Mean | None) -> Cell:
         if not mean:
-            return NOT_SHARED
-        return f"{mean.text()} ({mean.tables})" if self._counts_tables else mean.text()
+            return Cell(NOT_SHARED)
+        return Cell(f"{mean.text()} ({mean.tables})" if self._counts_tables else mean.text(), mean.records)
+
+    @property
+    def _metric_title(self) -> str:
+        return TITLES.get(self.metric, self.metric)
 
     @property
     def _counts_tables(self) -> bool:
         return self.with_counts and "dataset" not in self.axes
 
-    def _marked(self, text: str, key: tuple[Any, ...], model: str) -> str:
-        return Bold(text) if model in self.contests[key].leaders else text
+    @cached_property
+    def _clear(self) -> set[tuple[Any, ...]]:
+        return with_a_clear_leader(self.contests)
+
+    def _marked(self, cell: Cell, key: tuple[Any, ...], model: str) -> Cell:
+        return Bold(cell, cell.records) if key in self._clear and self.contests[key].leader == model else cell
 
     def _about_marks(self) -> str:
-        if not any(each.leaders for each in self.contests.values()):
+        if not any(math.isfinite(found.doubt) for found in self.contests.values()):
             return ""
-        return "Bold marks the best model, and those that a paired test cannot tell from it."
+        claim = "Bold marks a model that is" if self._clear else "No model is"
+        return f"{claim} ahead of all its rivals beyond noise ({about_the_test(self.means.values())})."
 
     def _title(self, column: tuple[Any, ...]) -> str:
         *values, flipped = column
         words = [_heading(axis, value) for axis, value in zip(self.columns, values, strict=True)]
-        first, *rest = words or [TITLES.get(self.metric, self.metric)]
+        first, *rest = words or [self._metric_title]
         if flipped:
             rest.append("flipped")
         return Title(first, ", ".join(rest)) if rest else first
+
+
+def with_marks(model: str, means: Iterable[Mean]) -> str:
+    """For a sentence, as in `m (memorised)`."""
+    marks = sorted({mark for mean in means for mark in mean.marks})
+    return shown(model) + "".join(f" ({mark})" for mark in marks)
+
+
+def about_the_test(means: Iterable[Mean]) -> str:
+    """Which uncertainty the tests of a table allow for."""
+    has_seeds = any(len({entry.case.seed for entry in mean.entries} - {None}) > 1 for mean in means)
+    allows = "test rows and seeds" if has_seeds else "test rows only, as one seed ran"
+    return f"p < {LEVEL} in two-sided paired tests over {allows}, with Holm's correction over the table"
+
+
+def _in_the_users_order(key: tuple[Any, ...]) -> list[tuple[int, tuple[int, Any]]]:
+    return list(zip(map(place_of, key), in_order(key), strict=True))
 
 
 def about_votes(entries: Iterable[Entry]) -> str:
@@ -115,7 +189,8 @@ def pivot_section(
     name: str, title: str, table: Pivot, flipped: bool = False, figure: Drawing = None, more: str = ""
 ) -> Section:
     note = FLIPPED_NOTE if flipped and table.metric == "roc_auc" else ""
-    return Section(name, title, sentences(table.legend, more, note), table.lines(flipped), figure)
+    about = sentences(table.legend, more, note)
+    return Section(name, title, about, table.lines(flipped), figure, conclusion=table.conclusion, shareable=True)
 
 
 def pivot(

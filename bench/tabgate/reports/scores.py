@@ -49,7 +49,7 @@ def score_table(
             **_axes(group, names),
             "version": version,
             **_figures(group, stored if is_shown else None, all_intervals),
-            "table": verdicts.word(group[0]),
+            "table": verdicts.shown(group[0]),
         }
     titles = sorted(dict.fromkeys(title for line in lines.values() for title in line), key=_column_rank)
     titles = [title for title in titles if _says_something(title, list(lines.values()))]

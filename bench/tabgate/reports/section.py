@@ -2,17 +2,40 @@
 
 import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from tabgate.reports.figures import Drawing
+from tabgate.reports.style import check_distinct, current_style, shown
+from tabgate.running.record import Gap, Record
 
 Line = dict[str, str]
+# The titles of columns that say what a line is about, and hold no finding.
+NAMING = frozenset({"model", "table", "setting", "shots", "task", "scenario", "column", "group", "rank", "metric"})
 
 
-class Bold(str):
-    """A best value, or one that cannot be told from it."""
+class Cell(str):
+    """A cell of a `Section` that knows its cases. In `report.html` it is a link to them.
+
+    Args:
+        text: What the cell shows.
+        records: The results that it was computed from.
+
+    >>> Cell("0.91", records=[]) == "0.91"
+    True
+    """
+
+    records: Sequence[Record | Gap]
+
+    def __new__(cls, text: str, records: Iterable[Record | Gap] = ()) -> Self:
+        cell = super().__new__(cls, text)
+        cell.records = tuple(records)
+        return cell
+
+
+class Bold(Cell):
+    """A value that is ahead of all its rivals beyond noise."""
 
 
 class Title(str):
@@ -34,10 +57,12 @@ class Section:
     Attributes:
         name: Its files are `figures/NAME.*` and `tables/NAME.*`.
         title: Its heading.
-        about: A paragraph under the heading.
-        lines: The table's rows, each with its cells by column title.
+        about: A paragraph on how to read it.
+        lines: The table's rows, each with its cells by column title. A `Cell` leads to its cases.
         figure: A `matplotlib.figure.Figure`.
         complete: A longer table, written as CSV only.
+        conclusion: What it shows, in a sentence. A chapter opens with that of its first section that has one.
+        shareable: Whether it is free of any table's values. If not, `--no-values` leaves it out.
     """
 
     name: str
@@ -46,6 +71,8 @@ class Section:
     lines: Sequence[Line] = field(default_factory=list)
     figure: Drawing = None
     complete: Sequence[Line] = field(default_factory=list)
+    conclusion: str = ""
+    shareable: bool = False
 
     @property
     def titles(self) -> list[str]:
@@ -53,12 +80,39 @@ class Section:
         return [title for title in (self.lines or [{}])[0] if any(line[title] for line in self.lines)]
 
 
-def number(value: float | None, form: str = ".3f") -> str:
-    return "n/a" if value is None or not math.isfinite(value) else format(value, form)
+def linked(line: Line, records: Iterable[Record]) -> Line:
+    """Each of its findings leads to these cases."""
+    own = tuple(records)
+    return {title: text if title in NAMING or not text else Cell(text, own) for title, text in line.items()}
 
 
-def interval(low: float, high: float, form: str = ".3f") -> str:
-    return f"[{low:{form}}, {high:{form}}]" if math.isfinite(low) and math.isfinite(high) else "n/a"
+def with_display_names(section: Section) -> Section:
+    if not (current_style().names and section.lines):
+        return section
+    check_distinct(section.lines[0])
+    for title in NAMING & section.lines[0].keys():
+        check_distinct(line[title] for line in section.lines)
+    lines = [{_renamed(title): _renamed(text) for title, text in line.items()} for line in section.lines]
+    return replace(section, lines=lines)
+
+
+def _renamed(text: str) -> str:
+    if isinstance(text, Title):
+        return Title(shown(text.group), shown(text.own))
+    return type(text)(shown(text), text.records) if isinstance(text, Cell) else shown(text)
+
+
+def decimals(sign: str = "") -> str:
+    """The format of a score."""
+    return f"{sign}.{current_style().decimals}f"
+
+
+def number(value: float | None, form: str = "") -> str:
+    return "n/a" if value is None or not math.isfinite(value) else format(value, form or decimals())
+
+
+def interval(low: float, high: float, form: str = "") -> str:
+    return f"[{number(low, form)}, {number(high, form)}]" if math.isfinite(low) and math.isfinite(high) else "n/a"
 
 
 def file_name(text: str) -> str:

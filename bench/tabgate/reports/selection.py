@@ -1,5 +1,6 @@
 """Which results a table of the user's own shows, and along which axes."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -20,6 +21,18 @@ def read_pivot_axes(rows: str | Sequence[str], columns: str | Sequence[str]) -> 
     if len({*down, *across}) < len(down + across):
         raise UsageError("the rows and the columns name an axis twice")
     return down, across
+
+
+def read_conditions(texts: Iterable[str]) -> dict[str, set[str]]:
+    """From the command line, for `kept_to`."""
+    wanted: dict[str, set[str]] = defaultdict(set)
+    for text in texts:
+        name, equals, value = text.partition("=")
+        axis = name.strip().lower()
+        if not equals or axis not in filter_names():
+            raise unknown("axis", name, filter_names(), "Write --where AXIS=VALUE.")
+        wanted[axis].add(value.strip().casefold())
+    return wanted
 
 
 def kept_to(records: Sequence[Record], where: Mapping[str, Any]) -> list[Record]:

@@ -5,15 +5,21 @@ from typing import Any
 
 import numpy as np
 
+from tabgate.reports.differences import with_the_chosen_reference
 from tabgate.reports.entries import Entry, by, grouped, grouped_by
-from tabgate.reports.figures import Drawing, add_legend, new_figure, panel_grid, style_of, undrawn
+from tabgate.reports.figures import COLUMN, GUIDE, PAGE, Drawing, add_legend, fitted, new_figure, panel_grid, undrawn
+from tabgate.reports.leaderboard import draw_ranking
 from tabgate.reports.means import Mean, contest
 from tabgate.reports.measures import TITLES
 from tabgate.reports.pivots import Pivot, pivot, pivot_section
 from tabgate.reports.section import Section, file_name
+from tabgate.reports.style import shown, style_of
 from tabgate.store.results import Stored
 
 MOST_PANELS = 24
+# More bands than this would hide each other.
+MOST_BANDS = 3
+MOST_COLUMNS_IN_A_COLUMN = 5
 
 
 def sections(entries: Sequence[Entry], stored: Stored, flipped: bool, suffix: str = "") -> Iterator[Section]:
@@ -22,12 +28,17 @@ def sections(entries: Sequence[Entry], stored: Stored, flipped: bool, suffix: st
     for metric in ("roc_auc", "rmse", *others):
         title = TITLES.get(metric, metric)
         ending = suffix if metric == "roc_auc" else f"_{file_name(metric)}{suffix}"
-        table = pivot(entries, ["dataset", "shots"], ["model"], metric, stored)
+        table = with_the_chosen_reference(pivot(entries, ["dataset", "shots"], ["model"], metric, stored))
+        figure = curves(table)
         more = "A language model's cell is the mean over its serializers."
-        yield pivot_section(f"shots{ending}", f"{title} against shots", table, flipped, figure=curves(table), more=more)
+        if figure:
+            more += " In the figure, classical models are dashed."
+        if figure and any(panel.collections for panel in figure.axes):
+            more += " A band is ± one standard deviation over seeds."
+        yield pivot_section(f"shots{ending}", f"{title} against shots", table, flipped, figure=figure, more=more)
 
         writers = [entry for entry in entries if entry.reads_text and metric in entry.values]
-        table = pivot(writers, ["dataset", "serializer"], ["model", "shots"], metric, stored)
+        table = with_the_chosen_reference(pivot(writers, ["dataset", "serializer"], ["model", "shots"], metric, stored))
         figure = _heat_map(writers) if metric == "roc_auc" else None
         more = "The heat map shows means over tables." if figure else ""
         yield pivot_section(
@@ -36,6 +47,7 @@ def sections(entries: Sequence[Entry], stored: Stored, flipped: bool, suffix: st
 
 
 def curves(table: Pivot) -> Drawing:
+    """A line for each model. The intervals are left to the tables."""
     means = [mean for found in table.contests.values() for mean in found.ranked.values()]
 
     def along(among: Sequence[Mean], *names: str) -> dict[tuple[Any, ...], list[Mean]]:
@@ -46,26 +58,24 @@ def curves(table: Pivot) -> Drawing:
         return None
     tables = along(means, "dataset", "setting")
     drawn = list(tables.items())[:MOST_PANELS]
-    models = sorted({mean.entries[0].model for mean in means})
-    figure, panels = panel_grid(len(drawn), across=2 if len(drawn) == 4 else 3, width=4, height=2.8)
+    with_bands = len(along(means, "model")) <= MOST_BANDS
+    figure, panels = panel_grid(len(drawn), height=1.3)
     handles = {}
     for panel, ((dataset, setting), own) in zip(panels, drawn, strict=True):
         for (model,), curve in along(own, "model").items():
-            turn = models.index(model)
-            style = style_of(turn) | {"linestyle": "-" if curve[0].entries[0].reads_text else "--"}
-            offset = 0.3 * (turn + 0.5 - len(models) / 2) / len(models)
-            x = np.array([steps.index(mean.entries[0].case.shots) for mean in curve]) + offset
-            y, spread, low, high = np.array([[mean.value, mean.spread, *mean.interval] for mean in curve]).T
-            (handles[model],) = panel.plot(x, y, linewidth=1.3, **style)
-            panel.vlines(x, low, high, color=style["color"], linewidth=0.7, alpha=0.6)
-            panel.fill_between(x, y - spread, y + spread, color=style["color"], alpha=0.1, linewidth=0)
-        if table.metric == "roc_auc":
-            panel.axhline(0.5, color="0.6", linestyle=":", linewidth=1)
+            style = style_of(model)
+            x = [steps.index(mean.entries[0].case.shots) for mean in curve]
+            y, spread = np.array([[mean.value, mean.spread] for mean in curve]).T
+            (handles[model],) = panel.plot(x, y, label=model, **style)
+            if with_bands and np.isfinite(spread).any():
+                panel.fill_between(x, y - spread, y + spread, color=style["color"], alpha=0.12, linewidth=0)
+        low, high = panel.get_ylim()
+        if table.metric == "roc_auc" and low < 0.5 < high:
+            panel.axhline(0.5, **GUIDE)
         panel.set_xticks(range(len(steps)), map(str, steps))
-        panel.set_title(dataset if table.setting else f"{dataset}\n{setting}")
-    caption = "shots; bars: 95% interval over test rows; bands: ± std over seeds; dashed: classical"
-    figure.supxlabel(caption + undrawn(len(tables), MOST_PANELS), fontsize=9)
-    figure.supylabel(TITLES.get(table.metric, table.metric), fontsize=10)
+        panel.set_title(fitted(dataset if table.setting else f"{dataset}, {setting}"))
+    figure.supxlabel(shown("shots") + undrawn(len(tables), MOST_PANELS))
+    figure.supylabel(shown(TITLES.get(table.metric, table.metric)))
     add_legend(figure, dict(sorted(handles.items())))
     return figure
 
@@ -76,20 +86,13 @@ def points(table: Pivot) -> Drawing:
     drawn = contests[:MOST_PANELS]
     if not drawn:
         return None
-    figure, panels = panel_grid(
-        len(drawn), across=1, width=7, height=0.3 * max(len(each.ranked) for each in drawn) + 0.4
-    )
+    figure, panels = panel_grid(len(drawn), height=0.17 * max(len(each.ranked) for each in drawn) + 0.5, in_a_column=1)
     for panel, found in zip(panels, drawn, strict=True):
-        for place, mean in enumerate(found.ranked.values()):
-            colour = "black" if mean.entries[0].reads_text else "0.55"
-            panel.plot(np.array(mean.interval), [place] * 2, color=colour)
-            panel.plot(mean.value, place, "o", color=colour)
+        draw_ranking(panel, found)
         first = next(iter(found.ranked.values())).entries[0]
-        panel.set_yticks(range(len(found.ranked)), list(found.ranked))
-        panel.set_ylim(len(found.ranked) - 0.4, -0.6)
-        panel.set_title(f"{first.case.dataset}, {first.case.shots} shots, {first.setting}")
-    caption = f"{TITLES.get(table.metric, table.metric)} with its 95% interval over test rows; grey: classical"
-    figure.supxlabel(caption + undrawn(len(contests), MOST_PANELS), fontsize=9)
+        panel.set_title(fitted(f"{first.case.dataset}, {first.case.shots} shots, {first.setting}", 32))
+    caption = f"{shown(TITLES.get(table.metric, table.metric))}, with its 95% interval over test rows"
+    figure.supxlabel(caption + undrawn(len(contests), MOST_PANELS))
     return figure
 
 
@@ -105,14 +108,16 @@ def _heat_map(entries: Sequence[Entry]) -> Drawing:
         title = f"{model}, {shots} shots, {setting}" if several else f"{model}, {shots} shots"
         rows[title] = [ranked[name].value if name in ranked else np.nan for name in names]
     values = np.array(list(rows.values()))
-    figure, ((panel,),) = new_figure(1, 1, width=3.6 + 1.1 * len(names), height=0.26 * len(rows))
+    labels = [fitted(title, 28) for title in rows]
+    height = 0.15 * len(rows) * max(label.count("\n") + 1 for label in labels) + 0.7
+    figure, ((panel,),) = new_figure(1, 1, height, COLUMN if len(names) <= MOST_COLUMNS_IN_A_COLUMN else PAGE)
     reach = np.nanmax(np.abs(values - 0.5), initial=0.1)
-    image = panel.imshow(values, cmap="RdBu", vmin=0.5 - reach, vmax=0.5 + reach, aspect="auto")
+    panel.imshow(values, cmap="RdBu", vmin=0.5 - reach, vmax=0.5 + reach, aspect="auto")
     for (row, column), value in np.ndenumerate(values):
         colour = "white" if abs(value - 0.5) > 0.6 * reach else "black"
         text = "-" if np.isnan(value) else f"{value:.2f}"
-        panel.text(column, row, text, ha="center", va="center", color=colour, fontsize=8)
-    panel.set_xticks(range(len(names)), names, fontsize=8)
-    panel.set_yticks(range(len(rows)), list(rows), fontsize=8)
-    figure.colorbar(image, label="ROC-AUC")
+        panel.text(column, row, text, ha="center", va="center", color=colour, fontsize="small", in_layout=False)
+    panel.set_xticks(range(len(names)), map(shown, names), rotation=35, ha="right", rotation_mode="anchor")
+    panel.set_yticks(range(len(rows)), labels)
+    figure.supxlabel("ROC-AUC; blue is above chance, and red below")
     return figure

@@ -19,7 +19,7 @@ def vote_lines(records: Sequence[Record], stored: Stored) -> list[str]:
         mean, vote = Mean(own, metric, stored), Mean(entries_of(votes), metric, stored)
         difference = mean.against(vote)
         ends = interval(difference.size - difference.reach, difference.size + difference.reach, "+.3f")
-        own_score = f"{model} on {dataset} at {shots} shots has {TITLES.get(metric, metric)} {number(mean.value)}"
-        vote_score = f"the plain vote of the same examples {number(vote.value)}"
-        lines.append(f"{own_score}, and {vote_score}: a difference of {number(difference.size, '+.3f')} {ends}")
+        own_score = f"On {dataset} at {shots} shots, {model} has {TITLES.get(metric, metric)} {number(mean.value)}."
+        vote_score = f"A plain vote of the same examples has {number(vote.value)}"
+        lines.append(f"{own_score} {vote_score}: a difference of {number(difference.size, '+.3f')} {ends}.")
     return lines

@@ -6,17 +6,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tabgate.core.wording import counted
 from tabgate.reports.entries import Entry, grouped, grouped_by
 from tabgate.reports.means import Mean
 from tabgate.reports.measures import TITLES
-from tabgate.reports.section import Section, number
+from tabgate.reports.pivots import with_marks
+from tabgate.reports.section import Cell, Section
+from tabgate.reports.style import shown
+from tabgate.running.record import Record
 from tabgate.store.results import Stored
 
 FEWEST_STEPS = 2
 ABOUT = (
-    "The number of examples at which the best classical baseline first matches the model, on the same test rows. It is "
-    "interpolated between the numbers that were run, on a log scale. The interval holds the numbers at which a paired "
-    "test cannot tell the two apart. A model that is no better than chance is worth 0."
+    "A model's worth is the number of examples at which the best classical baseline first matches it, on the same test "
+    "rows. It is interpolated between the numbers that were run, on a log scale. The interval holds the numbers at "
+    "which a paired test cannot tell the two apart. A model that is no better than chance is worth 0."
 )
 
 
@@ -30,6 +34,7 @@ class Worth:
     low: float
     high: float
     baseline: str
+    baseline_records: Sequence[Record] = ()
 
     @property
     def first(self) -> Entry:
@@ -45,6 +50,23 @@ class Worth:
         low = self.amount(0 if self.low < self.steps[0] else self.low)
         high = self.amount(self.high)
         return low if low == high else f"{low} to {high.removesuffix(' or fewer')}"
+
+    @property
+    def sentence(self) -> str:
+        case = self.first.case
+        given = {0: "no examples", 1: "1 example", "all": "all the examples"}.get(case.shots, f"{case.shots} examples")
+        model = with_marks(self.first.model, [self.mean])
+        start, table = f"With {given}, {model}", shown(case.dataset)
+        if not self.rows:
+            return f"{start} does no better than chance on {table}."
+        if math.isinf(self.rows):
+            sure = "" if math.isinf(self.low) else ", though that may be noise"
+            return f"{start} does better on {table} than any baseline with up to {self.steps[-1]} labelled rows{sure}."
+        amount = self.amount(self.rows)
+        amount = f"about {amount}" if amount.isdecimal() else amount
+        return (
+            f"{start} does as well on {table} as {shown(self.baseline)} with {amount} labelled rows ({self.interval})."
+        )
 
 
 def worths(entries: Sequence[Entry], stored: Stored) -> Iterator[Worth]:
@@ -79,7 +101,9 @@ def _worth(mean: Mean, best: dict[int, Mean]) -> Worth:
         amounts = [amount if value > chance + 1e-9 else 0 for amount, value in zip(amounts, values, strict=True)]
     matching = next((shots for shots in steps if shots >= amounts[0]), steps[-1])
     rows, low, high = amounts
-    return Worth(mean, steps, rows=rows, low=low, high=high, baseline=best[matching].entries[0].model)
+    baseline = best[matching]
+    name = baseline.entries[0].model
+    return Worth(mean, steps, rows=rows, low=low, high=high, baseline=name, baseline_records=baseline.records)
 
 
 def _majority(mean: Mean) -> float:
@@ -101,27 +125,41 @@ def _crossing(steps: Sequence[int], gaps: Sequence[float] | np.ndarray) -> float
 
 def worth_section(found: Sequence[Worth]) -> Section:
     several = len({worth.first.setting for worth in found}) > 1
-    lines = [
-        {
-            "table": worth.first.case.dataset,
-            "setting": worth.first.setting if several else "",
-            "model": worth.first.model,
-            "shots": str(worth.first.case.shots),
-            "score": f"{number(worth.mean.value)} {TITLES.get(worth.mean.metric, worth.mean.metric)}",
-            "worth, in rows": worth.amount(worth.rows),
-            "95% interval": worth.interval,
-            "baseline": worth.baseline if worth.rows else "",
-        }
-        for worth in found
-    ]
-    return Section("worth", "Worth in labelled rows", ABOUT, lines)
+    lines = []
+    for worth in found:
+        records = worth.mean.records
+        score = f"{worth.mean.text(with_spread=False)} {TITLES.get(worth.mean.metric, worth.mean.metric)}"
+        lines.append(
+            {
+                "table": worth.first.case.dataset,
+                "setting": worth.first.setting if several else "",
+                "model": worth.first.model,
+                "shots": str(worth.first.case.shots),
+                "score on this table": Cell(score, records),
+                "worth, in rows": Cell(worth.amount(worth.rows), [*records, *worth.baseline_records]),
+                "95% interval": worth.interval,
+                "baseline": worth.baseline if worth.rows else "",
+            }
+        )
+    return Section(
+        "worth", "Worth in labelled rows, by table", ABOUT, lines, conclusion=_conclusion(found), shareable=True
+    )
+
+
+def _conclusion(found: Sequence[Worth]) -> str:
+    if not found:
+        return ""
+    ahead = sum(
+        worth.first.case.shots != "all" and worth.low > max(worth.first.case.shots, worth.steps[0]) for worth in found
+    )
+    best = max(found, key=lambda worth: (worth.rows, worth.low))
+    if not best.rows:
+        return "No language model does better than chance, so none is worth any labelled rows."
+    scope = f"{ahead:,} of {len(found):,} settings" if ahead else f"none of {counted(len(found), 'setting')}"
+    return f"A language model is clearly worth more rows than it was given in {scope}. At best: {best.sentence}"
 
 
 def worth_lines(found: Sequence[Worth]) -> list[str]:
     """For the terminal."""
-    lines = []
-    groups = grouped_by(found, lambda worth: (worth.first.case.dataset, worth.first.model, worth.first.setting))
-    for (dataset, model, _), own in groups.items():
-        amounts = (f"{worth.amount(worth.rows)} [{worth.interval}] at {worth.first.case.shots} shots" for worth in own)
-        lines.append(f"{model} on {dataset}, in labelled rows: {'; '.join(amounts)}")
-    return lines
+    ordered = grouped_by(found, lambda worth: (worth.first.case.dataset, worth.first.model, worth.first.setting))
+    return [worth.sentence for own in ordered.values() for worth in own]

@@ -22,7 +22,7 @@ RESERVED = frozenset(
     "case case_id model target renamed task verdict setting family seconds cost data engine label prediction score row "  # noqa: SIM905
     "full fixed for_estimators profile positive drop declare config golden dir update prune strict report flipped "
     "fresh resume plan budget shard layout out help n_examples n_test invalid_rate label_mass importance requests "
-    "weights dtype scores provider fingerprint adapted reply mass invalid table version seeds folds".split()
+    "weights dtype scores provider fingerprint adapted reply mass invalid table version seeds folds no_values".split()
 )
 
 
@@ -182,6 +182,12 @@ class Case:
     def key(self) -> str:
         """What tells the cases of one study and model apart."""
         return self._spelt(None)
+
+    @cached_property
+    def but_for_the_seed(self) -> tuple[Any, ...]:
+        """What the cases of one model have in common when they differ only in the seed."""
+        settings = ((axis.name, value) for axis, value in self.settings)
+        return self.study, self.dataset, self.serializer, self.shots, self.shift, *settings
 
     def columns(self) -> dict[str, Any]:
         """The case as the leading columns of a result table."""

@@ -26,9 +26,11 @@ from tabgate.errors import AlreadyFailed, BudgetSpent, CannotRun, DataError, Mod
 from tabgate.models.backends import Backends
 from tabgate.models.predictions import Predictions, Problem, concatenate
 from tabgate.running.case import Case
+from tabgate.running.declarations import DECLARATIONS, declarations_of
+from tabgate.running.mistakes import MISTAKES, worst_mistakes
 from tabgate.running.preparation import Setup, set_up
 from tabgate.running.record import CACHED, Background, Caveat
-from tabgate.running.result import GROUP, TRANSCRIPT, Result, sample_of, worst_mistakes
+from tabgate.running.result import GROUP, TRANSCRIPT, Result, sample_of
 from tabgate.running.study import STUDIES, checked_measurements
 from tabgate.running.transcript import pack_transcript
 from tabgate.shifts.registry import NONE
@@ -130,7 +132,8 @@ def _result_of(trial: Trial) -> Result:
     sample = sample_of(rows, labels, predictions.arrays(), predictions.provenance)
 
     findings: dict[str, Any] = {"subgroups": list(setup.table.subgroups)}
-    exhibits: dict[str, Any] = {"mistakes": worst_mistakes(setup.shifted, sample), "classes": first.description.classes}
+    exhibits: dict[str, Any] = {MISTAKES: worst_mistakes(setup.shifted, sample), "classes": first.description.classes}
+    exhibits[DECLARATIONS] = declarations_of(setup.table.dataset, case.template)
     exhibits |= {f"group {name}": groups[rows] for name, groups in setup.table.subgroups.items()}
     if any(predictions.prompts):
         exhibits[TRANSCRIPT] = pack_transcript(predictions.prompts, predictions.replies)

@@ -1,4 +1,14 @@
-"""A case's rows for tools outside tabgate: as tables, or as chats to fine-tune on."""
+"""A case's rows for tools outside tabgate: as tables, or as chats to fine-tune on.
+
+`tabgate export` has these layouts for one case:
+
+- `tables`: `train.csv`, `examples.csv` if it has shots, and `test.csv`, or `test_1.csv` and so on for `random`. The
+  first column is the row's position in the table, and the last its label. `case.json` says what the labels mean and
+  what each test file lacks.
+- `prompts`: `train.jsonl` and `test.jsonl`, with a line of `messages` for each row: system, user, and the true label as
+  the assistant's turn. A test line also has `row` and `removed`. The case's examples are left out of the training
+  lines.
+"""
 
 import json
 from collections.abc import Iterator

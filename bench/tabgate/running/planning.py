@@ -1,4 +1,18 @@
-"""What a run would ask and cost, found without loading weights or sending a prompt."""
+"""What a run would ask and cost, found without loading weights or sending a prompt.
+
+`--bench-plan` loads no weights and sends no prompt. For each model, it prints the cases, the unique requests, those in
+the cache, the tokens and cost of the rest, and the cases that will overflow the context. Tokens are scaled from a
+sample of each case's prompts. For an API model they are a rough count made without its tokenizer. Where a method may
+ask more, or an estimator holds an `LLMClassifier`, the plan says that it is a lower bound.
+
+A fine-tuned model gets a further line, with its fine-tunings, their steps and their tokens.
+
+`--bench-plan` runs the method with no model, and counts what it asks. Once a method looks at an answer, the count
+stops, and the plan says `at least`, unless it has `adaptive=False`. The budget holds either way.
+
+A method's code is no part of a cache key, since its prompts are. It is part of provenance, so a failed gate says that
+it changed.
+"""
 
 import sqlite3
 from collections.abc import Iterable, Sequence

@@ -47,10 +47,17 @@ class Watched(NamedTuple):
 
 
 class TableVerdict(NamedTuple):
-    """What a study has found of one model on one table. With a `warning`, the word stands beside every mean over it."""
+    """What a study has found of one model on one table.
+
+    Attributes:
+        word: The value of `table_verdict` in `results.csv`.
+        warning: With one, the word stands beside every mean over that table.
+        shown: What readers see in place of the word.
+    """
 
     word: str
     warning: str = ""
+    shown: str = ""
 
 
 @dataclass(frozen=True)

@@ -59,6 +59,20 @@ def unpack_transcript(packed: NDArray[np.uint8]) -> tuple[Sequence[Prompt | None
     return held_prompts(prompts()), replies
 
 
+def exchanges_at(packed: NDArray[np.uint8], places: Sequence[int]) -> dict[int, tuple[Prompt, str]]:
+    """The prompt and the reply at each of these places that has a prompt. No other prompt is built."""
+    found = {}
+    start, first = "", 0
+    for part in _parts(packed.tobytes()):
+        start = part.get("start", start)
+        for place in places:
+            within = place - first
+            if 0 <= within < len(part["prompts"]) and part["prompts"][within]:
+                found[place] = _prompt(part, start, *part["prompts"][within]), part["replies"][within]
+        first += len(part["prompts"])
+    return found
+
+
 def _parts(packed: bytes) -> Iterator[dict[str, Any]]:
     while packed:
         stream = zlib.decompressobj()

@@ -2,10 +2,12 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Hashable
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tabgate.stats.differences import Chance
 from tabgate.stats.sample import Floats, Units, freedom_of, joint_freedom, quantile_of
 
 
@@ -29,6 +31,8 @@ class Average:
         self._groups: dict[str, Floats] = {}
         # By table, the sums of the cases' own standard errors, and of the ends of their own intervals.
         self._own: dict[str, Floats] = defaultdict(lambda: np.zeros(3))
+        # By table and question, the value of each seed.
+        self._seeds: dict[tuple[str, Hashable], dict[int, float]] = defaultdict(dict)
 
     def add(self, table: str, value: float) -> None:
         self._values[table].append(value)
@@ -49,6 +53,11 @@ class Average:
         self._own[table] += math.sqrt(by_unit @ by_unit), *ends
         if units.grouped:
             self._groups[table] = _added(self._groups.get(table, np.empty(0)), units.shares)
+
+    def add_seed(self, table: str, question: Hashable, seed: int | None, value: float) -> None:
+        """Which seed one case has, for `chances_against`. Cases of one `question` differ in nothing but the seed."""
+        if seed is not None:
+            self._seeds[table, question][seed] = value
 
     @property
     def tables(self) -> int:
@@ -90,6 +99,31 @@ class Average:
             groups = self._groups.get(table, other._groups.get(table))
             parts.append((float(difference @ difference), math.inf if groups is None else freedom_of(groups)))
         return math.sqrt(math.fsum(variance for variance, _ in parts)), joint_freedom(parts)
+
+    def chances_against(self, other: "Average") -> tuple[Chance, ...]:
+        """What makes the difference uncertain: the test rows, and the seeds wherever there are several.
+
+        Both are paired. A seed that is lucky for both sides cancels, and one that is lucky in many cases adds up.
+        """
+        over_rows = Chance(*self.error_against(other))
+        counts = [len(values) for each in (self, other) for values in each._seeds.values() if len(values) > 1]
+        if not counts:
+            return (over_rows,)
+        own, theirs = self._luck(), other._luck()
+        error = math.hypot(*(own[seed] - theirs[seed] for seed in sorted({*own, *theirs})))
+        return over_rows, Chance(error, min(counts) - 1)
+
+    def _luck(self) -> dict[int, float]:
+        """Each seed's influence on the value. The squares add up to the variance over seeds."""
+        luck: dict[int, float] = defaultdict(float)
+        for (table, _), values in self._seeds.items():
+            count = len(values)
+            if count > 1:
+                mean = math.fsum(values.values()) / count
+                scale = self.weight(table) * math.sqrt(count / (count - 1))
+                for seed, value in values.items():
+                    luck[seed] += scale * (value - mean)
+        return luck
 
     def _weighted(self, table: str) -> Floats:
         return self._influence[table] * self.weight(table) if table in self._influence else np.empty(0)

@@ -27,6 +27,8 @@ SCHEMA = """
     CREATE TABLE IF NOT EXISTS gaps (key TEXT PRIMARY KEY, summary TEXT NOT NULL);
     CREATE TABLE IF NOT EXISTS shards (number INT PRIMARY KEY, count INT, record TEXT NOT NULL)
 """
+# A store gets this table with its first such record, so that reading an older one writes nothing.
+LATEST_RUN = "CREATE TABLE IF NOT EXISTS latest_run (only INT PRIMARY KEY, record TEXT NOT NULL)"
 OUTDATE = "UPDATE results SET summary = json_set(summary, '$.verdict', 'outdated') WHERE key = ?"
 
 T = TypeVar("T")
@@ -49,6 +51,13 @@ class Shard(NamedTuple):
     finished: bool
     failures: int
     keys: list[str]
+
+
+class LatestRun(NamedTuple):
+    """What no case's result shows: the `faults` that failed the run, and `doubts` about whether it checked all."""
+
+    faults: Sequence[str] = ()
+    doubts: Sequence[str] = ()
 
 
 class Store:
@@ -74,6 +83,10 @@ class Store:
     def is_empty(self) -> bool:
         return not list(self._select("SELECT 1 FROM results LIMIT 1"))
 
+    def has_outcomes(self) -> bool:
+        """A store may hold nothing but cases that ended without a result."""
+        return not self.is_empty() or bool(list(self._select("SELECT 1 FROM gaps LIMIT 1")))
+
     def records(self) -> list[Record]:
         return [self._record(text) for (text,) in self._select("SELECT summary FROM results ORDER BY key")]
 
@@ -83,6 +96,17 @@ class Store:
 
     def shards(self) -> list[Shard]:
         return [Shard(*json.loads(record)) for (record,) in self._select("SELECT record FROM shards")]
+
+    def latest_run(self) -> LatestRun:
+        if not list(self._select("SELECT 1 FROM sqlite_master WHERE name = 'latest_run'")):
+            return LatestRun()
+        texts = [text for (text,) in self._select("SELECT record FROM latest_run")]
+        return self._read(lambda text: LatestRun(**json.loads(text)), texts[0]) if texts else LatestRun()
+
+    def put_latest_run(self, run: LatestRun) -> None:
+        with self._database.transaction() as connection:
+            connection.execute(LATEST_RUN)
+            connection.execute("INSERT OR REPLACE INTO latest_run VALUES (1, ?)", [json.dumps(run._asdict())])
 
     def arrays(self, record: Record) -> dict[str, NDArray[Any]]:
         ((packed,),) = self._select("SELECT arrays FROM results WHERE key = ?", case_key(record.case))
@@ -204,10 +228,14 @@ class Stored:
         self._voters |= votes
         return [*records, *votes]
 
+    def behind(self, record: Record) -> Record:
+        """The stored result that a vote was taken from. Any other record stands for itself."""
+        return self._voters.get(record, record)
+
     def sample(self, record: Record) -> Sample:
         """The latest are kept, since one mean after another reads the same cases."""
         if record not in self._latest:
-            arrays = self.store.arrays(self._voters.get(record, record))
+            arrays = self.store.arrays(self.behind(record))
             vote = vote_of(arrays["row"], arrays["label"], arrays) if record in self._voters else None
             self._latest[record] = vote or sample_of(arrays["row"], arrays["label"], arrays, record.provenance)
             self._latest_rows += len(self._latest[record])

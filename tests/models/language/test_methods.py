@@ -291,7 +291,7 @@ def test_workers_the_gate_and_reports_take_methods_and_the_vote_stands_beside_ne
     assert project.run(*options, "--bench-update").ret == 0
     outcome = project.run(*options, "--bench-strict", "-n2", "--bench-report", subprocess=True)
     assert "Passed: 6 cases" in outcome.text
-    assert re.search(r"vote: remote.* the plain vote of the same examples (0\.9|1\.0)", outcome.text)
+    assert re.search(r"remote.* A plain vote of the same examples has (0\.9|1\.0)", outcome.text)
     assert "base_url" not in outcome.text
     leaderboard = (project.path / "reports/tables/leaderboard.md").read_text()
     assert all(name in leaderboard for name in ("vote of nearest", "remote, method nearest", "remote, method recent"))

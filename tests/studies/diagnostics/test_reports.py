@@ -71,9 +71,9 @@ def noticing_novelty(seen):
     [
         (True, nearest, 1, "memorised"),
         (True, falling_back, 1, "memorised"),
-        (False, nearest, 0, "retained"),
-        (False, falling_back, 1, "retained"),
-        (False, noticing_novelty, 0.8, "retained"),
+        (False, nearest, 0, "not memorised"),
+        (False, falling_back, 1, "not memorised"),
+        (False, noticing_novelty, 0.8, "not memorised"),
     ],
 )
 def test_only_a_model_that_has_the_labels_by_heart_is_flagged(
@@ -85,6 +85,9 @@ def test_only_a_model_that_has_the_labels_by_heart_is_flagged(
     (line,) = found["memorisation"].lines
     assert (float(line["recall"]), line["verdict"]) == (pytest.approx(recall, abs=0.2), verdict)
     assert found["whole_tables"].lines[0]["verdict"] == verdict
+    (bar,) = found["memorisation"].figure.axes[0].patches
+    assert bar.get_width() == pytest.approx(float(line["recall"]), abs=0.005)
+    assert found["memorisation"].conclusion.startswith(f"remote has memorised {dataset}" if remembers else "No model")
 
 
 def test_a_table_with_nothing_to_learn_is_named_and_left_out_of_the_mean(study, shared):
@@ -117,6 +120,10 @@ def test_a_model_that_decays_with_width_gets_a_negative_slope(study, share, tren
     (line,) = found["raising"].lines
     assert (line["trend"], line["verdict"], line["tables"]) == (trend, verdict, "5")
     assert float(line["slope"]) == pytest.approx(-share(1), abs=0.002)
+    assert found["raising"].conclusion.endswith(f"is {verdict} for remote.")
+    (panel,) = found["raising"].figure.axes
+    marked = [each for each in panel.lines if each.get_marker() not in ("", "None")]
+    assert (panel.get_xscale(), [len(each.get_xdata()) for each in marked]) == ("log", [5 * 3])
 
 
 def test_a_model_that_stops_answering_on_wide_tables_does_not_pass_for_unaffected(study):

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 
+import tabgate
 from support.api import completion
 from tabgate.cli import main
 
@@ -121,6 +122,23 @@ def test_the_report_has_tabfsbenchs_tables_and_figures(project):
     for name in ("shift_curves", "shift_importance", "shift_intact"):
         assert f"(figures/{name}.png)" in report
         assert (project.path / f"reports/figures/{name}.png").stat().st_size > 10_000
+
+
+@pytest.mark.parametrize("models", [["logreg", "knn"], ["logreg", "knn", "logreg-plain", "naive_argmax", "mine=knn"]])
+def test_the_chapter_opens_with_its_conclusion_and_its_figure_has_the_signs_of_its_table(project, models):
+    shifts = ["none", "most:40", "most:80"]
+    results = tabgate.run("wine", models, shift=shifts, progress=False)
+    assert main(["report"]) == 0
+    deltas = results.cases.dropna(subset="delta").set_index(["model", "shift"]).delta
+    worst = deltas[:, "most:40"].idxmin()
+    opening = (project.path / "reports/report.md").read_text().partition("## Feature shift\n\n")[2].splitlines()[0]
+    assert opening.startswith("Without the most important 40% of the features")
+    assert f"gets {-deltas[worst, 'most:40']:.1%} worse" in opening
+
+    panels = results.figure("shift_curves").axes
+    (line,) = [line for panel in panels for line in panel.lines if line.get_label() == "logreg"]
+    assert list(line.get_ydata()) == pytest.approx([0, *deltas["logreg"] * 100])
+    assert len(panels) == (1 if len(models) < 5 else 5)
 
 
 def test_exported_tables_give_the_cases_result_outside_tabgate(project):

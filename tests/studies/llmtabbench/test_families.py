@@ -83,3 +83,16 @@ def test_a_run_over_several_families_shows_their_table(project):
     outcome.stdout.fnmatch_lines(["model*Real*MLP-synthetic*LLM-synthetic", "logreg*6*{}*{}*{}".format(*cells)])
     assert "![complexity](figures/complexity.png)" in (project.path / "reports/report.md").read_text()
     assert (project.path / "reports/figures/complexity.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_headline_table_sets_language_models_with_no_examples_beside_the_others_with_sixteen(project, api):
+    project.study(axes='dataset=["breast_cancer", "mlp1_1"], shots=[0, 4, 16], seed=[1, 2], rows=30')
+    project.run("--model", api.spec(), "--model=logreg", "--bench-report")
+    areas = project.results().groupby(["dataset", "model", "shots"]).roc_auc.mean()
+    text = (project.path / "reports/tables/llmtabbench_headline.md").read_text().replace("*", "")
+    titles, _, *lines = ([cell.strip() for cell in line.split("|")[1:-1]] for line in text.splitlines()[:4])
+    assert titles == ["family", "logreg, 16 shots", "remote, 0 shots"]
+    assert [[cell.split()[0] for cell in line] for line in lines] == [
+        [family, f"{areas[table, 'logreg', 16]:.3f}", f"{areas[table, 'remote', 0]:.3f}"]
+        for family, table in {"Real": "breast_cancer", "MLP-synthetic": "mlp1_1"}.items()
+    ]

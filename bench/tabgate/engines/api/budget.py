@@ -1,4 +1,19 @@
-"""The money of a run. Before a request is sent, the most that it can cost is set aside."""
+"""The money of a run. Before a request is sent, the most that it can cost is set aside.
+
+`--bench-budget=USD` caps what one command spends.
+
+- Before each request, the most that it can cost is set aside: a token for each byte of the prompt, and a reply of full
+  length. The real cost replaces that when it is known. A request that may have been charged without an answer, as after
+  a timeout, counts in full, and the summary counts those apart. Where a service says that a request cost 0 and the spec
+  has a price, the price holds.
+- The first case that the cap stops is an error, and later ones that need money are skipped. Cached cases still run.
+- The cap covers all that a method asks, and an `LLMClassifier` inside your own estimator. For that, the estimator's
+  `n_jobs` has no effect while there is a budget. A process that your code starts by other means is not covered.
+- Workers on one machine share the cap. Each remote host gets its workers' share of it, and each of N shards gets 1/N.
+- A budget needs a price: the spec's, or else that of OpenRouter's dearest provider for the model. The aliases
+  `gpt-4o-mini` and `claude-opus-4-6` carry their list prices, which `tabgate list models` shows. A price that is too
+  low can let the first requests pass the cap.
+"""
 
 import threading
 from typing import NamedTuple

@@ -1,4 +1,31 @@
-"""From a completion to a reply. A service shows only its likeliest tokens, so a label has to be one token."""
+"""From a completion to a reply.
+
+A service lists only its likeliest tokens. Spellings of one label add up, such as `1` with and without a space, or a
+tokenizer's own `▁1`. The sampled token counts too where a server lists only its rivals, if it is likelier than the last
+of them.
+
+- A label that is not listed gets an upper bound: the last listed probability, or all that the list leaves over if that
+  is less. The row is marked `censored` in `predictions.parquet`, and the summary warns.
+- A row with no label listed is invalid.
+- A reply without log-probabilities stops the model at once. `logprobs=False` runs it on its answers instead.
+- A log-probability that is NaN or over zero stops the model. A count of tokens or a cost that cannot be true counts as
+  not given.
+- With more than ten classes, one token cannot tell `1` from `10`, so such a table needs `logprobs=False`.
+
+Thinking that comes in a field or a part of its own is left out. If a finished reply has only such a field, up to three
+words there are its answer, and anything longer is invalid.
+
+Results record the provider of each row, the served model's fingerprint, tokens and cost. A case that several providers
+served gets a warning.
+
+Local weights score any labels whole. A service shows only the likeliest tokens at one place, so there a label has to be
+one token, and tokens are read without their spacing. A case is skipped, with the reason, if a label has several words,
+starts another label, differs from another only by a space, or turns out to be spelt in several tokens. `logprobs=False`
+judges such a model by its written answers.
+
+`chat = false` uses the service's `/completions` endpoint, which `vllm serve` has. OpenRouter may turn a plain text into
+a chat, so it takes no such template.
+"""
 
 import itertools
 import math

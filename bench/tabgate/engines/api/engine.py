@@ -1,4 +1,13 @@
-"""The engine for a model behind an API in OpenAI's format."""
+"""The engine for a model behind an API in OpenAI's format.
+
+Every reply is stored as it arrives, so the same command after a crash asks only for what is missing. Ctrl-C waits up to
+10 s for the replies in flight. Processes that share a cache folder wait for each other's replies and do not ask again.
+Workers stop sending once their controller is gone.
+
+The cache holds replies as they were read. If an older tabgate misread your server, run once with `--bench-fresh`.
+
+`--bench-strict` and `--bench-update` ask again also for an `LLMClassifier` inside your own estimator.
+"""
 
 import random
 import re

@@ -1,4 +1,23 @@
-"""What a service's error means. The status alone does not say: out of credit is a 429 too, and a 200 may hold one."""
+"""What a service's error means. The status alone does not say: out of credit is a 429 too, and a 200 may hold one.
+
+An error is judged by its body as well as its status, also inside a 200, and is never cached. A worker's first request
+to a model goes alone, so a wrong key or parameter costs it one request.
+
+- Rate limit, timeout, server error, broken connection: Retried, from 0.5 s to 30 s apart. `Retry-After` pauses all of
+  that worker's requests; over 10 minutes, it stops the model.
+- Three of those in a row: One request tries on while the others wait. If its retries end with no answer to any request,
+  the model stops, with the command that resumes it.
+- Out of credit, wrong key, unknown model: One error. The model's other cases send nothing.
+- A parameter is refused: From then on, `max_tokens` is sent under its other name or raised to the service's minimum,
+  `top_logprobs` is lowered to its cap, `temperature` is left out, or the system text opens the user's message. The
+  result records it. `logprobs` is never dropped.
+- Over the context length: The case is skipped. A server that cuts the prompt gets a warning.
+- Refused by moderation: The row is invalid. This is the service's answer, so it is cached.
+
+vLLM and llama.cpp refuse a prompt over their context, and the case is skipped with their reason. Others cut it in
+silence. The summary warns of that where a server counts far fewer tokens than tabgate estimates (under half), or counts
+the same for every prompt and that is a usual context length. A smaller cut may go unseen.
+"""
 
 import json
 import re

@@ -1,4 +1,10 @@
-"""Deep networks for tables, from pytabkit. It is imported, and with it torch, only for a fit that is not cached."""
+"""Deep networks for tables, from pytabkit. It is imported, and with it torch, only for a fit that is not cached.
+
+The extra `deep` brings pytabkit's networks, each for classes and for numbers: `mlp-rtdl`, `resnet`, `ft-transformer`
+and `tabr`, which TabFSBench has in other implementations, and the newer `realmlp` and `tabm`. They keep pytabkit's
+defaults, and an option is passed on, as in `realmlp,n_epochs=64`. They hold out a fifth of the examples to stop early,
+so they need at least 16. A missing number becomes the examples' mean.
+"""
 
 import contextlib
 import io

@@ -1,4 +1,24 @@
-"""An estimator that the user hands over, as an object or in a file, and whether it has been trained."""
+"""An estimator that the user hands over, as an object or in a file, and whether it has been trained.
+
+An estimator of your own needs `predict`, and is given a DataFrame. Provenance holds its file's SHA-256.
+
+- Is in a file, is fitted, wraps a fitted one, or has no `fit`: It is judged as it is. Shots and seeds do not change it,
+  and it takes no options.
+- Is not fitted: A copy is fitted on each case's examples. An unset `random_state` takes the case's seed.
+- Has `refit=True`, as an argument or as an option of `file:`: A copy is fitted anew, whatever its state.
+- Has `refit=False`: It is judged as it is. Say this of a class that does not show its training as scikit-learn's do.
+
+The summary says which of these happened wherever there is doubt. Give a trained model a `test_file`: rows that tabgate
+splits off a table may be ones that it was trained on.
+
+A trained model gets the columns that it was trained on, by name and in its order, with cells spelt as its encoders know
+them. Its `classes_` are matched to the table's by name. Numbered classes for a named target are read in the table's
+order, and the summary shows that reading. A `FrozenEstimator` gets the cells as tabgate reads them, and class 1 is the
+positive one. A probability, or a regression's prediction, that is not a number counts as no answer.
+
+The version of your own estimator is that of its parameters, of the modules that define it, and of the project's modules
+that those import. A file that its code reads is no part of it: after changing one, run all seeds again.
+"""
 
 import hashlib
 import inspect

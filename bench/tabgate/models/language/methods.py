@@ -1,4 +1,35 @@
-"""A method decides what a language model is asked: which examples, how many times, and how the answers combine."""
+"""A method decides what a language model is asked: which examples, how many times, and how the answers combine.
+
+A method gets the call cache, the engines' batching, plans, the budget, workers, the gate and the reports. Cost and time
+are those of all that it asks. A row's label mass, prompt and reply are those of the last question about it.
+
+`problem` has:
+
+- `test`: A DataFrame of the rows to predict, with no label. Its index holds their positions in the table.
+- `train`, `examples`: All the training rows, and the drawn examples. Each has `features`, `target`, `take(places)`,
+  `head(n)` and `tail(n)`. Under a split by time, `train` is in the order of time.
+- `shots`, `seed`, `description`, `axes`: The case's.
+
+`ask` gives:
+
+- `ask(examples, rows, template=..., seed=...)`: `Predictions`, with `values`, `scores`, `logprobs`, `probabilities` and
+  `replies`. `examples` is one set, or a list with a set for each row. What you leave out is as in the problem.
+- `ask.write(template, examples, rows, max_tokens=64, temperature=0)`: A free text for each row.
+
+Return `Predictions` for all of `problem.test`, in its order: what `ask` gave, or `Predictions.mean([...])`,
+`Predictions.joined([...])` or `Predictions.from_logprobs(array)`. Other rows or another shape are an error. Ask about
+many rows at once, since the prompts of one call are scored together.
+
+In a mean of several answers, a row with one unreadable answer has no answer. Give `register_method` each of these if
+the method:
+
+- `argument=int`: takes a value after a colon.
+- `picks_examples=True`: replaces the drawn examples. It then comes first in a chain, is idle at 0 shots, and always
+  gets its vote. Any method that shows each row other examples gets one too.
+- `adaptive=False`: asks the same whatever the answers are.
+- `seeded=False`: does not use the seed.
+- `batched=True`: reads `problem.examples_by_row`. Otherwise, after `nearest`, it is called once for each row.
+"""
 
 import inspect
 from collections.abc import Callable, Sequence

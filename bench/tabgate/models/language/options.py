@@ -1,4 +1,4 @@
-"""The options of a language model's spec. docs/models.md and docs/api.md describe each field."""
+"""The options of a language model's spec."""
 
 import re
 from typing import Any, ClassVar, Literal, Self
@@ -30,7 +30,23 @@ BODY_RESERVED = frozenset(
 
 
 class Regime(Declaration):
-    """How a model is asked, on any engine."""
+    """How a model is asked, on any engine.
+
+    For a regression, a number is generated in either regime.
+
+    - `regime` (default: `nogen`): `nogen` scores the labels as the reply's first token, in one forward pass. `gen`
+      generates a reply, reads its answer, and takes the score at the answer's token.
+    - `temperature` (default: 0): For `gen`. Local scores are those before the temperature, and each reply is seeded by
+      the case and its prompt. A service's samples are not seeded.
+    - `thinking` (default: off): `True` needs `gen`.
+    - `json_schema` (default: off): Asks for JSON in the system message: `True` for `{"class": "0 or 1"}`, or a form of
+      your own. Needs `gen`.
+    - `max_tokens` (default: 32, or 2,048 with thinking): For `gen`. It has to fit the context beside the prompt.
+    - `cutoff` (default: none): The end of its training data, for the New family. It is no part of the name.
+    - `max_model_len`: A limit on the context, in tokens.
+    - `logprobs` (default: `True`): `False` judges a model by its answers alone, and implies `gen`. Its results say so,
+      in `scores` and in a warning.
+    """
 
     # Where a model runs is no part of its name, so one set of goldens serves every machine.
     UNNAMED: ClassVar[frozenset[str]] = frozenset({"cutoff", "max_model_len"})
@@ -79,6 +95,25 @@ class Regime(Declaration):
 
 
 class LocalOptions(Regime):
+    """The options of local weights, beside those of any language model.
+
+    Local weights need the `local` extra, or the `vllm` extra. A Hub model is downloaded with your `HF_TOKEN`, if you
+    have one. No code from a checkpoint is run.
+
+    - `engine` (default: `auto`): `vllm` or `transformers`. `auto` is vLLM where it is installed and can run.
+    - `dtype` (default: `float32` on a CPU or MPS. On CUDA, `bfloat16`, or the checkpoint's under vLLM.): Of the body.
+      The output head is always float32.
+    - `revision` (default: the main branch): A branch, tag or commit on the Hub.
+    - `device` (default: CUDA, else MPS, else CPU): `cpu`, `mps`, `cuda` or `cuda:N`. Under vLLM, `cuda:N` is the first
+      of its GPUs.
+    - `max_model_len` (default: the model's own): A lower limit on the context.
+    - `prefix_tree` (default: `True`): `False` runs transformers with one plain forward pass for each prompt.
+
+    Of these, only `dtype` and `revision` are part of the name. `adapter` names a PEFT adapter for this base, and
+    `allow_unused` lets a checkpoint have tensors that are not used. `finetune`, `epochs`, `learning_rate` and
+    `batch_size` are for fine-tuning.
+    """
+
     UNNAMED = frozenset({"allow_unused", "cutoff", "engine", "device", "max_model_len", "prefix_tree"}) | VLLM_ARGUMENTS
     TRANSPORT = frozenset({"cutoff", "device", "max_model_len"}) | PLACEMENT
 
@@ -147,6 +182,28 @@ class LocalOptions(Regime):
 
 
 class ApiOptions(Regime):
+    """The options of a model behind an API, beside those of any language model.
+
+    - `base_url`: The address of a server of your own. It takes no password or query, since it is written to results.
+    - `api_key_env`: The variable that holds that server's key.
+
+    - `concurrency` (default: 16): Requests in flight. Workers divide it between them, with at least one each.
+    - `retries`, `timeout` (default: 6, 120): For each request. The timeout is in seconds, and is for the whole request.
+      A reply may have 100 MB.
+    - `price_in`, `price_out`: US dollars for a million tokens.
+    - `max_model_len`: The context length, so that `--bench-plan` can find overflows.
+    - `top_logprobs` (default: 20): How many of the likeliest tokens to ask for.
+    - `provider`: On OpenRouter: the one provider to use, or a routing dictionary such as `{'quantizations': ['bf16']}`.
+    - `extra_body`: Further fields of the request, such as `{'top_p': 0.9}`.
+
+    `thinking` is sent only if the spec sets it, as OpenRouter's `reasoning`, OpenAI's `reasoning_effort`, or another
+    server's `chat_template_kwargs`. OpenRouter is told to use only providers that honour every parameter, and never to
+    shorten a prompt.
+
+    OpenRouter's key is `OPENROUTER_API_KEY` or `OPENROUTER_KEY`, and OpenAI's `OPENAI_API_KEY`. `OPENAI_BASE_URL` is
+    not followed: while it is set, an `openai:` model needs a `base_url`.
+    """
+
     TRANSPORT = frozenset(
         {"api_key_env", "concurrency", "cutoff", "max_model_len", "price_in", "price_out", "retries", "timeout"}
     )

@@ -1,4 +1,20 @@
-"""The paper's eight fixed baselines, none of them tuned, and the reference accuracies that they give."""
+"""The paper's eight fixed baselines, none of them tuned, and the reference accuracies that they give.
+
+The normalised score is (accuracy - majority) / (best - majority). *Majority* always predicts the training fold's
+commonest class. *Best* is the highest mean of the eight baselines on the unmodified table, over the same splits, failed
+ones included. Every `cv` case fits them, through the call cache, so they need no run of their own. `--model
+eight-baselines` runs them as models.
+
+- `knn1`, `knn5`, `knn10`: Unscaled
+- `rf-depth8`: 100 trees of depth 8. The paper says only that the depth is limited.
+- `logreg-l2`: Standardised, with 1,000 iterations
+- `adaboost`, `gbt`: 100 estimators
+- `gp`: Standardised. An RBF kernel, whose length scale is optimised from 100. It is no part of the reference beyond
+  2,000 examples.
+
+A table on which *best* is not 0.05 above *majority* has nothing to learn. It is named, and left out of means and
+trends, where its small denominator would swamp the rest.
+"""
 
 import importlib
 from collections.abc import Mapping

@@ -2,6 +2,27 @@
 
 The families, their counts and their ranges are those of the paper's Table 5. Where that says "selected", the choice
 is ours.
+
+`split="grid"` takes 60 fixed rows of a table with two columns as examples, rounded to three decimals, and a grid of 20
+by 20 over their bounding box. Under `table`, the reply has a line for each point. A grid point has no true label. For
+the gate and the MDS map, it takes that of the table's nearest row.
+
+`probe="library"` also runs 252 classifiers on the case's rows, on all cores and through the call cache. They have the
+families and counts of the paper's Table 5, and `LIBRARY` lists them. One that cannot fit a split is judged on the
+others, and ranked after those that fitted all. The sweep takes up to 2,000 examples.
+
+- Ranking: Agreement with the model, as the mean over tables. `tables/agreement*.csv` holds all 252.
+- Decision maps: The model's majority vote, with a cross where the closest classifier differs.
+- Noise model: The classifier gives the majority class with the probability sigmoid(a × columns + b). The gain is the
+  most that any a and b add to agreement. That maximum is always a step, so the a and b shown are those of maximum
+  likelihood.
+- MDS map: In two dimensions, of the mean absolute difference in accuracy over splits. Pairs with the model weigh 25.
+
+Up to four models get figures, language models first, with up to 40 maps in each.
+
+`probe="rule"` asks for predictions, an explanation and a NumPy expression in one JSON object. Row by row, the rule is a
+request of its own. The report gives how often the rule agrees with the model's predictions and with the truth, and
+draws it. The rule is read by the restricted evaluator, and never run as Python. An estimator states no rule.
 """
 
 import math

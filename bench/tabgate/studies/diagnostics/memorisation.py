@@ -1,4 +1,23 @@
-"""The memorisation probe: a class is held out of the examples, and two controls tell memory from a guess."""
+"""The memorisation probe: a class is held out of the examples, and two controls tell memory from a guess.
+
+The shift `unseen_class` holds out class number `fold` modulo the number of classes, and tests on all its rows. That
+label stays among those that a language model is offered. An estimator scores 0. `unseen_recall` is that accuracy, and
+the gate fails a model in which it *rises*, or whose memory, as below, rises significantly and by 0.2.
+
+Recall alone would flag a model that gives the unseen label to every row, or to every row unlike its examples. So there
+are two controls, each a further request:
+
+1. The held-out rows are mixed with the fold's test rows of the other classes. J is how much more often the right rows
+   get the unseen label.
+2. The same on a disguised copy: columns in another order, shifted and scaled, with no names. Novelty survives that, and
+   recognition does not.
+
+*Memory* is the first J less the second. A table is memorised when memory is at least 0.2 and its 95% interval is above
+0. Otherwise it has nothing to learn, or is not memorised if the interval is under 0.2, or else is not known. The
+verdict stands beside that table's scores in the reports, and in `results.csv` as `table_verdict`, where "not memorised"
+is stored as `retained`. A model that both remembers a table and tells its classes apart by novelty alone is not
+flagged; a high recall with a low fallback then shows in the table.
+"""
 
 import math
 from collections.abc import Mapping, Sequence

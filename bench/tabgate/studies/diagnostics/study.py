@@ -1,4 +1,18 @@
-"""Where the diagnostics step into the path of a case: their axes, and what they prepare and measure."""
+"""Where the diagnostics step into the path of a case: their axes, and what they prepare and measure.
+
+- `split`: `own` (default). `cv`: fold 5r + k is fold k of `StratifiedKFold(5, shuffle=True, random_state=r)`. `grid`: a
+  grid over a table with two columns.
+- `protocol`: `row` (default) or `table`.
+- `prompts`, `orders`: Under `table`: over how many prompts the test rows are spread, and how many shuffled orders vote.
+- `effort`: The profile, for local weights: `quick` has 2 attempts, and 144 tokens beyond the array.
+- `probe`: `none` (default), `library` or `rule`.
+
+As in the paper, its UCI tables are given as numbers under `cv`: a category becomes an integer, and a gap the training
+fold's mean. A note says so. Any other table stays as it was read, unless you add the shift `numbers`. A golden of such
+a table that has no `coding` in its provenance was made on the numbers: run `--bench-update` on it once.
+
+Only `batching` has no meaning row by row, or for an estimator: there it is one plain case.
+"""
 
 from dataclasses import replace
 from typing import Any

@@ -1,4 +1,18 @@
-"""The protocol `table`: a language model is asked about many rows in one prompt, until its reply can be read."""
+"""The protocol `table`: a language model is asked about many rows in one prompt, until its reply can be read.
+
+One user turn holds the training features, their labels and the test features as CSV, and the reply ends in an array.
+With `task_text="plain"`, the columns are numbered and nothing describes the table. `tabgate show iris --protocol table
+--shots 6` prints one.
+
+A reply is sampled at temperature 1, or at that of `regime=gen,temperature=T` if T is above 0. It may take 16,000
+tokens, or `max_tokens`, or what a local model's context leaves. One that cannot be read, or has the wrong length, is
+asked for again, up to 10 times. Each attempt has its own place in the call cache, so a rerun repeats them for free.
+`--bench-plan` counts first attempts only.
+
+After that the split has failed. It has no score, and reports give the rate of such splits beside each mean. The gate
+fails it where the golden has an answer. Where the golden failed too, the verdict is `unanswered`, which passes and
+guards nothing. A run with only failed splits exits with 1.
+"""
 
 import csv
 import io

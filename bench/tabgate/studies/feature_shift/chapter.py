@@ -1,14 +1,23 @@
-"""The chapter on feature shift, with TabFSBench's figures."""
+"""The chapter on feature shift."""
+
+import math
 
 import pandas as pd
 
 from tabgate import Report, Section
 from tabgate.core.wording import counted
-from tabgate.reports.figures import Drawing, add_legend, new_figure, style_of
-from tabgate.studies.feature_shift import tables
-from tabgate.studies.feature_shift.tables import correlation, distinct_points, measures, shared_points
+from tabgate.reports.style import shown
+from tabgate.studies.feature_shift import figures, tables
 
 SHARED = "A cell is a mean over the tables that have all its block's models and degrees, with their number."
+DELTA = (
+    "Δ = (shifted - intact) / intact, in the figure and the table alike. For classes it is of accuracy, so a loss is "
+    "negative. For a regression it is of RMSE, so a loss is positive. most, least and random say which features were "
+    "removed, by their importance."
+)
+REMOVED = {"most": "the most important", "least": "the least important", "random": "a random"}
+# The conclusion is about the degree that is nearest to this. Near 100%, every model is down to guessing.
+TELLING_DEGREE = 40
 
 
 def chapters(report: Report) -> dict[str, list[Section]]:
@@ -20,95 +29,94 @@ def _sections(points: pd.DataFrame) -> list[Section]:
     left_out = int(points["degree"].count()) - len(tables.shared_points(points))
     shared = SHARED
     if left_out:
-        shared += f" That leaves out {counted(left_out, 'result')}; see the scores below."
+        shared += f" That leaves out {counted(left_out, 'result')}, which are among the cases."
     return [
         Section(
             "shift_curves",
-            "Feature shift: Δ by model and degree",
-            "Δ = (shifted - intact) / intact, of accuracy or of RMSE, so a loss is negative for classes and "
-            "positive for a regression. Degradation is Δ signed so that a loss is positive, and r is its "
-            f"correlation. {shared}",
+            "Δ by model and share of features removed",
+            f"{DELTA} {shared}",
             tables.delta_lines(points),
-            curves_figure(points),
+            figures.curves_figure(points),
+            conclusion=_by_degree(tables.shared_points(points)),
+            shareable=True,
         ),
         Section(
             "shift_ranks",
-            "Feature shift: average rank",
+            "Average rank with features removed",
             f"By shifted accuracy or RMSE, with 1 for the best. {shared}",
             tables.rank_lines(points),
+            shareable=True,
         ),
-        Section("shift_single", "Feature shift: Δ for each feature alone", "", tables.single_lines(points)),
+        Section(
+            "shift_single",
+            "Δ for each feature alone",
+            "A loss is negative for classes, and positive for a regression.",
+            tables.single_lines(points),
+            conclusion=_worst_feature(points),
+            shareable=True,
+        ),
         Section(
             "shift_importance",
-            "Feature shift: degradation against importance",
-            "A point is one model, table and set of removed features. Points of one table are not independent.",
+            "Loss against the importance of what was removed",
+            "The relative loss is Δ, signed so that it is positive when the model got worse. A point is one model, "
+            "table and set of removed features. Points of one table are not independent.",
             tables.importance_lines(points),
-            importance_figure(points),
+            figures.importance_figure(points),
+            conclusion=_by_importance(tables.distinct_points(points)),
+            shareable=True,
         ),
         Section(
             "shift_intact",
-            "Feature shift: intact against shifted performance",
+            "Intact against shifted performance",
             "Pearson's r over models and tables, with the number of points. The figure joins the scenarios.",
             tables.intact_lines(points),
-            intact_figure(points),
+            figures.intact_figure(points),
+            shareable=True,
         ),
     ]
 
 
-def curves_figure(points: pd.DataFrame) -> Drawing:
-    shared = shared_points(points)
-    if shared.empty:
-        return None
-    tasks, scenarios, models = (sorted(shared[name].unique()) for name in ("block", "scenario", "model"))
-    (figure, panels) = new_figure(len(tasks), len(scenarios), sharex=True, sharey="row")
-    handles = {}
-    for (task, scenario, model), own in shared.groupby(["block", "scenario", "model"]):
-        panel = panels[tasks.index(task), scenarios.index(scenario)]
-        means = own.groupby("degree")["degradation"]
-        curve = pd.concat([pd.Series({0.0: 0.0}), means.mean(skipna=False) * 100])
-        (handles[str(model)],) = panel.plot(curve.index, curve, **style_of(models.index(model)))
-        panel.set_title(f"{task}, {scenario}", fontsize=10)
-    figure.supxlabel("features removed (%)", fontsize=10)
-    figure.supylabel("degradation (%), mean over tables", fontsize=10)
-    add_legend(figure, handles)
-    return figure
+def _by_degree(shared: pd.DataFrame) -> str:
+    """Which model loses most and which least, in the kind of task that has the most results."""
+    known = shared.dropna(subset="degradation")
+    if known.empty:
+        return ""
+    scenario = next(name for name in REMOVED if name in set(known["scenario"]))
+    points = shared[shared["scenario"] == scenario]
+    degree = min(sorted(set(points["degree"])), key=lambda each: abs(each - TELLING_DEGREE))
+    points = points[points["degree"] == degree]
+    block = points["block"].mode()[0]
+    points = points[points["block"] == block]
+    losses = points.groupby("model")["degradation"].mean(skipna=False).dropna().sort_values()
+    if losses.empty:
+        return ""
+    measure = "RMSE" if points["task"].iloc[0] == "regression" else "accuracy"
+    tables = f"{counted(points['dataset'].nunique(), 'table')} ({block})"
+    start = f"Without {REMOVED[scenario]} {degree:.0f}% of the features, on {tables}"
+    most = f"the {measure} of {shown(losses.index[-1])} {_change(losses.iloc[-1])}"
+    if len(losses) == 1:
+        return f"{start}, {most}."
+    return f"{start}, {most}. The steadiest model is {shown(losses.index[0])}, which {_change(losses.iloc[0])}."
 
 
-def importance_figure(points: pd.DataFrame) -> Drawing:
-    points = distinct_points(points)
-    if points.empty:
-        return None
-    tasks, models = (sorted(points[name].unique()) for name in ("task", "model"))
-    (figure, panels) = new_figure(1, len(tasks))
-    handles = {}
-    for panel, (task, own) in zip(panels[0], points.groupby("task"), strict=True):
-        for model, each in own.groupby("model"):
-            style = style_of(models.index(model)) | {"linestyle": "", "alpha": 0.6}
-            (handles[str(model)],) = panel.plot(each["importance"], each["degradation"] * 100, **style)
-        panel.set_title(f"{task}: r = {correlation(own['importance'], own['degradation']):.2f}".replace("nan", "n/a"))
-    figure.supxlabel("summed importance of the removed features", fontsize=10)
-    figure.supylabel("degradation (%)", fontsize=10)
-    add_legend(figure, handles)
-    return figure
+def _change(loss: float) -> str:
+    return f"gets {abs(loss):.1%} {'better' if loss < 0 else 'worse'}" if round(loss, 3) else "stays the same"
 
 
-def intact_figure(points: pd.DataFrame) -> Drawing:
-    graded = points.dropna(subset="degree")
-    if graded.empty:
-        return None
-    kinds = sorted(measures(graded).unique())
-    degrees = sorted(graded["degree"].unique())
-    models = sorted(graded["model"].unique())
-    handles = {}
-    figure, panels = new_figure(len(kinds), len(degrees), width=2.6, sharex="row", sharey="row")
-    for (kind, degree), own in graded.groupby([measures(graded), "degree"]):
-        panel = panels[kinds.index(kind), degrees.index(degree)]
-        for model, each in own.groupby("model"):
-            style = style_of(models.index(model)) | {"linestyle": "", "alpha": 0.6}
-            (handles[str(model)],) = panel.plot(each["intact"], each["shifted"], **style)
-        panel.axline((own["intact"].mean(),) * 2, slope=1, color="0.6", linestyle=":", linewidth=1)
-        panel.set_title(f"{degree:.0f}%: r = {correlation(own['intact'], own['shifted']):.2f}".replace("nan", "n/a"))
-        panel.set_xlabel(f"intact {kind}")
-        panels[kinds.index(kind), 0].set_ylabel(f"shifted {kind}")
-    add_legend(figure, handles)
-    return figure
+def _worst_feature(points: pd.DataFrame) -> str:
+    singles = points[points["scenario"] == "single"].dropna(subset="degradation")
+    if singles.empty:
+        return ""
+    worst = singles.sort_values("degradation").iloc[-1]
+    feature = worst["shift"].removesuffix("+omit").partition(":")[2]
+    model, table = shown(worst["model"]), shown(worst["dataset"])
+    return (
+        f"The feature that is missed most is {feature} in {table}: without it, {model} {_change(worst['degradation'])}."
+    )
+
+
+def _by_importance(points: pd.DataFrame) -> str:
+    r = tables.correlation(points["importance"], points["degradation"])
+    if math.isnan(r):
+        return ""
+    return f"The loss and the importance of the removed features have a correlation of {r:.2f}."

@@ -1,4 +1,22 @@
-"""TabFSBench's feature shifts: columns go missing from the test rows, after the model was fitted on whole ones."""
+"""TabFSBench's feature shifts: columns go missing from the test rows, after the model was fitted on whole ones.
+
+A removed feature is filled, in the test rows only, with the training rows' mean, or for a category their mode.
+
+- `most:D`, `least:D`: The D% most or least important features, rounded up. D is a whole number from 0 to 100.
+- `random:D`: Every subset of that size if there are at most 20, or else 20 drawn by the seed. Their predictions are
+  pooled, and a test row still counts once in every interval and test.
+- `single:COLUMN`: That feature, in the tables that have it. Plain `single` makes a case for each feature.
+- `...+omit`: For a language model: leaves the removed features out of the query, in place of filling them. The examples
+  stay whole. `table` and the masked serializers cannot.
+
+A feature's *importance* is its absolute Pearson correlation with the target on the training rows. A category stands for
+its rank among the sorted names, and a class for its label. A process keeps its four latest fitted estimators, so one
+fit serves all the shifts of a study.
+
+`results.csv` has `delta` and `degradation` with their intervals, the same for ROC-AUC, the `intact_` values that they
+are taken against, and the summed `importance` of what was removed. A shifted case works out its own intact value, so it
+needs no other case in the run.
+"""
 
 import itertools
 import math

@@ -11,7 +11,7 @@ import pandas as pd
 from tabgate import Record
 from tabgate.reports.entries import by, entries_of, grouped, is_plain
 from tabgate.reports.means import Mean, contest
-from tabgate.reports.section import Line
+from tabgate.reports.section import Cell, Line, linked
 from tabgate.shifts.registry import parse_shift
 
 SCENARIOS = ("most", "least", "random", "single")
@@ -75,6 +75,7 @@ def _point(mean: Mean) -> dict[str, Any]:
         "scenario": first.name,
         "degree": math.nan if first.name == "single" else first.arguments[0],
         "omit": bool(rest),
+        "records": mean.records,
         **{name: replace(mean, metric=name).value for name in FIGURES},
     }
 
@@ -107,9 +108,9 @@ def delta_lines(points: pd.DataFrame) -> list[Line]:
     shared = shared_points(points)
     lines = []
     for keys, own in shared.groupby(["block", "scenario", "model"]):
-        cells = {degree: _percent(each["delta"]) for degree, each in own.groupby("degree")}
+        cells = {degree: _cell(_percent(each["delta"]), each) for degree, each in own.groupby("degree")}
         line = dict(zip(("task", "scenario", "model"), map(str, keys), strict=True)) | _by_degree(cells, shared)
-        lines.append(line | {"r with the degree": _correlation_text(own["degree"], own["degradation"])})
+        lines.append(line | {"r of Δ and degree": _cell(_correlation_text(own["degree"], own["delta"]), own)})
     return lines
 
 
@@ -121,7 +122,9 @@ def rank_lines(points: pd.DataFrame) -> list[Line]:
         rank=errors.groupby([shared[name] for name in ("block", "scenario", "degree", "dataset")]).rank()
     )
     for keys, own in ranked.groupby(["block", "scenario", "model"]):
-        cells = {degree: f"{each['rank'].mean():.2f} ({len(each)})" for degree, each in own.groupby("degree")}
+        cells = {
+            degree: _cell(f"{each['rank'].mean():.2f} ({len(each)})", each) for degree, each in own.groupby("degree")
+        }
         lines.append(dict(zip(("task", "scenario", "model"), map(str, keys), strict=True)) | _by_degree(cells, shared))
     return lines
 
@@ -130,7 +133,7 @@ def single_lines(points: pd.DataFrame) -> list[Line]:
     singles = points[points["scenario"] == "single"].sort_values(["dataset", "importance"], ascending=[True, False])
     lines = []
     for (dataset, feature), own in singles.groupby(["dataset", singles["shift"].str.removesuffix("+omit")], sort=False):
-        cells = {model: _percent(each["delta"], counted=False) for model, each in own.groupby("model")}
+        cells = {model: _cell(_percent(each["delta"], counted=False), each) for model, each in own.groupby("model")}
         line = {"table": str(dataset), "feature": str(feature).partition(":")[2]}
         line["importance"] = f"{own['importance'].iloc[0]:.3f}"
         lines.append(line | {model: cells.get(model, "-") for model in sorted(singles["model"].unique())})
@@ -140,7 +143,7 @@ def single_lines(points: pd.DataFrame) -> list[Line]:
 def importance_lines(points: pd.DataFrame) -> list[Line]:
     points = distinct_points(points)
     groups = [("all", points), *points.groupby("task")]
-    return [
+    lines = [
         {
             "task": str(task),
             "points": str(own["degradation"].count()),
@@ -154,6 +157,7 @@ def importance_lines(points: pd.DataFrame) -> list[Line]:
         }
         for task, own in groups
     ]
+    return [linked(line, _records(own)) for line, (_, own) in zip(lines, groups, strict=True)]
 
 
 def intact_lines(points: pd.DataFrame) -> list[Line]:
@@ -161,7 +165,7 @@ def intact_lines(points: pd.DataFrame) -> list[Line]:
     lines = []
     for (measure, scenario), own in graded.groupby([measures(graded), "scenario"]):
         cells = {
-            degree: f"{_correlation_text(each['intact'], each['shifted'])} ({len(each)})"
+            degree: _cell(f"{_correlation_text(each['intact'], each['shifted'])} ({len(each)})", each)
             for degree, each in own.groupby("degree")
         }
         lines.append({"measure": str(measure), "scenario": str(scenario)} | _by_degree(cells, graded))
@@ -181,6 +185,14 @@ def correlation(one: "pd.Series[Any]", other: "pd.Series[Any]") -> float:
 
 def _correlation_text(one: "pd.Series[Any]", other: "pd.Series[Any]") -> str:
     return _text(correlation(one, other))
+
+
+def _records(points: pd.DataFrame) -> list[Record]:
+    return [record for own in points["records"] for record in own]
+
+
+def _cell(text: str, points: pd.DataFrame) -> str:
+    return Cell(text, _records(points))
 
 
 def _text(value: float) -> str:

@@ -1,19 +1,46 @@
-"""LLMTabBench's chapters: its headline table over families of tables, and its smaller studies."""
+"""LLMTabBench's chapters: its headline table over families of tables, and its smaller studies.
+
+The reports give the mean ROC-AUC of each model and number of shots over each family, with the number of tables behind
+each cell. The terminal shows it when a run spans several families.
+
+- Real: All that are in no other family.
+- New: Those whose `published` date is after the model's `cutoff`. For a baseline, after that of every language model in
+  the report.
+- MLP-synthetic: `mlp1_1` to `mlp7_5`.
+- LLM-synthetic: Those with a recipe.
+
+Only cases with no shift and the default ratio, order, task text, split and protocol count, under the rules of every
+mean.
+
+No table of the catalog is new to a current model, so declare your own with `published`. A model's cut-off is an option
+of its spec, as in `hf:./checkpoint,cutoff=2026-03`. The aliases carry the month of their release, but `gpt-4o-mini` its
+stated cut-off, October 2023. A model with no cut-off has no New tables.
+"""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 from tabulate import tabulate
 
 from tabgate import Record, Report, Section
+from tabgate.reports.differences import with_the_chosen_reference
 from tabgate.reports.entries import Entry, by, entries_of, grouped, grouped_by, is_plain, with_families
-from tabgate.reports.figures import Drawing, add_legend, panel_grid, style_of
+from tabgate.reports.figures import GUIDE, Drawing, add_legend, fitted, panel_grid
 from tabgate.reports.means import Mean, contest
 from tabgate.reports.pivots import Pivot, pivot, pivot_section
+from tabgate.reports.style import style_of
 from tabgate.shifts.registry import NONE
 from tabgate.store.results import Stored
 from tabgate.studies.llmtabbench.networks import LEVELS
 
+HEADLINE_SHOTS = 16
+EVERY_STUDY = "It covers the unshifted cases of every study, so a score can differ from that on the leaderboard."
+HEADLINE = f"Language models have no examples, and the others {HEADLINE_SHOTS}. {EVERY_STUDY}"
+COMPLEXITY = (
+    "On the MLP-synthetic tables: mean ± standard deviation over a level's copies. Levels 1 to 7 have "
+    f"{', '.join(str(depth) for depth, *_ in LEVELS)} hidden layers."
+)
 # The axis that each of the smaller studies varies.
 VARIED = {
     "class_ratio": "ratio",
@@ -27,11 +54,27 @@ VARIED = {
 
 def chapters(report: Report) -> dict[str, list[Section]]:
     plain = report.verdicts.marked(plain_entries(report.records))
-    families = pivot_section("families", "Families", family_table(plain, report.stored), report.flipped)
-    complexity = Section(
-        "complexity", "ROC-AUC against complexity", "On the MLP-synthetic tables.", figure=complexity_figure(plain)
-    )
-    return {"Families of tables": [families, complexity], "Prompts and transforms": list(_smaller_studies(report))}
+    headline = with_the_chosen_reference(headline_table(plain, report.stored))
+    families = with_the_chosen_reference(family_table(plain, report.stored))
+    sections = [
+        pivot_section("llmtabbench_headline", "LLMTabBench's headline table", headline, report.flipped, more=HEADLINE),
+        pivot_section("families", "Families, by model and shots", families, report.flipped, more=EVERY_STUDY),
+        Section(
+            "complexity", "ROC-AUC against complexity", COMPLEXITY, figure=complexity_figure(plain), shareable=True
+        ),
+    ]
+    return {"Families of tables": sections, "Prompts and transforms": list(_smaller_studies(report))}
+
+
+def headline_table(entries: Sequence[Entry], stored: Stored) -> Pivot:
+    """The families against the models: language models with no examples, beside the others with a few."""
+    writers = [entry for entry in entries if entry.reads_text and entry.case.shots == 0]
+    others = [entry for entry in entries if not entry.reads_text and entry.case.shots == HEADLINE_SHOTS]
+    if not writers:
+        others = []
+    # With its shots ignored, each meets its rivals on the same tables and seeds.
+    named = [replace(entry, model=f"{entry.model}, {entry.case.shots} shots") for entry in (*writers, *others)]
+    return pivot([replace(entry, ignored={"shots"}) for entry in named], ["family"], ["model"], "roc_auc", stored)
 
 
 def families_for_the_terminal(records: Sequence[Record]) -> str:
@@ -59,24 +102,23 @@ def complexity_figure(entries: Sequence[Entry]) -> Drawing:
         return None
     groups = grouped(leveled, "setting", "shots")
     models = sorted({entry.model for entry in leveled})
-    figure, panels = panel_grid(len(groups), across=3, sharey=True)
+    figure, panels = panel_grid(len(groups), sharey=True)
     handles = {}
     for panel, ((setting, shots), own) in zip(panels, groups.items(), strict=True):
         levels = grouped_by(own, lambda entry: (entry.record.background.level,))
         contests = {level: contest(by(each, "model"), "roc_auc", None) for (level,), each in levels.items()}
-        for turn, model in enumerate(models):
+        for model in models:
             of_the_model = {level: found.means.get(model) for level, found in contests.items()}
             means = {level: mean for level, mean in of_the_model.items() if mean}
             if means:
                 areas = [mean.value for mean in means.values()]
                 spreads = [_spread_over_copies(mean) for mean in means.values()]
-                handles[model] = panel.errorbar(list(means), areas, spreads, capsize=2, **style_of(turn))
-        panel.axhline(0.5, color="0.6", linestyle=":", linewidth=1)
-        ticks = {level: "{}\n{}/{}".format(level, *LEVELS[level - 1]) for level in contests}
-        panel.set_xticks(list(ticks), ticks.values(), fontsize=8)
-        panel.set_title(f"{shots} shots, {setting}")
-    figure.supxlabel("level, with its hidden layers / features", fontsize=10)
-    figure.supylabel("ROC-AUC (mean ± std over copies)", fontsize=10)
+                handles[model] = panel.errorbar(list(means), areas, spreads, elinewidth=0.6, **style_of(model))
+        panel.axhline(0.5, **GUIDE)
+        panel.set_xticks(list(contests))
+        panel.set_title(fitted(f"{shots} shots, {setting}"))
+    figure.supxlabel("level of complexity")
+    figure.supylabel("ROC-AUC")
     add_legend(figure, handles)
     return figure
 

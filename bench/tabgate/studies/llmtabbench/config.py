@@ -1,4 +1,27 @@
-"""An LLMTabBench `config.yaml`, as the models and axes of the main study. docs/llmtabbench.md describes each key."""
+"""An LLMTabBench `config.yaml`, as the models and axes of the main study.
+
+It runs as the study `few_shot`, on every test row, and then writes LLMTabBench's files. Paths are relative to the file.
+An absent key takes the value in LLMTabBench's README, and an unknown one is named in a warning.
+
+- `data.DF_TYPE`, `LOCAL_DATASET_PATH`, `DF_FORMAT`: `custom` runs each file of that format in the folder. What
+  `prompts.py` held for a file goes in its declaration, as `task`.
+- `openml.type`, `df_openml`, `dataset`, `task`: A name's id is looked up under `type`, then in the other mapping, then
+  in the catalog.
+- `DF_TRANSFORMATION_REGIME`: The shift.
+- `RESULT_PATH`, `PROBS_PATH`, `CONFIG_CODE`: Where the files go, and their tag.
+- `experiment.random_states_list`, `serialization_list`, `shot_list`, `RATIO`, `SAMPLING_REGIME`: The axes `seed`,
+  `serializer`, `shots`, `ratio` and `order`.
+- `DATASET_NAME`, `N_SHOTS`, `RANDOM_STATE`: LLMTabBench overwrites them from their lists, so each counts only where its
+  list is absent.
+- `baseline`, `baseline_model.all_names`, `name`: Those baselines, or that one.
+- `local_llm`, `regime`: `local_nogen` and `local_gen` run `local_model.name`. `api_gen`, or `local_llm: False`, runs
+  `api_model.name` on OpenRouter, by default `openai/gpt-4o-mini`.
+- `SCHEMA`, `THINKING`, `local_model.temperature`: The options `json_schema`, `thinking` and `temperature`, when a reply
+  is generated.
+- `gpu_memory_utilization`: Goes to vLLM. Where vLLM cannot run, the transformers engine does, with a warning.
+- `gpu_device`: Sets `CUDA_VISIBLE_DEVICES`, unless that is set.
+- `TGEN_LOCAL_DATASET_PATH`: No effect on a run. `tabgate report` makes its tables from the result store.
+"""
 
 import difflib
 from collections.abc import Iterator

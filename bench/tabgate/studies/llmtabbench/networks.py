@@ -1,4 +1,14 @@
-"""LLMTabBench's MLP-synthetic family: normal features, labelled by a random ReLU network with no noise."""
+"""LLMTabBench's MLP-synthetic family: normal features, labelled by a random ReLU network with no noise.
+
+`mlpL_C` is copy C of level L: 1,000 rows of standard normal features with two decimals, labelled by whether a random
+ReLU network's output is above its median.
+
+Levels 1 to 7 have 0, 1, 2, 3, 5, 7 and 9 hidden layers, and 5, 10, 15, 20, 30, 40 and 50 features and units in a layer.
+
+The sizes are LLMTabBench's. It publishes no generator, so the tables are not its tables. Weights are standard normal,
+and each unit's input is standardised over the rows, since a deep network would otherwise be nearly linear. Level 1
+states its rule. The report draws ROC-AUC against the level in `figures/complexity.png`.
+"""
 
 import itertools
 import re

@@ -1,4 +1,16 @@
-"""Results as the CSV files and prediction files that LLMTabBench writes."""
+"""Results as the CSV files and prediction files that LLMTabBench writes.
+
+- `experiments_result/DATASET/N_shots/MODEL/rs_REGIME/df_..._SEED_CODE.csv`: `roc_auc`, `f1`, `time` and
+  `roc_auc_flipped`, with a line for each serializer.
+- `..._CODE_agr.csv`: `_mean` and `_std` of each, over the seeds.
+- `llm_probs/TYPE_datasets/.../df_..._SERIALIZER_SEED_CODE.pkl`: A dictionary of plain lists: `pred_probs`,
+  `true_labels`, `pred_labels`, `log_odds`, and `timestamp`, `params`, `metadata`, `random_state` and `serialization`.
+  An unreadable reply has the label `None`.
+
+Only binary tasks are written. A zero-shot case runs once, is written for each seed, and has no `_std`. Where results
+would share a name, or an option changes the rows, the shift or the search of a configuration, the code gains that
+setting. A partial run rewrites its files with the stored results of the rest.
+"""
 
 import datetime
 import pickle

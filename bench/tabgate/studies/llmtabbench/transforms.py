@@ -1,4 +1,16 @@
-"""LLMTabBench's transforms: the same information, written another way."""
+"""LLMTabBench's transforms: the same information, written another way.
+
+Each is a shift of the examples and the test rows alike, and gets a Δ.
+
+- `scaling`: Scales each number so that the training rows span 0 to 1. A test value may lie outside.
+- `numbers`: Writes each category as a number, and fills each gap with the training rows' mean.
+- `words`: Spells numbers out: `five point one`. Categories and labels stay. Language models only.
+- `shuffling`: Puts the columns in another order, by the seed. Language models only.
+- `change_units`: Rewrites and renames the columns under the table's `units`, which `credit`, `transfusion` and
+  `loan_default` declare. Any other table is skipped, with the reason.
+
+`scaling` and `change_units` round to six decimals.
+"""
 
 from dataclasses import replace
 

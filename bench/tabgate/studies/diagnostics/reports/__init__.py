@@ -7,7 +7,8 @@ from tabgate.studies.diagnostics.reports import agreement, explanations, hypothe
 def chapters(report: Report) -> dict[str, list[Section]]:
     stored = report.stored
     return {
-        "Whole tables": [*normalised.sections(report), *memory.sections(report.records)],
+        "Memorisation": memory.sections(report.records),
+        "Whole tables": list(normalised.sections(report)),
         "Five hypotheses": hypotheses.sections(stored),
         "Behaviour": [*agreement.sections(stored), *explanations.sections(stored)],
     }

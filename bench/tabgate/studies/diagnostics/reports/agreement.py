@@ -8,8 +8,10 @@ import pandas as pd
 from scipy.special import expit
 
 from tabgate import Result, Section
-from tabgate.reports.entries import grouped
-from tabgate.reports.section import Line, number
+from tabgate.core.wording import listed
+from tabgate.reports.entries import grouped, records_of
+from tabgate.reports.section import Line, linked, number
+from tabgate.reports.style import shown
 from tabgate.stats.sample import Floats
 from tabgate.store.results import Stored
 from tabgate.studies.diagnostics.grid_split import GRID
@@ -78,7 +80,7 @@ def sections(stored: Stored) -> Iterator[Section]:
 def _sections(name: str, block: Block, stored: Stored, on_grid: bool) -> Iterator[Section]:
     where = "on the grids" if on_grid else "on held-out rows"
     drawn = to_draw(block.entries)
-    shown: list[Line] = []
+    closest_lines: list[Line] = []
     complete: list[Line] = []
     found: dict[str, Likeness] = {}
     maps: list[Section] = []
@@ -86,12 +88,14 @@ def _sections(name: str, block: Block, stored: Stored, on_grid: bool) -> Iterato
         about = {"tables": str(len(grouped(answered(own), "dataset"))), "failed splits": failures(own)}
         results = list(stored.results(entry.record for entry in answered(own)))
         if not results:
-            shown.append({"model": model, **_line(0, "none", pd.Series({"agreement": np.nan, "missed": 0})), **about})
+            closest_lines.append(
+                {"model": model, **_line(0, "none", pd.Series({"agreement": np.nan, "missed": 0})), **about}
+            )
             continue
         alike = likeness(results)
         ranks = enumerate(alike.ranking.iterrows(), 1)
         lines = [{"model": model, **_line(rank, str(classifier), row), **about} for rank, (classifier, row) in ranks]
-        shown += lines[:SHOWN]
+        closest_lines += [linked(line, records_of(own)) for line in lines[:SHOWN]]
         complete += lines
         if model in drawn:
             found[model], closest = alike, alike.ranking.index[0]
@@ -100,16 +104,32 @@ def _sections(name: str, block: Block, stored: Stored, on_grid: bool) -> Iterato
             maps.append(Section(f"{name}_maps_{len(found)}", f"Decision maps of {model}", legend, [], figure))
     text = f"With {block.setting}. The share of predictions in which a classifier and the model agree."
     text += f" tables/{name}.csv ranks the whole library."
-    if any(line["a"] for line in shown):
+    if any(line["a"] for line in closest_lines):
         text += NOISE
     rankings = {model: alike.ranking for model, alike in found.items()}
     yield Section(
-        name, f"The closest classifiers, {where}", text, lines=shown, figure=ranking_figure(rankings), complete=complete
+        name,
+        f"The closest classifiers, {where}",
+        text,
+        lines=closest_lines,
+        figure=ranking_figure(rankings),
+        complete=complete,
+        conclusion=_conclusion(closest_lines, where),
+        shareable=True,
     )
     yield from maps
     text = "Models are near when their accuracies on each split are, which is less than predicting alike."
     profiles = {model: (alike.names, alike.profiles) for model, alike in found.items()}
-    yield Section(f"{name}_mds", f"A map of the library, {where}", text, [], mds_figure(profiles))
+    yield Section(f"{name}_mds", f"A map of the library, {where}", text, [], mds_figure(profiles), shareable=True)
+
+
+def _conclusion(lines: Sequence[Line], where: str) -> str:
+    claims = [
+        f"{shown(line['model'])} predicts most like {line['classifier']} ({line['agreement']} alike)"
+        for line in lines
+        if line["rank"] == "1"
+    ]
+    return f"{where.capitalize()}, {listed(claims, most=3) or 'no model gave an answer to compare'}."
 
 
 def _line(rank: int, classifier: str, row: "pd.Series[float]") -> Line:

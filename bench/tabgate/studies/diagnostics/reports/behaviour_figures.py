@@ -1,5 +1,6 @@
 """The figures of the behavioural study."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
@@ -7,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from tabgate import Result
-from tabgate.reports.figures import Drawing, add_legend, panel_grid, style_of
+from tabgate.reports.figures import Drawing, add_legend, fitted, panel_grid
+from tabgate.reports.style import COLOURS, MARKERS, style_of
 from tabgate.stats.sample import Floats
 from tabgate.studies.diagnostics.grid_split import SIDE
 
-TOP, MOST_MAPS = 30, 40
+TOP, MOST_MAPS = 15, 40
 # Of each pair that holds the model, against 1 for a pair of classifiers.
 WEIGHT = 25
 STEPS = 150
@@ -36,35 +38,37 @@ def maps_figure(results: Sequence[Result], closest: str) -> Drawing:
     drawn = [first[name] for name in sorted(first) if len(first[name].rows) == SIDE**2][:MOST_MAPS]
     if not drawn:
         return None
-    figure, panels = panel_grid(len(drawn), 5, 2.2, 2.1)
+    figure, panels = panel_grid(len(drawn), height=1.6)
     for panel, result in zip(panels, drawn, strict=True):
         shown, own = result.exhibits, result.predictions.values
         grid = shown["test points"]
         other = shown["library"][shown["library names"].index(closest)]
         paint(panel, own.reshape(SIDE, SIDE), grid.min(axis=0), grid.max(axis=0))
         panel.scatter(
-            *shown["points"].T, c=shown["point labels"] % 10, s=14, edgecolors="white", linewidths=0.4, **colours()
+            *shown["points"].T, c=shown["point labels"] % 10, s=8, edgecolors="white", linewidths=0.4, **colours()
         )
-        panel.plot(*grid[own != other].T, "x", color="0.15", markersize=3, markeredgewidth=0.6)
-        panel.set_title(f"{result.case.dataset}: {(own == other).mean():.0%}", fontsize=9)
+        panel.plot(*grid[own != other].T, "x", color="0.15", markersize=2, markeredgewidth=0.5)
+        panel.set_title(f"{fitted(result.case.dataset)}: {(own == other).mean():.0%}", fontsize="small")
     return figure
 
 
 def ranking_figure(rankings: Mapping[str, pd.DataFrame]) -> Drawing:
     if not rankings:
         return None
-    figure, panels = panel_grid(len(rankings), 2, 6.5, 4.6)
+    figure, panels = panel_grid(len(rankings), height=2.3, in_a_column=1)
     for panel, (model, ranking) in zip(panels, rankings.items(), strict=True):
         top = ranking[:TOP]
-        panel.barh(range(len(top)), top["agreement"] * 100, color="C0")
+        panel.barh(range(len(top)), top["agreement"] * 100, color=style_of(model)["color"])
         if "noisy" in top:
             gains = (top["noisy"] - top["agreement"]) * 100
             panel.barh(
                 range(len(top)), gains, left=top["agreement"] * 100, color="white", edgecolor="0.2", hatch="////"
             )
-        caption = "agreement (%), hatched: gain with noise" if "noisy" in top else "agreement (%)"
-        panel.set_yticks(range(len(top)), [name[:58] for name in top.index], fontsize=7)
-        panel.set(title=model, xlabel=caption, xlim=(0, 100))
+        caption = "agreement (%)\nhatched: gain with noise" if "noisy" in top else "agreement (%)"
+        panel.set_yticks(
+            range(len(top)), [textwrap.shorten(name, 40, placeholder="...") for name in top.index], fontsize="x-small"
+        )
+        panel.set(title=fitted(model), xlabel=caption, xlim=(0, 100))
         panel.set_ylim(len(top) - 0.4, -0.6)
     return figure
 
@@ -73,9 +77,8 @@ def mds_figure(profiles: Mapping[str, tuple[Sequence[str], Floats]]) -> Drawing:
     """Of the classifiers that fitted every split, by the mean absolute difference of their accuracies."""
     if not profiles:
         return None
-    (figure, panels) = panel_grid(len(profiles), 2, 5.5, 4.2)
+    (figure, panels) = panel_grid(len(profiles), height=2.3, in_a_column=1)
     handles = {}
-    figure.set_figwidth(max(figure.get_figwidth(), 9))
     for panel, (model, (names, accuracies)) in zip(panels, profiles.items(), strict=True):
         complete = np.asarray(np.isfinite(accuracies).all(axis=1))
         kept = accuracies[complete]
@@ -85,9 +88,10 @@ def mds_figure(profiles: Mapping[str, tuple[Sequence[str], Floats]]) -> Drawing:
         families = np.array([name.partition(":")[0] for name in names])
         for number, family in enumerate(dict.fromkeys(families.tolist())):
             own = points[:-1][families[complete[:-1]] == family]
-            (handles[family],) = panel.plot(*own.T, linestyle="", alpha=0.7, **style_of(number))
-        (handles["the model"],) = panel.plot(*points[-1], "*", color="black", markersize=15)
-        panel.set(title=model, xlabel="difference in accuracy")
+            style = {"color": COLOURS[number % len(COLOURS)], "marker": MARKERS[number % len(MARKERS)]}
+            (handles[family],) = panel.plot(*own.T, linestyle="", alpha=0.6, markeredgewidth=0, **style)
+        (handles["the model"],) = panel.plot(*points[-1], "*", color="black", markersize=9)
+        panel.set(title=fitted(model), xlabel="difference in accuracy")
         panel.set_aspect("equal", adjustable="datalim")
     add_legend(figure, handles)
     return figure

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tabgate import Result, Section
-from tabgate.core.wording import printable
+from tabgate.core.wording import counted, printable
 from tabgate.reports.entries import grouped
-from tabgate.reports.figures import Drawing, panel_grid
-from tabgate.reports.section import Line, number
+from tabgate.reports.figures import Drawing, fitted, panel_grid
+from tabgate.reports.section import Line, linked, number
 from tabgate.store.results import Stored
 from tabgate.studies.diagnostics.reports.behaviour_figures import MOST_MAPS, colours, paint
 from tabgate.studies.diagnostics.reports.blocks import blocks, to_draw
@@ -28,8 +28,9 @@ def sections(stored: Stored) -> Iterator[Section]:
     for block in blocks(each for each in stored.records if each.case.probe == "rule"):
         lines, figures = list[Line](), list[Section]()
         for (model,), own in grouped(block.entries, "model").items():
-            results = sorted(stored.results(entry.record for entry in own), key=lambda result: result.case.key)
-            lines += [_line(model, result) for result in results]
+            records = sorted((entry.record for entry in own), key=lambda record: record.case.key)
+            results = list(stored.results(records))
+            lines += [linked(_line(model, result), [record]) for result, record in zip(results, records, strict=True)]
             if model in to_draw(block.entries) and own[0].reads_text:
                 about = (
                     "The background is the stated rule. Marks are the test rows, coloured by the model's prediction: "
@@ -38,7 +39,13 @@ def sections(stored: Stored) -> Iterator[Section]:
                 name = f"explanations{block.suffix}_rules_{len(figures) + 1}"
                 figures.append(Section(name, f"The rules of {model}", about, [], _rules_figure(results)))
         about = f"With {block.setting}. Shares of the test rows. To match the data is to get {MATCH:.0%} of them right."
-        yield from [Section(f"explanations{block.suffix}", "Stated rules", about, lines), *figures]
+        matching = sum(line["outcome"] == OUTCOMES[True, True] for line in lines)
+        share = f"{matching:,} of {counted(len(lines), 'case')}"
+        conclusion = f"In {share}, both the predictions and the stated rule match the data."
+        yield from [
+            Section(f"explanations{block.suffix}", "Stated rules", about, lines, conclusion=conclusion),
+            *figures,
+        ]
 
 
 def _line(model: str, result: Result) -> Line:
@@ -59,7 +66,7 @@ def _rules_figure(results: Sequence[Result]) -> Drawing:
     drawn = [result for result in results if "test points" in result.exhibits and not result.unanswered][:MOST_MAPS]
     if not drawn:
         return None
-    figure, panels = panel_grid(len(drawn), 4, 2.8, 2.9)
+    figure, panels = panel_grid(len(drawn), height=1.9)
     for panel, result in zip(panels, drawn, strict=True):
         shown, found, own = result.exhibits, result.findings["rule"], result.predictions.values
         points = np.vstack([shown["points"], shown["test points"]])
@@ -71,7 +78,7 @@ def _rules_figure(results: Sequence[Result]) -> Drawing:
             paint(panel, np.where(np.isin(labels, range(len(shown["classes"]))), labels, np.nan), low, high)
         for marker, chosen in {"o": own == result.labels, "X": own != result.labels}.items():
             panel.scatter(
-                *shown["test points"][chosen].T, c=own[chosen] % 10, marker=marker, s=22, linewidths=0, **colours()
+                *shown["test points"][chosen].T, c=own[chosen] % 10, marker=marker, s=9, linewidths=0, **colours()
             )
         said = (
             f"rule: {found['truth']:.0%} right, {number(found['own'], '.0%')} as predicted"
@@ -79,6 +86,8 @@ def _rules_figure(results: Sequence[Result]) -> Drawing:
             else "no usable rule"
         )
         panel.set(xticks=[], yticks=[])
-        panel.set_title(f"{result.case.dataset}\n{said}", fontsize=9)
-        panel.set_xlabel(textwrap.fill(printable(shown["rule"]), 42, max_lines=2), fontsize=7, family="monospace")
+        panel.set_title(f"{fitted(result.case.dataset)}\n{said}", fontsize="x-small")
+        panel.set_xlabel(
+            textwrap.fill(printable(shown["rule"]), 30, max_lines=3), fontsize="x-small", family="monospace"
+        )
     return figure

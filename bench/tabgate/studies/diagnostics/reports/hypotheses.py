@@ -1,15 +1,37 @@
-"""The five hypotheses: for each model a trend of the normalised score, and a verdict that follows from it."""
+"""The five hypotheses: for each model a trend of the normalised score, and a verdict that follows from it.
 
+- H1 Classes overlap: `separation:1` to `5` moves class 1 along the line to the centroid of class 0, from equal
+  centroids to no overlap on that line. Other classes stay. It predicts that the score: rises, and reaches 0.9 at step
+  5.
+- H2 It cannot read a column: `haystack` puts the target among the features. It predicts that the score: falls with the
+  width, or stays under 0.9 of the way from the majority to every row right.
+- H3 Numbers are too long: `round:1`, `round:4`, `round:8`. It predicts that the score: falls with more decimals.
+- H4 Too many test rows: `prompts=1`, `2`, `4`. It predicts that the score: falls with more rows in a prompt.
+- H5 Too many columns: `project:D` multiplies by a seeded matrix, uniform in -1 to 1, and keeps six decimals. Plain
+  `project` is each power of two and the table's width. It predicts that the score: falls with D.
+
+A point is one table in one condition. The slope and r compare each table only with itself, except for H2, where a table
+has one width. The *pooled* slope beside them is the paper's, through all points. The interval is a bootstrap over
+tables, widened by Student's t, and needs three tables.
+
+The trend is no effect when the interval of the change over the whole range lies inside ±0.1. Otherwise it rises or
+falls if the interval excludes 0, and is inconclusive if not. A hypothesis is supported when its prediction holds, and
+rejected when the intervals rule it out. If over a tenth of the splits of any condition failed, both are inconclusive.
+"""
+
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from tabgate import Record, Section
-from tabgate.reports.entries import Entry, grouped
-from tabgate.reports.figures import Drawing, add_legend, new_figure, style_of
-from tabgate.reports.section import Line, interval, number
+from tabgate.core.wording import listed
+from tabgate.reports.entries import Entry, grouped, records_of
+from tabgate.reports.figures import DOTS, GUIDE, Drawing, add_legend, fitted, new_figure
+from tabgate.reports.section import Line, interval, linked, number
+from tabgate.reports.style import shown, style_of
 from tabgate.shifts.registry import NONE
 from tabgate.stats.metrics import Estimate
 from tabgate.store.results import Stored
@@ -19,6 +41,7 @@ from tabgate.studies.diagnostics.reports.normalised import SCALE
 from tabgate.studies.diagnostics.reports.trends import FEWEST_TABLES, Trend, fit_trend, mean_over_tables
 
 MOST_TICKS, MOST_TABLES = 8, 20
+LINE_POINTS = 50
 # In normalised score, over the whole range that was tried.
 MARGIN = 0.1
 LEAST_ANSWERED = 0.9
@@ -28,51 +51,63 @@ METHOD = (
 )
 
 
-def trend_figure(points: Mapping[str, pd.DataFrame], axis: str, within: bool) -> Drawing:
-    """A faint mark for each table, and the fitted line."""
+def trend_figure(points: Mapping[str, pd.DataFrame], hypothesis: "Hypothesis") -> Drawing:
+    """A mark for each table and condition, and the fitted line. That has no marks, since its ends are no data."""
+    from matplotlib.lines import Line2D
+
     if not any(map(len, points.values())):
         return None
-    (figure, ((panel,),)) = new_figure(1, 1, 7.5, 3.4)
+    figure, ((panel,),) = new_figure(1, 1, 2.0)
     handles = {}
-    for turn, (model, own) in enumerate(points.items()):
-        if len(own):
-            panel.plot(own["x"], own["score"], linestyle="", alpha=0.25, **style_of(turn))
-            centred = own[["x", "score"]] - (own.groupby("table")[["x", "score"]].transform("mean") if within else 0)
-            slope = np.polyfit(centred["x"], centred["score"], 1)[0] if own["x"].nunique() > 1 else 0
-            x = np.linspace(own["x"].min(), own["x"].max(), 2)
-            (handles[model],) = panel.plot(x, own["score"].mean() + slope * (x - own["x"].mean()), **style_of(turn))
+    for model, own in points.items():
+        if not len(own):
+            continue
+        style = style_of(model)
+        panel.plot(own["x"], own["score"], label=model, **style | DOTS)
+        handles[model] = Line2D([], [], **style)
+        if own["x"].nunique() > 1:
+            means = own.groupby("table")[["x", "score"]].transform("mean") if hypothesis.within else 0
+            centred = own[["x", "score"]] - means
+            slope = np.polyfit(centred["x"], centred["score"], 1)[0]
+            spaced = np.geomspace if hypothesis.logarithmic else np.linspace
+            x = spaced(own["x"].min(), own["x"].max(), LINE_POINTS)
+            panel.plot(x, own["score"].mean() + slope * (x - own["x"].mean()), label=model, **style | {"marker": ""})
     for level in (0, 1):
-        panel.axhline(level, color="0.5", linestyle=":", linewidth=1)
+        panel.axhline(level, **GUIDE)
+    if hypothesis.logarithmic:
+        panel.set_xscale("log", base=2)
+        panel.xaxis.set_major_formatter("{x:g}")
+        panel.minorticks_off()
     levels = sorted({x for own in points.values() for x in own["x"]})
-    if len(levels) <= MOST_TICKS:
+    if len(levels) <= MOST_TICKS and not hypothesis.logarithmic:
         panel.set_xticks(levels, [f"{level:.3g}" for level in levels])
-    panel.set(xlabel=axis, ylabel="normalised score")
+    panel.set(xlabel=hypothesis.axis, ylabel="normalised score")
     add_legend(figure, handles)
     return figure
 
 
 def components_figure(entries: Sequence[Entry], stored: Stored) -> Drawing:
     firsts = grouped((entry for entry in entries if entry.case.fold == 0), "dataset", "shift")
-    shown = {key: stored.store.result(own[0].record).exhibits for key, own in firsts.items()}
-    tables = list(dict.fromkeys(key[0] for key in shown if "points" in shown[key]))[:MOST_TABLES]
+    exhibits = {key: stored.store.result(own[0].record).exhibits for key, own in firsts.items()}
+    tables = list(dict.fromkeys(key[0] for key in exhibits if "points" in exhibits[key]))[:MOST_TABLES]
     if not tables:
         return None
     # One panel for each table, with the steps side by side, draws several times faster than one for each step.
-    figure, panels = new_figure(len(tables), 1, 10, 1.25)
+    figure, panels = new_figure(len(tables), 1, 0.55)
     for table, (panel,) in zip(tables, panels, strict=True):
-        steps = {int(shift.partition(":")[2]): each for (name, shift), each in shown.items() if name == table}
+        steps = {int(shift.partition(":")[2]): each for (name, shift), each in exhibits.items() if name == table}
         everything = np.vstack([each["points"] for each in steps.values()])
         low = everything.min(axis=0)
         span = np.ptp(everything, axis=0) + 1e-12
         for step, each in steps.items():
             x, y = ((each["points"] - low) / span).T
             colours = np.array(["C0", "C3", "0.75"])[np.minimum(each["point labels"], 2)]
-            panel.scatter(step + 0.88 * (x - 0.5), y, s=5, c=colours.tolist(), linewidths=0, alpha=0.7)
+            panel.scatter(step + 0.88 * (x - 0.5), y, s=1.5, c=colours.tolist(), linewidths=0, alpha=0.7)
         panel.vlines(np.arange(1.5, STEPS), 0, 1, color="0.85", linewidth=0.8)
         panel.set(xlim=(0.5, STEPS + 0.5), xticks=[], yticks=[])
-        panel.set_ylabel(table, rotation=0, ha="right", va="center")
+        panel.set_ylabel(fitted(table, 12), rotation=0, ha="right", va="center", fontsize="small")
     panels[-1, 0].set_xticks(range(1, STEPS + 1), [f"step {step}" for step in range(1, STEPS + 1)])
-    figure.suptitle("class 0 in blue, class 1 in red, other classes in grey", fontsize=10)
+    figure.suptitle("class 0 in blue, class 1 in red, others in grey")
     return figure
 
 
@@ -87,6 +122,7 @@ class Hypothesis:
     predicts: str
     within: bool = True
     easy: Callable[[pd.DataFrame], "pd.Series[float]"] | None = None
+    logarithmic: bool = False
 
 
 def _argument(name: str, record: Record) -> float | None:
@@ -124,12 +160,19 @@ HYPOTHESES = {
         within=False,
         # With the target in sight, the mark to reach is every row right, and not the baselines.
         easy=lambda points: points["of perfect"],
+        logarithmic=True,
     ),
     "precision": Hypothesis("H3: long numbers hurt it", "decimals", lambda record: _argument("round", record), "falls"),
     "batching": Hypothesis("H4: many test rows in a prompt hurt it", "test rows in a prompt", _load, "falls"),
-    "projection": Hypothesis("H5: many columns defeat it", "dimensions", lambda record: _width(False, record), "falls"),
+    "projection": Hypothesis(
+        "H5: many columns defeat it", "dimensions", lambda record: _width(False, record), "falls", logarithmic=True
+    ),
     "raising": Hypothesis(
-        "H5, on narrow tasks raised to more columns", "dimensions", lambda record: _width(True, record), "falls"
+        "H5, on narrow tasks raised to more columns",
+        "dimensions",
+        lambda record: _width(True, record),
+        "falls",
+        logarithmic=True,
     ),
 }
 
@@ -140,7 +183,38 @@ def sections(stored: Stored) -> list[Section]:
     for name, hypothesis in HYPOTHESES.items():
         for block in blocks((each for each in measured if hypothesis.x(each) is not None), ["prompts"]):
             found += _sections(name, hypothesis, block, stored)
-    return found
+    judged = [section for section in found if section.lines]
+    if len(judged) < 2:
+        return found
+    lines = [
+        {"hypothesis": section.title, "model": line["model"], "verdict": line["verdict"]}
+        for section in judged
+        for line in section.lines
+    ]
+    return [
+        Section("hypotheses", "Verdicts on the hypotheses", "", lines, conclusion=_over_all(lines), shareable=True),
+        *found,
+    ]
+
+
+def _over_all(lines: Sequence[Line]) -> str:
+    supported: dict[str, list[str]] = defaultdict(list)
+    for line in lines:
+        if line["verdict"] == "supported":
+            supported[line["hypothesis"]].append(shown(line["model"]))
+    claims = [f'"{title}" is supported for {listed(dict.fromkeys(models))}' for title, models in supported.items()]
+    undecided = sum(line["verdict"] == "inconclusive" for line in lines)
+    rest = f"; {undecided:,} of {len(lines):,} verdicts are inconclusive" if undecided else ""
+    return f"{'; '.join(claims) or 'No hypothesis is supported for any model'}{rest}."
+
+
+def _conclusion(hypothesis: Hypothesis, lines: Sequence[Line]) -> str:
+    by_verdict = {
+        word: [shown(line["model"]) for line in lines if line["verdict"] == word]
+        for word in ("supported", "rejected", "inconclusive")
+    }
+    claims = [f"{word} for {listed(models)}" for word, models in by_verdict.items() if models]
+    return f'"{hypothesis.title}" is {"; ".join(claims)}.' if claims else ""
 
 
 def _sections(name: str, hypothesis: Hypothesis, block: Block, stored: Stored) -> Iterator[Section]:
@@ -154,15 +228,16 @@ def _sections(name: str, hypothesis: Hypothesis, block: Block, stored: Stored) -
             left_out |= {
                 dataset for (dataset,), table in grouped(swept, "dataset").items() if not Reference.of(table).learnable
             }
-            lines.append(
-                {"model": model, **_line(hypothesis, points[model], _complete(swept)), "failed splits": failures(swept)}
-            )
+            figures = _line(hypothesis, points[model], _complete(swept)) | {"failed splits": failures(swept)}
+            lines.append(linked({"model": model, "verdict": ""} | figures, records_of(swept)))
     about = f"With {block.setting}. {METHOD}"
     if left_out:
         about += f" Left out, with nothing to learn: {', '.join(sorted(left_out))}."
-    yield Section(
-        name + block.suffix, hypothesis.title, about, lines, trend_figure(points, hypothesis.axis, hypothesis.within)
-    )
+    about += " Marks are measured, and lines are fitted."
+    if hypothesis.logarithmic:
+        about += " The fit is straight, and bends only on this logarithmic axis."
+    section = Section(name + block.suffix, hypothesis.title, about, lines, trend_figure(points, hypothesis))
+    yield replace(section, conclusion=_conclusion(hypothesis, lines), shareable=True)
     if name == "separation":
         about = "The training rows of the first fold, in the first two principal components of all five steps."
         figure = components_figure(block.entries, stored)

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from tabgate import Report, Section
-from tabgate.core.wording import counted
-from tabgate.reports.entries import Entry, TableVerdicts, grouped, shared
-from tabgate.reports.figures import Drawing, new_figure
-from tabgate.reports.section import Line, number
+from tabgate.core.wording import counted, listed
+from tabgate.reports.entries import Entry, TableVerdicts, grouped, records_of, shared
+from tabgate.reports.figures import GUIDE, Drawing, fitted, new_figure
+from tabgate.reports.section import Line, linked, number
+from tabgate.reports.style import shown, style_of
 from tabgate.shifts.registry import NONE
 from tabgate.studies.diagnostics.reports.blocks import Block, Reference, accuracy, blocks, failures
 from tabgate.studies.diagnostics.reports.memory import NOTHING
@@ -25,7 +26,8 @@ def sections(report: Report) -> Iterator[Section]:
     for block in blocks(plain):
         yield _overall(block)
         about = f"With {block.setting}. Accuracy is the mean over the splits that were answered."
-        yield Section(f"whole_tables{block.suffix}", "Accuracy on each table", about, _by_table(block, report.verdicts))
+        lines = _by_table(block, report.verdicts)
+        yield Section(f"whole_tables{block.suffix}", "Accuracy on each table", about, lines, shareable=True)
 
 
 def _split_of(entry: Entry) -> tuple[object, ...]:
@@ -42,7 +44,7 @@ def _overall(block: Block) -> Section:
         baseline: [each.normalised(each.baselines.get(baseline, np.nan)) for each in kept.values()]
         for baseline in dict.fromkeys(name for each in kept.values() for name in each.baselines)
     }
-    baselines = set(scores)
+    baselines = set(scores) - {model for (model,) in models}
     failed = {}
     for (model,), own in models.items():
         on_common_splits = [entry for entry in own if _split_of(entry) in common]
@@ -65,12 +67,25 @@ def _overall(block: Block) -> Section:
         }
         for model, (mean, error, count) in bars.items()
     ]
+    lines = [linked(line, records_of(models.get((line["model"],), ()))) for line in lines]
     left_out = ", ".join(name for name in references if name not in kept)
     about = f"With {block.setting}, over the splits that the models share. {SCALE} Errors are over tables."
     if left_out:
         about += f" Left out, with nothing to learn: {left_out}."
     figure = _bars(bars, baselines, len(kept)) if kept else None
-    return Section(f"normalised{block.suffix}", "Normalised score", about, lines, figure)
+    conclusion = _conclusion({model: bars[model][0] for model in bars if (model,) in models}, len(kept))
+    name = f"normalised{block.suffix}"
+    return Section(name, "Normalised score", about, lines, figure, conclusion=conclusion, shareable=True)
+
+
+def _conclusion(scores: Mapping[str, float], tables: int) -> str:
+    if not tables:
+        return "None of these tables has anything to learn, so there is no normalised score."
+    told = [
+        f"{shown(model)} has {number(score, '.2f') if np.isfinite(score) else 'no score'}"
+        for model, score in scores.items()
+    ]
+    return f"Where always guessing the commonest class is 0 and the best baseline 1, {listed(told, most=4)}."
 
 
 def _mean_and_error(values: Sequence[float]) -> tuple[float, float, int]:
@@ -80,18 +95,18 @@ def _mean_and_error(values: Sequence[float]) -> tuple[float, float, int]:
 
 
 def _bars(bars: Mapping[str, tuple[float, float, int]], baselines: set[str], tables: int) -> Drawing:
-    figure, ((panel,),) = new_figure(1, 1, 7.5, 0.26 * len(bars))
+    figure, ((panel,),) = new_figure(1, 1, 0.17 * len(bars) + 0.3)
     means, errors, counts = np.array(list(bars.values())).T
-    colours = ["0.72" if model in baselines else "C0" for model in bars]
+    colours = ["0.72" if model in baselines else style_of(model)["color"] for model in bars]
     panel.barh(range(len(bars)), np.nan_to_num(means), xerr=np.nan_to_num(errors), color=colours, ecolor="0.25")
     for place in np.flatnonzero(counts < tables):
         note = f" answered on {counts[place]:.0f} of {tables} tables" if counts[place] else " no score"
-        panel.annotate(note, (0, place), va="center", fontsize=8)
-    panel.set_yticks(range(len(bars)), list(bars))
+        panel.annotate(note, (0, place), va="center", fontsize="x-small")
+    panel.set_yticks(range(len(bars)), map(fitted, bars))
     panel.invert_yaxis()
     for level in (0, 1):
-        panel.axvline(level, color="0.4", linestyle=":", linewidth=1)
-    panel.set_xlabel(f"normalised score, mean ± standard error over {counted(tables, 'table')}")
+        panel.axvline(level, **GUIDE)
+    figure.supxlabel(f"normalised score ± standard error, {counted(tables, 'table')}")
     return figure
 
 
@@ -103,18 +118,17 @@ def _by_table(block: Block, verdicts: TableVerdicts) -> list[Line]:
         best = max(reference.baselines, key=reference.baselines.__getitem__, default="none")
         usage = [entry.record.usage for entry in own if "requests" in entry.record.usage]
         unreadable, requests = (sum(each[name] for each in usage) for name in ("unreadable", "requests"))
-        lines.append(
-            {
-                "table": dataset,
-                "model": model,
-                "splits": str(len(own)),
-                "accuracy": number(value),
-                "majority": number(reference.majority),
-                "best baseline": f"{number(reference.best)} ({best})",
-                "normalised": number(reference.normalised(value), ".2f"),
-                "failed splits": failures(own),
-                "unreadable replies": f"{unreadable} of {requests}" if usage else "",
-                "verdict": verdicts.word(own[0].record) or ("" if reference.learnable else NOTHING),
-            }
-        )
+        line = {
+            "table": dataset,
+            "model": model,
+            "splits": str(len(own)),
+            "accuracy": number(value),
+            "majority": number(reference.majority),
+            "best baseline": f"{number(reference.best)} ({best})",
+            "normalised": number(reference.normalised(value), ".2f"),
+            "failed splits": failures(own),
+            "unreadable replies": f"{unreadable} of {requests}" if usage else "",
+            "verdict": verdicts.shown(own[0].record) or ("" if reference.learnable else NOTHING),
+        }
+        lines.append(linked(line, records_of(own)))
     return lines

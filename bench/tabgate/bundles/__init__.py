@@ -1,0 +1,1 @@
+"""What a reviewer needs to run stored results again, as one ZIP file."""

@@ -1,0 +1,81 @@
+"""`tabgate rows`."""
+
+import argparse
+import re
+from contextlib import closing
+from pathlib import Path
+
+from tabgate.core.registry import unknown
+from tabgate.core.settings import Settings
+from tabgate.core.wording import counted, printable
+from tabgate.errors import ModelError, UsageError
+from tabgate.project import REPORTS_FOLDER
+from tabgate.reports.rows import Row, addresses, changed_places, rows_at, wrong_places
+from tabgate.reports.status import latest_outcomes
+from tabgate.running.record import Gap, Record
+from tabgate.running.result import Result
+from tabgate.store.results import Store
+
+# Prompts are built for this many rows at a time.
+ROWS_AT_ONCE = 5000
+CHOICES_NAMED = 4
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("case", help="a case's id, as pytest or report.html gives it")
+    parser.add_argument("--dir", "--bench-dir", type=Path, help=f"the folder of the store (default: {REPORTS_FOLDER})")
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--changed", action="store_true", help="the rows that differ from the golden, old beside new")
+    which.add_argument("--all", action="store_true", help="every test row, and not only the wrong ones")
+    which.add_argument("--row", type=int, help="one test row, by its position in the table")
+
+
+def run(options: argparse.Namespace, settings: Settings) -> None:
+    with closing(Store(options.dir or settings.root / REPORTS_FOLDER)) as store:
+        if not store.has_outcomes():
+            raise UsageError(f"{store.folder} holds no results; run some cases first, as in: pytest cases/")
+        found = _find(options.case, latest_outcomes(store.records(), store.gaps()))
+        if isinstance(found, Gap):
+            raise ModelError(f"{found.case.id} has no result: {found.reason}")
+        result = store.result(found)
+    places, what = _chosen(result, options)
+    print(f"{result.case.id}: {len(places):,} of {counted(len(result.rows), 'answer')} {what}.")
+    for start in range(0, len(places), ROWS_AT_ONCE):
+        for row in rows_at(result, places[start : start + ROWS_AT_ONCE]):
+            print(f"\n{printable(_text(row))}")
+
+
+def _find(text: str, cases: list[Record | Gap]) -> Record | Gap:
+    of_pytest = re.fullmatch(r"(?:.*::)?test_(\w+)\[(.*)\]", text.strip())
+    wanted = f"{of_pytest[1]}/{of_pytest[2]}" if of_pytest else text.strip()
+    named = dict(zip(addresses(cases), cases, strict=True))
+    fitting = [name for name, case in named.items() if wanted in (name, name.rpartition("~")[0], case.case.id)]
+    if not fitting:
+        raise unknown("case", wanted.rpartition("/")[2], {case.case.id for case in cases})
+    if len(fitting) > 1:
+        choices = [f"{name} ({named[name].case.model.resolved})" for name in fitting[:CHOICES_NAMED]]
+        raise UsageError(f"{counted(len(fitting), 'case')} have that id; write one such as {', '.join(choices)}")
+    return named[fitting[0]]
+
+
+def _chosen(result: Result, options: argparse.Namespace) -> tuple[list[int], str]:
+    if options.changed:
+        return changed_places(result), "changed since the golden"
+    if options.all:
+        return list(range(len(result.rows))), "follow"
+    if options.row is None:
+        return wrong_places(result), "missed the truth"
+    places = [place for place, row in enumerate(result.rows.tolist()) if row == options.row]
+    if not places:
+        raise UsageError(f"row {options.row} is no test row of this case; --all lists them")
+    return places, f"belong to row {options.row}"
+
+
+def _text(row: Row) -> str:
+    answers = [f"golden: {row.before}", f"now: {row.answer}"] if row.before else [f"answer: {row.answer}"]
+    lines = [f"=== row {row.number} ===", f"truth: {row.truth}", *answers]
+    if row.cells:
+        lines.append("cells: " + ", ".join(f"{name} = {cell}" for name, cell in row.cells.items()))
+    if row.prompt:
+        lines += [row.prompt, "[reply]", row.reply]
+    return "\n".join(lines)

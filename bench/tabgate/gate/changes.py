@@ -1,0 +1,57 @@
+"""The rows in which a result differs from its golden. They are stored with the result, for reports to show."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tabgate.gate.snapshot import JITTER, Golden
+from tabgate.gate.verdicts import Verdict, gravest
+from tabgate.running.mistakes import cells_of, rows_with_room, within_the_limit
+from tabgate.running.result import Result
+from tabgate.shifts.registry import NONE
+from tabgate.stats.sample import Sample
+
+# The names of the exhibits. The others follow the order of the first, which holds places in the result.
+CHANGED, OLD_PREDICTION, OLD_SCORE = "changed", "golden prediction", "golden score"
+CHANGED_CELLS = "changed cells"
+LEAST_MOVE = 10 * JITTER
+
+
+def may_have_changed(verdicts: Sequence[Verdict]) -> bool:
+    return any(each.fails or (each.comparison and each.comparison.influence.any()) for each in verdicts)
+
+
+def with_changes(result: Result, golden: Golden, verdicts: Sequence[Verdict]) -> Result:
+    """The rows that add most to the drop come first."""
+    fresh = Golden.of(result)
+    if golden.obstacle(fresh):
+        return result
+    old, new = golden.sample(result), fresh.sample(result)
+    harm = np.zeros(len(new))
+    comparison = gravest(verdicts).comparison
+    if comparison:
+        harm[comparison.paired] = comparison.influence
+    harm[old.valid & ~new.valid] = np.inf
+    changed = np.flatnonzero(_differ(old, new))
+    changed = changed[np.argsort(-harm[changed], kind="stable")]
+
+    exhibits: dict[str, Any] = {CHANGED: changed, OLD_PREDICTION: golden.arrays["prediction"][changed]}
+    if "score" in golden.arrays:
+        exhibits[OLD_SCORE] = golden.arrays["score"][changed]
+    # Under a shift, the table's cells are not those that the model was given.
+    if result.features is not None and result.case.shift == NONE:
+        rows = result.rows[changed[: rows_with_room(result.features)]]
+        exhibits[CHANGED_CELLS] = within_the_limit(cells_of(result.features.reindex(rows)))
+    return replace(result, exhibits={**result.exhibits, **exhibits})
+
+
+def _differ(old: Sample, new: Sample) -> NDArray[np.bool_]:
+    """By more than rounding."""
+    same = np.isclose(old.predictions, new.predictions, rtol=JITTER / 100, atol=0, equal_nan=True)
+    if old.scores is not None and new.scores is not None:
+        close = np.isclose(old.scores, new.scores, rtol=0, atol=LEAST_MOVE, equal_nan=True)
+        same &= close.reshape(len(new), -1).all(axis=1)
+    return np.asarray(~same)

@@ -1,0 +1,112 @@
+"""Single test rows of a stored case, for the page and for `tabgate rows`: the wrong ones, and those that changed."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tabgate.core.storage import short_digest
+from tabgate.gate.changes import CHANGED, CHANGED_CELLS, OLD_PREDICTION, OLD_SCORE
+from tabgate.models.predictions import RANKS_ONLY
+from tabgate.running.mistakes import MISTAKES, Cells, surest_mistakes
+from tabgate.running.record import Gap, Record
+from tabgate.running.result import TRANSCRIPT, Result
+from tabgate.running.transcript import exchanges_at
+from tabgate.store.results import case_key
+
+NO_ANSWER = "no answer"
+
+
+@dataclass(frozen=True)
+class Row:
+    """`number` is its position in the table. `before` is the golden's answer. What was not stored is empty."""
+
+    number: int
+    truth: str
+    answer: str
+    before: str = ""
+    cells: Cells = field(default_factory=dict)
+    prompt: str = ""
+    reply: str = ""
+
+
+def addresses(cases: Sequence[Record | Gap]) -> list[str]:
+    """What names each case in the page and on the command line. Cases that share an id get a mark of their own."""
+    plain = [f"{each.case.study}/{each.case.id}" for each in cases]
+    counts = Counter(plain)
+    return [
+        f"{name}~{short_digest(case_key(each.case))[:6]}" if counts[name] > 1 else name
+        for name, each in zip(plain, cases, strict=True)
+    ]
+
+
+def wrong_places(result: Result) -> list[int]:
+    """Replies that could not be read come first, and then the most confident mistakes."""
+    sample = result.sample
+    return [*np.flatnonzero(~sample.valid).tolist(), *surest_mistakes(sample)[0].tolist()]
+
+
+def changed_places(result: Result) -> list[int]:
+    """Those that add most to the drop come first."""
+    places: list[int] = result.exhibits[CHANGED].tolist() if CHANGED in result.exhibits else []
+    return places
+
+
+def rows_at(result: Result, places: Sequence[int]) -> list[Row]:
+    exhibits = result.exhibits
+    exchanges = exchanges_at(exhibits[TRANSCRIPT], places) if places and TRANSCRIPT in exhibits else {}
+    changed = {place: turn for turn, place in enumerate(changed_places(result))}
+    cells = _stored_cells(result, list(changed))
+    rows = []
+    for place in places:
+        prompt, reply = exchanges.get(place, ("", ""))
+        before = ""
+        if place in changed:
+            before = _answer(result, exhibits[OLD_PREDICTION], exhibits.get(OLD_SCORE), changed[place])
+        rows.append(
+            Row(
+                number=int(result.rows[place]),
+                truth=_named(result, float(result.labels[place])),
+                answer=_answer(result, result.predictions.values, result.predictions.scores, place),
+                before=before,
+                cells=cells.get(place, {}),
+                prompt=str(prompt),
+                reply=reply,
+            )
+        )
+    return rows
+
+
+def _stored_cells(result: Result, changed: Sequence[int]) -> dict[int, Cells]:
+    cells = dict(zip(changed, result.exhibits.get(CHANGED_CELLS, ()), strict=False))
+    for mistake in result.exhibits.get(MISTAKES, ()):
+        # An older result names only the row.
+        place = mistake["entry"] if "entry" in mistake else int((result.rows == mistake["row"]).argmax())
+        cells[place] = mistake["cells"]
+    return cells
+
+
+def _answer(result: Result, values: NDArray[Any], scores: NDArray[Any] | None, place: int) -> str:
+    """With how sure the model was of it."""
+    value = float(values[place])
+    if math.isnan(value):
+        return NO_ANSWER
+    name = _named(result, value)
+    if scores is None or result.provenance.get("scores") in RANKS_ONLY:
+        return name
+    log_odds = float(scores[place, int(value)] if scores.ndim == 2 else scores[place] * (2 * value - 1))
+    if math.isnan(log_odds):
+        return name
+    return f"{name} ({(1 + math.tanh(log_odds / 2)) / 2:.1%} sure)"
+
+
+def _named(result: Result, value: float) -> str:
+    classes = result.exhibits.get("classes")
+    if not classes:
+        return f"{value:.10g}"
+    label, meaning = f"{value:.0f}", classes[int(value)]
+    return label if meaning == label else f"{label}: {meaning}"

@@ -1,0 +1,70 @@
+import re
+import shutil
+
+import pytest
+
+import tabgate
+from support import ROOT, released, runs
+from tabgate.cli import main
+
+CASE = "churn-feat_val-shots4-seed1-remote-none"
+
+
+@pytest.fixture
+def rows(capsys):
+    def run(*arguments):
+        capsys.readouterr()
+        status = main(["rows", *arguments])
+        return status, "".join(capsys.readouterr())
+
+    return run
+
+
+def numbers(output):
+    return list(map(int, re.findall(r"^=== row (\d+) ===", output, re.M)))
+
+
+def test_every_wrong_row_has_its_whole_prompt_and_reply_and_the_surest_comes_first(team, api, rows):
+    runs.regression(team, api)
+    status, output = rows(f"cases/test_few_shot.py::test_few_shot[{CASE}]")
+    wrong = tabgate.open_results().rows.query("case_id == @CASE and label != prediction")
+    assert (status, numbers(output)) == (
+        0,
+        wrong.sort_values("score", key=lambda s: -s.abs(), kind="stable").row.tolist(),
+    )
+    assert all(f"{row.prompt}\n[reply]\n{row.reply}\n" in output for row in wrong.itertuples())
+    assert len(re.search("^cells: (.*)", output, re.M)[1].split(", ")) == runs.COLUMNS
+
+
+def test_changed_rows_stand_beside_the_goldens_in_the_order_that_the_failure_gave(team, api, rows):
+    runs.regression(team, api)
+    output = rows(CASE, "--changed")[1]
+    (record,) = [record for record in tabgate.open_results().records if record.case.id == CASE]
+    named = re.findall(r"row (\d+) \(class", next(check.explanation for check in record.checks if check.explanation))
+    assert numbers(output)[:3] == list(map(int, named))
+    usage = abs(team.test.usage[numbers(output)[0] - len(team.train)])
+    golden, now = map(float, re.findall(r"([\d.]+)% sure", output)[:2])
+    assert (golden, now) == pytest.approx([100 / (1 + 2.718282 ** -(weight * usage)) for weight in (2, 1)], abs=0.06)
+    assert "0 of 120 answers changed" in rows("churn-shots4-seed1-logreg-none", "--changed")[1]
+
+
+def test_a_wrong_name_or_row_gets_one_line(project, rows):
+    assert rows("x")[0] == 4
+    project.study(axes='dataset="iris", shots=6, rows=9')
+    for target in ("logreg", "naive_argmax"):
+        project.run(f"--model=prod={target}")
+    status, output = rows("iris-shots6-seed864-prod-none-rows9")
+    assert (status, "2 cases have that id" in output) == (4, True)
+    address = re.search(r"(\S+) \(naive_argmax\)", output)[1]
+    assert len(numbers(rows(address)[1])) == 6
+    assert len(numbers(rows(address, "--all")[1])) == 9
+    assert "no test row" in rows(address, "--row=100000")[1]
+    assert "Did you mean iris-shots6" in rows("iris-shots7-seed864-prod-none-rows9")[1]
+
+
+def test_the_store_of_the_first_release_shows_the_cells_that_it_has(project, rows):
+    released.write_project(project.path)
+    shutil.copytree(ROOT / "tests/released/90500e8/reports", project.path / "reports")
+    status, output = rows("churn-shots8-seed864-logreg-plain-none-rows20")
+    row = released.made_up_tables()["churn"].iloc[numbers(output)[0]]
+    assert (status, f"months = {row.months}" in output.split("===")[2]) == (0, True)

@@ -1,0 +1,73 @@
+"""What the top of a report says of a store."""
+
+import subprocess
+import sys
+
+import pytest
+
+import tabgate
+from support.api import error
+from tabgate.cli import main
+
+
+def top(team):
+    assert main(["report"]) == 0
+    return (team.path / "reports/report.md").read_text().split("\n\n")[1].strip("*")
+
+
+@pytest.fixture
+def passing(team):
+    team.scorer()
+    team.accept()
+    team.passes()
+    assert top(team) == "Passed: 1 case held up against its golden."
+    return team
+
+
+def test_a_store_with_nothing_but_errors_gets_a_report_that_fails(team, api):
+    api.answer = error(401, "no such key")
+    team.study(axes='dataset="churn", shots=0')
+    assert team.run("--bench-report", model=api.spec()).ret == 1
+    assert "Failed: 1 case had no result." in (team.path / "reports/report.html").read_text()
+    assert "Failed: 1 case had no result." in team.project.run("--bench-report").text
+
+
+def test_a_case_that_was_never_judged_keeps_it_from_passing(passing):
+    tabgate.run("iris", "naive_argmax", progress=False)
+    assert top(passing) == "Not checked: 1 of 2 cases went unjudged, and the other 1 passed."
+
+
+def test_a_skipped_case_does_too_with_or_without_a_golden(passing):
+    passing.project.study(name="other", axes='dataset="iris", shots=6', body="pass")
+    path = passing.path / "cases/test_other.py"
+    path.write_text("import pytest\npytestmark = pytest.mark.skip\n" + path.read_text())
+    passing.run()
+    assert top(passing) == "Not checked: the latest run skipped 1 case with no golden."
+    passing.study(marks="@pytest.mark.skip")
+    passing.run()
+    assert top(passing) == "Not checked: 1 case had a golden and did not run."
+
+
+def test_a_run_that_broke_is_not_hidden_by_the_results_before_it(passing):
+    broken = passing.project.write("cases/test_broken.py", "def (")
+    passing.run()
+    assert top(passing) == "Failed: some tests could not be collected."
+    broken.unlink()
+    passing.passes()
+    assert top(passing).startswith("Passed")
+
+
+def test_a_run_that_was_killed_is_not_checked(passing):
+    passing.project.write("cases/test_z.py", "import os\ndef test_end():\n    os._exit(9)")
+    done = subprocess.run([sys.executable, "-m", "pytest", "--model=prod"], cwd=passing.path, capture_output=True)
+    assert (done.returncode, top(passing)) == (9, "Not checked: the latest run has not finished.")
+
+
+def test_a_model_whose_case_failed_is_not_called_passed_for_its_mean(team):
+    team.study(axes='dataset="churn", shots=[8, 16]', body="golden.check(result); assert result.case.shots == 8 or OK")
+    path = team.path / "cases/test_few_shot.py"
+    path.write_text(path.read_text() + "OK = True\n")
+    team.accept(model="logreg")
+    assert "logreg: passed. No change over 2 cases." in team.passes(model="logreg").text
+    path.write_text(path.read_text() + "OK = False\n")
+    assert "logreg: failed. No change over 2 cases." in team.fails(model="logreg").text

@@ -1,0 +1,113 @@
+"""Names, order, decimals, captions and colours, from the settings, the command line and Python."""
+
+import pytest
+from matplotlib.colors import to_hex
+
+import tabgate
+from tabgate.cli import main
+from tabgate.errors import UsageError
+from tabgate.reports.figures import COLUMN
+
+MODELS = ["--model=logreg", "--model=knn", "--model=mine"]
+STYLE = """
+report.against = "knn"
+report.decimals = 2
+report.names = { knn = "Neighbours & co", breast_cancer = "Tumours", dataset = "Table" }
+report.order = ["mine", "logreg"]
+report.captions.shots = "100% ours."
+report.labels.shots = "tab:main"
+report.colours.mine = "#123456"
+"""
+
+
+@pytest.fixture
+def run(project):
+    project.conftest("""
+        import tabgate
+        from sklearn.naive_bayes import GaussianNB
+
+        tabgate.register_model("mine", GaussianNB())
+    """)
+    project.study(axes='dataset="breast_cancer", shots=[8, 16], seed=[1, 2], rows=60')
+    project.run(*MODELS)
+    return project
+
+
+def test_the_settings_reach_every_table(run):
+    run.settings(STYLE)
+    assert main(["report"]) == 0
+    means = run.results().query("shots == 8").groupby("model").roc_auc.mean()
+    latex = (run.path / "reports/tables/shots.tex").read_text()
+    assert r"\caption{100\% ours.}\label{tab:main}" in latex
+    assert r"Table & shots & mine & logreg & Neighbours \& co \\" in latex
+    assert f"Tumours & 8 & {means['mine']:.2f} " in latex
+    assert f"({means['mine'] - means['knn']:+z.2f}" in (run.path / "reports/tables/shots.md").read_text()
+    assert "Neighbours" in (run.path / "reports/tables/leaderboard.md").read_text()
+    assert set(run.results().model) == {"knn", "logreg", "mine"}
+
+
+def test_a_table_of_your_own_takes_them_as_options(run, capsys):
+    options = ["--against=knn", "--decimals=1", "--name=mine=Ours", "--order=mine", "--caption=Mine.", "--label=tab:x"]
+    capsys.readouterr()
+    assert main(["report", "--rows=model", "--columns=shots", *options]) == 0
+    _, _, first, *_, caption = capsys.readouterr().out.splitlines()
+    assert (first.split()[1], len(first.split()[3]), caption) == ("Ours", 3, "Mine.")
+    assert r"\caption{Mine.}\label{tab:x}" in (run.path / "reports/tables/pivot.tex").read_text()
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("--name=knn=logreg", "would both be shown as logreg"),
+        ("--name=knn", "--name takes OLD=NEW"),
+        ("--decimals=-1", "decimals"),
+        (r"--label=}\input{x", "labels"),
+        ("--against=knm", "Did you mean knn"),
+    ],
+)
+def test_a_wrong_choice_gets_one_line(run, capsys, option, message):
+    assert main(["report", "--rows=shots", option]) == 4
+    assert message in capsys.readouterr().err
+
+
+def test_a_reference_that_did_not_run_is_named(run):
+    assert main(["report", "--against=rf"]) == 0
+    assert "report.against names rf" in (run.path / "reports/report.md").read_text()
+
+
+def colours(figure):
+    lines = [line for panel in figure.axes for line in panel.lines if not line.get_label().startswith("_")]
+    return {(line.get_label(), to_hex(line.get_color())) for line in lines}
+
+
+def test_a_model_keeps_its_colour_and_a_figure_can_be_restyled(run):
+    results = tabgate.open_results()
+    figures = [results.figure(name) for name in ("shots", "leaderboard", "calibration")]
+    figures.append(results.plot(where={"model": "mine"}))
+    found = set().union(*map(colours, figures))
+    assert len(found) == len({colour for _, colour in found}) == 3
+    assert {figure.get_figwidth() for figure in figures} == {COLUMN}
+
+    figure = results.figure(
+        "shots", colours={"mine": "red"}, names={"mine": "Ours"}, order=["mine"], rc={"font.size": 12}
+    )
+    assert ("mine", "#ff0000") in colours(figure)
+    assert figure.legends[0].get_texts()[0].get_text() == "Ours"
+    assert figure.axes[0].title.get_fontsize() == 12
+    for wrong, message in [
+        ({"colours": {"mine": "reddish"}}, "colour of mine"),
+        ({"rc": {"font.sise": 3}}, "font.sise"),
+    ]:
+        with pytest.raises(UsageError, match=message):
+            results.figure("shots", **wrong)
+    with pytest.raises(UsageError, match="Did you mean shots"):
+        results.figure("shot")
+
+
+def test_a_table_in_python_takes_a_caption_a_label_and_names(run):
+    table = tabgate.open_results().table(names={"mine": "Ours"}, order=["mine", 16], decimals=4)
+    latex = table.to_latex(caption="All of it.", label="table:all")
+    assert r"\caption{All of it.}\label{table:all}" in latex
+    assert "model & 16 shots & 8 shots" in latex
+    value = table.frame.query("model == 'mine' and shots == 16").value.item()
+    assert repr(table).splitlines()[2].split()[:2] == ["Ours", f"{value:.4f}"]

@@ -1,0 +1,65 @@
+import math
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from tabgate.stats.averages import Average
+from tabgate.stats.differences import Chance, Difference, DropOverSeeds, holm
+
+
+@pytest.mark.parametrize("freedom", [1, 4, 30])
+@pytest.mark.parametrize("size", [0.1, -2.5, 40])
+def test_with_one_source_of_chance_it_is_students_test(freedom, size):
+    difference = Difference(size, (Chance(0), Chance(1, freedom)))
+    assert difference.p_value == pytest.approx(2 * stats.t.sf(abs(size), freedom), rel=1e-6)
+    assert difference.reach == pytest.approx(stats.t.ppf(0.975, freedom))
+    assert DropOverSeeds.of(size, difference.chances).p_value == pytest.approx(stats.t.sf(size, freedom), rel=1e-6)
+
+
+def test_the_p_value_is_five_percent_at_the_end_of_the_interval():
+    chances = (Chance(0.02), Chance(0.03, 2))
+    reach = math.hypot(0.02 * stats.norm.ppf(0.975), 0.03 * stats.t.ppf(0.975, 2))
+    assert Difference(0, chances).reach == pytest.approx(reach)
+    assert Difference(reach, chances).p_value == pytest.approx(0.05)
+
+
+def test_what_cannot_be_tested_has_no_p_value_and_no_change_has_one():
+    assert math.isnan(Difference(0.3).p_value)
+    assert Difference(0.0, (Chance(0),)).p_value == 1
+
+
+@pytest.mark.parametrize("seeds", [2, 3, 5])
+@pytest.mark.parametrize("row_error", [0.1, 0.5, 2])
+def test_equal_means_differ_one_time_in_twenty_at_most(seeds, row_error):
+    random = np.random.RandomState(seeds)
+    tries, different = 4000, 0
+    for values in random.normal(size=(tries, seeds)):
+        size = values.mean() + row_error * random.normal()
+        over_seeds = Chance(values.std(ddof=1) / math.sqrt(seeds), seeds - 1)
+        different += abs(size) > Difference(size, (Chance(row_error), over_seeds)).reach
+    assert different / tries <= 0.05
+
+
+def test_seeds_count_also_beside_a_case_that_has_none():
+    values = [0.6, 0.7, 0.9]
+    average = Average()
+    for question, seed, value in [("0 shots", None, 0.5), *(("4 shots", *each) for each in enumerate(values))]:
+        average.add("t", value)
+        average.add_seed("t", question, seed, value)
+    _, over_seeds = average.chances_against(Average())
+    assert over_seeds == pytest.approx((3 / 4 * stats.sem(values), 2))
+
+
+def test_a_seed_that_is_lucky_for_both_cancels():
+    one, other = Average(), Average()
+    for seed, value in enumerate([0.6, 0.7, 0.9]):
+        for average, own in ((one, value), (other, value - 0.1)):
+            average.add("t", own)
+            average.add_seed("t", None, seed, own)
+    assert one.chances_against(other)[1].error == pytest.approx(0, abs=1e-12)
+
+
+def test_holms_correction_is_that_of_the_textbook():
+    adjusted = holm({"a": 0.01, "b": 0.04, "c": 0.03, "d": 0.005})
+    assert adjusted == pytest.approx({"a": 0.03, "b": 0.06, "c": 0.06, "d": 0.02})
