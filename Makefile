@@ -11,10 +11,10 @@ BASELINES := --model logreg --model logreg-plain --model naive_argmax
 # Fresh, so that a change to an engine is judged and not the cache. A table that is not at hand is skipped.
 GATE := $(BIN)/pytest cases --bench-fresh --bench-dir=build/reports $(if $(wildcard ../shared/data),--bench-strict)
 
-BENCHMARKS := startup memory scoring grid finetuning harness reports api gate baselines learning
+BENCHMARKS := startup memory scoring grid finetuning harness reports api gate seeds baselines learning
 PACKAGES := chromium texlive-latex-recommended poppler-utils
 
-.PHONY: setup run lint test programs test-install test-all test-gpu test-apart perf example constraints
+.PHONY: setup run lint test programs test-install test-all test-gpu test-apart perf example docs constraints
 .NOTPARALLEL:
 
 setup: .venv/installed
@@ -90,6 +90,9 @@ perf: setup .venv-vllm/installed build/llama/bin/llama-server
 	$(BIN)/python $(INSTALL) --editable '.[perf]'
 	missed=; for name in $(BENCHMARKS); do $(BIN)/python perf/$$name.py || missed="$$missed $$name"; done; \
 	test -z "$$missed" || { echo "failed, or missed a target:$$missed"; false; }
+
+docs: setup
+	$(BIN)/python docs/write_reference.py
 
 # reports/example/ keeps only what holds no row of a table.
 EXAMPLE := --bench-dataset=cancer,compas,transfusion --bench-serializer=csv --bench-rows=100 \

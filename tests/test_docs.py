@@ -6,6 +6,8 @@ Weights are a tiny stand-in, a service is the scripted one, and each run keeps t
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 import tomllib
 
 import pandas as pd
@@ -15,11 +17,16 @@ from support import ROOT
 from support.api import scored
 from support.planted import answering, nearest
 from tabgate.cli import main
+from tabgate.core.settings import ReportStyle, Settings, Thresholds
+from tabgate.data.catalog import Dataset
+from tabgate.models.language.options import ApiOptions, LocalOptions, Regime
 from tabgate.models.specs import MODELS
+from tabgate.prompts.templates import Wording
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), ROOT / "bench/tabgate/starter/README.md"]
-# tests/test_release_story.py runs that one, on real weights.
-RUN_HERE = [page for page in PAGES if page.name != "release.md"]
+# tests/test_release_story.py and test_tutorial.py run those, on real weights.
+RUN_HERE = [page for page in PAGES if page.name not in ("release.md", "tutorial.md")]
+MOST_WORDS = 16_400
 # These need a GPU, another machine, or much time. Their options are still checked.
 ONLY_COLLECTED = ("tensor_parallel_size", "ssh=")
 # The Makefile, `make test-all` and the benchmarks run these.
@@ -82,7 +89,7 @@ def test_the_commands_run(bench, page, api, capsys):
             re.sub("^PYTHONPATH=\\S+", "", line).replace("http://127.0.0.1:8000", api.url), True
         )
         if program == "tabgate":
-            if words[0] == "compare":
+            if words[0] == "compare" and "gpt-4o-mini" not in words:
                 bench.run("cases/", "-k", "compas", "--bench-rows=8", "--model=logreg", "--model=smollm2-135m")
                 shutil.copytree(bench.path / "reports", bench.path / "main-reports", dirs_exist_ok=True)
             status = main(words)
@@ -139,3 +146,23 @@ def test_every_link_leads_somewhere():
                     page.name,
                     anchor,
                 )
+
+
+@pytest.mark.needs_studies
+def test_the_reference_is_what_the_code_says(tmp_path):
+    subprocess.run([sys.executable, ROOT / "docs/write_reference.py", tmp_path / "new.md"], check=True)
+    assert (tmp_path / "new.md").read_text() == (ROOT / "docs/reference.md").read_text(), "run make docs"
+
+
+@pytest.mark.parametrize(
+    "kind", [Settings, Thresholds, ReportStyle, Dataset, Wording, Regime, LocalOptions, ApiOptions]
+)
+def test_the_reference_names_every_setting(kind):
+    text = kind.__doc__ + (Regime.__doc__ if issubclass(kind, Regime) else "")
+    internal = {"root", "name", "suite", "vllm_arguments"}
+    assert [name for name in kind.model_fields if not re.search(rf"\b{name}\b", text) and name not in internal] == []
+
+
+def test_the_manual_stays_short():
+    manual = [page for page in PAGES if page.name != "reference.md"]
+    assert sum(len(page.read_text().split()) for page in manual) <= MOST_WORDS

@@ -1,0 +1,241 @@
+"""Writes docs/reference.md from the code: its options, signatures and docstrings. `make docs` runs it."""
+
+import argparse
+import ast
+import inspect
+import re
+import sys
+from collections.abc import Iterator
+from importlib import import_module, util
+from pathlib import Path
+from typing import Any
+
+import pytest_tabgate
+import tabgate
+from pytest_tabgate import fixtures, options
+from tabgate import cli
+from tabgate.api.results import Table
+from tabgate.running.case import AXES
+
+PAGE = Path(__file__).with_name("reference.md")
+INTRODUCTION = """# Reference
+
+This page is for looking things up. A newcomer starts with the [tutorial](tutorial.md) and the [glossary](glossary.md).
+`make docs` writes it from the code, so change the docstring that a section names, and not this file.
+"""
+# By chapter and title, the module or the `module:Class` whose docstring is the text.
+TOPICS = {
+    "Running": {
+        "Selecting cases": "pytest_tabgate.collection",
+        "What counts as checked": "pytest_tabgate.completeness",
+        "Workers": "pytest_tabgate.workers",
+        "Settings": "tabgate.core.settings:Settings",
+        "Faults": "tabgate.core.storage",
+    },
+    "Tables": {
+        "Declaring a table": "tabgate.data.catalog:Dataset",
+        "Where a table comes from": "tabgate.data.tables",
+        "How a file is read": "tabgate.data.files",
+        "The target": "tabgate.data.targets",
+        "Warnings on a table": "tabgate.data.audit",
+        "Split and shots": "tabgate.data.splits",
+        "Splits by time and by group": "tabgate.data.split_keys",
+        "Recipes": "tabgate.data.recipes:Recipe",
+    },
+    "Prompts": {
+        "Templates": "tabgate.prompts.templates:Wording",
+        "Serializers": "tabgate.prompts.serializers",
+        "Methods": "tabgate.methods",
+        "Writing a method": "tabgate.models.language.methods",
+        "Chat templates": "tabgate.engines.chat",
+        "Label scores": "tabgate.engines.labels",
+        "Generated replies": "tabgate.prompts.answers",
+    },
+    "Models": {
+        "Specs": "tabgate.models.spec_syntax",
+        "Options of any language model": "tabgate.models.language.options:Regime",
+        "Options of local weights": "tabgate.models.language.options:LocalOptions",
+        "The transformers engine": "tabgate.engines.transformers_engine",
+        "The vLLM engine": "tabgate.engines.vllm_engine",
+        "Fine-tuning": "tabgate.engines.training",
+        "Trained weights": "tabgate.engines.lessons",
+        "Adapters": "tabgate.engines.adapters",
+        "Encoder-decoders": "tabgate.engines.encoders",
+        "Classification heads": "tabgate.models.language.heads",
+        "Refused checkpoints": "tabgate.engines.loading",
+        "Baselines": "tabgate.models.estimators.baselines",
+        "Text, dates and durations": "tabgate.models.estimators.text",
+        "Deep networks": "tabgate.models.estimators.deep",
+        "Your own estimator": "tabgate.models.estimators.given",
+        "The call cache": "tabgate.engines.cache",
+    },
+    "APIs": {
+        "Options of an API model": "tabgate.models.language.options:ApiOptions",
+        "Scores from a service": "tabgate.engines.api.completions",
+        "Errors of a service": "tabgate.engines.api.faults",
+        "Stopping and resuming": "tabgate.engines.api.engine",
+        "Plans": "tabgate.running.planning",
+        "The budget": "tabgate.engines.api.budget",
+    },
+    "The gate": {
+        "Settings of the gate": "tabgate.core.settings:Thresholds",
+        "Paired tests": "tabgate.stats.paired",
+        "The pooled test": "tabgate.gate.pooled",
+        "Missing answers": "tabgate.gate.unanswered",
+        "Losses in a few rows": "tabgate.gate.ruin",
+        "Drift": "tabgate.gate.history",
+        "Goldens": "tabgate.gate.goldens",
+        "Outputs for CI": "pytest_tabgate.junit",
+        "Pairing in a comparison": "tabgate.gate.head_to_head",
+    },
+    "Results": {
+        "Metrics": "tabgate.stats.metrics",
+        "Result files": "tabgate.reports.frames",
+        "Settings of reports": "tabgate.core.settings:ReportStyle",
+        "Exported cases": "tabgate.running.exporting",
+    },
+    "The studies": {
+        "LLMTabBench's configuration": "tabgate.studies.llmtabbench.config",
+        "LLMTabBench's files": "tabgate.studies.llmtabbench.result_files",
+        "Transforms": "tabgate.studies.llmtabbench.transforms",
+        "Families": "tabgate.studies.llmtabbench.chapters",
+        "Synthetic networks": "tabgate.studies.llmtabbench.networks",
+        "TabFSBench's tables": "tabgate.studies.feature_shift",
+        "Removals": "tabgate.studies.feature_shift.removal",
+        "TabLLM's protocol": "tabgate.studies.tabllm",
+        "Axes of the diagnostics": "tabgate.studies.diagnostics.study",
+        "The whole-table protocol": "tabgate.studies.diagnostics.whole_table",
+        "The normalised score": "tabgate.studies.diagnostics.eight",
+        "The memorisation probe": "tabgate.studies.diagnostics.memorisation",
+        "The five hypotheses": "tabgate.studies.diagnostics.reports.hypotheses",
+        "Behaviour": "tabgate.studies.diagnostics.library",
+    },
+}
+
+
+class Flags:
+    """Stands in for pytest's parser, and hands each option to one of argparse."""
+
+    def __init__(self) -> None:
+        self.parser = argparse.ArgumentParser(add_help=False)
+        self.addoption = self.parser.add_argument
+
+    def getgroup(self, *_: str) -> "Flags":
+        return self
+
+
+def as_markdown(docstring: str) -> str:
+    """A list of arguments becomes bullets, and an example a block of code."""
+    parts = []
+    for paragraph in inspect.cleandoc(docstring).split("\n\n"):
+        title, _, rest = paragraph.partition("\n")
+        if paragraph.startswith(">>>"):
+            parts.append(f"```pycon\n{paragraph}\n```")
+        elif title in ("Args:", "Attributes:"):
+            parts.append(re.sub(r"^    (\w[\w, ]*):", r"- `\1`:", rest, flags=re.M).replace("\n        ", "\n  "))
+        else:
+            parts.append(paragraph)
+    return "\n\n".join(parts)
+
+
+def flag_lines(parser: argparse.ArgumentParser) -> str:
+    lines = []
+    for action in parser._actions:
+        if action.dest == "help":
+            continue
+        value = "|".join(action.choices) if action.choices else action.metavar or action.dest.upper()
+        words = [*action.option_strings[:1], *([] if action.nargs == 0 else [value])]
+        about = (action.help or "").replace("%%", "%")
+        lines.append(f"- `{' '.join(words)}`" + (f": {about}" if about else ""))
+    return "\n".join(lines)
+
+
+def commands() -> Iterator[str]:
+    yield "## Options of pytest"
+    flags: Any = Flags()
+    options.pytest_addoption(flags)
+    yield "Write a path as `--option=PATH`, since pytest takes a separate one for a place to look for tests."
+    yield flag_lines(flags.parser)
+    yield "## Axes"
+    yield "Each is an argument of `grid` and of `tabgate.run`. `tabgate list` names the values that they take."
+    yield "\n".join(f"- `{name}` (default: `{axis.default!r}`): {axis.about}." for name, axis in AXES.entries.items())
+    yield "## The tabgate command"
+    for name, summary in cli.COMMANDS.items():
+        parser = argparse.ArgumentParser()
+        cli.module_of(name).declare(parser)
+        # Where a command names one case, each axis is an option too.
+        of_axes = [action for action in parser._actions if action.dest in AXES.entries and name in ("show", "export")]
+        parser._actions[:] = [action for action in parser._actions if action not in of_axes]
+        yield f"### tabgate {name}"
+        yield summary + (" Each axis is an option too, as in `--shots 4`." if of_axes else "")
+        yield flag_lines(parser)
+
+
+def topic(source: str) -> str:
+    module, _, name = source.partition(":")
+    if name:
+        return as_markdown(getattr(import_module(module), name).__doc__)
+    # Read from the file, since some modules need an extra. The first paragraph is for readers of the code.
+    spec = util.find_spec(module)
+    assert spec
+    assert spec.origin
+    docstring = ast.get_docstring(ast.parse(Path(spec.origin).read_text("utf-8"))) or ""
+    return as_markdown("\n" + docstring.partition("\n\n")[2])
+
+
+def call_of(name: str, function: Any) -> str:
+    """With no annotations, whose spelling depends on the version of Python."""
+    parameters = [
+        each.replace(
+            annotation=each.empty,
+            default=... if callable(each.default) and each.default is not each.empty else each.default,
+        )
+        for each in inspect.signature(function).parameters.values()
+        if each.name != "self"
+    ]
+    return f"`{name}{inspect.Signature(parameters)}`".replace("Ellipsis", "...")
+
+
+def entry(name: str, part: Any) -> Iterator[str]:
+    yield f"### {name}"
+    if not inspect.isclass(part):
+        yield call_of(name, part)
+    yield as_markdown(part.__doc__)
+    for own, member in vars(part).items() if inspect.isclass(part) else ():
+        function = getattr(member, "__func__", member)
+        if not own.startswith(("_", "set_")) and (member.__doc__ or "").strip():
+            if inspect.isfunction(function):
+                yield f"**{call_of(f'.{own}', function)}** {as_markdown(function.__doc__ or '')}"
+            elif hasattr(member, "fget") or hasattr(member, "attrname"):
+                yield f"**`.{own}`** {as_markdown(member.__doc__)}"
+
+
+def python_api() -> Iterator[str]:
+    yield "## Writing a study"
+    yield from entry("grid", pytest_tabgate.grid)
+    yield "### Fixtures"
+    names = ("case", "result", "golden", "engines", "api_clients")
+    yield "\n".join(f"- `{name}`: {getattr(fixtures, name).__doc__}" for name in names)
+    yield from entry("golden.check", fixtures.GoldenCheck.check)
+    yield "## Python"
+    yield "These names of `tabgate`, and those of `tabgate.errors`, keep working in later releases. Modules may move."
+    for name in tabgate.__all__:
+        yield from entry(f"tabgate.{name}", getattr(tabgate, name))
+        if name == "Results":
+            yield from entry("Table", Table)
+
+
+def reference() -> str:
+    parts = list(commands())
+    for chapter, topics in TOPICS.items():
+        parts.append(f"## {chapter}")
+        for title, source in topics.items():
+            parts += [f"### {title}", f"<!-- {source} -->", topic(source)]
+    parts += python_api()
+    chapters = [part.removeprefix("## ") for part in parts if part.startswith("## ")]
+    contents = " · ".join(f"[{title}](#{title.lower().replace(' ', '-')})" for title in chapters)
+    return "\n\n".join([INTRODUCTION.strip(), contents, *filter(None, parts)]) + "\n"
+
+
+if __name__ == "__main__":
+    Path(sys.argv[1] if sys.argv[1:] else PAGE).write_text(reference(), "utf-8")
