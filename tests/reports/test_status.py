@@ -71,3 +71,10 @@ def test_a_model_whose_case_failed_is_not_called_passed_for_its_mean(team):
     assert "logreg: passed. No change over 2 cases." in team.passes(model="logreg").text
     path.write_text(path.read_text() + "OK = False\n")
     assert "logreg: failed. No change over 2 cases." in team.fails(model="logreg").text
+
+
+def test_display_names_for_the_headings_leave_the_advice_whole(passing):
+    passing.scorer("X.noise")
+    passing.fails()
+    assert main(["report", "--name=model=Model", "--name=verdict=Verdict", "--name=prod=Ours"]) == 0
+    assert "Do not release Ours on these results." in (passing.path / "reports/report.html").read_text()

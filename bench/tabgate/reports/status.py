@@ -12,6 +12,7 @@ from tabgate.gate.verdicts import VERDICTS
 from tabgate.reports.entries import reading_order
 from tabgate.reports.notes import FAILED, NOT_CHECKED, PASSED, Conclusion, conclude, deciding_check, was_judged
 from tabgate.reports.section import Cell, Line, Section
+from tabgate.reports.style import shown
 from tabgate.running.record import Gap, Record
 from tabgate.store.results import LatestRun, case_key
 
@@ -70,23 +71,22 @@ class Status:
     remarks: list[str]
     counts: dict[str, int]
     sections: list[Section]
-
-    @property
-    def advice(self) -> str:
-        failed = [line["model"] for line in self.sections[0].lines if line["verdict"] == FAILED]
-        return f"Do not release {listed(failed)} on these results." if failed else ADVICE[self.conclusion.word]
+    advice: str
 
 
 def status_of(cases: Sequence[Record | Gap], pooled: Sequence[Pooled], run: LatestRun) -> Status:
     conclusion = conclusion_over(cases, pooled, run)
     counts = Counter(map(outcome_of, cases))
     first_lines = [text.partition("\n")[0].rstrip(".") for text in (*run.faults, *run.doubts)]
+    models = _model_lines(cases, pooled)
+    failed = [shown(line["model"]) for line in models if line["verdict"] == FAILED]
     return Status(
+        advice=f"Do not release {listed(failed)} on these results." if failed else ADVICE[conclusion.word],
         conclusion=conclusion,
         remarks=[f"Also: {line}." for line in first_lines if line != conclusion.reason],
         counts={outcome: counts[outcome] for outcome in OUTCOMES if counts[outcome]},
         sections=[
-            Section("gate", "The gate", ABOUT, _model_lines(cases, pooled), shareable=True),
+            Section("gate", "The gate", ABOUT, models, shareable=True),
             Section("gate_cases", "Cases that need a look", "", _case_lines(cases), shareable=True),
         ],
     )
