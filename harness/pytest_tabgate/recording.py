@@ -158,16 +158,21 @@ class Recorder:
         if run.errors and session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
+    def _faults(self) -> list[str]:
+        """What fails the run, apart from the verdicts of its cases."""
+        run, completeness = self._run, self._completeness
+        return list(dict.fromkeys([*run.errors, *completeness.errors(run), *completeness.other_failures(run)]))
+
     def _remember_the_run(self) -> None:
         """What the reports have to say of it, and cannot tell from its cases."""
         run, completeness = self._run, self._completeness
-        faults = [*run.errors, *completeness.errors(run), *completeness.other_failures(run)]
+        faults = self._faults()
         doubts = [line for line in completeness.doubts(run) if line not in faults]
         if run.skipped:
             doubts.append(f"the latest run skipped {counted(len(run.skipped), 'case')} with no golden")
         is_of_the_gate = self._has_stored or doubts or self._options.strict or completeness.broke
         if is_of_the_gate and self._store.exists:
-            self._store.put_latest_run(LatestRun(list(dict.fromkeys(faults)), doubts))
+            self._store.put_latest_run(LatestRun(faults, doubts))
 
     def _tabulate(self, config: pytest.Config) -> None:
         run = self._run
@@ -183,8 +188,8 @@ class Recorder:
 
     def _conclude(self, session: pytest.Session) -> None:
         run, completeness = self._run, self._completeness
+        faults = self._faults()
         run.errors += completeness.errors(run)
-        faults = list(dict.fromkeys([*run.errors, *completeness.other_failures(run)]))
         doubts = completeness.doubts(run)
         # A run of the project's other tests is none of the gate's. One that broke must not leave an old summary.
         of_the_gate = run.records or run.gaps or run.skipped or run.errors or doubts or self._options.strict

@@ -9,7 +9,7 @@ from support.results import LABELS, judged, make_result, scores_with, stored
 from support.samples import delong_covariance
 from tabgate.reports.beyond_auc import subgroup_section
 from tabgate.reports.entries import entries_of
-from tabgate.reports.leaderboard import leaderboard, ranked_entries
+from tabgate.reports.leaderboard import leaderboard_of, ranked_entries, rankings_of
 from tabgate.reports.notes import caveat_lines
 from tabgate.reports.pivots import pivot
 from tabgate.reports.section import Bold
@@ -48,7 +48,7 @@ def test_a_lower_loss_is_the_better_one(table):
 def test_a_model_gains_nothing_from_an_easy_table_that_its_rival_did_not_run(tmp_path):
     weak, strong = make_result(scores_with(0.5)), make_result(scores_with(1), model="rf")
     found = stored(tmp_path, [weak, make_result(scores_with(9), dataset="iris"), strong])
-    board = leaderboard(ranked_entries(found.records), found)
+    board = leaderboard_of(list(rankings_of(ranked_entries(found.records), found)))
     assert [(line["model"], line["ROC-AUC"], line["tables"]) for line in board.lines] == [
         ("rf", f"{strong.roc_auc:.3f}", "1"),
         ("logreg", f"{weak.roc_auc:.3f}", "1"),
@@ -58,7 +58,7 @@ def test_a_model_gains_nothing_from_an_easy_table_that_its_rival_did_not_run(tmp
 
 def test_a_figure_without_room_for_every_panel_says_so(tmp_path):
     found = stored(tmp_path, [make_result(scores_with(1), shots=shots) for shots in range(2, 16)])
-    board = leaderboard(ranked_entries(found.records), found)
+    board = leaderboard_of(list(rankings_of(ranked_entries(found.records), found)))
     assert (len(board.lines), len(board.figure.axes)) == (14, 12)
     assert "only the first 12 of 14 panels" in board.figure.get_supxlabel()
 

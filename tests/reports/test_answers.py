@@ -7,7 +7,7 @@ import tabgate
 from support import make_case
 from support.results import LABELS, make_result, scores_with, stored
 from tabgate.reports.entries import entries_of
-from tabgate.reports.leaderboard import leaderboard, ranked_entries, rankings_of
+from tabgate.reports.leaderboard import leaderboard_of, ranked_entries, rankings_of
 from tabgate.reports.pivots import pivot
 from tabgate.reports.section import Bold
 from tabgate.reports.unranked import unranked_section
@@ -20,7 +20,7 @@ LLM = "smollm2-135m"
 def board(tmp_path):
     def of(*results):
         found = stored(tmp_path, results)
-        return leaderboard(ranked_entries(found.records), found)
+        return leaderboard_of(list(rankings_of(ranked_entries(found.records), found)))
 
     return of
 

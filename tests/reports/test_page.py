@@ -66,6 +66,19 @@ def test_a_regression_leads_from_the_top_to_the_rows_that_changed(team, api, cap
         assert page.inner_text("article h1") == case
 
 
+def test_display_names_keep_the_badges_and_the_links(team, api):
+    runs.clean_pass(team, api)
+    team.settings('[tool.tabgate.report.names]\nverdict = "Outcome"\nok = "Fine"\nmodel = "System"\npassed = "Go"')
+    assert main(["report"]) == 0
+    with opened(team.path / "reports") as page:
+        assert is_green(page.locator("#gate .badge:text-is('Go')").first)
+        page.click(".counts a:text-is('8 Fine')")
+        page.wait_for_selector("text=Only where Outcome is Fine")
+        assert column(page, "Outcome") == ["Fine"] * 8
+        page.click("[id='page:cases'] tbody a")
+        assert is_green(page.locator("article .badge:text-is('Fine')"))
+
+
 def test_where_a_limit_leaves_rows_out_the_page_gives_a_command_that_shows_them(team, api, capsys, monkeypatch):
     monkeypatch.setattr("tabgate.reports.page_cases.MOST_ROWS", 7)
     monkeypatch.setattr("tabgate.reports.page_cases.MOST_CASES_WITH_ROWS", 4)

@@ -256,7 +256,7 @@ def opened_store(folder: str | Path | None) -> Iterator[Store]:
     root = open_project().root
     with closing(Store(Path(folder).expanduser() if folder else root / REPORTS_FOLDER)) as store:
         if store.is_empty():
-            raise UsageError(f"{store.folder} holds no results; run some cases first, as in: pytest cases/")
+            raise store.no_results()
         yield store
 
 

@@ -28,7 +28,7 @@ def run(options: argparse.Namespace, settings: Settings) -> None:
         stored = Stored(store)
         records = [record for record in stored.records if record.verdict != "outdated"]
         if not records:
-            raise UsageError(f"{store.folder} holds no results; run some cases first, as in: pytest cases/")
+            raise store.no_results()
         records = kept_to(records, read_conditions(options.where or ()))
         if not records:
             raise UsageError("no result meets all of these conditions")

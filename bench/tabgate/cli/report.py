@@ -54,7 +54,7 @@ def run(options: argparse.Namespace, settings: Settings) -> None:
     style = _style(options, settings.report)
     with closing(Store(options.dir or settings.root / REPORTS_FOLDER)) as store:
         if store.is_empty() if is_own_table else not store.has_outcomes():
-            raise UsageError(f"{store.folder} holds no results; run some cases first, as in: pytest cases/")
+            raise store.no_results()
         if not is_own_table:
             style = style.changed(against=options.against)
             print(*write_reports(store, settings.gate, options.flipped, style, not options.no_values), sep="\n")

@@ -33,7 +33,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace, settings: Settings) -> None:
     with closing(Store(options.dir or settings.root / REPORTS_FOLDER)) as store:
         if not store.has_outcomes():
-            raise UsageError(f"{store.folder} holds no results; run some cases first, as in: pytest cases/")
+            raise store.no_results()
         found = _find(options.case, latest_outcomes(store.records(), store.gaps()))
         if isinstance(found, Gap):
             raise ModelError(f"{found.case.id} has no result: {found.reason}")

@@ -9,6 +9,7 @@ from tabgate.gate.checks import Check
 from tabgate.gate.comparison import Comparison
 from tabgate.gate.snapshot import Golden
 from tabgate.stats.auc import standings
+from tabgate.stats.differences import DropOverSeeds
 from tabgate.stats.losses import probabilities
 from tabgate.stats.metrics import ROC_AUC
 from tabgate.stats.paired import Drop
@@ -59,9 +60,10 @@ def significance(comparison: Comparison, level: float, family: int) -> str:
 
 
 def reach(drop: Drop, level: float) -> str:
+    evidence = "these rows and seeds" if isinstance(drop, DropOverSeeds) else "these rows"
     if not drop.standard_error or drop.p_value < level:
-        return "these rows are too few to show any drop"
-    return f"the smallest drop that these rows would show 4 times in 5 is {figure(drop.detectable(level))}"
+        return f"{evidence} are too few to show any drop"
+    return f"the smallest drop that {evidence} would show 4 times in 5 is {figure(drop.detectable(level))}"
 
 
 def changes(old: Golden, new: Golden) -> list[str]:

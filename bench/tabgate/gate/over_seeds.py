@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 from tabgate.gate import explanations
 from tabgate.gate.checks import Check
 from tabgate.gate.comparison import Comparison
-from tabgate.gate.power import case_level, rows_needed
-from tabgate.gate.verdicts import GRAVITY, Rules, Verdict
+from tabgate.gate.power import case_level
+from tabgate.gate.verdicts import GRAVITY, Rules, Verdict, against_the_ceiling, against_the_floor
 from tabgate.stats.averages import Average
 from tabgate.stats.differences import DropOverSeeds
 
@@ -29,8 +29,7 @@ class OverSeeds:
 
     @property
     def p_value(self) -> float:
-        """One-sided, in the direction of the change."""
-        return min(self.drop.p_value, 1 - self.drop.p_value)
+        return _in_its_direction(self.drop)
 
 
 def judge_over_seeds(verdicts: Sequence[Verdict], rules: Rules) -> OverSeeds:
@@ -43,15 +42,11 @@ def judge_over_seeds(verdicts: Sequence[Verdict], rules: Rules) -> OverSeeds:
     found = min(ways, key=lambda each: (GRAVITY.index(each.name), -each.drop.size))
 
     name = found.name
-    ceiling = check.limits.ceiling * check.unit(found.before)
     if name == "inconclusive" and all(_is_ruined(verdict, level) for verdict in verdicts):
         name = "regressed"
-    if name == "inconclusive" and check.declared and found.drop.size <= ceiling:
-        name = "ok"
-    needed = None
-    if name == "inconclusive" and found.drop.size > ceiling and not check.declared:
-        rows = verdicts[0].comparisons[0].new.n_rows
-        needed = rows_needed(rows, found.drop.standard_error, ceiling or found.drop.size, level)
+    ceiling = check.limits.ceiling * check.unit(found.before)
+    rows = verdicts[0].comparisons[0].new.n_rows
+    name, needed = against_the_ceiling(name, check, found.drop, ceiling, rows, level)
     fails = name == "regressed" or (rules.strict and needed is not None)
     notes: tuple[str, ...] = ()
     if name == "inconclusive" and not fails:
@@ -71,14 +66,13 @@ def _judged(comparisons: Sequence[Comparison], check: Check, level: float) -> Ov
     drop = DropOverSeeds.of(average.value, average.chances_against(Average()))
     before = statistics.fmean(comparison.before for comparison in comparisons)
     after = statistics.fmean(comparison.after for comparison in comparisons)
-    least = check.least(before)
-    if drop.size <= least:
-        name = "improved" if drop.size < -least and 1 - drop.p_value < level else "ok"
-    elif check.limits.tolerance is not None or drop.p_value < level:
-        name = "regressed"
-    else:
-        name = "inconclusive"
+    name = against_the_floor(check, before, drop.size, is_significant=_in_its_direction(drop) < level)
     return OverSeeds(name, before, after, drop, verdicts=[])
+
+
+def _in_its_direction(drop: DropOverSeeds) -> float:
+    """The one-sided p-value of a loss or of a gain, whichever it is."""
+    return min(drop.p_value, 1 - drop.p_value)
 
 
 def _is_ruined(verdict: Verdict, level: float) -> bool:

@@ -190,14 +190,12 @@ def _tested(
     name, reason, found = min(weighed, key=lambda each: (GRAVITY.index(each[0]), -each[2].drop.size))
 
     ceiling = check.limits.ceiling * found.unit
-    needed = None
     beyond_ceiling = found.drop.size > ceiling
-    if name == "inconclusive" and check.declared and not beyond_ceiling:
-        # Some small group moves by more than the floor in nearly every retraining.
-        name, reason = "ok", ""
-    if name == "inconclusive" and beyond_ceiling and not check.declared:
+    name, needed = against_the_ceiling(name, check, found.drop, ceiling, found.new.n_rows, level)
+    if name == "ok":
+        reason = ""
+    if needed is not None:
         told_apart = ceiling or found.drop.size
-        needed = rows_needed(found.new.n_rows, found.drop.standard_error, told_apart, level)
         reason += f"; it takes about {needed:,} test rows to tell a drop of {told_apart:.3g} from chance"
         if found.new.units.grouped:
             reason += ", in further groups of this size"
@@ -234,16 +232,38 @@ def _tested(
     )
 
 
+def against_the_floor(check: Check, before: float, drop: float, is_significant: bool) -> str:
+    """The verdict on a drop from `before`. A gain is a drop under zero."""
+    least = check.least(before)
+    if drop <= least:
+        return "improved" if drop < -least and is_significant else "ok"
+    return "regressed" if is_significant or check.limits.tolerance is not None else "inconclusive"
+
+
+def against_the_ceiling(
+    name: str, check: Check, drop: Drop, ceiling: float, rows: int, level: float
+) -> tuple[str, int | None]:
+    """What becomes of an inconclusive verdict, and how many test rows would settle a drop over the ceiling."""
+    if name != "inconclusive":
+        return name, None
+    if drop.size <= ceiling:
+        # Some small group moves by more than the floor in nearly every retraining.
+        return "ok" if check.declared else name, None
+    if check.declared:
+        return name, None
+    return name, rows_needed(rows, drop.standard_error, ceiling or drop.size, level)
+
+
 def _weighed(comparison: Comparison, check: Check, level: float, family: int) -> tuple[str, str]:
     """The verdict's name, and for a loss the reason."""
-    size = comparison.drop.size
+    name = against_the_floor(check, comparison.before, comparison.drop.size, comparison.p_value < level)
+    if name in ("ok", "improved"):
+        return name, ""
     least = check.least(comparison.before)
-    if size <= least:
-        return "improved" if size < -least and comparison.p_value < level else "ok", ""
     if check.limits.tolerance is not None:
         return "regressed", f"over the fixed tolerance of {least:.3g}"
     test = explanations.significance(comparison, level, family)
-    if comparison.p_value < level:
+    if name == "regressed":
         return "regressed", f"over the floor of {least:.3g}, and {test}"
     reason = ruin_in(comparison, check, level)
     if reason:

@@ -40,6 +40,9 @@ LOOK: dict[str, Any] = {
     "lines.linewidth": 1.1,
     "lines.markersize": 3,
     "pdf.fonttype": 42,
+    # Each figure has a layout of its own.
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
 }
 # Names stay text, also where they hold a dollar sign.
 AS_TEXT = {"text.parse_math": False, "text.usetex": False}
@@ -115,10 +118,15 @@ def drawing(look: Mapping[str, Any] | None = None) -> Iterator[None]:
 
 def renderings(figure: "Figure") -> dict[str, bytes]:
     """By suffix. They hold no date, so the same results give the same bytes."""
+    # Laid out once, here. With an engine of any kind, saving would draw the figure an extra time for each file.
+    figure.set_dpi(DOTS_PER_INCH)
+    engine = figure.get_layout_engine()
+    if engine:
+        engine.execute(figure)
+    figure.set_layout_engine(None)
     files = {}
     for kind, metadata in {"png": None, "pdf": {"CreationDate": None}}.items():
         buffer = io.BytesIO()
         figure.savefig(buffer, format=kind, dpi=DOTS_PER_INCH, metadata=metadata)
-        figure.set_layout_engine("none")
         files[kind] = buffer.getvalue()
     return files

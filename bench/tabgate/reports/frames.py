@@ -20,10 +20,8 @@ In the score tables, results from different data, task texts or estimator code a
 them apart.
 """
 
-import itertools
 import re
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -104,8 +102,8 @@ def write_predictions(path: Path, stored: Stored, left_out: Sequence[str] = ()) 
     schema, tables = _prediction_tables(stored)
     kept = [name for name in schema.names if name not in left_out]
     with pq.ParquetWriter(path, schema.empty_table().select(kept).schema) as writer:
-        for _ in range(0, len(stored.records), CASES_PER_GROUP):
-            writer.write_table(pa.concat_tables(itertools.islice(tables, CASES_PER_GROUP)).select(kept))
+        for table in tables:
+            writer.write_table(table.select(kept))
 
 
 def rows_frame(stored: Stored) -> pd.DataFrame:
@@ -125,12 +123,21 @@ def rows_frame(stored: Stored) -> pd.DataFrame:
 
 
 def _prediction_tables(stored: Stored) -> tuple[pa.Schema, Iterator[pa.Table]]:
+    """A table for each group of cases."""
     cases = [_columns(record) for record in stored.records]
     names = dict.fromkeys(name for case in cases for name in case)
     kinds = {name: _kind(name, {case.get(name) for case in cases}) for name in names}
     schema = pa.schema(kinds | ROW_COLUMNS)
-    arrays = map(stored.store.arrays, stored.records)
-    return schema, (_table(own, case, kinds, schema) for own, case in zip(arrays, cases, strict=True))
+
+    def table_of(group: slice) -> pa.Table:
+        rows = [_row_columns(stored.predictions(record)) for record in stored.records[group]]
+        case_of_row = np.repeat(np.arange(len(rows)), [len(own["row"]) for own in rows])
+        columns = [_case_column(cases[group], name, kind).take(case_of_row) for name, kind in kinds.items()]
+        columns += [_joined(rows, name, kind) for name, kind in ROW_COLUMNS.items()]
+        return pa.Table.from_arrays(columns, schema=schema)
+
+    groups = (slice(start, start + CASES_PER_GROUP) for start in range(0, len(cases), CASES_PER_GROUP))
+    return schema, map(table_of, groups)
 
 
 def _columns(record: Record) -> dict[str, Any]:
@@ -151,24 +158,24 @@ def _kind(name: str, values: set[Any]) -> pa.DataType:
     return pa.bool_() if types == {bool} else pa.string()
 
 
-def _table(stored: Arrays, case: dict[str, Any], kinds: dict[str, pa.DataType], schema: pa.Schema) -> pa.Table:
-    count = len(stored["row"])
+def _case_column(cases: Sequence[dict[str, Any]], name: str, kind: pa.DataType) -> pa.Array:
+    values = [case.get(name) for case in cases]
+    if kind == pa.string():
+        values = [None if value is None else str(value) for value in values]
+    return pa.array(values, kind)
+
+
+def _row_columns(stored: Arrays) -> dict[str, pa.Array]:
     arrays = {name: array for name, array in stored.items() if name in ROW_COLUMNS}
     rows = {name: pa.array(array, from_pandas=True) for name, array in arrays.items() if array.ndim == 1}
     scores = stored.get("score")
     if scores is not None and scores.ndim == 2:
         rows["class_scores"] = pa.array(scores.tolist())
         chosen = np.nan_to_num(stored["prediction"]).astype(int)
-        rows["score"] = pa.array(scores[np.arange(count), chosen], from_pandas=True)
-    columns = [_repeated(case.get(name), kind, count) for name, kind in kinds.items()]
-    columns += [
-        rows[name].cast(kind) if name in rows else _repeated(None, kind, count) for name, kind in ROW_COLUMNS.items()
-    ]
-    return pa.Table.from_arrays(columns, schema=schema)
+        rows["score"] = pa.array(scores[np.arange(len(scores)), chosen], from_pandas=True)
+    return rows
 
 
-@lru_cache(maxsize=256, typed=True)
-def _repeated(value: object, kind: pa.DataType, count: int) -> pa.Array:
-    if kind == pa.string() and value is not None:
-        value = str(value)
-    return pa.repeat(pa.scalar(value, kind), count)
+def _joined(cases: Sequence[dict[str, pa.Array]], name: str, kind: pa.DataType) -> pa.Array:
+    """One column of several cases. It is empty for a case that lacks it."""
+    return pa.concat_arrays([own[name].cast(kind) if name in own else pa.nulls(len(own["row"]), kind) for own in cases])

@@ -11,16 +11,19 @@ from pydantic_core import to_json
 
 from tabgate.core.wording import counted, printable
 from tabgate.reports.contents import Contents
+from tabgate.reports.notes import NOT_CHECKED, PASSED
 from tabgate.reports.page_cases import FIGURES, all_details, case_list
 from tabgate.reports.rows import addresses
 from tabgate.reports.section import Bold, Cell, Section, with_display_names
-from tabgate.reports.status import MEANINGS
+from tabgate.reports.status import MEANINGS, OUTCOMES
 from tabgate.reports.style import shown
 from tabgate.running.record import Record
 
 CASES_PER_PACK = 100
 # A figure is drawn for print, and shown larger.
 PIXELS_PER_INCH = 140
+# The words that the page's script looks for in tables, where they stand under their display names.
+KNOWN_TO_THE_SCRIPT = ("verdict", "finding", "model", "dataset", "table", *OUTCOMES, PASSED, NOT_CHECKED)
 
 
 def html_report(contents: Contents, images: Mapping[str, bytes]) -> str:
@@ -38,6 +41,7 @@ def html_report(contents: Contents, images: Mapping[str, bytes]) -> str:
         "base64": lambda data: base64.b64encode(data).decode(),
         "grid": grids.of,
         "printable": printable,
+        "shown": shown,
         "anchor": lambda title: "chapter:" + re.sub(r"\s+", "-", title),
     }
     names = addresses(contents.cases)
@@ -53,6 +57,7 @@ def html_report(contents: Contents, images: Mapping[str, bytes]) -> str:
         scope=_scope(contents),
         cases=grids.of(cases) | more,
         sets=grids.sets,
+        display_names={word: shown(word) for word in KNOWN_TO_THE_SCRIPT},
         packs=[_packed(details[start : start + CASES_PER_PACK]) for start in range(0, len(details), CASES_PER_PACK)],
         pack_size=CASES_PER_PACK,
     )

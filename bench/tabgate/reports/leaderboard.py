@@ -126,10 +126,6 @@ def _shots_in_words(steps: Sequence[str]) -> str:
     return " and ".join([*parts, "with all training rows"] if "all" in steps else parts)
 
 
-def leaderboard(entries: Sequence[Entry], stored: Stored) -> Section:
-    return leaderboard_of(list(rankings_of(entries, stored)))
-
-
 def leaderboard_of(rankings: Sequence[Ranking]) -> Section:
     if not rankings:
         return Section("leaderboard", "Leaderboard")

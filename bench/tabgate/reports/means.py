@@ -147,7 +147,7 @@ class Contest:
         known = [(rival, mean) for rival, mean in self.means.items() if mean and math.isfinite(mean.value)]
         return dict(sorted(known, key=lambda pair: -pair[1].traits.sign * pair[1].value))
 
-    @property
+    @cached_property
     def leader(self) -> Any:
         """The one with the best value, if it has a rival and the metric has a better end. A tie has none."""
         if len(self.ranked) < 2:

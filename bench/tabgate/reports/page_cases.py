@@ -1,5 +1,6 @@
 """The cases in report.html: their list, and for each its verdict, settings and rows, as far as there is room."""
 
+import functools
 import math
 import os
 import shlex
@@ -8,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tabgate.core.wording import printable
+from tabgate.engines.pages import shared_start
 from tabgate.reports.contents import Contents
 from tabgate.reports.entries import model_labels
 from tabgate.reports.measures import TITLES, direction, traits_of
@@ -136,7 +138,7 @@ def _rows(result: Result, most: int) -> tuple[Details, int]:
     characters = 0
     for name, places in lists.items():
         rows = rows_at(result, places[:most])
-        start = os.path.commonprefix([row.prompt for row in rows])  # noqa: RUF071
+        start = functools.reduce(shared_start, [row.prompt for row in rows] or [""])
         packed, size = _within_the_limit(rows, len(start))
         found[name] = {"count": len(places), "start": printable(start), "rows": packed}
         characters += len(start) + size

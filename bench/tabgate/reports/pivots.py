@@ -42,7 +42,7 @@ class Pivot:
     def axes(self) -> list[str]:
         return [axis for axis in (*self.rows, *self.columns) if axis != "model"]
 
-    @property
+    @cached_property
     def means(self) -> dict[Place, Mean]:
         contests = self.contests.items()
         return {(key, model): mean for key, found in contests for model, mean in found.means.items() if mean}

@@ -47,8 +47,9 @@ def influence(sample: Sample) -> Floats:
     for positive, scores in contests:
         shares = placements(positive, scores)
         for members in (positive, ~positive):
-            count = int(members.sum())
-            total[members] += (shares[members] - shares[members].mean()) / math.sqrt(count * max(count - 1, 1))
+            own = shares[members]
+            count = len(own)
+            total[members] += (own - own.sum() / count) / math.sqrt(count * max(count - 1, 1))
     return total / max(len(contests), 1)
 
 

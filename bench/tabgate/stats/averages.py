@@ -69,7 +69,10 @@ class Average:
 
     @property
     def value(self) -> float:
-        weighted = [value * self.weight(table) for table, values in self._values.items() for value in values]
+        weighted = []
+        for table, values in self._values.items():
+            weight = self.weight(table)
+            weighted += [value * weight for value in values]
         return math.fsum(weighted) if weighted and all(map(math.isfinite, weighted)) else math.nan
 
     @property

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tabgate.core.storage import DAMAGE, Database, unpack_arrays
-from tabgate.errors import StorageError, first_line
+from tabgate.errors import StorageError, UsageError, first_line
 from tabgate.models.specs import ModelSpec
 from tabgate.prompts.templates import DEFAULT
 from tabgate.running.case import Case
 from tabgate.running.record import Gap, Record
-from tabgate.running.result import Result, sample_of, vote_of
+from tabgate.running.result import EXHIBIT, Result, sample_of, vote_of
 from tabgate.running.study import main_metric_of
 from tabgate.stats.metrics import BUILT_IN, METRICS, metric_for
 from tabgate.stats.sample import Sample, Units
@@ -34,12 +34,18 @@ OUTDATE = "UPDATE results SET summary = json_set(summary, '$.verdict', 'outdated
 T = TypeVar("T")
 # How many rows' influence is kept, since several tables ask for the same.
 ROWS_KEPT = 25_000_000
-# Likewise for the rows themselves, which take about 32 bytes each.
-SAMPLE_ROWS_KEPT = 3_000_000
+# Likewise for the predictions themselves, which take 32 bytes a row or more.
+BYTES_KEPT = 150_000_000
 # The target of the model that stands for a vote.
 VOTE = "vote"
 
 RowInfluence = tuple[Units, NDArray[np.float32]]
+
+
+class _Predicted(NamedTuple):
+    arrays: dict[str, NDArray[Any]]
+    sample: Sample
+    size: int
 
 
 class Shard(NamedTuple):
@@ -79,6 +85,9 @@ class Store:
         """Create it if it is not there."""
         with self._database.transaction():
             pass
+
+    def no_results(self) -> UsageError:
+        return UsageError(f"{self.folder} holds no results; run some cases first, as in: pytest cases/")
 
     def is_empty(self) -> bool:
         return not list(self._select("SELECT 1 FROM results LIMIT 1"))
@@ -213,9 +222,9 @@ class Stored:
         self._room = ROWS_KEPT if records is None else 0
         self._influence: dict[tuple[Record, str], RowInfluence] = {}
         self._units: dict[tuple[bytes, bool], Units] = {}
-        self._latest: dict[Record, Sample] = {}
-        self._latest_rows = 0
-        self._most_rows = SAMPLE_ROWS_KEPT if records is None else SAMPLE_ROWS_KEPT // 100
+        self._latest: dict[Record, _Predicted] = {}
+        self._latest_bytes = 0
+        self._most_bytes = BYTES_KEPT if records is None else BYTES_KEPT // 100
         self._voters: dict[Record, Record] = {}
         self.records = [self._measured(record) for record in store.records()] if records is None else records
 
@@ -233,14 +242,23 @@ class Stored:
         return self._voters.get(record, record)
 
     def sample(self, record: Record) -> Sample:
+        return self._predicted(record).sample
+
+    def predictions(self, record: Record) -> dict[str, NDArray[Any]]:
+        """Its stored arrays, without the exhibits."""
+        return self._predicted(record).arrays
+
+    def _predicted(self, record: Record) -> _Predicted:
         """The latest are kept, since one mean after another reads the same cases."""
         if record not in self._latest:
-            arrays = self.store.arrays(self.behind(record))
+            stored = self.store.arrays(self.behind(record))
+            arrays = {name: array for name, array in stored.items() if not name.startswith(EXHIBIT)}
             vote = vote_of(arrays["row"], arrays["label"], arrays) if record in self._voters else None
-            self._latest[record] = vote or sample_of(arrays["row"], arrays["label"], arrays, record.provenance)
-            self._latest_rows += len(self._latest[record])
-            while self._latest_rows > self._most_rows and len(self._latest) > 1:
-                self._latest_rows -= len(self._latest.pop(next(iter(self._latest))))
+            sample = vote or sample_of(arrays["row"], arrays["label"], arrays, record.provenance)
+            self._latest[record] = _Predicted(arrays, sample, size=sum(array.nbytes for array in arrays.values()))
+            self._latest_bytes += self._latest[record].size
+            while self._latest_bytes > self._most_bytes and len(self._latest) > 1:
+                self._latest_bytes -= self._latest.pop(next(iter(self._latest))).size
         return self._latest[record]
 
     def influence(self, record: Record, name: str) -> RowInfluence | None:

@@ -88,7 +88,7 @@ function drawCase(found, withValues) {
   const others = found.otherFailures.map(preformatted);
   return [
     make("h1", { tabIndex: -1 }, found.id),
-    make("p", {}, badge(found.verdict), ` ${found.meaning}`),
+    make("p", {}, badge(displayNames[found.verdict] ?? found.verdict), ` ${found.meaning}`),
     ...found.failure.map(preformatted),
     ...(others.length ? [make("details", {}, make("summary", {}, counted(others.length, "more failed check")), ...others)] : []),
     make("ul", {}, ...found.notes.map((note) => make("li", {}, note))),

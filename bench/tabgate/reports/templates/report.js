@@ -18,12 +18,12 @@ const caseAddress = (place) => addressOf("case", { id: cases.addresses[place] })
 function namedCases(grid, place, column) {
   const filters = {};
   grid.titles.forEach((title, own) => {
-    const axis = title === "table" ? "dataset" : title;
+    const axis = title === displayNames.table ? displayNames.dataset : title;
     const value = textOf(grid.rows[place][own]);
     if (!BADGES.includes(axis) && choices.get(axis)?.has(value)) filters[axis] = value;
   });
   const title = grid.titles[column];
-  if (choices.get("model")?.has(title)) filters.model = title;
+  if (choices.get(displayNames.model)?.has(title)) filters[displayNames.model] = title;
   const isFinding = BADGES.includes(title) || !isNaN(amountOf(textOf(grid.rows[place][column])));
   return isFinding && !(title in filters) && Object.keys(filters).length ? addressOf("cases", filters) : null;
 }

@@ -3,10 +3,12 @@ const LONG_TEXT = 48;
 const PRINTED_WIDTH = 700;
 const NUMBER = /^\[?([-+]?\d[\d,]*\.?\d*(?:e[-+]?\d+)?)(?![\w-])/;
 const SENTENCE = /[a-z]\.( |$)/;
-const BADGES = ["verdict", "finding"];
 const words = new Intl.Collator("en", { numeric: true });
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 const byId = (id) => document.getElementById(id);
+// The display names of the words that this script looks for.
+const displayNames = JSON.parse(byId("data:names").textContent);
+const BADGES = [displayNames.verdict, displayNames.finding];
 const textOf = (cell) => (Array.isArray(cell) ? cell[0] : cell);
 const drawnTables = [];
 let printing = false;
@@ -19,7 +21,7 @@ function make(tag, properties = {}, ...children) {
 
 function badge(verdict, tag = "span") {
   const element = make(tag, { className: "badge" }, verdict);
-  element.dataset.verdict = verdict;
+  element.dataset.verdict = Object.keys(displayNames).find((word) => displayNames[word] === verdict) ?? verdict;
   return element;
 }
 
