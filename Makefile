@@ -94,16 +94,18 @@ perf: setup .venv-vllm/installed build/llama/bin/llama-server
 docs: setup
 	$(BIN)/python docs/write_reference.py
 
-# reports/example/ keeps only what holds no row of a table.
-EXAMPLE := --bench-dataset=cancer,compas,transfusion --bench-serializer=csv --bench-rows=100 \
-  --bench-seeds=864,460 --bench-dir=build/example --bench-golden=build/example/golden
+# The first run accepts the goldens, and the second is judged by them. reports/example/ gets no value of a table.
+EXAMPLE := $(BIN)/pytest cases -n 2 --bench-dataset=cancer,transfusion --bench-serializer=csv --bench-rows=100 \
+  --bench-shots=4,16,64 --bench-seeds=864,460,142 --bench-dir=build/example --bench-golden=build/example/golden \
+  --model logreg --model rf --model smollm2-135m --model smollm2-135m-lora=smollm2-135m,finetune=lora
+example: export OMP_NUM_THREADS = 1
 example: setup
-	$(BIN)/pytest cases $(EXAMPLE) --bench-shots=4,8,16,32,64,all --model logreg --model rf -n 2
-	$(BIN)/pytest cases $(EXAMPLE) --bench-shots=0,16 --bench-report \
-	  --model smollm2-135m --model smollm2-360m --model smollm2-1.7b
-	mkdir -p reports/example/figures
-	cp build/example/report.md reports/example/
-	cp build/example/figures/*.png reports/example/figures/
+	rm -rf build/example reports/example/figures
+	$(EXAMPLE) --bench-update
+	$(EXAMPLE) --bench-strict --bench-report --bench-no-values
+	mkdir reports/example/figures
+	cp build/example/no-values/report.md build/example/no-values/report.html reports/example/
+	cp build/example/no-values/figures/*.png reports/example/figures/
 
 # After a change of dependencies. The `+cpu` goes, so that each machine gets its own build of torch.
 constraints:

@@ -150,6 +150,11 @@ def flag_lines(parser: argparse.ArgumentParser) -> str:
     return "\n".join(lines)
 
 
+def axis_line(axis: tabgate.Axis) -> str:
+    default = "" if axis.default == "" else f" (default: `{axis.default!r}`)"
+    return f"- `{axis.name}`{default}: {axis.about}."
+
+
 def commands() -> Iterator[str]:
     yield "## Options of pytest"
     flags: Any = Flags()
@@ -158,7 +163,7 @@ def commands() -> Iterator[str]:
     yield flag_lines(flags.parser)
     yield "## Axes"
     yield "Each is an argument of `grid` and of `tabgate.run`. `tabgate list` names the values that they take."
-    yield "\n".join(f"- `{name}` (default: `{axis.default!r}`): {axis.about}." for name, axis in AXES.entries.items())
+    yield "\n".join(map(axis_line, AXES.entries.values()))
     yield "## The tabgate command"
     for name, summary in cli.COMMANDS.items():
         parser = argparse.ArgumentParser()
@@ -191,7 +196,7 @@ def call_of(name: str, function: Any) -> str:
             default=... if callable(each.default) and each.default is not each.empty else each.default,
         )
         for each in inspect.signature(function).parameters.values()
-        if each.name != "self"
+        if each.name not in ("self", "cls")
     ]
     return f"`{name}{inspect.Signature(parameters)}`".replace("Ellipsis", "...")
 

@@ -1,11 +1,11 @@
 """The methods that ship with tabgate. Like a user's own, they use public names only.
 
-- `default`: Shows one drawn set of examples for all rows. Prompts for a row: 1.
-- `nearest`: Shows each row its `shots` nearest training rows, with the nearest last. Prompts for a row: 1.
-- `ensemble:N`: Takes the mean log-probability over N seeded orders of the examples and the columns. Prompts for a row:
-  N.
-- `calibrate`: Takes off the log-probabilities of a row whose cells are all missing, after the same examples. Prompts
-  for a row: 1, and one for each set of examples.
+- `default` shows one drawn set of examples for all rows.
+- `nearest` shows each row its `shots` nearest training rows, with the nearest last.
+- `ensemble:N` takes the mean log-probability over N seeded orders of the examples and the columns. It sends N prompts
+  for each row.
+- `calibrate` takes off the log-probabilities of a row whose cells are all missing, after the same examples. It sends
+  one more prompt for each set of examples.
 
 `+` chains them: in `a+b`, whatever `a` asks is answered by `b`. `nearest` always comes first, since the others work on
 its examples.

@@ -12,14 +12,14 @@ A run that pytest passes is not checked, and fails under `--bench-strict`, when:
 It is also not checked when an API's replies came from the cache, which a strict run asks again; when a model that
 `--model` names has no selected case; and under `--bench-update`, which accepts what it finds.
 
-The exit status, by what happened:
+The exit status is:
 
-- The gate or one of your assertions failed: fails. Exit status: 1.
-- A table cannot be had, a prompt is over the context length, or the model does not suit the task: is skipped, with one
-  line in the summary; an error under `--bench-strict`. Exit status: 0, or 1 if no case at all could be evaluated.
-- Weights cannot be loaded, a service refuses a model, the budget is spent, or a file is not the declared table: is an
-  error; later cases with the same cause are skipped. Exit status: 1.
-- An unknown name or a wrong value: nothing runs; near matches are listed. Exit status: 4.
+- 0: Nothing failed. A case is skipped, with one line in the summary, if its table cannot be had, its prompt is over the
+  context length, or the model does not suit its task.
+- 1: The gate or one of your assertions failed, no case at all could be evaluated, or a case ended in an error. It is an
+  error if weights cannot be loaded, a service refuses a model, the budget is spent, or a file is not the declared
+  table. Later cases with the same cause are skipped. Under `--bench-strict`, the skips above are errors too.
+- 4: A name is unknown or a value is wrong. Nothing runs, and near matches are listed.
 """
 
 import pytest

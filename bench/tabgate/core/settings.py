@@ -101,7 +101,7 @@ class SearchSteps(Declaration):
 
 
 class ReportStyle(Declaration):
-    """How reports name, order and mark things.
+    """How reports name, order and mark things, under `[tool.tabgate.report]`.
 
     Attributes:
         against: A model that the standard tables compare every other with. Without it, they mark clear leaders.

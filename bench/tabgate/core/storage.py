@@ -1,12 +1,11 @@
 """How anything reaches the disk: digests, atomic files, packed arrays and versioned databases.
 
-- The run is killed: Each reply and result is kept as it arrives, and each file is replaced whole. The same command
-  resumes, and gives the same results; a language model's are within its engine's tolerance.
-- Two runs share a folder: Both work. They take turns at goldens and reports, and do not ask a model the same thing
-  twice.
-- The disk is full, or the cache is read-only: The run stops with one line that names the file, and exits with 1.
-- A cached reply is damaged: It is asked for again.
-- A database or a golden is damaged: One line names it and says what to do. Nothing is deleted or overwritten.
+- If a run is killed, the same command resumes it. Each reply and result is kept as it arrives, and each file is
+  replaced whole. The results are the same; a language model's are within its engine's tolerance.
+- Two runs can share a folder. They take turns at goldens and reports, and do not ask a model the same thing twice.
+- If the disk is full or the cache is read-only, the run stops with one line that names the file, and exits with 1.
+- A cached reply that is damaged is asked for again.
+- If a database or a golden is damaged, one line names it and says what to do. Nothing is deleted or overwritten.
 """
 
 import hashlib

@@ -60,15 +60,16 @@ class Column(Declaration):
 
 
 class Recipe(Declaration):
-    """A row has the label 1 where `rule` holds of its values as they are shown.
-
-    A column of `recipe.columns` has the keys after the first two. A recipe of your own joins the `full` grids.
+    """A recipe samples a table, and labels its rows by a rule. One of your own joins the `full` grids.
 
     - `recipe.rule`: The condition for the label 1, on the values as they are shown. `task_text="rule"` puts it in the
       prompt.
     - `recipe.rows`, `recipe.seed`: Default: 1,000 and 0.
-    - `normal`, `lognormal`, `uniform`, `integers`, `poisson`, `choice`: One draw: `[mean, sd]`, `[median, sigma]`,
-      `[low, high]`, `[low, high]`, a mean, or weights by category.
+
+    Each column of `recipe.columns` may have:
+
+    - One draw: `normal = [mean, sd]`, `lognormal = [median, sigma]`, `uniform = [low, high]`, `integers = [low, high]`,
+      `poisson = mean`, or `choice` with weights by category.
     - `formula`: An expression of earlier columns, added to the draw.
     - `clip`, `decimals`, `about`: Bounds, rounding (default 0), and a description.
 

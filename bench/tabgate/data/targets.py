@@ -2,12 +2,13 @@
 
 The target is the column `label` or `target`, unless you name another. The summary's `note:` line says how it was read.
 
-- 1/0, 1/-1, yes/no, y/n, true/false, t/f, positive/negative, ja/nein, oui/non: Binary, with the first as the positive
-  class
-- Two other values: Binary. One that reads as negative is so: `-`, `2. no`, `not sold`, or the other's name behind a
-  prefix such as `not`, `in` or `un`. Else the later one in alphabetical or numerical order is positive.
-- Up to 100 names, or up to 20 whole numbers: Multiclass
-- Any other numbers: A regression
+- 1/0, 1/-1, yes/no, y/n, true/false, t/f, positive/negative, ja/nein and oui/non are binary, with the first as the
+  positive class.
+- Any other two values are binary too. The negative one is the one that reads so: `-`, `2. no`, `not sold`, or the
+  other's name behind a prefix such as `not`, `in` or `un`. Failing that, it is the first in alphabetical or numerical
+  order.
+- Up to 100 names, or up to 20 whole numbers, are classes.
+- Any other numbers make a regression.
 
 A target that is empty, `?`, `N/A`, `NaN` or `null` is missing. So is `NA`, unless the other classes are codes such as
 `EU`, or there is only one other. A file with such rows is refused. `drop_unlabelled = true` leaves them out and numbers

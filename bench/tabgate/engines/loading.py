@@ -2,13 +2,13 @@
 
 These checkpoints are refused:
 
-- It lacks tensors: They would be filled with random numbers.
-- It has tensors that its architecture does not use: They may be what was trained. `allow_unused=True` runs it without
-  them, as suits a value head.
-- A masked language model, a bare encoder, or a head for tokens or several labels: It neither continues a text nor gives
-  it one class.
-- A GGUF file: Serve it, and name it as an API model.
-- Its tokenizer is missing, or gives tokens that the model lacks
+- One that lacks tensors, since they would be filled with random numbers.
+- One with tensors that its architecture does not use, since they may be what was trained. `allow_unused=True` runs it
+  without them, as suits a value head.
+- A masked language model, a bare encoder, or a head for tokens or several labels. These neither continue a text nor
+  give it one class.
+- A GGUF file. Serve it, and name it as an API model.
+- One whose tokenizer is missing, or gives tokens that the model lacks.
 """
 
 import warnings

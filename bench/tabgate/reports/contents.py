@@ -172,7 +172,9 @@ def chapters_of(report: Report, gaps: Sequence[Gap]) -> list[Chapter]:
     """The leaderboard, the standard chapters, and those of the studies."""
     stored, records = report.stored, report.records
     ranked = report.verdicts.marked(ranked_entries(records))
-    rankings = list(rankings_of(report.verdicts.marked(ranked_entries(stored.with_votes(records))), stored))
+    with_votes = stored.with_votes(records)
+    has_votes = len(with_votes) > len(records)
+    rankings = list(rankings_of(report.verdicts.marked(ranked_entries(with_votes)) if has_votes else ranked, stored))
     sections = {
         "Which model is best": [leaderboard_of(rankings), unranked_section(rankings, records, gaps)],
         "Worth in labelled rows": [worth_section(list(worths(ranked, stored)))],

@@ -7,7 +7,7 @@ ask more, or an estimator holds an `LLMClassifier`, the plan says that it is a l
 
 A fine-tuned model gets a further line, with its fine-tunings, their steps and their tokens.
 
-`--bench-plan` runs the method with no model, and counts what it asks. Once a method looks at an answer, the count
+A plan runs each method with no model, and counts what it asks. Once a method looks at an answer, the count
 stops, and the plan says `at least`, unless it has `adaptive=False`. The budget holds either way.
 
 A method's code is no part of a cache key, since its prompts are. It is part of provenance, so a failed gate says that

@@ -29,8 +29,8 @@ class Average:
         self._influence: dict[str, Floats] = {}
         # By table that is split by groups, each group's share of the cases' rows.
         self._groups: dict[str, Floats] = {}
-        # By table, the sums of the cases' own standard errors, and of the ends of their own intervals.
-        self._own: dict[str, Floats] = defaultdict(lambda: np.zeros(3))
+        # By table, each case's own standard error, and the ends of its own interval.
+        self._own: dict[str, list[tuple[float, float, float]]] = defaultdict(list)
         # By table and question, the value of each seed.
         self._seeds: dict[tuple[str, Hashable], dict[int, float]] = defaultdict(dict)
 
@@ -49,8 +49,8 @@ class Average:
         `ends` are those of the case's own interval, which `interval` needs.
         """
         by_unit = units.totals(influence)
-        self._influence[table] = _added(self._influence.get(table, np.empty(0)), by_unit)
-        self._own[table] += math.sqrt(by_unit @ by_unit), *ends
+        self._influence[table] = _added(self._influence[table], by_unit) if table in self._influence else by_unit
+        self._own[table].append((math.sqrt(by_unit @ by_unit), *ends))
         if units.grouped:
             self._groups[table] = _added(self._groups.get(table, np.empty(0)), units.shares)
 
@@ -90,7 +90,8 @@ class Average:
         if error and self.tables > 1 and not skewed:
             reach = quantile_of(freedom) * error
             return max(value - reach, least), min(value + reach, most)
-        own_error, low, high = np.sum([sums * self.weight(table) for table, sums in self._own.items()], axis=0).tolist()
+        weighted = [np.sum(cases, axis=0) * self.weight(table) for table, cases in self._own.items()]
+        own_error, low, high = np.sum(weighted, axis=0).tolist()
         narrowing = error / own_error if error else 1.0
         return value - narrowing * (value - low), value + narrowing * (high - value)
 
@@ -134,6 +135,8 @@ class Average:
 
 def _added(one: Floats, other: Floats) -> Floats:
     """Row by row. The shorter one has no influence from the rows that it lacks."""
+    if len(one) == len(other):
+        return one + other
     total = np.zeros(max(len(one), len(other)))
     total[: len(one)] += one
     total[: len(other)] += other

@@ -1,23 +1,23 @@
 """The metrics, each with its direction, its interval and its paired test.
 
-- `roc_auc`: From the scores, never flipped. For more classes, the mean of each against the rest. 95% interval:
-  DeLong's, on the logit scale. At exactly 0 or 1, Wilson's on the size of the rarest class.
-- `f1`: Of class 1, or the mean over the classes. 95% interval: Wilson's, through F1 = 2J / (1 + J); for more classes,
-  Wilson's on the delta method's error.
-- `accuracy`: Of the likeliest label. 95% interval: Wilson's.
-- `unseen_recall`: Accuracy where all test rows are of one class, as in the memorisation probe. Lower is better. 95%
-  interval: Wilson's.
-- `rmse`: For a regression. 95% interval: On the log scale. The upper end allows for one more large error than these
-  rows hold.
-- `brier`, `log_loss`: As in scikit-learn. 95% interval: Likewise.
+Each metric has a 95% interval.
+
+- `roc_auc`: From the scores, never flipped. For more classes, the mean of each against the rest. Its interval is
+  DeLong's, on the logit scale. At exactly 0 or 1, it is Wilson's on the size of the rarest class.
+- `f1`: Of class 1, or the mean over the classes. Its interval is Wilson's, through F1 = 2J / (1 + J). For more classes,
+  it is Wilson's on the delta method's error.
+- `accuracy`: Of the likeliest label, with Wilson's interval.
+- `unseen_recall`: Accuracy where all test rows are of one class, as in the memorisation probe. Lower is better.
+- `rmse`: For a regression. Its interval is on the log scale, and the upper end allows for one more large error than
+  these rows hold.
+- `brier`, `log_loss`: As in scikit-learn, with intervals like that of `rmse`.
 - `ece`: The expected calibration error over ten equal bins: of class 1, or of the likeliest of several. It is above 0
-  by chance alone on few rows. 95% interval: Normal, with each bin's sign held fixed. The lower end also takes off the
+  by chance alone on few rows. Its interval is normal, with each bin's sign held fixed. The lower end also takes off the
   gaps that chance opens.
-- `delta`: Under a shift, Δ = (shifted - intact) / intact, of accuracy or of RMSE. Undefined where the intact value is
-  0. 95% interval: Paired, by the delta method.
-- `delta_roc_auc`: The same of ROC-AUC. 95% interval: Likewise.
-- `degradation`, `degradation_roc_auc`: Those two, signed so that they are positive when the model got worse. 95%
-  interval: Likewise.
+- `delta`: Under a shift, Δ = (shifted - intact) / intact, of accuracy or of RMSE. It is undefined where the intact
+  value is 0. Its interval is paired, by the delta method.
+- `delta_roc_auc`: The same of ROC-AUC.
+- `degradation`, `degradation_roc_auc`: Those two, signed so that they are positive when the model got worse.
 
 A metric of your own gets a seeded bootstrap, with 1,000 draws of whole test rows. Under a split by groups, all
 intervals count groups. Metrics are over the valid predictions, and `invalid_rate` is the share that they leave out; the

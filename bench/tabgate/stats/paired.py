@@ -2,12 +2,12 @@
 
 The gate's tests are one-sided and paired. A test row that a shift repeats counts once, and so does a group.
 
-- `roc_auc`: DeLong's. Checked against: R's pROC 1.19.1.
-- `accuracy`, `unseen_recall`: McNemar's exact test. Checked against: SciPy's `binomtest`.
-- `brier`, `log_loss`, `rmse`: A t-test on each row's difference in loss. Checked against: SciPy's `ttest_rel`.
-- `delta`, `delta_roc_auc`, `degradation`: The delta method, over both runs with and without the shift. Checked against:
-  the jackknife.
-- `f1`, `ece`, your own: 1,000 swaps of old and new within rows, with a normal tail beyond them. Checked against:
+- `roc_auc`: DeLong's test, checked against R's pROC 1.19.1.
+- `accuracy`, `unseen_recall`: McNemar's exact test, checked against SciPy's `binomtest`.
+- `brier`, `log_loss`, `rmse`: A t-test on each row's difference in loss, checked against SciPy's `ttest_rel`.
+- `delta`, `delta_roc_auc`, `degradation`: The delta method, over both runs with and without the shift. It is checked
+  against the jackknife.
+- `f1`, `ece`, your own: 1,000 swaps of old and new within rows, with a normal tail beyond them. This is checked against
   SciPy's `permutation_test`.
 
 For a metric that reads only ranks, or that ignores a shift or a scale of the scores, both runs' scores are put on one

@@ -4,21 +4,21 @@ A builder takes the task and the options of a model's spec.
 Each baseline is fitted on the case's examples alone. Numbers are filled with their mean and standardised. Categories
 are one-hot as fitted, and those beyond a column's 63 commonest share one indicator.
 
-- `logreg`: Logistic regression, or ridge for a regression. Searched: C from 0.001 to 10; alpha from 0.01 to 1,000.
-- `knn`: Nearest neighbours. Searched: k up to 20 or half the examples; uniform or distance weights.
-- `rf`: A random forest of 400 trees, or 40 during the search. Searched: Depth 3 to 15, features for each split, the
-  smallest leaf and split.
-- `gboost`: Histogram boosting with early stopping. Searched: Depth 3 to 15, rate 0.01 to 1, L2, leaves, features for
-  each split, the smallest leaf.
+- `logreg`: Logistic regression, or ridge for a regression. The search covers C from 0.001 to 10, or alpha from 0.01 to
+  1,000.
+- `knn`: Nearest neighbours. The search covers k up to 20 or half the examples, and uniform or distance weights.
+- `rf`: A random forest of 400 trees, or 40 during the search. That covers depths of 3 to 15, the features for each
+  split, and the smallest leaf and split.
+- `gboost`: Histogram boosting with early stopping. The search covers depths of 3 to 15, rates of 0.01 to 1, L2, the
+  leaves, the features for each split, and the smallest leaf.
 - `naive_argmax`: The commonest class among the examples, or their mean.
-- `logreg-plain`: LLMTabBench's: `LogisticRegression()` on unscaled numbers and integer category codes, or least
-  squares.
+- `logreg-plain`: LLMTabBench's `LogisticRegression()` on unscaled numbers and integer category codes, or least squares.
 - `xgboost`, `lightgbm`, `catboost`: With their own defaults, eased under 100 examples so that those can be split. They
   need the extra `trees`.
 - `mlp`: scikit-learn's, with two layers of 128 units, early stopping from 500 examples on, and a standardised target.
 - `mlp-rtdl`, `resnet`, `ft-transformer`, `tabr`, `realmlp`, `tabm`: Deep networks from pytabkit, with its defaults.
   They need the extra `deep`.
-- `logreg-tabllm`: TabLLM's logistic regression. Searched: L1 or L2; C from 0.00001 to 100.
+- `logreg-tabllm`: TabLLM's logistic regression. The search covers L1 or L2, and C from 0.00001 to 100.
 - `eight-baselines`: Stands for the eight fixed classifiers of the diagnostics.
 - `sklearn:PATH`: That class with the options as its arguments, behind the same preprocessing.
 - `tabpfn`, `tabicl`: The packages' own estimators, with the options as their arguments. Each needs the extra of its

@@ -2,11 +2,11 @@
 
 An estimator of your own needs `predict`, and is given a DataFrame. Provenance holds its file's SHA-256.
 
-- Is in a file, is fitted, wraps a fitted one, or has no `fit`: It is judged as it is. Shots and seeds do not change it,
-  and it takes no options.
-- Is not fitted: A copy is fitted on each case's examples. An unset `random_state` takes the case's seed.
-- Has `refit=True`, as an argument or as an option of `file:`: A copy is fitted anew, whatever its state.
-- Has `refit=False`: It is judged as it is. Say this of a class that does not show its training as scikit-learn's do.
+- If it is in a file, is fitted, wraps a fitted one or has no `fit`, it is judged as it is. Shots and seeds do not
+  change it, and it takes no options.
+- If it is not fitted, a copy is fitted on each case's examples. An unset `random_state` takes the case's seed.
+- With `refit=True`, as an argument or as an option of `file:`, a copy is fitted anew, whatever its state.
+- With `refit=False`, it is judged as it is. Say this of a class that does not show its training as scikit-learn's do.
 
 The summary says which of these happened wherever there is doubt. Give a trained model a `test_file`: rows that tabgate
 splits off a table may be ones that it was trained on.

@@ -3,11 +3,12 @@
 Taken for categories, sentences would teach a baseline nothing, and a language model would win for no good reason. So
 the baselines, and `sklearn:` classes, first turn text, dates and durations into numbers. The summary names them.
 
-- Free text: Three or more words in a typical cell, and over 64 distinct cells or few repeats. Becomes: skrub's
-  `StringEncoder`: 30 components of the weighted counts of its letter sequences.
-- Dates: Every cell is one. Becomes: skrub's `DatetimeEncoder`: year, month, day, weekday, any hour, and the time as one
-  number.
-- Durations: Ten or more distinct values, all such as `1:30:00`, `2 days` or `PT90M`. Becomes: Seconds.
+- Free text has three or more words in a typical cell, and over 64 distinct cells or few repeats. skrub's
+  `StringEncoder` turns it into 30 components of the weighted counts of its letter sequences.
+- A column of dates has one in every cell. skrub's `DatetimeEncoder` gives the year, month, day, weekday, any hour, and
+  the time as one number.
+- A column of durations has ten or more distinct values, all such as `1:30:00`, `2 days` or `PT90M`. They become
+  seconds.
 
 The encoders are fitted on the examples. On the comments of the YouTube spam table alone, this takes `logreg` from a
 ROC-AUC of 0.58 to 0.98.

@@ -4,12 +4,11 @@ The model gets the prompt as plain text. Its labels, in `id2label`, are matched 
 values in the table, or the classes' meanings. Letter case plays no part, and `positive`, `yes`, `true` and `1` are one
 name.
 
-Where its labels:
-
-- Match no class: The case is skipped with the reason. List them, in the order of the classes, as a template's `labels`.
-- Are `LABEL_0`, `LABEL_1` and so on: They are read in the table's order, with a warning that shows how. A template's
-  `labels` settle that too.
-- Are only one: It is a regression.
+- If its labels match no class, the case is skipped with the reason. List them, in the order of the classes, as a
+  template's `labels`.
+- If they are `LABEL_0`, `LABEL_1` and so on, they are read in the table's order, with a warning that shows how. A
+  template's `labels` settle that too.
+- With only one label, it is a regression.
 
 An adapter for `SEQ_CLS` brings its own head. A `config.json` beside it may name the labels.
 """

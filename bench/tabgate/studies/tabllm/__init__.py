@@ -2,19 +2,18 @@
 
 This package uses only the names that `tabgate` offers to everyone.
 
-- Tables: `tabllm_bank`, `_blood`, `_calhousing`, `_car`, `_creditg`, `_diabetes`, `_heart`, `_income`, `_jungle`. How:
-  TabLLM's own files, from a folder `tabllm` in a data folder, or else from its repository by their SHA-256.
-- Split: `tabllm`, which is these tables' own. How: The seed chooses a fifth of the rows to test, whatever their
-  classes. So each seed has other test rows, even at 0 shots.
-- Shots: How: Equally many of each class, drawn with replacement.
-- Text, List: The serializers `tabllm_text` and `tabllm_list`. How: A sentence or a line for each column. A missing
-  value is blank.
-- List with values only: The serializer `tabllm_values`.
-- List with permuted names or values: The shifts `permuted_names` and `permuted_values`. How: Each name or value gives
-  way to another, in all rows alike. Numbers go by their decile.
-- Prompt, scores: The template `tabllm`. How: The row, a question and the choices. A class's score is its answer's mean
-  log-probability per token, end token included.
-- Baseline: `logreg-tabllm`. How: liblinear, with the penalty and C chosen by four-fold ROC-AUC. Its encoding is fitted
+- The tables are `tabllm_bank`, `_blood`, `_calhousing`, `_car`, `_creditg`, `_diabetes`, `_heart`, `_income` and
+  `_jungle`. They are TabLLM's own files, from a folder `tabllm` in a data folder, or else from its repository by their
+  SHA-256.
+- Their split is `tabllm`. The seed chooses a fifth of the rows to test, whatever their classes. So each seed has other
+  test rows, even at 0 shots. The shots are equally many of each class, drawn with replacement.
+- The serializers `tabllm_text` and `tabllm_list` write a sentence or a line for each column, and `tabllm_values` lists
+  only the values. A missing value is blank.
+- Under the shifts `permuted_names` and `permuted_values`, each name or value gives way to another, in all rows alike.
+  Numbers go by their decile.
+- The template `tabllm` holds the row, a question and the choices. A class's score is its answer's mean log-probability
+  per token, end token included.
+- The baseline `logreg-tabllm` is liblinear, with the penalty and C chosen by four-fold ROC-AUC. Its encoding is fitted
   on all the training rows.
 
 Each works on a table of your own too, as with `--bench-split tabllm`. The length-normalised scores need local weights.

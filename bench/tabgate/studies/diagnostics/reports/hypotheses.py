@@ -1,14 +1,15 @@
 """The five hypotheses: for each model a trend of the normalised score, and a verdict that follows from it.
 
-- H1 Classes overlap: `separation:1` to `5` moves class 1 along the line to the centroid of class 0, from equal
-  centroids to no overlap on that line. Other classes stay. It predicts that the score: rises, and reaches 0.9 at step
-  5.
-- H2 It cannot read a column: `haystack` puts the target among the features. It predicts that the score: falls with the
-  width, or stays under 0.9 of the way from the majority to every row right.
-- H3 Numbers are too long: `round:1`, `round:4`, `round:8`. It predicts that the score: falls with more decimals.
-- H4 Too many test rows: `prompts=1`, `2`, `4`. It predicts that the score: falls with more rows in a prompt.
-- H5 Too many columns: `project:D` multiplies by a seeded matrix, uniform in -1 to 1, and keeps six decimals. Plain
-  `project` is each power of two and the table's width. It predicts that the score: falls with D.
+- H1, the classes overlap: `separation:1` to `5` moves class 1 along the line to the centroid of class 0, from equal
+  centroids to no overlap on that line. Other classes stay. H1 predicts that the score rises, and reaches 0.9 at step 5.
+- H2, the model cannot read a column: `haystack` puts the target among the features. H2 predicts that the score falls
+  with the width, or stays under 0.9 of the way from the majority to every row right.
+- H3, the numbers are too long: `round:1`, `round:4` and `round:8` set their decimals. H3 predicts that the score falls
+  with more.
+- H4, there are too many test rows: `prompts=1`, `2` and `4` spread them. H4 predicts that the score falls with more
+  rows in a prompt.
+- H5, there are too many columns: `project:D` multiplies by a seeded matrix, uniform in -1 to 1, and keeps six decimals.
+  Plain `project` is each power of two and the table's width. H5 predicts that the score falls with D.
 
 A point is one table in one condition. The slope and r compare each table only with itself, except for H2, where a table
 has one width. The *pooled* slope beside them is the paper's, through all points. The interval is a bootstrap over
