@@ -127,3 +127,11 @@ def test_what_only_looks_like_a_key_stays():
         'sorted(rows, key="customer_identifier"); max_tokens = "12"; "task-description-of-the-table"; api_key_env="K"'
     )
     assert without_keys(text, []) == text
+
+
+def test_two_targets_of_one_name_keep_their_own_scores(project):
+    project.study(axes='dataset="iris", shots=6, rows=9')
+    for target in ("knn", "naive_argmax"):
+        project.run(f"--model=prod={target}")
+    scores = pd.read_parquet(unpacked(project) / "scores.parquet")
+    assert scores.groupby("target").row.nunique().to_dict() == {"knn": 9, "naive_argmax": 9}

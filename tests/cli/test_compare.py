@@ -79,3 +79,12 @@ def test_a_candidate_that_crashed_is_not_replaced_by_an_earlier_one(project, com
     project.run("--model", "prod=logreg,C=-1", "--bench-dir=new")
     status, output = compare("old", "new")
     assert (status, "B has no result" in output) == (1, True)
+
+
+def test_cases_that_the_metric_does_not_suit_are_not_called_unpaired(project, capsys):
+    project.study(axes='dataset=["iris", "diabetes_progression"], shots=12, rows=30')
+    project.run("--model=prod=logreg-plain", "--model=logreg-plain")
+    capsys.readouterr()
+    assert main(["compare", "prod", "logreg-plain", "--metric=rmse", "--strict"]) == 0
+    output = capsys.readouterr().out
+    assert ("left out: 1 case with no rmse" in output, "unpaired:" in output) == (True, False)

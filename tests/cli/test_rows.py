@@ -48,15 +48,28 @@ def test_changed_rows_stand_beside_the_goldens_in_the_order_that_the_failure_gav
     assert "0 of 120 answers changed" in rows("churn-shots4-seed1-logreg-none", "--changed")[1]
 
 
-def test_a_wrong_name_or_row_gets_one_line(project, rows):
+def test_another_answer_is_counted_apart_from_another_probability(team, api, rows):
+    runs.wide_table(team)
+    api.answer = runs.reading_usage(2)
+    team.accept(model=api.spec())
+    assert "no comparison of its rows" in rows(CASE, "--changed")[1]
+    api.answer = runs.reading_usage(0.5)
+    team.passes(model=api.spec())
+    assert "0 of 120 answers changed since the golden. In 120 of the others," in rows(CASE, "--changed")[1]
+    api.answer = runs.reading_usage(-2)
+    team.fails(model=api.spec())
+    assert rows(CASE, "--changed")[1].splitlines()[0] == f"{CASE}: 120 of 120 answers changed since the golden."
+
+
+def test_an_id_stands_for_its_latest_target_and_a_wrong_name_or_row_gets_one_line(project, rows):
     assert rows("x")[0] == 4
     project.study(axes='dataset="iris", shots=6, rows=9')
     for target in ("logreg", "naive_argmax"):
         project.run(f"--model=prod={target}")
     status, output = rows("iris-shots6-seed864-prod-none-rows9")
-    assert (status, "2 cases have that id" in output) == (4, True)
-    address = re.search(r"(\S+) \(naive_argmax\)", output)[1]
-    assert len(numbers(rows(address)[1])) == 6
+    assert (status, len(numbers(output)), "this is naive_argmax, which ran last" in output) == (0, 6, True)
+    address = re.search(r"an earlier one is (\S+)", output)[1]
+    assert len(numbers(rows(address)[1])) < 6
     assert len(numbers(rows(address, "--all")[1])) == 9
     assert "no test row" in rows(address, "--row=100000")[1]
     assert "Did you mean iris-shots6" in rows("iris-shots7-seed864-prod-none-rows9")[1]

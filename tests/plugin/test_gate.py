@@ -77,7 +77,10 @@ def test_the_pooled_test_fails_in_the_terminal_and_in_junit(gated, workers):
     outcome.assert_outcomes(passed=4, failed=1)
     assert outcome.ret == 1
     outcome.stdout.fnmatch_lines(
-        ["prod: failed. Worse by 0.1* on average, over 4 cases on 1 table.", "FAILED tabgate::pooled*"]
+        [
+            "prod: failed. Worse by 0.1* on average, over 4 cases on 1 table, judged by roc_auc.",
+            "FAILED tabgate::pooled*",
+        ]
     )
     pooled = junit(gated)[1]["pooled[prod]"]
     assert (pooled["failed"], pooled["verdict"], pooled["cases"]) == (True, "regressed", "4")

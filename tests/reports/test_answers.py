@@ -48,6 +48,19 @@ def test_a_lower_rmse_leads_and_the_reader_is_told_so(board):
     assert "lower is better" in found.about
 
 
+def test_another_metric_on_the_leaderboard_changes_no_verdict(board, tmp_path):
+    target = LABELS * 1.0
+    errors = [
+        make_result(target + scores_with(0, seed) * scale, target, model=model, dataset="iris")
+        for model, seed, scale in [("logreg", 1, 1.2), ("rf", 2, 1)]
+    ]
+    found = stored(tmp_path / "alone", errors)
+    (contest,) = pivot(entries_of(found.records), ["shots"], ["model"], "rmse", found).contests.values()
+    assert 0.05 / 4 < contest.doubt < 0.05
+    ties = [make_result(scores_with(1), model=model, shots=shots) for model in ("rf", "knn") for shots in (4, 8, 16)]
+    assert [line["model"] for line in board(*errors, *ties).lines if isinstance(line["model"], Bold)] == ["rf"]
+
+
 def test_a_second_score_of_one_model_is_explained(board):
     own = [make_result(scores_with(0.5)), make_result(scores_with(9), dataset="iris")]
     _, line = board(*own, make_result(scores_with(1), model="rf")).lines

@@ -1,6 +1,7 @@
 """report.html in a real browser, on the stores of real runs."""
 
 import json
+import re
 import shlex
 import subprocess
 
@@ -138,7 +139,7 @@ def many(project):
     """)
     axes = 'dataset="breast_cancer", shots=[4, 16, 128, "all"], seed=[1, 2, 3, 4], flavour=["plain", "sweet"], rows=40'
     project.study(axes=axes)
-    project.run("--model=knn", "--model=logreg-plain", "--bench-report")
+    project.run("--model=knn", f"--model={'long-' * 12}name=logreg-plain", "--bench-report")
     return project.path / "reports"
 
 
@@ -180,3 +181,6 @@ def test_it_fits_a_phone_works_by_keyboard_and_prints_whole(many, tmp_path):
     text = subprocess.check_output([program("pdftotext"), "-layout", tmp_path / "report.pdf", "-"], text=True)
     last_columns = [line.split()[-1] for line in text.splitlines() if line.split()[:1] == ["new"]]
     assert last_columns == ["40"] * 64
+    pages = [page for page in text.split("\f") if re.search(r"^ *new .* 40$", page, re.M)]
+    assert len(pages) > 1
+    assert all("verdict" in page for page in pages)

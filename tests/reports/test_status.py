@@ -51,7 +51,7 @@ def test_a_skipped_case_does_too_with_or_without_a_golden(passing):
 def test_a_run_that_broke_is_not_hidden_by_the_results_before_it(passing):
     broken = passing.project.write("cases/test_broken.py", "def (")
     passing.run()
-    assert top(passing) == "Failed: some tests could not be collected."
+    assert top(passing) == "Failed: in the latest run, some tests could not be collected."
     broken.unlink()
     passing.passes()
     assert top(passing).startswith("Passed")

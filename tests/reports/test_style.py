@@ -1,5 +1,7 @@
 """Names, order, decimals, captions and colours, from the settings, the command line and Python."""
 
+import re
+
 import pytest
 from matplotlib.colors import to_hex
 
@@ -73,6 +75,19 @@ def test_a_wrong_choice_gets_one_line(run, capsys, option, message):
 def test_a_reference_that_did_not_run_is_named(run):
     assert main(["report", "--against=rf"]) == 0
     assert "report.against names rf" in (run.path / "reports/report.md").read_text()
+
+
+def test_a_name_that_has_stood_for_two_targets_is_renamed_and_a_typo_is_told(run, capsys):
+    for target in ("knn", "naive_argmax"):
+        run.run(f"--model=prod={target}")
+    capsys.readouterr()
+    assert main(["report", "--against=prod", "--name=prod=Ours", "--name=lgreg=Theirs", "--decimals=1"]) == 0
+    assert capsys.readouterr().err.splitlines() == [
+        "warning: --against names prod, which stands for several models; write one of: prod (knn); prod (naive_argmax)",
+        "warning: nothing in these results is called lgreg; did you mean logreg?",
+    ]
+    assert "Ours (naive_argmax)" in (run.path / "reports/tables/shots.md").read_text()
+    assert not re.search(r"\[0\.\d\d", (run.path / "reports/report.md").read_text())
 
 
 def colours(figure):

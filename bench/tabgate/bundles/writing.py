@@ -7,6 +7,7 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache, partial
 from importlib import metadata
 from pathlib import Path
 
@@ -42,9 +43,8 @@ def write_bundle(path: Path, stored: Stored, settings: Settings, with_tables: bo
         for name, text in clean.items():
             bundle.writestr(name, text.encode(errors="surrogateescape"))
         with tempfile.TemporaryDirectory() as folder:
-            # The model's target may hold what looks like a key, and the manifest has it anyway.
-            left_out = ["reply", "target", *([] if with_tables else ["label"])]
-            write_predictions(Path(folder, "scores"), stored, left_out)
+            left_out = ["reply"] if with_tables else ["reply", "label"]
+            write_predictions(Path(folder, "scores"), stored, left_out, cache(partial(without_keys, keys=keys)))
             bundle.write(Path(folder, "scores"), "scores.parquet")
         for name, source in tables.items() if with_tables else ():
             bundle.write(source, name)

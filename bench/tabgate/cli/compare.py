@@ -112,7 +112,8 @@ def run(options: argparse.Namespace, settings: Settings) -> int:
         old, new = open_candidates([options.a, options.b], options.dir or settings.root / REPORTS_FOLDER, stack)
         if not new.records:
             raise ModelError(f"B has no result: {gap_lines(new.gaps)[0]}")
-        pairs = _pairs(old, new, metric)
+        matched = _pairs(old, new)
+        pairs = _with_the_metric(matched, metric)
         of_two_models = old.store is new.store
         groups = _by_seed(pairs) if of_two_models else [[pair] for pair in pairs]
         firsts = (group[0] for group in groups)
@@ -127,17 +128,25 @@ def run(options: argparse.Namespace, settings: Settings) -> int:
     notes += [f"no result in B: {line}" for line in gap_lines(new.gaps)]
     notes += [*judged.notes, *pooled_lines(tests, judged.records, new.gaps)]
     alone = {
-        "A": len(set(old.records) - {before for before, _ in pairs}),
-        "B": len(set(new.records) - {after for _, after in pairs}),
+        "A": len(set(old.records) - {before for before, _ in matched}),
+        "B": len(set(new.records) - {after for _, after in matched}),
     }
     notes += [f"unpaired: {counted(count, 'case')} of {name}" for name, count in alone.items() if count]
+    if len(pairs) < len(matched):
+        notes.append(f"left out: {counted(len(matched) - len(pairs), 'case')} with no {metric}")
     lacking = [f"B lacks {counted(alone['A'], 'case')} of A"] if alone["A"] else []
+    # As when B has lost its probabilities.
+    lost = sum(metric in before.metrics and metric not in after.metrics for before, after in matched)
+    lacking += [f"B has no {metric} in {counted(lost, 'case')} where A has"] if lost else []
     conclusion = conclude(judged.records, new.gaps, tests, faults=lacking if options.strict else (), doubts=lacking)
     heading = [
         f"{name}: {', '.join(each.models)} in {each.store.folder}" for name, each in {"A": old, "B": new}.items()
     ]
     lines = [_line(finding, with_seeds) for finding in judged.findings]
-    closing = [*map(_against_a, notes), verdict_line(judged.records)]
+    tally = verdict_line(judged.records)
+    if new.gaps:
+        tally += f" Another {len(new.gaps):,} had no result."
+    closing = [*map(_against_a, notes), tally]
     sentence = (
         conclusion.sentence.replace("too few rows", "too few rows or seeds") if with_seeds else conclusion.sentence
     )
@@ -166,10 +175,14 @@ def _against_a(text: str) -> str:
     return re.sub(r"\b(the|its|their) goldens?\b", "A", text)
 
 
-def _pairs(old: Candidate, new: Candidate, metric: str | None) -> list[tuple[Record, Record]]:
+def _pairs(old: Candidate, new: Candidate) -> list[tuple[Record, Record]]:
     pairs = match(old.records, new.records, by_name=len(old.models) + len(new.models) > 2)
     if not pairs:
         raise UsageError("A and B share no case; run both with the same options")
+    return pairs
+
+
+def _with_the_metric(pairs: Sequence[tuple[Record, Record]], metric: str | None) -> list[tuple[Record, Record]]:
     usable = [pair for pair in pairs if not metric or all(metric in each.metrics for each in pair)]
     if not usable:
         raise UsageError(f"no case has {metric} in both A and B")

@@ -1,6 +1,9 @@
 """`tabgate report`."""
 
 import argparse
+import difflib
+import sys
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
@@ -10,6 +13,7 @@ from tabgate.core.storage import write_atomically
 from tabgate.core.wording import printable
 from tabgate.errors import UsageError
 from tabgate.project import REPORTS_FOLDER
+from tabgate.reports.contents import about_the_reference
 from tabgate.reports.differences import tested, with_the_chosen_reference
 from tabgate.reports.entries import TableVerdicts, entries_of, with_families
 from tabgate.reports.files import NO_VALUES, table_files, write_reports
@@ -55,6 +59,8 @@ def run(options: argparse.Namespace, settings: Settings) -> None:
     with closing(Store(options.dir or settings.root / REPORTS_FOLDER)) as store:
         if store.is_empty() if is_own_table else not store.has_outcomes():
             raise store.no_results()
+        for warning in _warnings(options, store, is_own_table):
+            print(f"warning: {printable(warning)}", file=sys.stderr)
         if not is_own_table:
             style = style.changed(against=options.against)
             print(*write_reports(store, settings.gate, options.flipped, style, not options.no_values), sep="\n")
@@ -65,6 +71,22 @@ def run(options: argparse.Namespace, settings: Settings) -> None:
             for name, data in table_files(section).items():
                 write_atomically(folder / name, data)
             print(printable(markdown_table(section)), end="")
+
+
+def _warnings(options: argparse.Namespace, store: Store, is_own_table: bool) -> Iterator[str]:
+    """Of options that would have no effect. Any heading may be renamed, so only a near miss of a name is told."""
+    if not (options.against or options.name or options.order):
+        return
+    records = store.records()
+    if not is_own_table:
+        yield from about_the_reference(records, options.against, "--against")
+    known = {str(value) for record in records for value in record.case.columns().values()}
+    known |= {entry.model for entry in entries_of(records)} | set(filter_names())
+    given = _style(options, ReportStyle())
+    for name in [*given.names, *given.order]:
+        near = difflib.get_close_matches(name, known, n=1, cutoff=0.8)
+        if near and name not in known and name not in given.names.values():
+            yield f"nothing in these results is called {name}; did you mean {near[0]}?"
 
 
 def _style(options: argparse.Namespace, style: ReportStyle) -> ReportStyle:

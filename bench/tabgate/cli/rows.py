@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -9,8 +10,9 @@ from tabgate.core.registry import unknown
 from tabgate.core.settings import Settings
 from tabgate.core.wording import counted, printable
 from tabgate.errors import ModelError, UsageError
+from tabgate.gate.changes import CHANGED
 from tabgate.project import REPORTS_FOLDER
-from tabgate.reports.rows import Row, addresses, changed_places, rows_at, wrong_places
+from tabgate.reports.rows import Row, addresses, changed_places, changes_in_words, rows_at, wrong_places
 from tabgate.reports.status import latest_outcomes
 from tabgate.running.record import Gap, Record
 from tabgate.running.result import Result
@@ -38,8 +40,11 @@ def run(options: argparse.Namespace, settings: Settings) -> None:
         if isinstance(found, Gap):
             raise ModelError(f"{found.case.id} has no result: {found.reason}")
         result = store.result(found)
-    places, what = _chosen(result, options)
-    print(f"{result.case.id}: {len(places):,} of {counted(len(result.rows), 'answer')} {what}.")
+    drops = [check.drop for check in found.checks if check.drop is not None]
+    if options.changed and CHANGED not in result.exhibits and (any(drops) or not drops):
+        raise UsageError(f"no comparison of its rows with a golden's is stored for {found.case.id} ({found.verdict})")
+    places, sentence = _chosen(result, options)
+    print(f"{result.case.id}: {sentence}")
     for start in range(0, len(places), ROWS_AT_ONCE):
         for row in rows_at(result, places[start : start + ROWS_AT_ONCE]):
             print(f"\n{printable(_text(row))}")
@@ -52,6 +57,12 @@ def _find(text: str, cases: list[Record | Gap]) -> Record | Gap:
     fitting = [name for name, case in named.items() if wanted in (name, name.rpartition("~")[0], case.case.id)]
     if not fitting:
         raise unknown("case", wanted.rpartition("/")[2], {case.case.id for case in cases})
+    if len(fitting) > 1 and len({named[name].case.study for name in fitting}) == 1:
+        # One name has stood for several targets, as `prod` does in a gate.
+        latest, *earlier = sorted(fitting, key=lambda name: -named[name].when)
+        told = f"this is {named[latest].case.model.resolved}, which ran last; an earlier one is {earlier[0]}"
+        print(f"note: {printable(told)}", file=sys.stderr)
+        return named[latest]
     if len(fitting) > 1:
         choices = [f"{name} ({named[name].case.model.resolved})" for name in fitting[:CHOICES_NAMED]]
         raise UsageError(f"{counted(len(fitting), 'case')} have that id; write one such as {', '.join(choices)}")
@@ -59,16 +70,19 @@ def _find(text: str, cases: list[Record | Gap]) -> Record | Gap:
 
 
 def _chosen(result: Result, options: argparse.Namespace) -> tuple[list[int], str]:
+    """The places to print, and a sentence that says which they are."""
     if options.changed:
-        return changed_places(result), "changed since the golden"
+        return changed_places(result), changes_in_words(result)
     if options.all:
-        return list(range(len(result.rows))), "follow"
-    if options.row is None:
-        return wrong_places(result), "missed the truth"
-    places = [place for place, row in enumerate(result.rows.tolist()) if row == options.row]
-    if not places:
-        raise UsageError(f"row {options.row} is no test row of this case; --all lists them")
-    return places, f"belong to row {options.row}"
+        places, what = list(range(len(result.rows))), "follow"
+    elif options.row is None:
+        places, what = wrong_places(result), "missed the truth"
+    else:
+        places = [place for place, row in enumerate(result.rows.tolist()) if row == options.row]
+        what = f"belong to row {options.row}"
+        if not places:
+            raise UsageError(f"row {options.row} is no test row of this case; --all lists them")
+    return places, f"{len(places):,} of {counted(len(result.rows), 'answer')} {what}."
 
 
 def _text(row: Row) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tabgate.gate.comparison import same_answers
 from tabgate.gate.snapshot import JITTER, Golden
 from tabgate.gate.verdicts import Verdict, gravest
 from tabgate.running.mistakes import cells_of, rows_with_room, within_the_limit
@@ -18,10 +19,16 @@ from tabgate.stats.sample import Sample
 CHANGED, OLD_PREDICTION, OLD_SCORE = "changed", "golden prediction", "golden score"
 CHANGED_CELLS = "changed cells"
 LEAST_MOVE = 10 * JITTER
+PREDICTION_TOLERANCE = JITTER / 100
 
 
 def may_have_changed(verdicts: Sequence[Verdict]) -> bool:
-    return any(each.fails or (each.comparison and each.comparison.influence.any()) for each in verdicts)
+    """It has not if a check saw all its rows, and found the same answers. An equal metric would not show that."""
+    comparisons = [each.comparison for each in verdicts if each.comparison]
+    for comparison in comparisons:
+        if comparison.paired.all():
+            return not same_answers(comparison.old, comparison.new)
+    return bool(comparisons) or any(each.fails for each in verdicts)
 
 
 def with_changes(result: Result, golden: Golden, verdicts: Sequence[Verdict]) -> Result:
@@ -50,7 +57,7 @@ def with_changes(result: Result, golden: Golden, verdicts: Sequence[Verdict]) ->
 
 def _differ(old: Sample, new: Sample) -> NDArray[np.bool_]:
     """By more than rounding."""
-    same = np.isclose(old.predictions, new.predictions, rtol=JITTER / 100, atol=0, equal_nan=True)
+    same = np.isclose(old.predictions, new.predictions, rtol=PREDICTION_TOLERANCE, atol=0, equal_nan=True)
     if old.scores is not None and new.scores is not None:
         close = np.isclose(old.scores, new.scores, rtol=0, atol=LEAST_MOVE, equal_nan=True)
         same &= close.reshape(len(new), -1).all(axis=1)

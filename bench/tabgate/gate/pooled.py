@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tabgate.core.settings import Thresholds
-from tabgate.core.wording import counted
+from tabgate.core.wording import counted, listed
 from tabgate.gate import explanations
 from tabgate.gate.comparison import Comparison
 from tabgate.gate.power import pooled_level
@@ -48,7 +48,9 @@ def with_verdicts(record: Record, verdicts: Sequence[Verdict]) -> tuple[Record, 
         if verdict.check and verdict.check.pooled and verdict.comparisons:
             as_share = not verdict.check.metric.bounded
             drop, influence = _share(verdict.comparisons[0], as_share)
-            record = replace(record, pooled_as_share=as_share, pooled_drop=drop)
+            record = replace(
+                record, pooled_metric=verdict.check.metric_name, pooled_as_share=as_share, pooled_drop=drop
+            )
             arrays = {INFLUENCE: influence}
             if len(verdict.comparisons) > 1:
                 drop, arrays[INFLUENCE_ANSWERED] = _share(verdict.comparisons[1], as_share)
@@ -88,6 +90,7 @@ class Pooled:
     floor: float
     worst: tuple[float, str]
     shares: bool
+    metrics: tuple[str, ...] = ()
 
     @property
     def fails(self) -> bool:
@@ -99,8 +102,10 @@ class Pooled:
         if max(map(abs, self.drop.interval)) < 2 * LEAST_CHANGE and abs(self.drop.size) < LEAST_CHANGE:
             return f"No change over {self.cases:,} cases."
         scope = f"{self.cases:,} cases on {counted(self.tables, 'table')}"
+        if self.metrics:
+            scope += f", judged by {listed(self.metrics)}"
         if self.shares:
-            scope += ", with each error as a share of its value"
+            scope += ", with each change in an error as a share of the larger of its two values"
         direction = "Better" if self.drop.size < 0 else "Worse"
         size = explanations.with_interval(replace(self.drop, size=abs(self.drop.size)))
         change = f"{direction} by {size} on average, over {scope}."
@@ -125,6 +130,7 @@ class _Totals:
     average: Average = field(default_factory=Average)
     drops: list[tuple[float, str]] = field(default_factory=list)
     shares: bool = False
+    metrics: set[str] = field(default_factory=set)
 
     def add(self, record: Record, drop: float, units: Units, influence: Floats) -> None:
         self.average.add(record.data, drop)
@@ -132,6 +138,7 @@ class _Totals:
         self.average.add_seed(record.data, record.case.but_for_the_seed, record.case.seed, drop)
         self.drops.append((drop, f"{record.case.study}[{record.case.id}]"))
         self.shares |= record.pooled_as_share
+        self.metrics.add(record.pooled_metric)
 
     def drop(self, over_seeds: bool) -> Drop:
         if over_seeds:
@@ -153,6 +160,8 @@ class _Totals:
             floor=floor,
             worst=max(self.drops),
             shares=self.shares,
+            # An older result does not name its own.
+            metrics=() if "" in self.metrics else tuple(sorted(self.metrics)),
         )
 
 

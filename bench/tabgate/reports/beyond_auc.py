@@ -12,7 +12,7 @@ from tabgate.reports.figures import GUIDE, Drawing, add_legend, fitted, panel_gr
 from tabgate.reports.means import Mean, contest
 from tabgate.reports.measures import COSTS, TITLES
 from tabgate.reports.pivots import MISSING, NOT_SHARED, pivot
-from tabgate.reports.section import Cell, Line, Section, interval, linked, number
+from tabgate.reports.section import Cell, Line, Section, linked, number, short_interval
 from tabgate.reports.style import shown, style_of
 from tabgate.stats import losses
 from tabgate.stats.averages import Average
@@ -162,7 +162,7 @@ def _area_text(samples: Sequence[Sample]) -> str:
             return number(value)
         area.add("", value)
         area.add_influence("", sample.units, ROC_AUC.influence_of(sample), ends=(low, high))
-    return f"{number(area.value)} {interval(*area.interval(), '.2f')}"
+    return f"{number(area.value)} {short_interval(*area.interval())}"
 
 
 def _error_rate(sample: Sample, label: int | None = None) -> float:

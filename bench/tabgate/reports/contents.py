@@ -148,7 +148,7 @@ def contents_of(stored: Stored, limits: Thresholds, flipped: bool, with_values: 
             *superseded_lines(records),
             *gate_lines(records),
             *caveat_lines(records),
-            *_about_the_reference(records),
+            *about_the_reference(records, current_style().against),
         ],
         "How the tables were read": caveat_lines(records, notes=True),
         "Left out, since it may show a table's values": left_out,
@@ -189,11 +189,16 @@ def chapters_of(report: Report, gaps: Sequence[Gap]) -> list[Chapter]:
     return [chapter for chapter in chapters if chapter.sections]
 
 
-def _about_the_reference(records: Sequence[Record]) -> list[str]:
-    against = current_style().against
-    if not against or against.casefold() in {entry.model.casefold() for entry in entries_of(records)}:
+def about_the_reference(records: Sequence[Record], against: str | None, setting: str = "report.against") -> list[str]:
+    """A warning, unless it names one model."""
+    models = {entry.model for entry in entries_of(records)} if against else set()
+    if not against or against.casefold() in map(str.casefold, models):
         return []
-    return [f"report.against names {against}, and no model of these results is called so"]
+    starts = (f"{against.casefold()} (", f"{against.casefold()}, ")
+    namesakes = sorted(model for model in models if model.casefold().startswith(starts))
+    if namesakes:
+        return [f"{setting} names {against}, which stands for several models; write one of: {'; '.join(namesakes)}"]
+    return [f"{setting} names {against}, and no model of these results is called so"]
 
 
 def _standard_chapters(report: Report) -> Iterator[tuple[str, list[Section]]]:

@@ -21,7 +21,7 @@ them apart.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -98,8 +98,11 @@ def _figures(record: Record, verdicts: TableVerdicts) -> dict[str, Any]:
     return row | {name: record.provenance.get(name) for name in PROVENANCE} | {"weights": record.weights or None}
 
 
-def write_predictions(path: Path, stored: Stored, left_out: Sequence[str] = ()) -> None:
-    schema, tables = _prediction_tables(stored)
+def write_predictions(
+    path: Path, stored: Stored, left_out: Sequence[str] = (), clean: Callable[[str], str] = str
+) -> None:
+    """`clean` is given each text that describes a case, and returns what to write."""
+    schema, tables = _prediction_tables(stored, clean)
     kept = [name for name in schema.names if name not in left_out]
     with pq.ParquetWriter(path, schema.empty_table().select(kept).schema) as writer:
         for table in tables:
@@ -122,7 +125,7 @@ def rows_frame(stored: Stored) -> pd.DataFrame:
     return frame.assign(prompt=pd.Series(prompts, dtype="str"), reply=pd.Series(replies, dtype="str").fillna(ends))
 
 
-def _prediction_tables(stored: Stored) -> tuple[pa.Schema, Iterator[pa.Table]]:
+def _prediction_tables(stored: Stored, clean: Callable[[str], str] = str) -> tuple[pa.Schema, Iterator[pa.Table]]:
     """A table for each group of cases."""
     cases = [_columns(record) for record in stored.records]
     names = dict.fromkeys(name for case in cases for name in case)
@@ -132,7 +135,7 @@ def _prediction_tables(stored: Stored) -> tuple[pa.Schema, Iterator[pa.Table]]:
     def table_of(group: slice) -> pa.Table:
         rows = [_row_columns(stored.predictions(record)) for record in stored.records[group]]
         case_of_row = np.repeat(np.arange(len(rows)), [len(own["row"]) for own in rows])
-        columns = [_case_column(cases[group], name, kind).take(case_of_row) for name, kind in kinds.items()]
+        columns = [_case_column(cases[group], name, kind, clean).take(case_of_row) for name, kind in kinds.items()]
         columns += [_joined(rows, name, kind) for name, kind in ROW_COLUMNS.items()]
         return pa.Table.from_arrays(columns, schema=schema)
 
@@ -158,10 +161,12 @@ def _kind(name: str, values: set[Any]) -> pa.DataType:
     return pa.bool_() if types == {bool} else pa.string()
 
 
-def _case_column(cases: Sequence[dict[str, Any]], name: str, kind: pa.DataType) -> pa.Array:
+def _case_column(
+    cases: Sequence[dict[str, Any]], name: str, kind: pa.DataType, clean: Callable[[str], str]
+) -> pa.Array:
     values = [case.get(name) for case in cases]
     if kind == pa.string():
-        values = [None if value is None else str(value) for value in values]
+        values = [None if value is None else clean(str(value)) for value in values]
     return pa.array(values, kind)
 
 

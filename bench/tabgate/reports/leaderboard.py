@@ -38,6 +38,7 @@ class Ranking:
     """The models that meet on one metric, setting and number of shots. `entries` include those that are not shared."""
 
     metric: str
+    metric_name: str
     sign: int
     setting: str
     shots: int | str
@@ -99,6 +100,7 @@ def rankings_of(entries: Sequence[Entry], stored: Stored) -> Iterator[Ranking]:
         rivals = by((entry for _, entry in pairs), "model")
         yield Ranking(
             metric=f"{title} on {shown(table)}" if table else title,
+            metric_name=metric,
             sign=traits_of(metric, pairs[0][1].record.task).sign,
             setting=setting,
             shots=shots,
@@ -129,7 +131,7 @@ def _shots_in_words(steps: Sequence[str]) -> str:
 def leaderboard_of(rankings: Sequence[Ranking]) -> Section:
     if not rankings:
         return Section("leaderboard", "Leaderboard")
-    clear = with_a_clear_leader({ranking: ranking.contest for ranking in rankings})
+    clear = _with_a_clear_leader(rankings)
     one_metric = len({ranking.metric for ranking in rankings}) == 1
     one_setting = len({ranking.setting for ranking in rankings}) == 1
     lines = []
@@ -144,17 +146,26 @@ def leaderboard_of(rankings: Sequence[Ranking]) -> Section:
     means = [mean for ranking in rankings for mean in ranking.contest.ranked.values()]
     source = f"From the unshifted cases of {_study_names(records_of(entries))}"
     left_out = sum(ranking.contest.left_out for ranking in rankings)
+    family = "the table" if len({ranking.metric_name for ranking in rankings}) == 1 else "each metric's lines"
     about = sentences(
         f"For {rankings[0].metric}, {direction(rankings[0].sign)}." if one_metric else "",
         f"{source}, with {rankings[0].setting}." if one_setting else f"{source}.",
         ABOUT,
-        f"Bold marks a lead over all rivals beyond noise ({about_the_test(means)}).",
+        f"Bold marks a lead over all rivals beyond noise ({about_the_test(means, family)}).",
         f"Keeping to shared cases leaves out {counted(left_out, 'result')}." if left_out else "",
         about_votes(entries),
     )
     figure = _figure([ranking for ranking in rankings if ranking.contest.ranked], one_metric, one_setting)
     conclusion = _conclusion(rankings, clear)
     return Section("leaderboard", "Leaderboard", about, lines, figure, conclusion=conclusion, shareable=True)
+
+
+def _with_a_clear_leader(rankings: Sequence[Ranking]) -> set[Ranking]:
+    """Each metric is corrected apart, as in its own table, so that the same scores get the same verdict in both."""
+    clear = set()
+    for own in grouped_by(rankings, lambda ranking: (ranking.metric_name,)).values():
+        clear |= with_a_clear_leader({ranking: ranking.contest for ranking in own})
+    return clear
 
 
 def _study_names(records: Sequence[Record]) -> str:
@@ -236,12 +247,22 @@ def _note(entries: Sequence[Entry], mean: Mean | None) -> str:
     return ""
 
 
+def _names(found: Contest) -> list[str]:
+    return [fitted(model, 28) for model in found.ranked]
+
+
+def ranking_height(found: Contest) -> float:
+    """Of its panel in inches, with room for the name that takes the most lines."""
+    lines = max(name.count("\n") + 1 for name in _names(found))
+    return 0.5 + (0.07 + 0.1 * lines) * len(found.ranked)
+
+
 def draw_ranking(panel: Any, found: Contest) -> None:
     for place, (model, mean) in enumerate(found.ranked.items()):
         style = style_of(model)
         panel.plot(np.array(mean.interval), [place] * 2, color=style["color"])
         panel.plot(mean.value, place, label=model, **style | {"linestyle": "", "markersize": 4})
-    panel.set_yticks(range(len(found.ranked)), [fitted(model, 28) for model in found.ranked], linespacing=0.85)
+    panel.set_yticks(range(len(found.ranked)), _names(found), linespacing=0.85)
     panel.set_ylim(len(found.ranked) - 0.4, -0.6)
     panel.tick_params(labelbottom=True)
     panel.grid(axis="x", color="0.92")
@@ -251,7 +272,7 @@ def _figure(rankings: Sequence[Ranking], one_metric: bool, one_setting: bool) ->
     drawn = rankings[:MOST_PANELS]
     if not drawn:
         return None
-    height = 0.5 + 0.17 * max(len(ranking.contest.ranked) for ranking in drawn)
+    height = max(ranking_height(ranking.contest) for ranking in drawn)
     figure, panels = panel_grid(len(drawn), height, in_a_column=1, sharex=one_metric)
     for panel, ranking in zip(panels, drawn, strict=True):
         draw_ranking(panel, ranking.contest)

@@ -14,8 +14,8 @@ from tabgate.reports.contents import Contents
 from tabgate.reports.entries import model_labels
 from tabgate.reports.measures import TITLES, direction, traits_of
 from tabgate.reports.notes import deciding_check
-from tabgate.reports.rows import Row, changed_places, rows_at, wrong_places
-from tabgate.reports.section import Line, Section, interval, number
+from tabgate.reports.rows import Row, changed_places, changes_in_words, rows_at, wrong_places
+from tabgate.reports.section import Line, Section, interval, number, short_interval
 from tabgate.reports.status import MEANINGS, outcome_of
 from tabgate.running.case import LEADING, axis_named
 from tabgate.running.record import Gap, Record
@@ -60,7 +60,7 @@ def _figures(case: Record | Gap, contents: Contents) -> Line:
         return dict.fromkeys([*FIGURES, "finding"], "")
     metric = case.main_metric
     value, low, high = case.metrics.get(metric, (math.nan,) * 3)
-    figures = [TITLES.get(metric, metric), number(value), interval(low, high, ".2f"), str(case.n_test)]
+    figures = [TITLES.get(metric, metric), number(value), short_interval(low, high), str(case.n_test)]
     return dict(zip(FIGURES, figures, strict=True)) | {"finding": contents.verdicts.shown(case)}
 
 
@@ -134,7 +134,7 @@ def _scores(record: Record) -> Line:
 def _rows(result: Result, most: int) -> tuple[Details, int]:
     """And how many characters they hold."""
     lists = {"wrong": wrong_places(result), "changed": changed_places(result)}
-    found: Details = {"answers": len(result.rows)}
+    found: Details = {"answers": len(result.rows), "changes": changes_in_words(result)}
     characters = 0
     for name, places in lists.items():
         rows = rows_at(result, places[:most])

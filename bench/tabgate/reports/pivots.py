@@ -159,11 +159,11 @@ def with_marks(model: str, means: Iterable[Mean]) -> str:
     return shown(model) + "".join(f" ({mark})" for mark in marks)
 
 
-def about_the_test(means: Iterable[Mean]) -> str:
+def about_the_test(means: Iterable[Mean], family: str = "the table") -> str:
     """Which uncertainty the tests of a table allow for."""
     has_seeds = any(len({entry.case.seed for entry in mean.entries} - {None}) > 1 for mean in means)
     allows = "test rows and seeds" if has_seeds else "test rows only, as one seed ran"
-    return f"p < {LEVEL} in two-sided paired tests over {allows}, with Holm's correction over the table"
+    return f"p < {LEVEL} in two-sided paired tests over {allows}, with Holm's correction over {family}"
 
 
 def _in_the_users_order(key: tuple[Any, ...]) -> list[tuple[int, tuple[int, Any]]]:

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tabgate.core.storage import short_digest
-from tabgate.gate.changes import CHANGED, CHANGED_CELLS, OLD_PREDICTION, OLD_SCORE
+from tabgate.core.wording import counted
+from tabgate.gate.changes import CHANGED, CHANGED_CELLS, OLD_PREDICTION, OLD_SCORE, PREDICTION_TOLERANCE
 from tabgate.models.predictions import RANKS_ONLY
 from tabgate.running.mistakes import MISTAKES, Cells, surest_mistakes
 from tabgate.running.record import Gap, Record
@@ -54,6 +55,19 @@ def changed_places(result: Result) -> list[int]:
     """Those that add most to the drop come first."""
     places: list[int] = result.exhibits[CHANGED].tolist() if CHANGED in result.exhibits else []
     return places
+
+
+def changes_in_words(result: Result) -> str:
+    """A row counts as changed even if only its probability has moved, so this tells the two kinds apart."""
+    places = changed_places(result)
+    other = 0
+    if places:
+        before, now = result.exhibits[OLD_PREDICTION], result.predictions.values[places]
+        other = int((~np.isclose(before, now, rtol=PREDICTION_TOLERANCE, atol=0, equal_nan=True)).sum())
+    told = f"{other:,} of {counted(len(result.rows), 'answer')} changed since the golden."
+    if len(places) > other:
+        told += f" In {len(places) - other:,} of the others, the model became more or less sure."
+    return told
 
 
 def rows_at(result: Result, places: Sequence[int]) -> list[Row]:

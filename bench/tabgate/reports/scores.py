@@ -11,7 +11,7 @@ from tabgate.reports.entries import Entry, TableVerdicts, model_labels, reading_
 from tabgate.reports.means import Mean
 from tabgate.reports.measures import TITLES
 from tabgate.reports.notes import count_verdicts
-from tabgate.reports.section import Line, interval, number
+from tabgate.reports.section import Line, number, short_interval
 from tabgate.running.case import AXES, LEADING, axes_with, axis_named, has_effect
 from tabgate.running.record import Record
 from tabgate.stats.metrics import BUILT_IN
@@ -137,7 +137,7 @@ def _cell(mean: Mean, in_full: bool) -> str:
     else:
         low, high = mean.interval if in_full else (math.nan, math.nan)
         text = mean.text(with_spread=in_full)
-    return f"{text} {interval(low, high, '.2f')}" if in_full and math.isfinite(low) else text
+    return f"{text} {short_interval(low, high)}" if in_full and math.isfinite(low) else text
 
 
 def _column_rank(title: str) -> int:

@@ -115,6 +115,11 @@ def interval(low: float, high: float, form: str = "") -> str:
     return f"[{number(low, form)}, {number(high, form)}]" if math.isfinite(low) and math.isfinite(high) else "n/a"
 
 
+def short_interval(low: float, high: float) -> str:
+    """For beside a score, with one decimal less than that has."""
+    return interval(low, high, f".{max(current_style().decimals - 1, 1)}f")
+
+
 def file_name(text: str) -> str:
     """For a section's name. Different texts give different names."""
     return re.sub(r"[^\w.-]", lambda found: f"u{ord(found[0]):x}", text, flags=re.ASCII)

@@ -8,7 +8,7 @@ import numpy as np
 from tabgate.reports.differences import with_the_chosen_reference
 from tabgate.reports.entries import Entry, by, grouped, grouped_by
 from tabgate.reports.figures import COLUMN, GUIDE, PAGE, Drawing, add_legend, fitted, new_figure, panel_grid, undrawn
-from tabgate.reports.leaderboard import draw_ranking
+from tabgate.reports.leaderboard import draw_ranking, ranking_height
 from tabgate.reports.means import Mean, contest
 from tabgate.reports.measures import TITLES
 from tabgate.reports.pivots import Pivot, pivot, pivot_section
@@ -86,7 +86,7 @@ def points(table: Pivot) -> Drawing:
     drawn = contests[:MOST_PANELS]
     if not drawn:
         return None
-    figure, panels = panel_grid(len(drawn), height=0.17 * max(len(each.ranked) for each in drawn) + 0.5, in_a_column=1)
+    figure, panels = panel_grid(len(drawn), height=max(map(ranking_height, drawn)), in_a_column=1)
     for panel, found in zip(panels, drawn, strict=True):
         draw_ranking(panel, found)
         first = next(iter(found.ranked.values())).entries[0]

@@ -16,16 +16,16 @@ from tabgate.reports.style import shown
 from tabgate.running.record import Gap, Record
 from tabgate.store.results import LatestRun, case_key
 
-NO_RESULT, SKIPPED = "no result", "skipped"
+NOT_RUN, SKIPPED = "not run", "skipped"
 # From the gravest down.
-OUTCOMES = (*VERDICTS[:5], NO_RESULT, SKIPPED, *VERDICTS[5:])
+OUTCOMES = (*VERDICTS[:5], NOT_RUN, SKIPPED, *VERDICTS[5:])
 MEANINGS = {
     "regressed": "worse than the golden, by more than chance",
     "invalid": "the answers cannot be used",
     "stale": "the golden is for other test rows",
     "error": "a fault kept the case from running or from being judged",
     "failed": "a limit or an assertion was broken",
-    NO_RESULT: "the case could not run",
+    NOT_RUN: "the case could not run",
     SKIPPED: "the test was skipped",
     "inconclusive": "worse than the golden, but that may be chance",
     "unanswered": "no usable reply, as in the golden",
@@ -52,7 +52,7 @@ def outcome_of(case: Record | Gap) -> str:
         return case.verdict
     if case.failed:
         return "error"
-    return SKIPPED if case.skipped else NO_RESULT
+    return SKIPPED if case.skipped else NOT_RUN
 
 
 def latest_outcomes(records: Sequence[Record], gaps: Sequence[Gap]) -> list[Record | Gap]:
@@ -77,13 +77,13 @@ class Status:
 def status_of(cases: Sequence[Record | Gap], pooled: Sequence[Pooled], run: LatestRun) -> Status:
     conclusion = conclusion_over(cases, pooled, run)
     counts = Counter(map(outcome_of, cases))
-    first_lines = [text.partition("\n")[0].rstrip(".") for text in (*run.faults, *run.doubts)]
+    first_lines = [_of_the_latest_run(text) for text in (*run.faults, *run.doubts)]
     models = _model_lines(cases, pooled)
     failed = [shown(line["model"]) for line in models if line["verdict"] == FAILED]
     return Status(
         advice=f"Do not release {listed(failed)} on these results." if failed else ADVICE[conclusion.word],
         conclusion=conclusion,
-        remarks=[f"Also: {line}." for line in first_lines if line != conclusion.reason],
+        remarks=[f"Also, {line}." for line in first_lines if line != conclusion.reason],
         counts={outcome: counts[outcome] for outcome in OUTCOMES if counts[outcome]},
         sections=[
             Section("gate", "The gate", ABOUT, models, shareable=True),
@@ -96,7 +96,8 @@ def conclusion_over(cases: Sequence[Record | Gap], pooled: Sequence[Pooled], run
     """Stricter than that of a run: here, a single case that was never judged keeps the whole from passing."""
     records = [case for case in cases if isinstance(case, Record)]
     gaps = [case for case in cases if isinstance(case, Gap)]
-    conclusion = conclude(records, gaps, pooled, run.faults, run.doubts)
+    faults, doubts = (list(map(_of_the_latest_run, texts)) for texts in run)
+    conclusion = conclude(records, gaps, pooled, faults, doubts)
     unjudged = sum(not was_judged(record) or record.verdict == "unanswered" for record in records)
     if conclusion.word != PASSED or not unjudged:
         return conclusion
@@ -104,6 +105,12 @@ def conclusion_over(cases: Sequence[Record | Gap], pooled: Sequence[Pooled], run
     if unjudged < len(records):
         reason += f", and the other {len(records) - unjudged:,} passed"
     return Conclusion(NOT_CHECKED, reason)
+
+
+def _of_the_latest_run(text: str) -> str:
+    """The store holds other runs' cases too, of which this is not said."""
+    line = text.partition("\n")[0].rstrip(".")
+    return line if "latest run" in line else f"in the latest run, {line}"
 
 
 def _model_lines(cases: Sequence[Record | Gap], pooled: Sequence[Pooled]) -> list[Line]:

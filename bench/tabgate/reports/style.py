@@ -78,18 +78,23 @@ def style_of(model: str) -> dict[str, Any]:
 
 
 def shown(text: str) -> str:
-    """Under its display name. In a name such as `m, method nearest`, each part may have one."""
+    """Under its display name. In a name such as `m (hf:./old), method nearest`, each part may have one."""
     names = current_style().names
     if not names:
         return text
-    return names.get(text) or ", ".join(names.get(part, part) for part in text.split(", "))
+    return names.get(text) or ", ".join(_shown_part(part, names) for part in text.split(", "))
+
+
+def _shown_part(part: str, names: Mapping[str, str]) -> str:
+    name, bracket, rest = part.partition(" (")
+    return names.get(part) or names.get(name, name) + bracket + rest
 
 
 def place_of(value: object) -> int:
     """In the user's order, which may use either name. What it does not list comes last."""
     order = current_style().order
     text = str(value)
-    names = (text, shown(text), text.partition(", ")[0])
+    names = (text, shown(text), text.partition(", ")[0], text.partition(" (")[0])
     return next((order.index(name) for name in names if name in order), len(order))
 
 

@@ -155,8 +155,11 @@ def _conclusion(found: Sequence[Worth]) -> str:
     best = max(found, key=lambda worth: (worth.rows, worth.low))
     if not best.rows:
         return "No language model does better than chance, so none is worth any labelled rows."
-    scope = f"{ahead:,} of {len(found):,} settings" if ahead else f"none of {counted(len(found), 'setting')}"
-    return f"A language model is clearly worth more rows than it was given in {scope}. At best: {best.sentence}"
+    claim = "No language model is clearly worth more labelled rows than it was shown."
+    if ahead:
+        scope = f"In {ahead:,} of {counted(len(found), 'comparison')}"
+        claim = f"{scope}, a language model is clearly worth more labelled rows than it was shown."
+    return f"{claim} At best, {best.sentence[0].lower()}{best.sentence[1:]}"
 
 
 def worth_lines(found: Sequence[Worth]) -> list[str]:

@@ -141,6 +141,7 @@ class Record:
     pooled_drop: float | None = None
     pooled_drop_answered: float | None = None
     pooled_as_share: bool = False
+    pooled_metric: str = ""
 
     @cached_property
     def model_identity(self) -> tuple[str, ...]:

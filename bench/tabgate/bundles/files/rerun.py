@@ -51,7 +51,8 @@ def main() -> int:
         except tabgate.TabgateError as error:
             same, line = False, str(error)
         agreed += same
-        print(f"{'same' if same else 'NOT REPRODUCED'}: {case['id']}: {line}", flush=True)
+        name = case["id"] if case["model"] == case["target"] else f"{case['id']} ({case['target']})"
+        print(f"{'same' if same else 'NOT REPRODUCED'}: {name}: {line}", flush=True)
     print(f"{agreed} of {len(cases)} cases are reproduced.")
     return int(not cases or agreed < len(cases))
 

@@ -69,7 +69,7 @@ function rowSections(found, withValues) {
   const sections = [];
   const all = counted(found.answers, "answer");
   if (found.changed.count) {
-    const lead = `${found.changed.count.toLocaleString("en")} of ${all} changed. Those that add most to the loss come first.`;
+    const lead = `${found.changes} Those that add most to the loss come first.`;
     sections.push(drawRows("Rows that changed", lead, found.changed, `${found.command} --changed`, found));
   }
   const order = "Unreadable replies come first, and then the worst mistakes. Open a row to see all of it.";

@@ -168,6 +168,7 @@ let folded = [];
 function setPrinting(wanted) {
   if (printing === wanted) return;
   printing = wanted;
+  document.body.classList.toggle("printing", printing);
   if (printing) folded = [...document.querySelectorAll("details")].map((each) => [each, each.open, each.hidden]);
   for (const [each, open, hidden] of folded) {
     if (printing) each.fill?.();

@@ -73,7 +73,8 @@ function drawTable({ titles, rows }, { title, size, keeps, linkOf, onChange = ()
   };
   const heads = titles.map((name, column) => {
     const sort = () => change({ sort: name, down: view.sort === name && !view.down, page: 0 });
-    return make("th", { scope: "col", className: numeric[column] ? "number" : "" }, make("button", { onclick: sort }, name));
+    const className = `${numeric[column] ? "number" : ""} ${name.length > LONG_TEXT / 2 ? "long" : ""}`;
+    return make("th", { scope: "col", className }, make("button", { onclick: sort }, name));
   });
   const body = make("tbody");
   const table = make("table", {}, make("thead", {}, make("tr", {}, ...heads)), body);
