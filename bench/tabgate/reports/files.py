@@ -25,7 +25,7 @@ NO_VALUES = "no-values"
 FOLDERS = ("tables", "figures")
 # Names the files of the latest report. Only those are ever removed, once their results are gone.
 WRITTEN = ".written"
-OBJECTS_BETWEEN_COLLECTIONS = 200_000
+OBJECTS_BETWEEN_COLLECTIONS = 2_000_000
 
 
 def table_files(section: Section) -> dict[str, bytes]:
