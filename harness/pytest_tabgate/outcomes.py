@@ -1,6 +1,5 @@
 """What came of an item, sent on its test report so that it reaches the controller from any worker."""
 
-import base64
 import json
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -135,7 +134,7 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
     if outcome.result:
         stored, influence = with_verdicts(_record(item, outcome, outcome.result, verdict), outcome.verdicts)
         result = _with_changes(item.config, outcome.result, outcome.verdicts)
-        arrays = base64.b64encode(pack_arrays(result.stored_arrays() | influence)).decode()
+        arrays = pack_arrays(result.stored_arrays() | influence)
     elif outcome.gap:
         stored = Gap(case, outcome.gap)
     elif skip_reason or has_golden:
@@ -143,8 +142,8 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
     else:
         return report
     stored = replace(stored, failed=report.failed, has_golden=has_golden, when=report.stop)
-    # As one string, since xdist cannot send NumPy's types.
-    setattr(report, ATTRIBUTE, json.dumps([stored.to_json(), arrays]))
+    # As text and bytes, since xdist cannot send NumPy's types.
+    setattr(report, ATTRIBUTE, (json.dumps(stored.to_json()), arrays))
     # JUnit reads them off the teardown's report, which is yet to be made.
     item.user_properties += case_properties(stored)
     return report
@@ -224,5 +223,6 @@ def received(report: pytest.TestReport) -> tuple[Record, bytes] | Gap | None:
     """Take a result with its arrays, or a gap, off a report. pytest keeps its reports to the end."""
     if ATTRIBUTE not in vars(report):
         return None
-    stored, arrays = json.loads(vars(report).pop(ATTRIBUTE))
-    return (Record.from_json(stored), base64.b64decode(arrays)) if arrays else Gap.from_json(stored)
+    text, arrays = vars(report).pop(ATTRIBUTE)
+    stored = json.loads(text)
+    return (Record.from_json(stored), arrays) if arrays else Gap.from_json(stored)

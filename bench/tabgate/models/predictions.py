@@ -134,7 +134,9 @@ class Predictions:
         classes = max(map(len, logprobs), default=0)
         if classes < 2:
             raise ModelError("no row has the log-probabilities of two or more classes")
-        table = np.array([row if len(row) else [np.nan] * classes for row in logprobs], dtype=np.float64)
+        if not all(map(len, logprobs)):
+            logprobs = [row if len(row) else [np.nan] * classes for row in logprobs]
+        table = np.array(logprobs, dtype=np.float64)
         values = np.where(np.isnan(table).any(axis=1), np.nan, table.argmax(axis=1))
         return cls(values, log_odds(table))
 

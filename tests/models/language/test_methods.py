@@ -173,6 +173,24 @@ def test_each_seed_is_a_sample_of_its_own_and_an_unreadable_one_leaves_no_answer
     assert "1 of the 6 replies" in result.predictions.warnings["invalid"]
 
 
+def test_a_prompt_that_is_asked_again_counts_once_among_the_unreadable_replies(run, api):
+    register_method("twice")(lambda problem, ask: Predictions.mean([ask(), ask()]))
+    api.script = [completion(text) for text in ["1", "perhaps", "0", "0", "perhaps", "1"]]
+    result = run("twice", "logprobs=False")
+    assert result.predictions.warnings["invalid"] == "2 of the 6 replies to the method give no answer"
+
+
+@pytest.mark.parametrize("index", [["a", "b"], [-1, -1], pd.MultiIndex.from_tuples([(0, 1), (0, 2)])])
+def test_rows_that_a_method_makes_up_take_no_test_rows_place(run, index):
+    @register_method("probing")
+    def probing(problem, ask):
+        predictions = ask()
+        ask(rows=problem.train.features.head(2).set_axis(index))
+        return predictions
+
+    assert run("probing").transcript() == run("default").transcript()
+
+
 def test_a_method_holds_no_test_label_and_cannot_change_another_case(run):
     seen = []
 

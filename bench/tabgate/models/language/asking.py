@@ -9,6 +9,7 @@ from typing import Any, NoReturn, Protocol, cast
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from tabgate.data.splits import Rows
 from tabgate.engines.calls import Generation
@@ -20,6 +21,8 @@ from tabgate.models.predictions import Predictions, Problem, checked, concatenat
 from tabgate.prompts.templates import TEMPLATES
 
 Examples = Rows | Sequence[Rows] | None
+# Among a problem's test rows.
+Places = NDArray[np.int64]
 
 
 class Answerer(Protocol):
@@ -170,12 +173,12 @@ def undecided(problem: Problem) -> Predictions:
     return Predictions(np.zeros(rows), scores, prompts=[None] * rows, replies=[""] * rows)
 
 
-def without_repeats(problem: Problem) -> list[list[int]]:
+def without_repeats(problem: Problem) -> list[Places]:
     """The places of its test rows, in batches that hold each row once. A shift may have made several of one."""
     return _batches(problem, by_examples=False)
 
 
-def part_of(problem: Problem, places: list[int]) -> Problem:
+def part_of(problem: Problem, places: Places) -> Problem:
     """With these test rows. It holds copies, so that a method cannot change the rows of another case."""
     own = [problem.own_examples[place] for place in places] if problem.own_examples else []
     copies = {examples: _copied(examples) for examples in own or [problem.examples]}
@@ -188,7 +191,7 @@ def part_of(problem: Problem, places: list[int]) -> Problem:
     )
 
 
-def in_order(parts: list[Predictions], batches: list[list[int]]) -> Predictions:
+def in_order(parts: list[Predictions], batches: list[Places]) -> Predictions:
     """The predictions for these batches, each in its row's place."""
     if len(parts) == 1:
         return parts[0]
@@ -204,12 +207,12 @@ def _copied(rows: Rows) -> Rows:
     return Rows(rows.features.copy(deep=False), np.array(rows.target))
 
 
-def _batches(problem: Problem, by_examples: bool) -> list[list[int]]:
+def _batches(problem: Problem, by_examples: bool) -> list[Places]:
     repeats = problem.test.groupby(level=0).cumcount().tolist()
     batches = defaultdict(list)
     for place, (repeat, examples) in enumerate(zip(repeats, problem.examples_by_row, strict=True)):
         batches[repeat, examples if by_examples else None].append(place)
-    return list(batches.values())
+    return [np.array(places) for places in batches.values()]
 
 
 def _by_the_method(problem: Problem, link: Link, rest: Sequence[Link], answerer: Answerer) -> Predictions:

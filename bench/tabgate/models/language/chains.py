@@ -15,7 +15,7 @@ from tabgate.engines.calls import Generation
 from tabgate.engines.pages import Pages, PromptPages, held
 from tabgate.models.language.asking import NeedsAnswers, answer, in_order, part_of, undecided, without_repeats
 from tabgate.models.language.by_row import Answers, described, prompts_of, read_replies, row_questions
-from tabgate.models.language.exchanges import Latest
+from tabgate.models.language.exchanges import Latest, Unread
 from tabgate.models.language.methods import Link, chain_version
 from tabgate.models.language.options import Regime
 from tabgate.models.language.protocols import Conversation, Protocol, Questions, said_in
@@ -54,14 +54,14 @@ class _Planner:
 
     regime: Regime
     planning: bool = True
-    places: dict[Any, int] = field(default_factory=dict)
+    places: "pd.Series[int]" = field(init=False)
     asked: list[Questions] = field(default_factory=list)
 
     def run(self, problem: Problem, links: Sequence[Link]) -> Predictions:
         batches = without_repeats(problem)
         parts = []
         for places in batches:
-            self.places = dict(zip(problem.test.index[places], places, strict=True))
+            self.places = pd.Series(places, index=problem.test.index[places])
             parts.append(answer(part_of(problem, places), links, self))
         return in_order(parts, batches)
 
@@ -83,7 +83,10 @@ class _Planner:
         return self._placed(Questions(prompts, generation=generation), problem.test)
 
     def _placed(self, questions: Questions, rows: pd.DataFrame) -> Questions:
-        return replace(questions, rows=[self.places.get(row, ()) for row in rows.index])
+        """A row that a method has made up has no place."""
+        found = self.places.index.get_indexer(rows.index)
+        places = self.places.to_numpy()
+        return replace(questions, rows=held(int(places[at]) if at >= 0 else () for at in found))
 
 
 @dataclass(kw_only=True)
@@ -91,11 +94,11 @@ class _Asker(_Planner):
     """Puts the questions to the model. `latest` and `shown` are of the last question about each row's label."""
 
     conversation: Conversation
+    shown: list[Shown]
     planning: bool = False
     latest: Latest = field(default_factory=Latest)
-    shown: dict[int, Shown] = field(default_factory=dict)
     templates: set[str] = field(default_factory=set)
-    unread: dict[Generation | None, dict[bytes, bool]] = field(default_factory=dict)
+    unread: Unread = field(default_factory=Unread)
 
     def predict(self, problem: Problem) -> Predictions:
         questions = self._placed(row_questions(problem, self.regime), problem.test)
@@ -103,11 +106,11 @@ class _Asker(_Planner):
         answers = read_replies(problem, self.regime, questions.prompts, replies)
         examples = problem.examples_by_row
         summaries = {each: Shown.of(each, len(problem.description.classes)) for each in set(examples)}
-        self.shown.update((place, summaries[examples[at]]) for place, at in questions.about())
+        for place, at in questions.about():
+            self.shown[place] = summaries[examples[at]]
         self.latest.add(questions.about(), questions.prompts, answers.replies)
         self.templates.add(problem.template)
-        digests = (prompt.digest for prompt in questions.prompts)
-        self.unread.setdefault(questions.generation, {}).update(zip(digests, ~answers.predictions.valid, strict=True))
+        self.unread.add(questions.generation, questions.prompts, ~answers.predictions.valid)
         return replace(answers.predictions, prompts=questions.prompts, replies=list(map(said_in, replies)))
 
     def write(self, problem: Problem, generation: Generation) -> list[str]:
@@ -125,16 +128,16 @@ def _questions(links: Sequence[Link], problem: Problem, regime: Regime) -> list[
 
 
 def _predict(links: Sequence[Link], problem: Problem, conversation: Conversation) -> Predictions:
-    asker = _Asker(conversation.regime, conversation=conversation)
-    own = asker.run(problem, links)
     rows = len(problem.test)
     classes = len(problem.description.classes)
+    nothing = Shown.of(problem.examples.head(0), classes)
+    asker = _Asker(conversation.regime, conversation=conversation, shown=[nothing] * rows)
+    own = asker.run(problem, links)
     prompts = asker.latest.prompts(rows)
     replies = held(reply for _, reply in asker.latest.by_row(rows))
     predictions = described(own, Answers(own, prompts, replies), problem, conversation)
 
-    nothing = Shown.of(problem.examples.head(0), classes)
-    shown = [asker.shown.get(place, nothing) for place in range(rows)]
+    shown = asker.shown
     extras = {**predictions.extras, **own.extras, "n_examples": np.array([examples.size for examples in shown])}
     differ_by_row = len({examples.which for examples in shown}) > 1
     if (links[0].method.picks_examples or differ_by_row) and all(examples.size for examples in shown):
@@ -146,9 +149,9 @@ def _predict(links: Sequence[Link], problem: Problem, conversation: Conversation
             provenance[f"template {name}"] = TEMPLATES[name].listing
 
     warnings = {**predictions.warnings, **own.warnings}
-    unread = [flag for flags in asker.unread.values() for flag in flags.values()]
-    if any(unread):
-        warnings["invalid"] = f"{sum(unread):,} of the {len(unread):,} replies to the method give no answer"
+    unread, asked = asker.unread.counts()
+    if unread:
+        warnings["invalid"] = f"{unread:,} of the {asked:,} replies to the method give no answer"
     variant = short_digest([predictions.variant, provenance])
     return replace(predictions, extras=extras, provenance=provenance, warnings=warnings, variant=variant, rows=None)
 

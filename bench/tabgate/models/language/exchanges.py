@@ -16,6 +16,7 @@ NOBODY = -1
 NOT_ASKED = Reply()
 SAID_OF_THE_SERVICE = ("provider", "fingerprint", "adapted")
 SPENT = np.dtype([("prompt", "S16"), ("read", "i4"), ("written", "i4"), ("cost", "f8"), ("seconds", "f8")])
+UNREAD = np.dtype([("prompt", "S16"), ("unread", "?")])
 
 T = TypeVar("T")
 
@@ -96,12 +97,7 @@ class Spending:
 
     def totals(self) -> tuple[dict[str, float], float]:
         """The usage, and the seconds."""
-        distinct = [np.empty(0, dtype=SPENT)]
-        for parts in self._spent.values():
-            entries = np.concatenate(parts)
-            _, firsts = np.unique(entries["prompt"], return_index=True)
-            distinct.append(entries[firsts])
-        spent = np.concatenate(distinct)
+        spent = _distinct(self._spent.values(), SPENT)
         usage: dict[str, float] = {
             "prompt_tokens": int(spent["read"].sum()),
             "completion_tokens": int(spent["written"].sum()),
@@ -110,3 +106,29 @@ class Spending:
         if len(costs):
             usage["cost"] = math.fsum(costs)
         return usage, math.fsum(spent["seconds"])
+
+
+class Unread:
+    """Which replies gave no answer. As in `Spending`, a prompt that several rows share counts once."""
+
+    def __init__(self) -> None:
+        self._flags: dict[Hashable, list[NDArray[np.void]]] = defaultdict(list)
+
+    def add(self, way_of_asking: Hashable, prompts: Sequence[Prompt], unread: NDArray[np.bool_]) -> None:
+        entries = zip((prompt.digest for prompt in prompts), unread, strict=True)
+        self._flags[way_of_asking].append(np.fromiter(entries, dtype=UNREAD, count=len(prompts)))
+
+    def counts(self) -> tuple[int, int]:
+        """Of the replies with no answer, and of all."""
+        flags = _distinct(self._flags.values(), UNREAD)["unread"]
+        return int(flags.sum()), len(flags)
+
+
+def _distinct(ways_of_asking: Iterable[list[NDArray[np.void]]], dtype: np.dtype[np.void]) -> NDArray[np.void]:
+    """The first entry of each prompt, for each way of asking."""
+    distinct = [np.empty(0, dtype=dtype)]
+    for parts in ways_of_asking:
+        entries = np.concatenate(parts)
+        _, firsts = np.unique(entries["prompt"], return_index=True)
+        distinct.append(entries[firsts])
+    return np.concatenate(distinct)
