@@ -5,6 +5,7 @@ import pytest
 
 import tabgate
 from support.api import completion, error, step
+from tabgate import register_template
 from tabgate.cli import main
 from tabgate.engines import attention
 
@@ -45,6 +46,29 @@ def test_a_fast_path_that_is_wrong_on_this_hardware_fails(check, tiny_llama, mon
     assert status == 1
     assert "failed  The fast path disagrees" in text
     assert check(f"{spec},prefix_tree=False")[0] == 0
+
+
+def test_a_fast_path_that_is_wrong_only_for_many_short_prompts_fails(check, tiny_llama, monkeypatch):
+    from tabgate.engines.network import Network
+
+    read = Network.read
+
+    def skewed(network, probes):
+        skew = 0.01 if network.tree and len(probes) > 20 else 0
+        for number, (first, *others), top in read(network, probes):
+            yield number, [first - skew, *others], top
+
+    monkeypatch.setattr(Network, "read", skewed)
+    status, text = check(f"hf:{tiny_llama},engine=transformers")
+    assert status == 1
+    assert "log-odds differ by at most 0.01" in text
+
+
+def test_a_users_template_that_needs_examples_is_checked_too(check, tiny_llama):
+    register_template("like", "Like {{ examples[0].row }}: {{ examples[0].answer }}\n{{ row }}\nKind:", chat=False)
+    status, text = check(f"hf:{tiny_llama},engine=transformers", "--template", "like")
+    assert status == 0
+    assert "ok      The fast path agrees" in text
 
 
 def test_a_service_is_asked_anew_and_its_parameters_and_cost_are_told(check, api):

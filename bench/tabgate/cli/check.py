@@ -31,6 +31,8 @@ from tabgate.stats.sample import Floats
 OK, WARNING, FAILED = "ok", "warning", "failed"
 # It needs no download.
 AXES = {"dataset": "iris", "serializer": "csv", "shots": 3, "rows": 6}
+# Many prompts that share little take another way through an engine than a few that share their examples.
+SHORT_PROMPTS = {"shots": 0, "rows": 24}
 # In log-odds. Sixteen bits round differently when the same sums are taken in another order.
 TOLERANCE, TOLERANCE_IN_16_BITS = 1e-3, 0.5
 
@@ -83,7 +85,18 @@ def _findings(evaluator: Evaluator, case: Case, provider: LanguageProvider) -> I
     again = read_replies(prepared.problem, regime, questions.prompts, _ask(engine, questions))
     yield _repeated(result, again.predictions, sampled=case.model.tags.samples)
     if isinstance(engine, LocalEngine):
-        yield _fast_path(engine, questions)
+        yield _fast_path(engine, [questions, *_short_questions(evaluator, case)])
+
+
+def _short_questions(evaluator: Evaluator, case: Case) -> list[Questions]:
+    """Empty for a template that cannot do without examples."""
+    assert case.model.language
+    (short,) = expand(MAIN_STUDY, AXES | SHORT_PROMPTS | {"template": case.template}, [case.model])
+    (problem,) = evaluator.set_up(short).problems
+    try:
+        return [row_questions(problem, case.model.language)]
+    except UsageError:
+        return []
 
 
 def _where_it_runs(result: Result) -> Finding:
@@ -127,16 +140,15 @@ def _repeated(result: Result, again: Predictions, sampled: bool) -> Finding:
     return Finding(WARNING, f"A repeated request gives another result: {changes}. {cause}.")
 
 
-def _fast_path(engine: LocalEngine, questions: Questions) -> Finding:
+def _fast_path(engine: LocalEngine, batches: Sequence[Questions]) -> Finding:
     if engine.model.kind != CAUSAL or (isinstance(engine, TransformersEngine) and not engine.network.tree):
         return Finding(OK, "It takes no fast path, so each prompt gets a plain forward pass.")
-    scoring = Questions(questions.prompts, questions.labels or ("0", "1"))
-    fast = _log_odds(_ask(engine, scoring))
+    fast = _log_odds(engine, batches)
     dtype = engine.identity["dtype"]
     device = engine.device if isinstance(engine, TransformersEngine) else engine.identity["device"]
     engine.close()
     with closing(TransformersEngine(engine.model, dtype, device, prefix_tree=False)) as reference:
-        gap = float(np.abs(fast - _log_odds(_ask(reference, scoring))).max())
+        gap = float(np.abs(fast - _log_odds(reference, batches)).max())
     tolerance = TOLERANCE if dtype == "float32" else TOLERANCE_IN_16_BITS
     found = f"log-odds differ by at most {gap:.1g}, and {tolerance:g} is allowed"
     if gap <= tolerance:
@@ -156,5 +168,8 @@ def _ask(engine: Engine, questions: Questions) -> list[Reply]:
     return [replies[place] for place in range(len(questions.prompts))]
 
 
-def _log_odds(replies: Sequence[Reply]) -> Floats:
+def _log_odds(engine: Engine, batches: Sequence[Questions]) -> Floats:
+    replies = []
+    for batch in batches:
+        replies += _ask(engine, Questions(batch.prompts, batch.labels or ("0", "1")))
     return log_odds(np.array([reply.logprobs for reply in replies]))
