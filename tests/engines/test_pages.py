@@ -7,14 +7,18 @@ from hypothesis import strategies as st
 
 import tabgate
 from support import make_case
-from tabgate import Prompt
+from tabgate import Prompt, Reply
 from tabgate.engines import pages
-from tabgate.engines.pages import PromptPages, batches
+from tabgate.engines.pages import PromptPages, ReplyPages, batches, digests_of, field_of
 from tabgate.running.planning import plan
 from tabgate.running.transcript import pack_transcript, unpack_transcript
 
 TEXTS = st.text("ab\né", max_size=6)
 PROMPTS = st.lists(st.none() | st.builds(Prompt, TEXTS, TEXTS, st.booleans()), max_size=20)
+LOGPROBS = st.tuples(st.floats(-9, 0), st.floats(-9, 0))
+REPLY = st.builds(
+    Reply, LOGPROBS, TEXTS, st.integers(0, 9), text=TEXTS, cost=st.none() | st.floats(0, 1), per_token=LOGPROBS
+)
 
 
 def in_small_batches(monkeypatch):
@@ -31,9 +35,29 @@ def test_pages_and_transcripts_give_back_every_prompt(prompts):
         assert list(paged) == prompts
         assert paged[::-1] == prompts[::-1]
         assert [each and each.digest for each in paged] == [each and each.digest for each in prompts]
+        assert list(digests_of(paged)) == [each.digest if each else b"" for each in prompts]
         replies = list(map(str, range(len(prompts) + 1)))
         found, said = unpack_transcript(pack_transcript([*prompts, Prompt("", "ab")], replies))
         assert (list(found), said) == ([*prompts, Prompt("", "ab")], replies)
+
+
+@given(st.lists(REPLY, max_size=10))
+def test_pages_give_back_every_reply_and_each_field_alone(replies):
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        in_small_batches(monkeypatch)
+        paged = ReplyPages(replies)
+        assert list(paged) == replies
+        assert paged[::-1] == replies[::-1]
+        for name in vars(Reply()):
+            assert list(field_of(paged, name)) == [getattr(reply, name) for reply in replies]
+
+
+def test_a_long_case_reads_its_replies_whole_only_once(evaluator, api, loans, monkeypatch):
+    in_small_batches(monkeypatch)
+    built = []
+    monkeypatch.setattr(pages, "Reply", lambda *fields: built.append(fields) or Reply(*fields))
+    evaluator.evaluate(make_case(api.spec(), dataset="loans", shots=4, rows=23))
+    assert len(built) == 23
 
 
 def test_a_batch_of_long_prompts_has_fewer():

@@ -7,14 +7,16 @@ import bisect
 import itertools
 import pickle
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import Any, TypeVar
 
-from tabgate.engines.calls import Prompt
+from tabgate.engines.calls import Prompt, Reply
 
 # The limits of a batch. Its prompts share a prefix tree, so much smaller ones would cost time.
 MOST_PROMPTS, MOST_CHARACTERS = 4096, 2**24
 ITEMS_IN_A_PAGE = 256
+FIELDS_OF_A_REPLY = tuple(vars(Reply()))
 
 T = TypeVar("T")
 P = TypeVar("P", Prompt, Prompt | None)
@@ -36,9 +38,17 @@ def batches(prompts: Iterable[P], most_characters: int | None = None) -> Iterato
 
 def held(items: Iterable[T]) -> Sequence[T]:
     """A list, or `Pages` if there are many."""
-    items = iter(items)
+    return _held(iter(items), Pages)
+
+
+def held_replies(replies: Iterable[Reply]) -> Sequence[Reply]:
+    """A list, or `ReplyPages` if there are many."""
+    return _held(iter(replies), ReplyPages)
+
+
+def _held(items: Iterator[T], paged: Callable[[Iterable[T]], Sequence[T]]) -> Sequence[T]:
     first = list(itertools.islice(items, MOST_PROMPTS + 1))
-    return first if len(first) <= MOST_PROMPTS else Pages(itertools.chain(first, items))
+    return first if len(first) <= MOST_PROMPTS else paged(itertools.chain(first, items))
 
 
 def held_prompts(prompts: Iterable[P]) -> Sequence[P]:
@@ -51,6 +61,18 @@ def held_prompts(prompts: Iterable[P]) -> Sequence[P]:
     return PromptPages(itertools.chain(first, second, itertools.chain.from_iterable(later)))
 
 
+def field_of(replies: Sequence[Reply], name: str) -> Iterator[Any]:
+    """One field of each reply. From pages, that is far quicker than reading the replies whole."""
+    return replies.field(name) if isinstance(replies, ReplyPages) else map(attrgetter(name), replies)
+
+
+def digests_of(prompts: Sequence[Prompt | None]) -> Iterator[bytes]:
+    """Empty where there is no prompt."""
+    if isinstance(prompts, PromptPages):
+        return prompts.digests()
+    return (prompt.digest if prompt else b"" for prompt in prompts)
+
+
 class Pages(Sequence[T]):
     """Quick to read in order. The pages never leave this process's memory."""
 
@@ -60,7 +82,7 @@ class Pages(Sequence[T]):
         self._open: tuple[int, list[Any]] = (-1, [])
         entries = map(self._entry, items)
         while page := list(itertools.islice(entries, ITEMS_IN_A_PAGE)):
-            self._pages.append(zlib.compress(pickle.dumps(page), 1))
+            self._pages.append(zlib.compress(pickle.dumps(self._to_store(page)), 1))
             self._length += len(page)
 
     def __len__(self) -> int:
@@ -79,7 +101,7 @@ class Pages(Sequence[T]):
     def _page(self, number: int) -> list[Any]:
         opened, page = self._open
         if opened != number:
-            page = pickle.loads(zlib.decompress(self._pages[number]))
+            page = self._from_stored(_unpacked(self._pages[number]))
             self._open = number, page
         return page
 
@@ -89,6 +111,27 @@ class Pages(Sequence[T]):
     def _item(self, entry: Any) -> Any:
         return entry
 
+    def _to_store(self, page: list[Any]) -> Any:
+        return page
+
+    def _from_stored(self, stored: Any) -> list[Any]:
+        return list(stored)
+
+
+class ReplyPages(Pages[Reply]):
+    """A page keeps each field apart, so that one can be read without the others."""
+
+    def field(self, name: str) -> Iterator[Any]:
+        for page in self._pages:
+            yield from pickle.loads(_unpacked(page)[name])
+
+    def _to_store(self, page: list[Reply]) -> dict[str, bytes]:
+        return {name: pickle.dumps(list(field_of(page, name))) for name in FIELDS_OF_A_REPLY}
+
+    def _from_stored(self, stored: dict[str, bytes]) -> list[Reply]:
+        fields = [pickle.loads(stored[name]) for name in FIELDS_OF_A_REPLY]
+        return list(map(Reply, *fields))
+
 
 class PromptPages(Pages[P]):
     """The text that a prompt shares with the start of the first one is held once."""
@@ -96,6 +139,10 @@ class PromptPages(Pages[P]):
     _first = ""
     # As much of it as all prompts so far have started with.
     _start = ""
+
+    def digests(self) -> Iterator[bytes]:
+        for number in range(len(self._pages)):
+            yield from (entry[-1] if entry else b"" for entry in self._page(number))
 
     def _entry(self, prompt: Prompt | None) -> Any:
         if prompt is None:
@@ -113,6 +160,10 @@ class PromptPages(Pages[P]):
         prompt = Prompt(system, self._first[:shared] + rest, chat)
         vars(prompt)["digest"] = digest
         return prompt
+
+
+def _unpacked(page: bytes) -> Any:
+    return pickle.loads(zlib.decompress(page))
 
 
 def shared_start(first: str, second: str) -> str:

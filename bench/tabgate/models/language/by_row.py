@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from tabgate.core.storage import short_digest
 from tabgate.data.splits import Rows
 from tabgate.engines.calls import Generation, Prompt, Reply, bare
-from tabgate.engines.pages import held, held_prompts
+from tabgate.engines.pages import digests_of, field_of, held_prompts, held_replies
 from tabgate.engines.thoughts import has_finished_thinking
 from tabgate.errors import CannotRun
 from tabgate.models.language.options import Regime
@@ -106,12 +106,18 @@ def read_replies(problem: Problem, regime: Regime, prompts: Sequence[Prompt], re
     regime = _for_task(regime, problem)
     template = TEMPLATES[problem.template]
     labels = _written_labels(problem) if regime.regime == "gen" else template.words(problem.description)
-    answered = held(_read(reply if template.chat else _first_line(reply), labels, regime) for reply in replies)
-    replies = held(reply for _, reply in answered)
-    values = np.fromiter((value for value, _ in answered), dtype=np.float64)
-    ranked = (reply.per_token or reply.logprobs for reply in replies)
+    values = np.empty(len(replies))
+
+    def read_each() -> Iterator[Reply]:
+        for row, reply in enumerate(replies):
+            values[row], at_answer = _read(reply if template.chat else _first_line(reply), labels, regime)
+            yield at_answer
+
+    read = held_replies(read_each())
+    both = zip(field_of(read, "per_token"), field_of(read, "logprobs"), strict=True)
+    ranked = (per_token or logprobs for per_token, logprobs in both)
     scores = log_odds(_as_table(ranked, len(labels))) if labels else None
-    return Answers(Predictions(values, scores), prompts, replies)
+    return Answers(Predictions(values, scores), prompts, read)
 
 
 def described(predictions: Predictions, answers: Answers, problem: Problem, conversation: Conversation) -> Predictions:
@@ -124,10 +130,10 @@ def described(predictions: Predictions, answers: Answers, problem: Problem, conv
     if template.user:
         worded.append(template.listing)
         provenance["template"] = template.listing
-    digests = np.fromiter((prompt.digest if prompt else b"" for prompt in answers.prompts), dtype="S16")
+    digests = np.fromiter(digests_of(answers.prompts), dtype="S16")
     asked = digests != b""
     of_those = {name: array[asked] for name, array in (answers.predictions.arrays() | extras).items()}
-    replies = answers.replies if asked.all() else held(itertools.compress(answers.replies, asked))
+    replies = answers.replies if asked.all() else held_replies(itertools.compress(answers.replies, asked))
     warnings = reply_warnings(Predictions.from_arrays(of_those), replies, len(np.unique(digests[asked])), regime)
     return replace(predictions, extras=extras, variant=short_digest(worded), provenance=provenance, warnings=warnings)
 
@@ -173,17 +179,17 @@ def _kind_of_scores(regime: Regime, problem: Problem) -> str:
 def _extras(replies: Sequence[Reply], classes: int, regime: Regime, remote: bool) -> dict[str, NDArray[Any]]:
     extras: dict[str, NDArray[Any]] = {}
     if regime.logprobs:
-        measured = np.exp(_as_table((reply.logprobs for reply in replies), classes))
-        for row, reply in enumerate(replies):
-            if reply.censored:
-                measured[row, list(reply.censored)] = 0
+        measured = np.exp(_as_table(field_of(replies, "logprobs"), classes))
+        for row, censored in enumerate(field_of(replies, "censored")):
+            if censored:
+                measured[row, list(censored)] = 0
         extras["label_mass"] = measured.sum(axis=1)
     if regime.regime == "gen":
-        extras["reply"] = np.array([reply.text[-KEPT_OF_A_REPLY:] for reply in replies])
-        extras["truncated"] = np.array([reply.truncated for reply in replies])
+        extras["reply"] = np.array([text[-KEPT_OF_A_REPLY:] for text in field_of(replies, "text")])
+        extras["truncated"] = np.array(list(field_of(replies, "truncated")))
     if remote:
-        extras["censored"] = np.array([bool(reply.censored) for reply in replies])
-        extras["provider"] = np.array([reply.provider for reply in replies])
+        extras["censored"] = np.array(list(map(bool, field_of(replies, "censored"))))
+        extras["provider"] = np.array(list(field_of(replies, "provider")))
     return extras
 
 
@@ -226,7 +232,7 @@ def _at_answer(reply: Reply, labels: Sequence[str], regime: Regime) -> tuple[flo
 def reply_warnings(predictions: Predictions, replies: Sequence[Reply], prompts: int, regime: Regime) -> dict[str, str]:
     """By kind. `prompts` counts the distinct ones."""
     rows = len(replies)
-    unread = held(reply for reply, valid in zip(replies, predictions.valid, strict=True) if not valid)
+    unread = held_replies(replies[row] for row in np.flatnonzero(~predictions.valid).tolist())
     warnings = _of_scores(predictions, replies, prompts) if regime.logprobs else {}
     if not regime.logprobs and predictions.scores is not None:
         warnings["answers"] = ANSWERS_ONLY
@@ -234,18 +240,18 @@ def reply_warnings(predictions: Predictions, replies: Sequence[Reply], prompts: 
         sample = unread[0].text or unread[0].top_token
         wanted = "number" if predictions.scores is None else "label"
         warnings["invalid"] = f"{len(unread)} of {rows} replies give no {wanted}, such as {sample[-QUOTED:]!r}"
-    cut = sum(reply.truncated for reply in unread)
+    cut = sum(field_of(unread, "truncated"))
     if cut:
         remedy = f"at max_tokens={regime.reply_tokens}; raise that"
         if regime.regime == "nogen":
             remedy = "before their first word; set thinking=False, or regime=gen with a larger max_tokens"
         warnings["truncated"] = f"{cut} of {rows} replies were truncated {remedy}"
-    censored = sum(bool(reply.censored) for reply in replies)
+    censored = sum(map(bool, field_of(replies, "censored")))
     if censored:
         warnings["censored"] = (
             f"in {censored} of {rows} rows a label is not among the top tokens, so the score is a bound"
         )
-    if len({reply.provider for reply in replies} - {""}) > 1:
+    if len(set(field_of(replies, "provider")) - {""}) > 1:
         warnings["providers"] = (
             f"several providers served one case ({said_by(replies, 'provider')}); pin one with provider=NAME"
         )
@@ -260,7 +266,8 @@ def _of_scores(predictions: Predictions, replies: Sequence[Reply], prompts: int)
     valid = predictions.valid
     mass = predictions.extras["label_mass"][valid].mean() if valid.any() else 1.0
     if mass < LOW_LABEL_MASS:
-        top_token, _ = Counter(reply.top_token for reply in replies if reply.logprobs).most_common(1)[0]
+        of_the_scored = itertools.compress(field_of(replies, "top_token"), field_of(replies, "logprobs"))
+        top_token, _ = Counter(of_the_scored).most_common(1)[0]
         instead = "" if bare(top_token).isdecimal() else f"; the likeliest token is {top_token!r}"
         warnings["label mass"] = f"the labels get only {mass:.1%} of the probability{instead}"
     # Rows that repeat one another tie by right, so the count is set against distinct prompts.

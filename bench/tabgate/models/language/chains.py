@@ -111,7 +111,7 @@ class _Asker(_Planner):
         self.latest.add(questions.about(), questions.prompts, answers.replies)
         self.templates.add(problem.template)
         self.unread.add(questions.generation, questions.prompts, ~answers.predictions.valid)
-        return replace(answers.predictions, prompts=questions.prompts, replies=list(map(said_in, replies)))
+        return replace(answers.predictions, prompts=questions.prompts, replies=said_in(replies))
 
     def write(self, problem: Problem, generation: Generation) -> list[str]:
         self.templates.add(problem.template)
@@ -134,7 +134,7 @@ def _predict(links: Sequence[Link], problem: Problem, conversation: Conversation
     asker = _Asker(conversation.regime, conversation=conversation, shown=[nothing] * rows)
     own = asker.run(problem, links)
     prompts = asker.latest.prompts(rows)
-    replies = held(reply for _, reply in asker.latest.by_row(rows))
+    replies = asker.latest.replies(rows)
     predictions = described(own, Answers(own, prompts, replies), problem, conversation)
 
     shown = asker.shown

@@ -9,7 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tabgate.engines.calls import Prompt, Reply
-from tabgate.engines.pages import Pages, PromptPages, held_prompts
+from tabgate.engines.pages import (
+    Pages,
+    PromptPages,
+    ReplyPages,
+    digests_of,
+    field_of,
+    held_prompts,
+    held_replies,
+)
 
 NOBODY = -1
 # For a row that was never put to the model.
@@ -45,7 +53,7 @@ class Latest:
                 del self._batches[earlier]
         if self._batches and not isinstance(prompts, Pages):
             # A method may ask about its rows in very many batches.
-            self._batches[batch] = PromptPages(prompts), Pages(replies)
+            self._batches[batch] = PromptPages(prompts), ReplyPages(replies)
         else:
             self._batches[batch] = _frozen(prompts), _frozen(replies)
 
@@ -60,12 +68,22 @@ class Latest:
                 yield prompts[number], replies[number]
 
     def prompts(self, rows: int) -> Sequence[Prompt | None]:
-        """Those of `by_row`. Usually they are one batch as it stands, which is then not packed a second time."""
-        for batch, (prompts, _) in self._batches.items():
+        """Those of `by_row`."""
+        whole = self._whole_batch(rows)
+        return whole[0] if whole else held_prompts(prompt for prompt, _ in self.by_row(rows))
+
+    def replies(self, rows: int) -> Sequence[Reply]:
+        """Those of `by_row`."""
+        whole = self._whole_batch(rows)
+        return whole[1] if whole else held_replies(reply for _, reply in self.by_row(rows))
+
+    def _whole_batch(self, rows: int) -> tuple[Sequence[Prompt], Sequence[Reply]] | None:
+        """Usually the rows are one batch of pages as it stands, which then need not be packed a second time."""
+        for batch, (prompts, replies) in self._batches.items():
             whole = isinstance(prompts, Pages) and len(prompts) == rows == len(self._found_at)
             if whole and (self._found_at[:, 0] == batch).all() and (self._found_at[:, 1] == np.arange(rows)).all():
-                return prompts
-        return held_prompts(prompt for prompt, _ in self.by_row(rows))
+                return prompts, replies
+        return None
 
     def _make_room(self, rows: int) -> None:
         lacking = rows - len(self._found_at)
@@ -86,14 +104,11 @@ class Spending:
         self._spent: dict[Hashable, list[NDArray[np.void]]] = defaultdict(list)
 
     def add(self, way_of_asking: Hashable, prompts: Sequence[Prompt], replies: Sequence[Reply]) -> None:
-        entries = (
-            (prompt.digest, reply.prompt_tokens, reply.completion_tokens, reply.cost, reply.seconds)
-            for prompt, reply in zip(prompts, replies, strict=True)
-        )
+        amounts = [field_of(replies, name) for name in ("prompt_tokens", "completion_tokens", "cost", "seconds")]
+        entries = zip(digests_of(prompts), *amounts, strict=True)
         self._spent[way_of_asking].append(np.fromiter(entries, dtype=SPENT, count=len(prompts)))
-        for said in {(reply.provider, reply.fingerprint, reply.adapted) for reply in replies}:
-            for name, text in zip(SAID_OF_THE_SERVICE, said, strict=True):
-                self.said[name] |= {text} - {""}
+        for name in SAID_OF_THE_SERVICE:
+            self.said[name] |= set(field_of(replies, name)) - {""}
 
     def totals(self) -> tuple[dict[str, float], float]:
         """The usage, and the seconds."""
@@ -115,7 +130,7 @@ class Unread:
         self._flags: dict[Hashable, list[NDArray[np.void]]] = defaultdict(list)
 
     def add(self, way_of_asking: Hashable, prompts: Sequence[Prompt], unread: NDArray[np.bool_]) -> None:
-        entries = zip((prompt.digest for prompt in prompts), unread, strict=True)
+        entries = zip(digests_of(prompts), unread, strict=True)
         self._flags[way_of_asking].append(np.fromiter(entries, dtype=UNREAD, count=len(prompts)))
 
     def counts(self) -> tuple[int, int]:

@@ -9,7 +9,7 @@ import numpy as np
 from tabgate.core.registry import Registry
 from tabgate.engines.cached import CachedEngine, Progress
 from tabgate.engines.calls import Generation, Prompt, Reply
-from tabgate.engines.pages import held
+from tabgate.engines.pages import digests_of, field_of, held_replies
 from tabgate.errors import ModelError
 from tabgate.models.language.exchanges import Latest, Spending
 from tabgate.models.language.options import Regime
@@ -118,7 +118,7 @@ class Conversation:
     def replies_to(self, questions: Questions) -> Sequence[Reply]:
         """As `ask`. Very many replies are held compressed, and cannot be changed."""
         prompts, labels, generation = questions.prompts, questions.labels, questions.generation
-        replies = held(self.engine.stream(prompts, labels, generation, self.progress, questions.per_token))
+        replies = held_replies(self.engine.stream(prompts, labels, generation, self.progress, questions.per_token))
         if "digest" not in self._opening:
             self._opening["digest"] = _digest_of(prompts)
         if prompts and "prompt" not in self._opening:
@@ -133,33 +133,33 @@ class Conversation:
         if not isinstance(predictions, Predictions):
             raise ModelError(f"a protocol has to give tabgate.Predictions, not {type(predictions).__name__}")
         rows = len(problem.test)
+        prompts = self._latest.prompts(rows)
+        replies = self._latest.replies(rows)
         usage, seconds = self._spending.totals()
         return replace(
             predictions,
-            prompts=self._latest.prompts(rows),
-            replies=[said_in(reply) for _, reply in self._latest.by_row(rows)],
+            prompts=prompts,
+            replies=said_in(replies),
             seconds=predictions.seconds or seconds,
             usage={**usage, **predictions.usage},
             variant=predictions.variant or source_version([protocol.questions, protocol.predict]),
             provenance={**self.engine.engine.identity, **self._provenance(), **predictions.provenance},
             texts={"prompt": self._opening.get("prompt", ""), **predictions.texts},
-            warnings={**self._warning_of_a_cut(rows), **predictions.warnings},
+            warnings={**self._warning_of_a_cut(prompts, replies), **predictions.warnings},
         )
 
-    def _warning_of_a_cut(self, rows: int) -> dict[str, str]:
+    def _warning_of_a_cut(self, prompts: Sequence[Prompt | None], replies: Sequence[Reply]) -> dict[str, str]:
         """Some servers cut a prompt down to their context, and show it only in their count of its tokens."""
         if not self.engine.remote:
             return {}
-        asked = ((prompt, reply) for prompt, reply in self._latest.by_row(rows) if prompt)
-        longest = max(asked, key=lambda exchange: len(exchange[0].user), default=None)
+        longest = max(_tokens_read(prompts, replies), key=lambda exchange: len(exchange[0].user), default=None)
         if longest is None:
             return {}
-        prompt, reply = longest
-        read = reply.prompt_tokens
+        prompt, read = longest
         if read < SHORTEST_CONTEXT:
             return {}
         # The estimate is rough, so a smaller gap counts only where the count is that of a usual context.
-        at_a_limit = -read % SHORTEST_CONTEXT <= TOKENS_KEPT_FREE and self._all_read(read, rows)
+        at_a_limit = -read % SHORTEST_CONTEXT <= TOKENS_KEPT_FREE and _all_read(read, prompts, replies)
         # Most prompts are spared the estimate by their length alone.
         if not at_a_limit and len(prompt.user) < read * LETTERS_IN_A_TOKEN:
             return {}
@@ -171,27 +171,35 @@ class Conversation:
             "give the server a longer context, or use fewer shots"
         }
 
-    def _all_read(self, tokens: int, rows: int) -> bool:
-        counts = [reply.prompt_tokens for prompt, reply in self._latest.by_row(rows) if prompt]
-        return len(counts) > 1 and set(counts) == {tokens}
-
     def _provenance(self) -> dict[str, str]:
         said = {name: "; ".join(sorted(texts)) for name, texts in self._spending.said.items() if texts}
         return {"prompts": self._opening.get("digest") or _digest_of([]), **said}
 
 
+def _tokens_read(prompts: Sequence[Prompt | None], replies: Sequence[Reply]) -> Iterator[tuple[Prompt, int]]:
+    for prompt, tokens in zip(prompts, field_of(replies, "prompt_tokens"), strict=True):
+        if prompt:
+            yield prompt, tokens
+
+
+def _all_read(tokens: int, prompts: Sequence[Prompt | None], replies: Sequence[Reply]) -> bool:
+    counts = [read for _, read in _tokens_read(prompts, replies)]
+    return len(counts) > 1 and set(counts) == {tokens}
+
+
 def _digest_of(prompts: Sequence[Prompt]) -> str:
     whole = hashlib.sha256()
-    for prompt in prompts:
-        whole.update(prompt.digest)
+    for digest in digests_of(prompts):
+        whole.update(digest)
     return whole.hexdigest()[:16]
 
 
-def said_in(reply: Reply) -> str:
-    """The whole text. Where only the labels were scored, the likeliest token."""
-    return reply.top_token or reply.text
+def said_in(replies: Sequence[Reply]) -> list[str]:
+    """The whole text of each. Where only the labels were scored, the likeliest token."""
+    both = zip(field_of(replies, "top_token"), field_of(replies, "text"), strict=True)
+    return [top_token or text for top_token, text in both]
 
 
 def said_by(replies: Sequence[Reply], attribute: str) -> str:
     """The distinct values that the replies have for it."""
-    return "; ".join(sorted({getattr(reply, attribute) for reply in replies} - {""}))
+    return "; ".join(sorted(set(field_of(replies, attribute)) - {""}))
