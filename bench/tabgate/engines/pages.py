@@ -36,19 +36,15 @@ def batches(prompts: Iterable[P], most_characters: int | None = None) -> Iterato
         yield batch
 
 
-def held(items: Iterable[T]) -> Sequence[T]:
-    """A list, or `Pages` if there are many."""
-    return _held(iter(items), Pages)
+def held(items: Iterable[T], paged: Callable[[Iterable[T]], Sequence[T]]) -> Sequence[T]:
+    """A list, or that kind of pages if there are many."""
+    items = iter(items)
+    first = list(itertools.islice(items, MOST_PROMPTS + 1))
+    return first if len(first) <= MOST_PROMPTS else paged(itertools.chain(first, items))
 
 
 def held_replies(replies: Iterable[Reply]) -> Sequence[Reply]:
-    """A list, or `ReplyPages` if there are many."""
-    return _held(iter(replies), ReplyPages)
-
-
-def _held(items: Iterator[T], paged: Callable[[Iterable[T]], Sequence[T]]) -> Sequence[T]:
-    first = list(itertools.islice(items, MOST_PROMPTS + 1))
-    return first if len(first) <= MOST_PROMPTS else paged(itertools.chain(first, items))
+    return held(replies, ReplyPages)
 
 
 def held_prompts(prompts: Iterable[P]) -> Sequence[P]:

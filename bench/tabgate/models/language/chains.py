@@ -86,7 +86,8 @@ class _Planner:
         """A row that a method has made up has no place."""
         found = self.places.index.get_indexer(rows.index)
         places = self.places.to_numpy()
-        return replace(questions, rows=held(int(places[at]) if at >= 0 else () for at in found))
+        about = (int(places[at]) if at >= 0 else () for at in found)
+        return replace(questions, rows=held(about, Pages))
 
 
 @dataclass(kw_only=True)

@@ -57,7 +57,7 @@ class Latest:
         else:
             self._batches[batch] = _frozen(prompts), _frozen(replies)
 
-    def by_row(self, rows: int) -> Iterator[tuple[Prompt | None, Reply]]:
+    def _by_row(self, rows: int) -> Iterator[tuple[Prompt | None, Reply]]:
         self._make_room(rows)
         batches, numbers = self._found_at[:rows].T
         for batch, number in zip(batches.data, numbers.data, strict=True):
@@ -68,14 +68,14 @@ class Latest:
                 yield prompts[number], replies[number]
 
     def prompts(self, rows: int) -> Sequence[Prompt | None]:
-        """Those of `by_row`."""
+        """Those of `_by_row`."""
         whole = self._whole_batch(rows)
-        return whole[0] if whole else held_prompts(prompt for prompt, _ in self.by_row(rows))
+        return whole[0] if whole else held_prompts(prompt for prompt, _ in self._by_row(rows))
 
     def replies(self, rows: int) -> Sequence[Reply]:
-        """Those of `by_row`."""
+        """Those of `_by_row`."""
         whole = self._whole_batch(rows)
-        return whole[1] if whole else held_replies(reply for _, reply in self.by_row(rows))
+        return whole[1] if whole else held_replies(reply for _, reply in self._by_row(rows))
 
     def _whole_batch(self, rows: int) -> tuple[Sequence[Prompt], Sequence[Reply]] | None:
         """Usually the rows are one batch of pages as it stands, which then need not be packed a second time."""
