@@ -11,7 +11,7 @@ BASELINES := --model logreg --model logreg-plain --model naive_argmax
 # Fresh, so that a change to an engine is judged and not the cache. A table that is not at hand is skipped.
 GATE := $(BIN)/pytest cases --bench-fresh --bench-dir=build/reports $(if $(wildcard ../shared/data),--bench-strict)
 
-BENCHMARKS := startup memory scoring grid finetuning harness reports api gate seeds baselines learning
+BENCHMARKS := startup memory scoring grid finetuning harness reports api gate intervals seeds baselines learning
 PACKAGES := chromium texlive-latex-recommended poppler-utils
 
 .PHONY: setup run lint test programs test-install test-all test-gpu test-apart perf example docs constraints

@@ -1,312 +1,311 @@
-"""How often the gate is right, on simulated predictions.
+"""How often the gate is right, on simulated builds whose true loss is known. It exits with 1 if a bound is missed.
 
-python perf/gate.py [--builds 1000] [losses] [others] [small] [coverage] [groups]
+python perf/gate.py [--builds 1000] [false_passes] [same] [retrained] [rows] [spread] [until_sure]
 """
 
 import argparse
+import itertools
 import math
-import statistics
-from collections import Counter
-from collections.abc import Callable, Iterator
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, TypeVar
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import expit, ndtri
+from scipy.stats import binom
 from tabulate import tabulate
 
+from tabgate.compare.checks import make_checks
+from tabgate.compare.decision import rows_for_retraining
+from tabgate.compare.pooled import Pools, with_contribution
 from tabgate.core.settings import Thresholds
-from tabgate.gate.checks import make_checks
-from tabgate.gate.pooled import Pools, with_verdicts
-from tabgate.gate.power import too_few_rows
-from tabgate.gate.snapshot import Golden
-from tabgate.gate.verdicts import Rules, Verdict, gravest, judge
-from tabgate.models.predictions import Predictions
-from tabgate.models.specs import resolve_model
-from tabgate.running.case import Case
-from tabgate.running.result import GROUP, Result
-from tabgate.stats.metrics import METRICS, Estimate
-from tabgate.stats.sample import Floats, Sample
 
-TABLES, AUC = 10, 0.75
-POSITIVES = np.linspace(0.12, 0.5, TABLES)
-TOLERANCES = (0.01, 0.06)
-SIZES = (48, 128, 256, 500)
-GROUPS = {"a": 0.6, "b": 0.3, "c": 0.1}
-MODEL = resolve_model("prod=logreg")
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+simulated = import_module("support.builds")
+World, LIMITS = simulated.World, simulated.LIMITS
 
-T = TypeVar("T")
+SIZES = (30, 100, 300, 1000, 10_000, 100_000)
+CORRELATIONS = (0.0, 0.9, 1.0)
+EVEN, FIFTH, TENTH, RARE, THREE = (0.5, 0.5), (0.8, 0.2), (0.9, 0.1), (0.98, 0.02), (0.6, 0.35, 0.05)
+OF_DECISIONS = ("accuracy", "balanced_accuracy", "f1")
+OF_PROBABILITIES = ("clipped_log_loss", "log_loss", "brier", "ece")
+MOST_FALSE, LEAST_TRUE = 0.05, 0.95
+
+# What a part prints, and whether its bounds hold.
+Outcome = tuple[str, bool]
 
 
-@dataclass(frozen=True)
-class Scenario:
-    """With `shared` noise, a row that moves in one case of its table moves alike in the others.
-
-    `correlation` is that of old and new scores within a class. `unreadable` is a share of each run's rows.
-    """
-
-    title: str
-    loss: float = 0.0
-    shared: bool = False
-    single: bool = False
-    correlation: float = 0.9
-    cases_each: int = 20
-    rows: int = 500
-    checks: tuple[str, ...] = ("roc_auc",)
-    unreadable: float = 0.0
-    strict: bool = False
-
-
-LOSSES = (
-    Scenario("no loss, noise apart in each case"),
-    Scenario("no loss, noise shared by a table's cases", shared=True),
-    Scenario("0.02 lost everywhere, noise shared", loss=0.02, shared=True),
-    Scenario("0.10 lost in one case", loss=0.10, single=True),
-)
-OTHERS = (
-    Scenario("the starter's checks, three subgroups", checks=("roc_auc", "f1", "log_loss", "subgroups"), cases_each=1),
-    Scenario("0.5% of each run's replies unreadable", unreadable=0.005, cases_each=2),
-    Scenario("RMSE, log-normal errors", checks=("rmse",), cases_each=2),
-)
-
-
-def result_of(scenario: Scenario, case: Case, labels: NDArray[Any], auc: float, noise: Floats) -> Result:
-    """Normal scores whose true AUC is `auc`, rounded so that many tie. Or else skewed errors of a regression."""
-    rows = np.arange(len(labels))
-    if scenario.checks == ("rmse",):
-        task, labels = "regression", labels.astype(float)
-        predictions = Predictions(labels + np.exp(noise))
-    else:
-        task, scores = "binary", np.round(math.sqrt(2) * ndtri(auc) * (labels - 0.5) + noise, 1)
-        predictions = Predictions(np.where(np.isnan(scores), np.nan, scores > 0), scores)
-    sample = Sample(rows, labels, predictions.values, predictions.scores)
-    sample = sample.take(sample.valid)
-    named = [name for name in scenario.checks if name in METRICS]
-    metrics = {name: Estimate(METRICS[name][0].value(sample), math.nan, math.nan) for name in named}
-    groups = np.random.default_rng(0).choice(list(GROUPS), len(rows), p=list(GROUPS.values()))
-    return Result(
-        case=case,
-        task=task,
-        n_examples=0,
-        rows=rows,
-        labels=labels,
-        predictions=predictions,
-        metrics=metrics,
-        provenance={"data": case.dataset, "test_rows": ""},
-        findings={"subgroups": ["group"]},
-        exhibits={"group group": groups},
-    )
-
-
-def pairs_of(number: int, scenario: Scenario) -> Iterator[tuple[Result, Result]]:
-    """The old and the new result of each case of a build. A single loss is the only case that is run."""
-    titles = [each.title for each in (*LOSSES, *OTHERS)]
-    random, rows = np.random.default_rng([number, titles.index(scenario.title)]), scenario.rows
-    for table in [number % TABLES] if scenario.single else range(TABLES):
-        labels = (np.arange(rows) < round(POSITIVES[table] * rows)).astype(np.int64)
-        # The cases of a table find the same rows hard.
-        hardness, churn = random.normal(size=(2, rows))
-        for seed in range(1 if scenario.single else scenario.cases_each):
-            old = (hardness + random.normal(size=rows)) / math.sqrt(2)
-            moved = churn if scenario.shared else random.normal(size=rows)
-            new = scenario.correlation * old + math.sqrt(1 - scenario.correlation**2) * moved
-            for noise in (old, new) if scenario.unreadable else ():
-                noise[random.random(rows) < scenario.unreadable] = np.nan
-            case = Case("simulation", MODEL, f"table{table}", seed=seed)
-            yield (
-                result_of(scenario, case, labels, AUC, old),
-                result_of(scenario, case, labels, AUC - scenario.loss, new),
-            )
-
-
-def build(number: int, scenario: Scenario) -> list[str]:
-    """Which gates fail this build, and how."""
-    limits, pools = Thresholds(checks=scenario.checks), Pools()
-    verdicts: list[Verdict] = []
-    for old, new in pairs_of(number, scenario):
-        checks = make_checks(new, limits)
-        rules = Rules(family=TABLES * scenario.cases_each * len(checks), strict=scenario.strict)
-        own = [judge(new, Golden.of(old), check, rules) for check in checks]
-        record, influence = with_verdicts(replace(new.record(), verdict=gravest(own).name), own)
-        pools.add(record, new.arrays() | influence)
-        verdicts += own
-    failed = {
-        "by a case": any(verdict.fails and not verdict.rows_needed for verdict in verdicts),
-        "by the pooled test": any(found.fails for found in pools.judge(limits)),
-    }
-    failed["tabgate"] = any(failed.values())
-    failed["too few rows"] = any(verdict.fails and verdict.rows_needed for verdict in verdicts)
-    largest = max(verdict.record().get("drop", 0) for verdict in verdicts)
-    failed |= {f"tolerance {limit}": largest > limit for limit in TOLERANCES}
-    return [gate for gate, fails in failed.items() if fails]
-
-
-def repeated(work: Callable[[int], T], times: int) -> list[T]:
+def in_parallel(work: Callable[..., Any], arguments: Iterable[tuple[Any, ...]]) -> list[Any]:
     with ProcessPoolExecutor() as pool:
-        return list(pool.map(work, range(times), chunksize=10))
+        return [each.result() for each in [pool.submit(work, *own) for own in arguments]]
 
 
-def shares(scenario: Scenario, gates: list[str], builds: int) -> list[str]:
-    failures = Counter(gate for outcome in repeated(partial(build, scenario=scenario), builds) for gate in outcome)
-    return [f"{failures[gate] / builds:.1%}" for gate in gates]
+def table(lines: list[list[Any]], titles: list[str]) -> str:
+    return tabulate(lines, titles, tablefmt="github", disable_numparse=True)
 
 
-def losses(builds: int) -> str:
-    gates = ["tabgate", "by a case", "by the pooled test", *(f"tolerance {limit}" for limit in TOLERANCES)]
-    scenarios = [replace(scenario, correlation=correlation) for correlation in (0.9, 0.5) for scenario in LOSSES]
-    lines = [[each.correlation, each.title, *shares(each, gates, builds)] for each in scenarios]
-    return tabulate(lines, ["Correlation", "Truth", *gates], tablefmt="github")
+def worlds_for(name: str) -> Iterator[Any]:
+    """Beside ruined rows the others move a little, since the very same scores would mean the same model."""
+    shifted = name.startswith("de")
+    if name in ("rmse", "own: MAE", "delta of rmse"):
+        for errors in ["normal"] if shifted else simulated.ERRORS:
+            yield from (World((), correlation, errors=errors, shifted=shifted) for correlation in CORRELATIONS)
+            yield World((), 0.999, "ruined", errors, shifted=shifted)
+        return
+    for shares in (EVEN, RARE) if name.startswith("own") else (EVEN, RARE, THREE):
+        yield from (World(shares, correlation, shifted=shifted) for correlation in CORRELATIONS)
+        yield from (World(shares, 0.999, harm, shifted=shifted) for harm in ("ruined", "ruined in the rare class"))
+        if name in OF_PROBABILITIES:
+            yield World(shares, 0.9, "overconfident")
+        if name in OF_DECISIONS and shares != THREE:
+            yield World(shares, 1.0, "ruined", answers_only=True)
 
 
-def others(builds: int) -> str:
-    gates = ["tabgate", "by a case", "by the pooled test", "too few rows"]
+def count_passes(title: str, world: Any, builds: int) -> dict[int, tuple[int, int]]:
+    """By the number of rows, how many of how many builds pass, each of which has lost just the margin."""
+    name = title.removesuffix(" of rmse")
+    severity = simulated.severity_for(world, name)
+    counts = {}
+    for rows in () if severity is None else SIZES:
+        # The jackknife of a user's metric computes it 4,000 times.
+        cost = max(rows / 1000, 1) ** 0.75 * (max(rows, 300) / 100 if name.startswith("own") else 1)
+        times = round(builds / cost)
+        random = np.random.default_rng([rows, len(title)])
+        if times >= builds / 100:
+            counts[rows] = sum(simulated.passes(world, name, rows, severity, random) for _ in range(times)), times
+    return counts
+
+
+def false_passes(builds: int) -> Outcome:
+    """The share over all worlds, and in brackets that of the worst world that was tried 100 times or more."""
+    names = ["roc_auc", *OF_DECISIONS, *OF_PROBABILITIES, "rmse", "delta", "delta_roc_auc", "delta of rmse"]
+    tasks = [(name, world, builds) for name in [*names, *simulated.OWN] for world in worlds_for(name)]
+    found = defaultdict(lambda: defaultdict(list))
+    too_often = []
+    for (name, world, _), counts in zip(tasks, in_parallel(count_passes, tasks), strict=True):
+        for rows, (passed, times) in counts.items():
+            found[name][rows].append((passed, times))
+            # The allowance is for the simulation's own noise.
+            if passed > binom.ppf(0.995, times, MOST_FALSE):
+                too_often.append(f"{name} passes {passed} of {times} builds on {rows} rows: {world}")
+
+    def cell(counts: list[tuple[int, int]]) -> str:
+        if not counts:
+            return ""
+        passed, times = np.sum(counts, axis=0)
+        worst = max((passed / times for passed, times in counts if times >= 100), default=None)
+        return f"{passed / times:.1%}" + ("" if worst is None else f" ({worst:.1%})")
+
+    lines = [[name, len(own[30]), *(cell(own[rows]) for rows in SIZES)] for name, own in found.items()]
+    return "\n".join([table(lines, ["Metric", "Worlds", *(f"{rows:,}" for rows in SIZES)]), *too_often]), not too_often
+
+
+def rounded(result: Any, random: np.random.Generator) -> Any:
+    """As another machine might compute it, from weights that were saved anew."""
+    predictions = result.predictions
+    own = predictions.values if predictions.scores is None else predictions.scores
+    moved = own * (1 + 1e-6 * random.normal(size=own.shape))
+    predictions = replace(predictions, **{"values" if predictions.scores is None else "scores": moved})
+    return replace(result, predictions=predictions, provenance={**result.provenance, "weights": "saved anew"})
+
+
+def count_same(world: Any, rows: int, times: int) -> list[float]:
+    random = np.random.default_rng(rows)
+    verdicts = []
+    while len(verdicts) < times:
+        old, ruined = world.builds(random, rows, severity=0.1)
+        if world.shares and len(set(old.labels)) < 2:
+            continue
+        verdicts.append([simulated.verdict_of(old, new).verdict for new in (old, rounded(old, random), ruined)])
+    return np.mean(np.array(verdicts) == "passed", axis=0).tolist()
+
+
+def same(builds: int) -> Outcome:
+    """The last column is the one exception to the bound: a build that equals the golden on every row that was seen."""
+    worlds = [World(shares, 1.0, "ruined") for shares in (EVEN, RARE, THREE)]
+    worlds += [World((), 1.0, "ruined", errors) for errors in ("normal", "log-normal")]
     lines = []
-    for scenario in OTHERS:
-        # F1's permutation test takes far longer than the others.
-        count = builds // 4 if "f1" in scenario.checks else builds
-        columns = shares(replace(scenario, strict=True), gates, count)
-        lines.append([scenario.title, TABLES * scenario.cases_each, count, *columns])
-    return tabulate(lines, ["No loss, with", "Cases", "Builds", *gates], tablefmt="github")
+    for rows in SIZES:
+        shares = np.mean(
+            in_parallel(count_same, [(each, rows, max(builds * 30 // rows, 2)) for each in worlds]), axis=0
+        )
+        lines.append([f"{rows:,}", *shares])
+    holds = all(line[1:3] == [1, 1] for line in lines)
+    titles = ["Rows", "The same model passes", "Rounded", "A tenth of rows ruined, the rest identical"]
+    return table([[line[0], *(f"{share:.1%}" for share in line[1:])] for line in lines], titles), holds
 
 
-def warned_tables(number: int, scenario: Scenario) -> int:
-    """How many of a build's tables an update calls too small."""
-    records = []
-    for old, _ in pairs_of(number, scenario):
-        result = replace(old, metrics={"roc_auc": METRICS["roc_auc"][0].estimate(old.sample)})
-        verdict = judge(result, None, make_checks(result, Thresholds())[0], Rules(update=True))
-        records.append(replace(result.record(), verdict=verdict.name, checks=(verdict.stored(),)))
-    return len(too_few_rows(records, lambda model: len(records)))
+def count_verdicts(world: Any, rows: int, builds: int, groups: tuple[float, ...] = ()) -> list[float]:
+    """The shares of equally good builds that pass, and that are called worse."""
+    random = np.random.default_rng([rows, len(world.shares)])
+    verdicts = []
+    for _ in range(builds):
+        old, new = world.builds(random, rows)
+        if groups:
+            exhibits = {"group region": random.choice(len(groups), rows, p=groups).astype(str)}
+            new = replace(new, findings={"subgroups": ["region"]}, exhibits=exhibits)
+        verdicts.append(simulated.verdict_of(old, new).verdict)
+    return [verdicts.count(word) / builds for word in ("passed", "worse")]
 
 
-def small(builds: int) -> str:
-    lines = []
-    for rows in (*SIZES, 1000, 2000):
-        scenario = replace(LOSSES[0], rows=rows, cases_each=2, strict=True)
-        warned = statistics.fmean(repeated(partial(warned_tables, scenario=scenario), builds // 10)) / TABLES
-        columns = shares(scenario, ["tabgate", "too few rows"], builds)
-        columns += shares(replace(scenario, correlation=0.5), ["tabgate", "too few rows"], builds)
-        lines.append([rows, *columns, f"{warned:.0%}"])
-    titles = [f"{way}, at {correlation}" for correlation in (0.9, 0.5) for way in ("regressed", "too few rows")]
-    return tabulate(lines, ["Test rows", *titles, "Tables warned of"], tablefmt="github")
-
-
-def classifier(random: np.random.Generator, rows: int, confidence: float) -> Sample:
-    """Its log-odds are the true ones times `confidence`."""
-    odds = random.normal(-0.5, 1.3, rows)
-    labels = (random.random(rows) < expit(odds)).astype(np.int64)
-    return Sample(np.arange(rows), labels, (odds > 0).astype(float), confidence * odds)
-
-
-def regressor(random: np.random.Generator, rows: int, errors: str) -> Sample:
-    draws = {
-        "normal": random.normal(size=rows),
-        "log-normal": random.lognormal(size=rows),
-        "Student's t with 3 degrees of freedom": random.standard_t(3, rows),
-        "normal, 2% of them ten times as large": random.normal(size=rows) * np.where(random.random(rows) < 0.02, 10, 1),
+def retrained(builds: int) -> Outcome:
+    """The bound is for the first lines. The others show what 1,000 rows cannot do."""
+    within = {
+        **{
+            f"{shares[1]:.0%} positives, AUC {auc}": (World(shares, auc=auc), ())
+            for shares, auc in itertools.product((EVEN, FIFTH), (0.7, 0.8, 0.95))
+        },
+        "50% positives, AUC 0.8, three subgroups": (World(), (0.6, 0.3, 0.1)),
+        "three even classes": (World((1 / 3,) * 3), ()),
+        "regression, normal errors": (World(()), ()),
     }
-    return Sample(np.arange(rows), np.zeros(rows), draws[errors])
+    beyond = {
+        "10% positives, AUC 0.8": (World(TENTH), ()),
+        "regression, log-normal errors": (World((), errors="log-normal"), ()),
+    }
+    worlds = within | beyond
+    found = in_parallel(count_verdicts, [(world, 1000, builds, groups) for world, groups in worlds.values()])
+    lines = [[title, *(f"{share:.1%}" for share in shares)] for title, shares in zip(worlds, found, strict=True)]
+    holds = all(passed >= LEAST_TRUE for passed, _ in found[: len(within)])
+    return table(lines, ["1,000 rows, correlation 0.9", "Passes", "Called worse"]), holds
 
 
-Draw = Callable[[np.random.Generator, int], Sample]
-CALIBRATED, OVERCONFIDENT = partial(classifier, confidence=1), partial(classifier, confidence=3)
-ERRORS = ("normal", "log-normal", "Student's t with 3 degrees of freedom", "normal, 2% of them ten times as large")
-COVERED: list[tuple[str, str, Draw]] = [
-    *((name, "calibrated", CALIBRATED) for name in ("roc_auc", "f1", "accuracy", "brier", "log_loss", "ece")),
-    *((name, "log-odds three times too large", OVERCONFIDENT) for name in ("brier", "log_loss", "ece")),
-    *(("rmse", f"errors: {errors}", partial(regressor, errors=errors)) for errors in ERRORS),
-]
+def rows_needed(world: Any, limits: Thresholds, builds: int) -> str:
+    """As the gate states it for a golden, and how many equally good builds then pass."""
+    random = np.random.default_rng(0)
+    stated = []
+    for _ in range(9):
+        # Few enough to need more, and enough to hold some of a rare class.
+        size = 300 if min(world.shares or [1]) > 0.1 else round(40 / min(world.shares))
+        old, _ = world.builds(random, size)
+        stated.append(max(rows_for_retraining(each, old.sample) or size for each in make_checks(old, limits)))
+    rows = int(np.median(stated))
+    times = max(min(builds, 500 * builds // rows), 20)
+    passed = sum(simulated.verdict_of(*world.builds(random, rows), limits).verdict == "passed" for _ in range(times))
+    return f"{rows:,} ({passed / times:.0%})"
 
 
-def covers(number: int, name: str, draw: Draw, rows: int, truth: float) -> bool:
-    _, low, high = METRICS[name][0].estimate(draw(np.random.default_rng([number, rows]), rows))
-    return low <= truth <= high
+def rows(builds: int) -> Outcome:
+    worlds = {f"{shares[1]:.0%} positives": World(shares) for shares in (EVEN, FIFTH, TENTH, RARE)}
+    worlds |= {"regression, normal errors": World(()), "regression, log-normal errors": World((), errors="log-normal")}
+    defaults = {name: simulated.metric_of(World(), name) for name in ("roc_auc", *OF_DECISIONS, "clipped_log_loss")}
+    margins = {name: metric.margin for name, metric in defaults.items()} | {"rmse": 0.1}
+    settings = [Thresholds(margin={name: times * margin for name, margin in margins.items()}) for times in (1, 0.4)]
+    found = iter(in_parallel(rows_needed, [(world, each, builds) for world in worlds.values() for each in settings]))
+    lines = [[title, *itertools.islice(found, len(settings))] for title in worlds]
+    return table(lines, ["Rows needed (builds that then pass)", "Default margins", "0.4 of those"]), True
 
 
-def coverage(builds: int) -> str:
-    lines = []
-    for name, title, draw in COVERED:
-        truth = METRICS[name][0].value(draw(np.random.default_rng(0), 4_000_000))
-        hits = [repeated(partial(covers, name=name, draw=draw, rows=rows, truth=truth), builds) for rows in SIZES]
-        lines.append([name, title, *(f"{statistics.fmean(each):.0%}" for each in hits)])
-    return tabulate(lines, ["Metric", "Model", *(f"{rows} rows" for rows in SIZES)], tablefmt="github")
-
-
-def grouped(random: np.random.Generator, count: int, even: bool, size: int = 25) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Each row's group and label. Uneven groups have log-normal sizes. Half of a label's variance is its group's."""
-    sizes = np.full(count, size) if even else np.ceil(size * random.lognormal(-0.5, 1, count)).astype(int)
-    groups = np.repeat(np.arange(count), sizes)
-    return groups, (alike(random, groups) > 0.3).astype(np.int64)
-
-
-def alike(random: np.random.Generator, groups: NDArray[Any]) -> Floats:
-    """Standard normal values, correlated by 0.5 within a group."""
-    return (random.normal(size=groups.max() + 1)[groups] + random.normal(size=len(groups))) / math.sqrt(2)
-
-
-def grouped_sample(random: np.random.Generator, name: str, count: int, even: bool, size: int = 25) -> Sample:
-    groups, labels = grouped(random, count, even, size)
-    rows, noise = np.arange(len(groups)), alike(random, groups)
-    if name == "rmse":
-        return Sample(rows, labels.astype(float), labels + noise, groups=groups)
-    scores = labels - 0.5 + noise
-    return Sample(rows, labels, (scores > 0) * 1.0, scores, groups=groups)
-
-
-def covers_with_groups(number: int, name: str, count: int, even: bool, truth: float) -> tuple[bool, ...]:
-    """With the groups, and as if the rows were independent."""
-    sample = grouped_sample(np.random.default_rng([number, count]), name, count, even)
-    estimates = (METRICS[name][0].estimate(each) for each in (sample, replace(sample, groups=None)))
-    return tuple(not (truth < low or high < truth) for _, low, high in estimates)
-
-
-def fails_with_groups(number: int, name: str, count: int, even: bool, loss: float = 0.0) -> tuple[bool, ...]:
-    """Likewise, for one case with one check at the whole of alpha. Old and new scores are correlated by 0.9."""
-    random = np.random.default_rng([number, count, 1])
-    groups, labels = grouped(random, count, even)
-    before = alike(random, groups)
-    after = 0.9 * before + math.sqrt(1 - 0.9**2) * alike(random, groups)
-    scenario, case = Scenario("", checks=(name,)), Case("simulation", MODEL, "table")
-    results = [result_of(scenario, case, labels, *each) for each in ((AUC, before), (AUC - loss, after))]
+def count_failures(lost: float, tables: int, shared: bool, rows: int, early: bool, builds: int) -> list[float]:
+    """Of builds of 20 cases: the shares that fail the pooled check, and that fail at all."""
+    world = World()
+    severity = simulated.severity_for(world, "roc_auc", lost / 0.05) if lost else 0.0
     failed = []
-    for extras in ({GROUP: groups}, {}):
-        old, new = (replace(each, predictions=replace(each.predictions, extras=extras)) for each in results)
-        check = make_checks(new, Thresholds(checks=(name,), alpha=0.1))[0]
-        failed.append(judge(new, Golden.of(old), check, Rules()).name == "regressed")
-    return tuple(failed)
+    for build in range(builds):
+        random, pools, by_a_case = np.random.default_rng([build, tables]), Pools(), False
+        for number in range(tables):
+            labels = random.choice(2, rows)
+            for seed in range(20 // tables):
+                noise = np.random.default_rng([build, number, 1]) if shared else None
+                pair = world.on_labels(random, labels, severity, noise, dataset=f"table{number}", seed=seed)
+                verdict, new = (
+                    simulated.until_sure(*pair, cases=20) if early else (simulated.verdict_of(*pair, cases=20), pair[1])
+                )
+                record, influence = with_contribution(new.record(), verdict.losses[0])
+                pools.add(record, new.arrays() | influence)
+                by_a_case |= verdict.fails
+        (pooled,) = pools.judge(LIMITS)
+        failed.append([pooled.fails, pooled.fails or by_a_case])
+    return np.mean(failed, axis=0).tolist()
 
 
-def groups(builds: int) -> str:
-    designs = [(5, True), (14, True), (14, False), (50, True), (50, False)]
+def spread(builds: int) -> Outcome:
+    designs = [(10, False, 1000, False), (10, True, 1000, False), (1, True, 1000, False), (10, True, 4000, True)]
+    tasks = [(lost, *design, builds // 5) for design in designs for lost in (0.0, 0.01, 0.02)]
+    found = in_parallel(count_failures, tasks)
+    lines = [
+        [
+            f"{lost:g}",
+            tables,
+            "shared" if shared else "apart",
+            f"{rows:,}{', until sure' * early}",
+            *(f"{each:.1%}" for each in shares),
+        ]
+        for (lost, tables, shared, rows, early, _), shares in zip(tasks, found, strict=True)
+    ]
+    caught = all(
+        shares[1] >= LEAST_TRUE
+        for (lost, tables, *_), shares in zip(tasks, found, strict=True)
+        if lost == 0.02 and tables > 1
+    )
+    return table(lines, ["ROC-AUC lost", "Tables", "Noise", "Rows", "Pooled check fails", "Build fails"]), caught
 
-    def cells(work: Callable[..., tuple[bool, ...]], times: int = builds, **given: Any) -> list[str]:
-        found = (repeated(partial(work, count=count, even=even, **given), times) for count, even in designs)
-        return ["{:.0%} ({:.0%})".format(*np.mean(each, axis=0)) for each in found]
 
-    lines = []
-    for name in ("roc_auc", "accuracy", "f1", "log_loss", "ece", "rmse"):
-        truth = METRICS[name][0].value(grouped_sample(np.random.default_rng(0), name, 4_000_000, True, size=1))
-        lines.append([f"{name} is covered", *cells(covers_with_groups, name=name, truth=truth)])
-    for name in ("roc_auc", "accuracy", "log_loss", "rmse", "f1"):
-        times = builds // 4 if name == "f1" else builds
-        lines.append([f"{name} fails with no loss", *cells(fails_with_groups, times, name=name)])
-    lines.append(["roc_auc fails with 0.05 lost", *cells(fails_with_groups, name="roc_auc", loss=0.05)])
-    titles = [f"{count} {'even' if even else 'uneven'} groups" for count, even in designs]
-    return tabulate(lines, ["", *titles], tablefmt="github")
+def count_early(world: Any, name: str, margins: float | None, rows: int, builds: int) -> list[float]:
+    """The share that passes, and the mean and the largest share of rows asked. With no `margins`, it is unchanged."""
+    random = np.random.default_rng([rows, len(name)])
+    limits = Thresholds(checks=(name,)) if margins == 1 else LIMITS
+    severity = simulated.severity_for(world, name, margins) if margins else 0.0
+    found = []
+    for _ in range(builds):
+        old, new = world.builds(random, rows, severity)
+        if margins is None:
+            old = new = replace(old, provenance={**old.provenance, "served": "by an API"})
+        verdict, part = simulated.until_sure(old, new, limits)
+        found.append([verdict.verdict == "passed", len(part.rows) / rows])
+    return [*np.mean(found, axis=0), np.max(found, axis=0)[1]]
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (losses, others, small, coverage, groups)}
+def until_sure(builds: int) -> Outcome:
+    ruined = World(correlation=0.999, harm="ruined")
+    scenarios = {
+        "lost the margin in roc_auc": (World(), "roc_auc", 1, 10_000),
+        "lost the margin in roc_auc, 2% positives": (World(RARE), "roc_auc", 1, 10_000),
+        "lost the margin in accuracy, in a few rows": (ruined, "accuracy", 1, 10_000),
+        "lost the margin in balanced_accuracy": (World(FIFTH), "balanced_accuracy", 1, 10_000),
+        "lost the margin in clipped_log_loss, in a few rows": (ruined, "clipped_log_loss", 1, 10_000),
+        "lost the margin in rmse": (World(()), "rmse", 1, 10_000),
+        "lost the margin in rmse, in a few rows": (World((), 0.999, "ruined"), "rmse", 1, 10_000),
+        "lost the margin in rmse, Student's t(3)": (World((), errors="Student's t(3)"), "rmse", 1, 10_000),
+        "retrained, 1,000 rows": (World(), "roc_auc", 0, 1000),
+        "retrained": (World(), "roc_auc", 0, 10_000),
+        "ruined to chance": (World(), "roc_auc", 6, 10_000),
+        "unchanged behind an API": (World(), "roc_auc", None, 10_000),
+        "unchanged behind an API, 20% positives": (World(FIFTH), "roc_auc", None, 10_000),
+        "unchanged behind an API, regression": (World(()), "rmse", None, 10_000),
+    }
+    found = dict(
+        zip(scenarios, in_parallel(count_early, [(*each, builds) for each in scenarios.values()]), strict=True)
+    )
+    holds = True
+    for title, (passed, _, most) in found.items():
+        if title.startswith("lost"):
+            holds &= passed <= MOST_FALSE + 2 * math.sqrt(MOST_FALSE / builds)
+        else:
+            holds &= passed >= LEAST_TRUE if title.startswith("retrained") else most <= 0.1
+    lines = [[title, *(f"{share:.1%}" for share in shares)] for title, shares in found.items()]
+    return table(lines, ["10,000 rows, until sure", "Passes", "Rows asked, mean", "At most"]), holds
+
+
+def main() -> int:
+    parts = {part.__name__: part for part in (false_passes, same, retrained, rows, spread, until_sure)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; default: all")
     parser.add_argument("--builds", type=int, default=1000)
     options = parser.parse_args()
+    missed = []
     for name in options.parts or parts:
-        print(parts[name](options.builds), end="\n\n", flush=True)
+        text, holds = parts[name](options.builds)
+        print(text, end="\n\n", flush=True)
+        missed += [] if holds else [name]
+    if missed:
+        print(f"missed a bound: {', '.join(missed)}")
+    return int(bool(missed))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -31,6 +31,7 @@ os.environ.setdefault("HF_HOME", str(Path(os.environ.get("XDG_CACHE_HOME", "~/.c
 def isolated(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("TABGATE_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
     monkeypatch.setenv("TABGATE_OFFLINE", "1")
+    monkeypatch.delenv("CI", raising=False)
     for name in [
         name for name in os.environ if name.startswith(("TABGATE_DATA", "OPENAI_", "OPENROUTER_", "GITHUB_STEP"))
     ]:

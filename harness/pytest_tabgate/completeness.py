@@ -1,47 +1,49 @@
-"""What a run as a whole left unchecked. Under `--bench-strict` that is an error, and otherwise a warning.
+"""What a run as a whole left unchecked.
 
-A run that pytest passes is not checked, and fails under `--bench-strict`, when:
+A model that has goldens is *gated*. So is every model when `CI` is set, or under `--bench-strict`. Any other is only
+*measured*, and so are all under `--bench-measure`. A gated model fails a run when:
 
-- a case has no golden, or no result;
+- a case that calls `golden.check` does not pass, has no golden, or has no result;
 - a case has a golden, and is skipped, is `xfail`, or never calls `golden.check`;
 - a file that has goldens is skipped whole, or `pytest.exit` ends the run;
 - a check fails, and the test catches that or is `xfail`;
-- no case was compared with a golden;
-- a drop is over the ceiling, on too few rows to confirm it.
+- none of its cases was compared with a golden, though `--model` names it or some of them ran.
 
-It is also not checked when an API's replies came from the cache, which a strict run asks again; when a model that
-`--model` names has no selected case; and under `--bench-update`, which accepts what it finds.
+To leave a case out of a gate, deselect it with `-k` or `--deselect`.
 
 The exit status is:
 
-- 0: Nothing failed. A case is skipped, with one line in the summary, if its table cannot be had, its prompt is over the
-  context length, or the model does not suit its task.
+- 0: Every check of every gated model passed, and nothing else failed. A case of a measured model is skipped, with one
+  line in the summary, if its table cannot be had, its prompt is over the context length, or the model does not suit it.
 - 1: The gate or one of your assertions failed, no case at all could be evaluated, or a case ended in an error. It is an
   error if weights cannot be loaded, a service refuses a model, the budget is spent, or a file is not the declared
-  table. Later cases with the same cause are skipped. Under `--bench-strict`, the skips above are errors too.
+  table. Later cases with the same cause are skipped.
 - 4: A name is unknown or a value is wrong. Nothing runs, and near matches are listed.
 """
 
 import pytest
 
-from pytest_tabgate.options import Options
+from pytest_tabgate.gating import is_gated
+from pytest_tabgate.options import Options, update_all_command
 from pytest_tabgate.outcomes import JUDGED
 from pytest_tabgate.summary import Run
 from tabgate.core.wording import counted
 from tabgate.gate.goldens import Goldens, Listing
-from tabgate.reports.notes import NOTHING_EVALUATED, NOTHING_JUDGED, was_judged
+from tabgate.reports.notes import NOTHING_EVALUATED, nothing_judged, was_judged
 
 STOPPED = "the run stopped early"
 REGULAR = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
 
 
 class Completeness:
-    """On the controller. `other_checks` counts the tests that judged a result of their own making."""
+    """On the controller. `other_checks` has the model of each result that a test made and judged by itself."""
 
     def __init__(self, session: pytest.Session, options: Options) -> None:
-        self.other_checks = 0
+        self.other_checks: list[str] = []
         self._session = session
         self._options = options
+        # Before an update gives any of them goldens.
+        self._gated = [model.name for model in options.models if is_gated(session.config, model)]
         self._finished: set[str] = set()
         self._skipped_files: set[str] = set()
         self._collection_failed = False
@@ -52,7 +54,7 @@ class Completeness:
             self._skipped_files.add(str(report.nodeid))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self.other_checks += getattr(report, JUDGED, False)
+        self.other_checks += getattr(report, JUDGED, [])
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
         self._finished.add(nodeid)
@@ -73,18 +75,18 @@ class Completeness:
         failed = [record.case.id for record in run.records if record.failed]
         if failed:
             errors.append(f"{counted(len(failed), 'case')} failed before passing, such as {failed[0]}")
-        if self._options.strict:
-            errors += self._left_out()
-            judged = {record.case.id for record in run.records}
-            lost = [gap for gap in run.gaps if gap.has_golden and gap.case.id not in judged]
-            if lost:
-                errors.append(f"{counted(len(lost), 'case')} with a golden had no result")
-            if not (errors or self.other_checks or any(map(was_judged, run.records)) or self._left_to_merge(run)):
-                errors.append(NOTHING_JUDGED)
-        return errors
+        errors += self._skipped_with_goldens()
+        judged = {record.case.id for record in run.records}
+        lost = [gap for gap in run.gaps if gap.has_golden and gap.case.id not in judged]
+        if lost:
+            errors.append(f"{counted(len(lost), 'case')} with a golden had no result")
+        # As after pytest.exit(returncode=0).
+        if self._due(run) and len(self._finished) < self._session.testscollected:
+            errors.append(STOPPED)
+        return errors or self._unjudged_models(run)
 
     def other_failures(self, run: Run) -> list[str]:
-        """Why pytest fails the run, beyond its cases and pooled tests."""
+        """Why pytest fails the run, beyond its cases and pooled checks."""
         session = self._session
         faults = []
         ours = sum(entry.failed for entry in run.outcomes) + sum(each.fails for each in run.pooled)
@@ -100,23 +102,36 @@ class Completeness:
             faults.append("pytest failed the run")
         return faults
 
-    def doubts(self, run: Run) -> list[str]:
-        """Why the run does not count as checked, though it may pass."""
-        doubts = [line for line in self._left_out() if line not in run.errors]
+    def models_with_no_case(self, run: Run) -> list[str]:
+        """Of those that `--model` names."""
         ran = {entry.case.model.name for entry in (*run.outcomes, *run.skipped)}
-        if ran and not self._options.shard and self._ran_all:
-            doubts += [f"no selected case is for the model {name}" for name in self._options.written if name not in ran]
-        return doubts
+        if not ran or self._options.shard or len(self._finished) < self._session.testscollected:
+            return []
+        return [f"no selected case is for the model {name}" for name in self._options.written if name not in ran]
 
-    @property
-    def _ran_all(self) -> bool:
-        return len(self._finished) >= self._session.testscollected
+    def _due(self, run: Run) -> list[str]:
+        """The gated models that this run is about. A run of the project's other tests is about none."""
+        ran = {entry.case.model.name for entry in (*run.outcomes, *run.skipped)}
+        if self._options.written or (self._session.config.option.bench_strict and not ran):
+            return self._gated
+        return [name for name in self._gated if name in ran]
 
-    def _left_out(self) -> list[str]:
+    def _unjudged_models(self, run: Run) -> list[str]:
+        if self._options.update or self._left_to_merge(run):
+            return []
+        judged = {record.case.model.name for record in run.records if was_judged(record)} | set(self.other_checks)
+        if self.other_checks and not self._options.written:
+            return []
+        goldens = Goldens(self._options.golden_dir)
+        command = update_all_command(self._session.config)
+        return [
+            nothing_judged(name) + ("" if goldens.has(name) else f"; it has none, so record them with: {command}")
+            for name in self._due(run)
+            if name not in judged
+        ]
+
+    def _skipped_with_goldens(self) -> list[str]:
         lines = []
-        # As after pytest.exit(returncode=0).
-        if self._session.exitstatus == pytest.ExitCode.OK and not self._ran_all:
-            lines.append(STOPPED)
         for file in sorted(self._skipped_files):
             places = (f"{file}::", f"{file}/")
             count = sum(f"{listed.test_file}::".startswith(places) for listed in self._listing())
@@ -132,4 +147,4 @@ class Completeness:
 
     def _listing(self) -> list[Listing]:
         goldens = Goldens(self._options.golden_dir)
-        return [listed for model in self._options.models for listed in goldens.listing(model.name)]
+        return [listed for name in self._gated for listed in goldens.listing(name)]

@@ -3,28 +3,36 @@
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 
 import pytest
 
 from pytest_tabgate.collection import case_of
-from pytest_tabgate.options import accept_command, options_of
-from pytest_tabgate.outcomes import outcome_of
+from pytest_tabgate.gating import has_golden, is_gated
+from pytest_tabgate.options import options_of, update_command
+from pytest_tabgate.outcomes import Call, Outcome, outcome_of
+from pytest_tabgate.plan import check_the_estimate
 from pytest_tabgate.progress import showing_progress
 from pytest_tabgate.workers import context_of, goldens_of
+from tabgate.compare.checks import Where, make_checks
+from tabgate.compare.decision import Levels
+from tabgate.compare.soundness import Fault
 from tabgate.core.wording import printable
-from tabgate.errors import AlreadyFailed, CannotRun, DatabaseError, TabgateError
-from tabgate.gate.checks import Where, make_checks
-from tabgate.gate.goldens import Goldens
-from tabgate.gate.verdicts import Rules, Verdict, gravest, judge_all
+from tabgate.errors import AlreadyFailed, CannotRun, DatabaseError, TabgateError, UsageError
+from tabgate.gate.early_stopping import FIRST_LOOK, early_levels, is_settled
+from tabgate.gate.explanations import Commands
+from tabgate.gate.verdicts import Rules, Verdict, judge
 from tabgate.models.backends import ApiClients, Engines
 from tabgate.running.case import Case
 from tabgate.running.evaluation import Evaluator
+from tabgate.running.outcomes import ERROR, PASSED
 from tabgate.running.result import Result
+
+REPLACED = ("floor", "tolerance")
 
 
 @dataclass(frozen=True, repr=False)
 class GoldenCheck:
-    _goldens: Goldens
     _item: pytest.Item
 
     def check(
@@ -33,51 +41,86 @@ class GoldenCheck:
         metric: str | None = None,
         *,
         where: Where | None = None,
-        floor: float | None = None,
-        tolerance: float | None = None,
+        margin: float | None = None,
+        **others: object,
     ) -> Verdict:
-        """Fail if `result` is worse than its golden, and return the gravest verdict if it is not.
+        """Fail unless `result` is shown to be no worse than its golden.
+
+        It returns what it found, with `verdict`, `soundness` and `checks`. A model that has no goldens is `measured`.
 
         Args:
             result: The fixture of that name.
-            metric: Without it, the checks of the setting `gate.checks` are made, or else that of `result.main_metric`.
-            where: Keeps to a subgroup of the test rows.
-            floor: Replaces the project's.
-            tolerance: Any larger drop fails, with no test of significance.
+            metric: Without it, the checks of the setting `gate.checks` are made.
+            where: Keeps to a subgroup of the test rows, which then has to pass however small it is.
+            margin: The loss that you accept, in place of the project's.
 
         >>> def test_release(result, golden):
-        ...     golden.check(result, "ece", floor=0.03)
+        ...     golden.check(result)
         ...     golden.check(result, "roc_auc", where={"sex": 0})
-        ...     golden.check(result, "accuracy", where="age < 25", tolerance=0.02)
+        ...     golden.check(result, "accuracy", where="age < 25", margin=0.1)
         """
         __tracebackhide__ = True
-        options = options_of(self._item.config)
         outcome = outcome_of(self._item)
-        limits = options.settings.gate
+        is_own = not isinstance(result, Result) or result.case == case_of(self._item)
         try:
-            checks = make_checks(result, limits, metric, where, floor=floor, tolerance=tolerance)
-            rules = Rules(
-                family=self._goldens.family(result.case.model.name),
-                strict=options.strict,
-                update=options.update,
-                accept=accept_command(self._item, result.case),
-                reset_best=options.reset_best,
-            )
-            verdicts = judge_all(result, self._goldens.get(result.case), checks, rules, listed=not metric)
+            _check_arguments(result, metric, others)
+            if is_own:
+                outcome.result = outcome.result or result
+            verdict = self._until_sure(result, Call(metric, where, margin), outcome)
         except TabgateError as error:
-            verdicts = [Verdict("error", fails=True, explanation=f"error: {error}")]
-
-        if not isinstance(result, Result):
-            outcome.verdicts += verdicts
-        elif result.case == case_of(self._item):
-            outcome.result = outcome.result or result
-            outcome.verdicts += verdicts
-        else:
-            outcome.other_verdicts += verdicts
-        verdict = gravest(verdicts)
-        if verdict.fails:
-            pytest.fail(printable(verdict.explanation), pytrace=False)
+            verdict = Verdict.of_fault(Fault(ERROR, str(error)))
+        (outcome.verdicts if is_own else outcome.other_verdicts).append(verdict)
+        if not is_own and verdict.verdict == PASSED:
+            outcome.other_models.append(result.case.model.name)
+        failed = verdict if verdict.fails else outcome.overturned
+        if failed:
+            pytest.fail(printable(failed.explanation), pytrace=False)
         return verdict
+
+    def _until_sure(self, result: Result, call: Call, outcome: Outcome) -> Verdict:
+        """Whenever more rows are asked about, the test's earlier checks are made again on them."""
+        limits = options_of(self._item.config).settings.gate
+        verdict = self._judged(result, call)
+        earlier = outcome.verdicts
+        while result.stopped_early and outcome.ask_more and not is_settled([*earlier, verdict], result, limits):
+            # The test holds this very object.
+            vars(result).update(vars(outcome.ask_more(2 * outcome.look)))
+            outcome.look *= 2
+            *earlier, verdict = (self._judged(result, each) for each in [*outcome.calls, call])
+            outcome.verdicts[:] = earlier
+            outcome.overturned = next((each for each in earlier if each.fails), None)
+        if result is outcome.result:
+            outcome.calls.append(call)
+        return verdict
+
+    def _judged(self, result: Result, call: Call) -> Verdict:
+        config = self._item.config
+        options, goldens = options_of(config), goldens_of(config)
+        limits, model = options.settings.gate, result.case.model
+        checks = make_checks(result.whole, limits, *call)
+        golden = None if options.measure_only else goldens.get(result.case)
+        # The model's goldens stand for its cases, so that no verdict depends on which of them a run selects.
+        of_a_case = max(len(checks), len(golden.checks) if golden else 0)
+        levels = Levels.of(limits.alpha, goldens.count(model.name) * of_a_case)
+        rules = Rules(
+            limits=limits,
+            levels=early_levels(levels, result.all_rows) if result.all_rows else levels,
+            gated=is_gated(config, model),
+            update=options.update,
+            accept_loss=options.accept_loss,
+            reset_best=options.reset_best,
+            commands=Commands(partial(update_command, self._item, result.case)),
+        )
+        return judge(result, golden, checks, rules, listed=not call.metric)
+
+
+def _check_arguments(result: object, metric: object, others: dict[str, object]) -> None:
+    if not isinstance(result, Result) or not isinstance(metric, str | None):
+        raise UsageError('golden.check takes the result and one metric, as in golden.check(result, "roc_auc")')
+    for name in others:
+        if name in REPLACED:
+            raise UsageError(f"golden.check has no {name} any more; give margin=, the loss that you accept")
+        raise UsageError(f"golden.check takes where= and margin=, and no {name}=")
 
 
 @pytest.fixture(scope="session")
@@ -110,16 +153,26 @@ def case(request: pytest.FixtureRequest) -> Case:
 @pytest.fixture
 def result(case: Case, request: pytest.FixtureRequest, _tabgate_evaluator: Evaluator) -> Result:
     """The predictions and metrics of this item's case."""
-    outcome = outcome_of(request.node)
+    config, outcome = request.config, outcome_of(request.node)
+    options = options_of(config)
+    is_checked = "golden" in request.fixturenames
+
+    def evaluate(first: int | None) -> Result:
+        with showing_progress(config, case) as progress:
+            return _tabgate_evaluator.evaluate(case, progress, first)
+
+    if options.until_sure and is_checked and not options.update and has_golden(config, case):
+        outcome.ask_more, outcome.look = evaluate, FIRST_LOOK
     try:
-        with showing_progress(request.config, case) as progress:
-            outcome.result = _tabgate_evaluator.evaluate(case, progress)
+        check_the_estimate(request.session, _tabgate_evaluator, case)
+        outcome.result = evaluate(outcome.look or None)
     except TabgateError as error:
         outcome.gap = str(error)
         if isinstance(error, DatabaseError):
             request.session.shouldfail = "the call cache cannot be used"
-        lenient = isinstance(error, CannotRun) and not options_of(request.config).strict
-        if lenient or isinstance(error, AlreadyFailed):
+        is_due = options.strict or (is_checked and is_gated(config, case.model))
+        is_due = has_golden(config, case) or (is_due and not options.update)
+        if isinstance(error, AlreadyFailed) or (isinstance(error, CannotRun) and not is_due):
             raise pytest.skip.Exception(outcome.gap) from None
         raise pytest.fail.Exception(outcome.gap, pytrace=False) from None
     return outcome.result
@@ -127,5 +180,5 @@ def result(case: Case, request: pytest.FixtureRequest, _tabgate_evaluator: Evalu
 
 @pytest.fixture
 def golden(request: pytest.FixtureRequest) -> GoldenCheck:
-    """The gate: `golden.check(result, "roc_auc")`."""
-    return GoldenCheck(goldens_of(request.config), request.node)
+    """The gate: `golden.check(result)`."""
+    return GoldenCheck(request.node)

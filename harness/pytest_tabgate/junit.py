@@ -1,12 +1,12 @@
-"""Verdicts and metrics in `--junitxml`. A pooled test that fails becomes a test of its own, there and everywhere.
+"""Verdicts and metrics in `--junitxml`. A pooled check that fails becomes a test of its own, there and everywhere.
 
-- `--junitxml=PATH`: On each case, the properties `verdict`, each metric, `n_test`, `invalid_rate` and `label_mass`, and
-  for each check `CHECK.verdict`, `.golden`, `.drop` and `.p_value`. On the suite, `pooled[MODEL].verdict`, `.cases`,
-  `.drop` and `.p_value`.
+- `--junitxml=PATH`: On each case, the properties `verdict`, `soundness`, each metric, `n_test`, `invalid_rate`,
+  `label_mass` and, if so, `stopped_early`. For each check, `CHECK.verdict`, `.golden`, `.drop`, `.low`, `.high`,
+  `.margin` and `.p_value`. On the suite, `pooled[MODEL].verdict`, `.cases`, `.drop` and `.p_value`.
 - `reports/summary.md`: The outcome of the latest run or merge, short enough for a comment on a pull request. It is also
   appended to the file that `GITHUB_STEP_SUMMARY` names.
 
-A case's p-value is that of the change that was seen, be it a drop or a gain.
+A p-value is one-sided, and that of the change that was seen, be it a drop or a gain.
 """
 
 import math
@@ -14,8 +14,9 @@ from collections.abc import Iterable
 
 import pytest
 
-from pytest_tabgate.options import accept_all_command
-from tabgate.gate.pooled import Pooled
+from pytest_tabgate.options import update_all_command
+from tabgate.compare.pooled import Pooled
+from tabgate.running.outcomes import CANNOT_TELL, ERROR
 from tabgate.running.record import Gap, Record
 
 Properties = list[tuple[str, object]]
@@ -23,19 +24,21 @@ Properties = list[tuple[str, object]]
 
 def case_properties(stored: Record | Gap) -> Properties:
     if isinstance(stored, Gap):
-        return [("verdict", "error" if stored.failed else "skipped")]
+        return [("verdict", CANNOT_TELL if stored.failed else "skipped"), *[("soundness", ERROR)] * stored.failed]
     figures: dict[str, object] = {name: value for name, (value, *_) in stored.metrics.items() if math.isfinite(value)}
     figures |= {"n_test": stored.n_test, "invalid_rate": stored.invalid_rate, "label_mass": stored.label_mass}
+    figures["stopped_early"] = stored.stopped_early or None
     for check in stored.checks:
-        if check.check:
-            own = {"verdict": check.verdict, "golden": check.old, "drop": check.drop, "p_value": check.p_value}
-            figures |= {f"{check.check}.{title}": value for title, value in own.items()}
-    return [("verdict", stored.verdict), *((name, value) for name, value in figures.items() if value is not None)]
+        own = {"verdict": check.verdict, "golden": check.old}
+        own |= {title: getattr(check, title) for title in ("drop", "low", "high", "margin", "p_value")}
+        figures |= {f"{check.check}.{title}": value for title, value in own.items()}
+    known = [(name, value) for name, value in figures.items() if value is not None]
+    return [("verdict", stored.verdict), ("soundness", stored.soundness), *known]
 
 
 def pooled_properties(found: Pooled) -> Properties:
-    drop = found.drop
-    return [("verdict", found.verdict), ("cases", found.cases), ("drop", drop.size), ("p_value", drop.p_value)]
+    outcome = found.outcome
+    return [("verdict", outcome.verdict), ("cases", found.cases), ("drop", outcome.drop), ("p_value", outcome.p_value)]
 
 
 def add_to_suite(config: pytest.Config, properties: Iterable[tuple[str, object]]) -> None:
@@ -58,7 +61,7 @@ def report_pooled(session: pytest.Session, pooled: Iterable[Pooled]) -> None:
             getattr(config.pluginmanager.get_plugin("lfplugin"), "lastfailed", {}).pop(nodeid, None)
             continue
         session.testscollected += 1
-        failure = found.explanation(accept_all_command(config))
+        failure = found.explanation(f"{update_all_command(config)} --bench-accept-loss")
         hook.pytest_runtest_logstart(nodeid=nodeid, location=location)
         for report in (
             pytest.TestReport(nodeid, location, {}, "failed", failure, "call"),

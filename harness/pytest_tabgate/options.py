@@ -12,16 +12,17 @@ from typing import Any
 import pytest
 
 from pytest_tabgate.grids import MARKER
+from tabgate.compare.checks import check_settings
 from tabgate.core.settings import Settings, load_settings
 from tabgate.data.own import declare_paths, declared_fields
 from tabgate.errors import TabgateError, UsageError
-from tabgate.gate.checks import check_settings
 from tabgate.models.catalog import DEFAULT_MODELS
 from tabgate.models.specs import ModelSpec, resolve_model, resolve_models, ungrouped
 from tabgate.project import GOLDEN_FOLDER, REPORTS_FOLDER, load_entry_points, with_declared_parts
 from tabgate.running.case import AXES, Case
 from tabgate.running.study import Configuration, studies
 
+INPUT = "tabgate"
 FILE_OPTIONS = {
     "target": ("COLUMN", "The column to predict in your file. Default: label or target."),
     "task": ("TEXT", "What a row of your file is and what to predict, for the prompt."),
@@ -32,7 +33,7 @@ FILE_OPTIONS = {
 
 @dataclass(frozen=True)
 class Options:
-    """`written` holds each model's spec as it was typed, by its name."""
+    """`written` holds each model's spec as it was typed, by its name. Under `strict`, every model is gated."""
 
     settings: Settings
     models: list[ModelSpec]
@@ -42,8 +43,11 @@ class Options:
     golden_dir: Path
     reports_dir: Path
     update: bool
+    accept_loss: bool
     reset_best: bool
     strict: bool
+    measure_only: bool
+    until_sure: bool
     report: bool
     fresh: bool
     resume: bool
@@ -85,10 +89,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
     add("--bench-golden", metavar="DIR", help=f"The folder of goldens. Default: {GOLDEN_FOLDER}.")
     add("--bench-dir", metavar="DIR", help=f"The folder of results and reports. Default: {REPORTS_FOLDER}.")
-    add("--bench-update", action="store_true", help="Write goldens for the cases that ran. An API is asked again.")
+    add("--bench-update", action="store_true", help="Write goldens for the cases that pass, or have none yet.")
+    add("--bench-accept-loss", action="store_true", help="With --bench-update, also for those that do not pass.")
     add("--bench-reset-best", action="store_true", help="With --bench-update, forget the best accepted values.")
     add("--bench-prune", action="store_true", help="Remove these models' goldens that are in no study's grid.")
-    add("--bench-strict", action="store_true", help="For CI: fail a case that was not judged against a golden.")
+    add("--bench-strict", action="store_true", help="Fail a model that has no goldens, as when CI is set.")
+    add("--bench-measure", action="store_true", help="Only measure: compare with no golden, even when CI is set.")
+    add("--bench-until-sure", action="store_true", help="Stop asking about a case's rows once its verdict is settled.")
     add("--bench-report", action="store_true", help="Write reports over everything in the result store.")
     add(
         "--bench-no-values",
@@ -97,9 +104,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
     add("--bench-flipped", action="store_true", help="In reports, add max(AUC, 1 - AUC), as some papers publish it.")
     add("--bench-fresh", action="store_true", help="Do not read the call cache.")
-    add("--bench-resume", action="store_true", help="In a strict run or an update, reuse an API's earlier replies.")
+    add("--bench-resume", action="store_true", help="Reuse a server's earlier replies. No gate passes on those.")
     add("--bench-plan", action="store_true", help="Show what would run and what it would cost, without running it.")
-    add("--bench-budget", metavar="USD", help="Stop before the spend on API models passes this.")
+    add("--bench-budget", metavar="USD", help="Stop before the spend on API models passes this. Default: 5.")
     add("--bench-shard", metavar="I/N", help="Run the I-th of N equal parts, from 1. `tabgate merge` joins them.")
 
 
@@ -126,8 +133,7 @@ def _read(config: pytest.Config) -> Options:
     load_entry_points()
     settings = with_declared_parts(load_settings(config.rootpath))
     check_settings(settings.gate)
-    if given.bench_reset_best and not given.bench_update:
-        raise UsageError("--bench-reset-best goes with --bench-update")
+    _check_combinations(config)
     migrated = _configuration(config)
     axes = (migrated.axes if migrated else {}) | _axes(config)
     written = ungrouped(given.bench_models or ())
@@ -148,8 +154,11 @@ def _read(config: pytest.Config) -> Options:
         golden_dir=folder(given.bench_golden, GOLDEN_FOLDER),
         reports_dir=folder(given.bench_dir, REPORTS_FOLDER),
         update=given.bench_update,
+        accept_loss=given.bench_accept_loss,
         reset_best=given.bench_reset_best,
-        strict=given.bench_strict,
+        strict=_is_strict(config),
+        measure_only=given.bench_measure,
+        until_sure=given.bench_until_sure,
         report=given.bench_report or given.bench_no_values,
         fresh=given.bench_fresh,
         resume=given.bench_resume,
@@ -157,6 +166,25 @@ def _read(config: pytest.Config) -> Options:
         migrated=migrated,
         shard=None if given.bench_shard is None else _shard(given.bench_shard),
     )
+
+
+def _check_combinations(config: pytest.Config) -> None:
+    def is_given(flag: str) -> bool:
+        return bool(config.getoption(flag))
+
+    for flag in filter(is_given, ["--bench-accept-loss", "--bench-reset-best"]):
+        if not is_given("--bench-update"):
+            raise UsageError(f"{flag} goes with --bench-update")
+    for flag in filter(is_given, ["--bench-update", "--bench-strict", "--bench-until-sure"]):
+        if is_given("--bench-measure"):
+            raise UsageError(f"--bench-measure uses no golden, so it does not go with {flag}")
+
+
+def _is_strict(config: pytest.Config) -> bool:
+    """A worker on another machine is told by the controller."""
+    in_ci = os.environ.get("CI", "").lower() not in ("", "0", "false", "no")
+    is_strict = config.option.bench_strict or (in_ci and not config.option.bench_measure)
+    return bool(getattr(config, "workerinput", {}).get(INPUT, {}).get("strict", is_strict))
 
 
 def _configuration(config: pytest.Config) -> Configuration | None:
@@ -216,19 +244,22 @@ def _shard(text: str) -> tuple[int, int]:
 
 def selects_nothing(config: pytest.Config) -> bool:
     """Whether the command names no path, model, axis or other choice of what to run."""
-    ours = ["bench_models", "bench_profile", "bench_update", "bench_fresh", "bench_strict"]
-    ours += ["bench_plan", "bench_shard", "bench_budget", "bench_resume", "bench_prune", "bench_config"]
+    ours = ["bench_models", "bench_profile", "bench_update", "bench_fresh", "bench_strict", "bench_measure"]
+    ours += ["bench_until_sure", "bench_plan", "bench_shard", "bench_budget", "bench_resume"]
+    ours += ["bench_prune", "bench_config"]
     theirs = ["keyword", "markexpr", "deselect", "lf", "collectonly"]
     names = [*ours, *(f"bench_{axis}" for axis in AXES), *theirs]
     named = config.args_source == pytest.Config.ArgsSource.ARGS
     return not named and not any(config.getoption(name, None) for name in names)
 
 
-def accept_command(item: pytest.Item, case: Case) -> str:
-    """For this one case."""
+def update_command(item: pytest.Item, case: Case, target: str) -> str:
+    """For this one case. With a `target`, that stands in for its model."""
     config = item.config
     words = []
     written = options_of(config).written.get(case.model.name)
+    if target and target != case.model.resolved:
+        written = f"{case.model.name}={target}"
     if written:
         words.append(f"--model={written}")
     words += [f"{axis.flag}={text}" for name, axis in AXES.entries.items() for text in _given(config, name)]
@@ -238,18 +269,12 @@ def accept_command(item: pytest.Item, case: Case) -> str:
         for text in _given(config, name)
     ]
     test = f"{os.path.relpath(item.path, config.invocation_params.dir)}::{item.nodeid.partition('::')[2]}"
-    return shlex.join(["pytest", test, *words, *_update(config)])
+    return shlex.join(["pytest", test, *words, "--bench-update"])
 
 
-def accept_all_command(config: pytest.Config) -> str:
-    return shlex.join(["pytest", *config.invocation_params.args, *_update(config)])
-
-
-def _update(config: pytest.Config) -> list[str]:
-    """Where drift fails, no loss can be accepted while the best values are remembered."""
-    if options_of(config).settings.gate.fail_on_drift:
-        return ["--bench-update", "--bench-reset-best"]
-    return ["--bench-update"]
+def update_all_command(config: pytest.Config) -> str:
+    words = [word for word in config.invocation_params.args if word not in ("--bench-update", "--bench-until-sure")]
+    return shlex.join(["pytest", *words, "--bench-update"])
 
 
 def _given(config: pytest.Config, name: str) -> list[str]:

@@ -1,49 +1,68 @@
 """What came of an item, sent on its test report so that it reaches the controller from any worker."""
 
 import json
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import pytest
 
 from pytest_tabgate.collection import GRIDS, case_of
+from pytest_tabgate.gating import has_golden, is_gated, must_ask_again
 from pytest_tabgate.junit import case_properties
 from pytest_tabgate.options import options_of
 from pytest_tabgate.workers import context_of, goldens_of
 from tabgate.api.process import within_run
+from tabgate.compare.checks import Where
+from tabgate.compare.estimation import Loss
+from tabgate.compare.pooled import with_contribution
+from tabgate.compare.soundness import Fault
 from tabgate.core.context import Reuse
 from tabgate.core.storage import pack_arrays
-from tabgate.core.wording import printable
+from tabgate.core.wording import listed, printable
 from tabgate.engines.api.budget import take_receipt
 from tabgate.errors import StorageError, TabgateError
-from tabgate.gate.changes import may_have_changed, with_changes
-from tabgate.gate.pooled import with_verdicts
-from tabgate.gate.review import Review, broken_limits, review
-from tabgate.gate.verdicts import Verdict, gravest
-from tabgate.running.case import Case
-from tabgate.running.record import Gap, Record
+from tabgate.gate.changes import with_changes
+from tabgate.gate.limits import broken_limits
+from tabgate.gate.snapshot import Golden
+from tabgate.gate.verdicts import Verdict
+from tabgate.running.outcomes import CANNOT_TELL, ERROR, FAILED, SOUND, UNCHECKED, gravest
+from tabgate.running.record import Caveat, Gap, Record
 from tabgate.running.result import Result
 
 ATTRIBUTE, SPENDING, REUSE, JUDGED = "tabgate_outcome", "tabgate_spending", "tabgate_reuse", "tabgate_judged"
-STRICT = "--bench-strict does not pass a case that has a golden and was not judged; deselect it with -k or --deselect"
-SUPPRESSED = "the test let this failure pass, and --bench-strict does not"
+DESELECT = "A case that has a golden has to be compared with it. To leave it out, deselect it with -k or --deselect."
+SUPPRESSED = "The test let this failure pass, and the gate does not."
+
+
+class Call(NamedTuple):
+    """The arguments of one `golden.check`."""
+
+    metric: str | None
+    where: Where | None
+    margin: float | None
 
 
 @dataclass
 class Outcome:
     """`verdicts` are on the item's own case, and `other_verdicts` on any result that the test made itself.
 
-    While the test function is `running`, a report is one of a subtest.
+    While the test function is `running`, a report is one of a subtest. Under `--bench-until-sure`, `look` rows have
+    been asked about, `ask_more` asks about more, and a check that passed on fewer may be `overturned`.
     """
 
     result: Result | None = None
     verdicts: list[Verdict] = field(default_factory=list)
     other_verdicts: list[Verdict] = field(default_factory=list)
+    other_models: list[str] = field(default_factory=list)
     gap: str = ""
-    review: Review = field(default_factory=Review)
     reuse: Reuse = field(default_factory=Reuse)
     running: bool = False
+    calls: list[Call] = field(default_factory=list)
+    look: int = 0
+    ask_more: Callable[[int], Result] | None = None
+    overturned: Verdict | None = None
 
 
 OUTCOME = pytest.StashKey[Outcome]()
@@ -65,7 +84,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
     with _watching(item):
         yield
     outcome = outcome_of(item)
-    verdict = _after_the_checks(item.config, outcome, outcome.result) if outcome.result else None
+    verdict = _of_the_limits(item.config, outcome.result) if outcome.result else None
     if verdict:
         outcome.verdicts.append(verdict)
         pytest.fail(printable(verdict.explanation), pytrace=False)
@@ -80,6 +99,7 @@ def _watching(item: pytest.Item) -> Iterator[None]:
     with ExitStack() as stack:
         if case_of(item) or "golden" in getattr(item, "fixturenames", ()):
             stack.enter_context(within_run(context))
+            stack.enter_context(context.gating(must_ask_again(item.config, case_of(item))))
         reuse = stack.enter_context(context.counting())
         outcome.running = True
         try:
@@ -89,19 +109,13 @@ def _watching(item: pytest.Item) -> Iterator[None]:
             outcome.reuse.add_record(reuse.record())
 
 
-def _after_the_checks(config: pytest.Config, outcome: Outcome, result: Result) -> Verdict | None:
-    """Review the case of a test that passed. Returns a verdict if it fails after all."""
-    limits = options_of(config).settings.gate
+def _of_the_limits(config: pytest.Config, result: Result) -> Verdict | None:
+    """A verdict if the case of a test that passed fails after all."""
     try:
-        broken = broken_limits(result, limits)
-        if broken:
-            return Verdict("failed", fails=True, explanation="\n".join(f"failed: {line}" for line in broken))
-        # A test that makes no check has no use for its golden, even a damaged one.
-        if outcome.verdicts:
-            outcome.review = review(result, goldens_of(config).get(result.case), outcome.verdicts, limits)
+        broken = broken_limits(result, options_of(config).settings.gate)
     except TabgateError as error:
-        return Verdict("error", fails=True, explanation=f"error: {error}")
-    return None
+        return Verdict.of_fault(Fault(ERROR, str(error)))
+    return Verdict.of_fault(Fault(FAILED, broken[0], tuple(broken[1:]))) if broken else None
 
 
 # The outermost wrapper, so that it sees what xfail has made of a report.
@@ -117,31 +131,37 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
     del item.stash[OUTCOME]
 
     case = case_of(item)
-    has_golden = case is not None and _has_golden(item.config, case)
+    is_due = case is not None and has_golden(item.config, case)
     skip_reason = _skip_reason(report)
-    verdict = _verdict(outcome.verdicts, report)
-    if options_of(item.config).strict and report.when != "teardown":
-        _fail_if_unjudged(report, outcome, has_golden)
+    if report.failed and not (outcome.gap or any(each.fails for each in outcome.verdicts)):
+        outcome.verdicts.append(Verdict(CANNOT_TELL, FAILED))
+    was_skipped = report.skipped and not any(each.fails for each in outcome.verdicts)
+    if report.when != "teardown":
+        _fail_if_unjudged(report, outcome, is_due)
     if outcome.reuse.tallies:
         setattr(report, REUSE, outcome.reuse.record())
-    if report.passed and outcome.other_verdicts:
-        setattr(report, JUDGED, gravest(outcome.other_verdicts).name in ("ok", "improved", "inconclusive"))
+    if report.passed and outcome.other_models:
+        setattr(report, JUDGED, sorted(set(outcome.other_models)))
     if case is None:
         return report
 
     arrays = None
     stored: Record | Gap
     if outcome.result:
-        stored, influence = with_verdicts(_record(item, outcome, outcome.result, verdict), outcome.verdicts)
-        result = _with_changes(item.config, outcome.result, outcome.verdicts)
+        golden = _golden_of(item.config, outcome) if is_due else None
+        record = _record(item, outcome, outcome.result, golden, passed=report.passed)
+        losses = [loss for verdict in outcome.verdicts for loss in verdict.losses]
+        pooled = [loss for loss in losses if loss.check.pooled and not options_of(item.config).accept_loss]
+        stored, influence = with_contribution(record, next(iter(pooled), None))
+        result = with_changes(outcome.result, golden, _deciding(record, losses)) if golden else outcome.result
         arrays = pack_arrays(result.stored_arrays() | influence)
     elif outcome.gap:
         stored = Gap(case, outcome.gap)
-    elif skip_reason or has_golden:
-        stored = Gap(case, skip_reason or "its test ended without a result", skipped=verdict == "unchecked")
+    elif skip_reason or is_due:
+        stored = Gap(case, skip_reason or "its test ended without a result", skipped=was_skipped)
     else:
         return report
-    stored = replace(stored, failed=report.failed, has_golden=has_golden, when=report.stop)
+    stored = replace(stored, failed=report.failed, has_golden=is_due, when=report.stop)
     # As text and bytes, since xdist cannot send NumPy's types.
     setattr(report, ATTRIBUTE, (json.dumps(stored.to_json()), arrays))
     # JUnit reads them off the teardown's report, which is yet to be made.
@@ -149,18 +169,16 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
     return report
 
 
-def _with_changes(config: pytest.Config, result: Result, verdicts: list[Verdict]) -> Result:
-    golden = None
-    if may_have_changed(verdicts):
-        with suppress(StorageError):
-            golden = goldens_of(config).get(result.case)
-    return with_changes(result, golden, verdicts) if golden else result
-
-
-def _has_golden(config: pytest.Config, case: Case) -> bool:
+def _golden_of(config: pytest.Config, outcome: Outcome) -> Golden | None:
+    """A test that makes no check has no use for it."""
     with suppress(StorageError):
-        return goldens_of(config).get(case) is not None
-    return True
+        return goldens_of(config).get(outcome.result.case) if outcome.result and outcome.verdicts else None
+    return None
+
+
+def _deciding(record: Record, losses: list[Loss]) -> Loss | None:
+    failing = [check.check for check in record.checks if check.fails]
+    return min(losses, key=lambda loss: loss.check.name not in failing, default=None)
 
 
 def _skip_reason(report: pytest.TestReport) -> str:
@@ -172,17 +190,18 @@ def _skip_reason(report: pytest.TestReport) -> str:
     return f"skipped: {reason.removeprefix('Skipped').removeprefix(': ')}".removesuffix(": ")
 
 
-def _fail_if_unjudged(report: pytest.TestReport, outcome: Outcome, has_golden: bool) -> None:
+def _fail_if_unjudged(report: pytest.TestReport, outcome: Outcome, is_due: bool) -> None:
     if report.failed:
         return
     failing = [verdict for verdict in (*outcome.verdicts, *outcome.other_verdicts) if verdict.fails]
     # The further cases of a broken model are skipped, so that its one error stands out. The session fails for them.
     told_already = outcome.gap and not hasattr(report, "wasxfail")
     if failing:
-        text = f"{gravest(failing).explanation}\n{SUPPRESSED}"
-    elif has_golden and not told_already and not (report.passed and outcome.verdicts):
+        text = f"{failing[0].explanation}\n{SUPPRESSED}"
+    elif is_due and not told_already and not (report.passed and outcome.verdicts):
         reason = outcome.gap or _skip_reason(report) or "its test does not call golden.check on its result"
-        text = f"not checked: {reason}\n{STRICT}"
+        outcome.verdicts.append(Verdict.of_fault(Fault(UNCHECKED, reason), advice=[DESELECT]))
+        text = outcome.verdicts[-1].explanation
     else:
         return
     report.outcome = "failed"
@@ -190,33 +209,37 @@ def _fail_if_unjudged(report: pytest.TestReport, outcome: Outcome, has_golden: b
     vars(report).pop("wasxfail", None)
 
 
-def _verdict(verdicts: list[Verdict], report: pytest.TestReport) -> str:
-    failing = [verdict for verdict in verdicts if verdict.fails]
-    if failing:
-        return gravest(failing).name
-    if report.failed:
-        return "failed"
-    return gravest(verdicts).name if verdicts and report.passed else "unchecked"
-
-
-def _record(item: pytest.Item, outcome: Outcome, result: Result, verdict: str) -> Record:
-    options = options_of(item.config)
+def _record(item: pytest.Item, outcome: Outcome, result: Result, golden: Golden | None, passed: bool) -> Record:
+    options, verdicts = options_of(item.config), outcome.verdicts
+    checks = tuple(check for verdict in verdicts for check in verdict.checks)
+    best = dict(golden.best if golden else {}) | {name: value for each in verdicts for name, value in each.best.items()}
     grids = item.config.stash[GRIDS]
-    notes = [*(note for each in outcome.verdicts for note in each.notes), *outcome.review.losses]
-    # Beside a failure, the losses that would have passed only distract.
-    if any(each.fails for each in outcome.verdicts):
-        notes = []
     return replace(
         result.record(),
-        verdict=verdict,
-        caveats=(*result.caveats, *outcome.review.caveats),
-        notes=tuple(dict.fromkeys(notes)),
-        best={} if options.reset_best else outcome.review.best,
+        verdict=gravest(verdict.verdict for verdict in verdicts),
+        soundness=gravest((verdict.soundness for verdict in verdicts if verdict.soundness != SOUND), default=SOUND),
+        checks=checks,
+        explanation="\n".join(verdict.explanation for verdict in verdicts if verdict.explanation),
+        recorded=options.update and passed and bool(verdicts),
+        caveats=(*result.caveats, *(_checks_not_made(result, golden, [check.check for check in checks]) * passed)),
+        # Beside a failure, the losses that would have passed only distract.
+        notes=tuple(dict.fromkeys(note for verdict in verdicts for note in verdict.notes if passed)),
+        best={name: value for name, value in sorted(best.items()) if value is not None},
         reuse=outcome.reuse.record(),
-        strict=options.strict,
+        gated=is_gated(item.config, result.case.model),
         options=grids.options_beyond(result.case, options.axes, options.profile) if options.update else {},
         test_file=item.nodeid.partition("::")[0],
     )
+
+
+def _checks_not_made(result: Result, golden: Golden | None, made: list[str]) -> list[Caveat]:
+    said = []
+    if made and result.task != "regression" and not result.sample.probabilistic:
+        said.append("it gives no probabilities, so its calibration is not checked")
+    dropped = [name for name in golden.checks if name not in made] if golden else []
+    if dropped:
+        said.append(f"the golden records checks that the test does not make: {listed(dropped)}")
+    return [Caveat(result.case.model.name, f"gate {text}", text) for text in said]
 
 
 def received(report: pytest.TestReport) -> tuple[Record, bytes] | Gap | None:

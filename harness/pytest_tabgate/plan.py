@@ -1,20 +1,41 @@
-"""`--bench-plan`: what would run and what it would cost."""
+"""`--bench-plan`: what would run and what it would cost. With no budget given, a run makes that estimate first."""
 
 from contextlib import closing
+from functools import partial
 
 import pytest
 from tabulate import tabulate
 
 from pytest_tabgate.collection import case_of
+from pytest_tabgate.gating import must_ask_again
 from pytest_tabgate.options import options_of
 from pytest_tabgate.summary import write_notes
 from pytest_tabgate.workers import context_of
 from tabgate.core.wording import counted
+from tabgate.errors import AlreadyFailed, BudgetSpent
 from tabgate.reports.notes import gap_lines
+from tabgate.running.case import Case
 from tabgate.running.evaluation import Evaluator
-from tabgate.running.planning import ModelPlan, plan
+from tabgate.running.planning import ModelPlan, is_paid, over_the_default_budget, plan
 
 TITLES = ("model", "cases", "unique requests", "cached", "to ask", "prompt tokens", "overflowing cases", "cost")
+REFUSAL = pytest.StashKey[str]()
+
+
+def check_the_estimate(session: pytest.Session, evaluator: Evaluator, case: Case) -> None:
+    """Before the first paid case, refuse a run that would cost more than the default budget."""
+    config = session.config
+    if evaluator.context.budget is not None or not is_paid(evaluator, case):
+        return
+    if REFUSAL in config.stash:
+        if config.stash[REFUSAL]:
+            raise AlreadyFailed(config.stash[REFUSAL])
+        return
+    cases = filter(None, map(case_of, session.items))
+    shard = options_of(config).shard or (1, 1)
+    config.stash[REFUSAL] = over_the_default_budget(evaluator, cases, partial(must_ask_again, config), shard[1])
+    if config.stash[REFUSAL]:
+        raise BudgetSpent(config.stash[REFUSAL])
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -35,7 +56,7 @@ class Planner:
             return None
         config = session.config
         with closing(Evaluator(options_of(config).settings, context_of(config))) as evaluator:
-            self._plans = plan(evaluator, filter(None, map(case_of, session.items)))
+            self._plans = plan(evaluator, filter(None, map(case_of, session.items)), partial(must_ask_again, config))
         return True
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter, config: pytest.Config) -> None:
@@ -56,8 +77,11 @@ class Planner:
         open_ended = gap_lines([gap for each in self._plans for gap in each.open_ended])
         write_notes(terminal, "lower bound", open_ended, "yellow")
         cost = sum(entry.cost or 0 for entry in self._plans)
-        budget = context_of(config).budget
-        if budget is not None and cost > budget:
+        options = options_of(config)
+        budget = (options.settings.budget if options.budget is None else options.budget) * context_of(
+            config
+        ).budget_share
+        if cost > budget:
             terminal.line(f"warning: about ${cost:,.4f} in all, over the budget of ${budget:g}", yellow=True)
 
 

@@ -9,13 +9,12 @@ from pytest_tabgate.junit import report_pooled
 from pytest_tabgate.options import Options, is_worker, options_of, selects_nothing
 from pytest_tabgate.outcomes import REUSE, SPENDING, received
 from pytest_tabgate.summary import MOST_LINES, Run, write_summary
+from tabgate.compare.pooled import Pools, takes_part
+from tabgate.compare.rendering import too_few_rows
 from tabgate.core.storage import unpack_arrays
-from tabgate.core.wording import counted
 from tabgate.engines.api.budget import Receipt
 from tabgate.errors import StorageError, TabgateError
 from tabgate.gate.goldens import Goldens, Updates
-from tabgate.gate.pooled import Pools, takes_part
-from tabgate.gate.power import too_few_rows
 from tabgate.reports.contents import pooled_over
 from tabgate.reports.entries import TableVerdicts
 from tabgate.reports.files import write_reports
@@ -28,7 +27,7 @@ from tabgate.reports.votes import vote_lines
 from tabgate.reports.worth import worth_lines, worths
 from tabgate.running.record import Gap, Record
 from tabgate.running.study import studies
-from tabgate.store.results import LatestRun, Store, Stored, case_key
+from tabgate.store.results import Store, Stored, case_key
 
 STORE = pytest.StashKey[Store]()
 RUN = pytest.StashKey[Run]()
@@ -91,7 +90,7 @@ class Recorder:
         try:
             if outcome and not self._has_stored:
                 # It stands if the process is killed.
-                self._store.put_latest_run(LatestRun(doubts=[UNFINISHED]))
+                self._store.put_latest_faults([UNFINISHED])
                 self._has_stored = True
             if isinstance(outcome, Gap):
                 self._add_gap(outcome)
@@ -104,9 +103,10 @@ class Recorder:
     def _add_result(self, record: Record, arrays: bytes) -> None:
         if not self._is_news(record):
             return
-        if record.verdict == "updated":
+        if record.recorded:
             self._updates.add(record, arrays)
-        elif takes_part(record):
+        # An update that would store a small loss in every case needs the same word as one that stores a large one.
+        if takes_part(record):
             self._pools.add(record, unpack_arrays(arrays))
         self._store.put(record, arrays)
 
@@ -131,8 +131,8 @@ class Recorder:
         run, limits = self._run, self._options.settings.gate
         given = session.config.option
         try:
-            run.goldens = self._updates.write()
-            run.small_tables = too_few_rows(run.records, Goldens(self._options.golden_dir).family)
+            run.goldens = self._updates.write(but_for={found.name for found in run.pooled if found.fails})
+            run.small_tables = too_few_rows(run.records)
             if self._options.migrated:
                 run.layout = self._options.migrated.layout
                 run.exports = self._options.migrated.export(self._store, run.records)
@@ -141,7 +141,7 @@ class Recorder:
                 run.gaps = self._store.gaps()
                 run.pooled = pooled_over(self._store, run.records, limits)
                 cases = latest_outcomes(run.records, run.gaps)
-                run.conclusion = conclusion_over(cases, run.pooled, self._store.latest_run())
+                run.conclusion = conclusion_over(cases, run.pooled, self._store.latest_faults())
                 session.exitstatus = pytest.ExitCode.OK
             elif not given.collectonly:
                 self._remember_the_run()
@@ -165,14 +165,10 @@ class Recorder:
 
     def _remember_the_run(self) -> None:
         """What the reports have to say of it, and cannot tell from its cases."""
-        run, completeness = self._run, self._completeness
         faults = self._faults()
-        doubts = [line for line in completeness.doubts(run) if line not in faults]
-        if run.skipped:
-            doubts.append(f"the latest run skipped {counted(len(run.skipped), 'case')} with no golden")
-        is_of_the_gate = self._has_stored or doubts or self._options.strict or completeness.broke
+        is_of_the_gate = self._has_stored or self._completeness.errors(self._run) or self._completeness.broke
         if is_of_the_gate and self._store.exists:
-            self._store.put_latest_run(LatestRun(faults, doubts))
+            self._store.put_latest_faults(faults)
 
     def _tabulate(self, config: pytest.Config) -> None:
         run = self._run
@@ -190,16 +186,14 @@ class Recorder:
         run, completeness = self._run, self._completeness
         faults = self._faults()
         run.errors += completeness.errors(run)
-        doubts = completeness.doubts(run)
+        idle = completeness.models_with_no_case(run)
         # A run of the project's other tests is none of the gate's. One that broke must not leave an old summary.
-        of_the_gate = run.records or run.gaps or run.skipped or run.errors or doubts or self._options.strict
+        of_the_gate = run.records or run.gaps or run.skipped or run.errors or completeness.other_checks
         if not of_the_gate and not (completeness.broke and (self._store.folder / "summary.md").exists()):
             return
-        run.warnings += doubts
-        run.conclusion = conclude(
-            run.records, run.gaps, run.pooled, faults=faults, doubts=doubts, other_checks=completeness.other_checks
-        )
-        remarks = [*doubts, *run.small_tables, *run.unused, *filter(None, [run.reuse.line()])]
+        run.warnings += idle
+        run.conclusion = conclude(run.records, run.gaps, run.pooled, faults, len(completeness.other_checks))
+        remarks = [*idle, *run.small_tables, *run.unused, *filter(None, [run.reuse.line()])]
         text = gate_summary(run.conclusion, run.records, run.gaps, run.pooled, faults=faults, remarks=remarks)
         try:
             publish(self._store.folder, text)

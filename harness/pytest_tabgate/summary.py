@@ -7,36 +7,30 @@ from pathlib import Path
 import pytest
 from tabulate import tabulate
 
+from tabgate.compare.pooled import Pooled
 from tabgate.core.context import Reuse
 from tabgate.core.wording import counted, printable, sentences
 from tabgate.engines.api.budget import Receipt
-from tabgate.gate.pooled import Pooled
 from tabgate.reports.entries import TableVerdicts
 from tabgate.reports.notes import (
-    FAILED,
-    NOT_CHECKED,
-    PASSED,
     Conclusion,
     caveat_lines,
-    count_verdicts,
     gap_lines,
     gate_lines,
     pooled_lines,
-    uncounted_lines,
     verdict_line,
 )
 from tabgate.reports.scores import Scores
 from tabgate.reports.section import Line
 from tabgate.running.case import AXES, LEADING
+from tabgate.running.outcomes import CANNOT_TELL, FAILED, FAULTS, MEASURED, PASSED, WORSE
 from tabgate.running.record import Gap, Record
 
 MOST_LINES, MOST_NOTES = 40, 10
 # Columns that move into the heading when all lines agree in them.
 HEADING = {"study": "{}", "dataset": "{}", "shift": "shift {}", "rows": "{} test rows", "seeds": "{} seed(s)"}
-COLOURS = dict.fromkeys(["regressed", "invalid", "stale", "error", "failed"], "red") | dict.fromkeys(
-    ["inconclusive", "unanswered"], "yellow"
-)
-CONCLUSION_COLOURS = {PASSED: "green", FAILED: "red", NOT_CHECKED: "yellow"}
+COLOURS = dict.fromkeys([WORSE, CANNOT_TELL, *FAULTS], "red")
+CONCLUSION_COLOURS = {PASSED: "green", FAILED: "red"}
 
 
 @dataclass
@@ -76,7 +70,8 @@ def write_summary(terminal: pytest.TerminalReporter, run: Run, stored: bool) -> 
         return
     terminal.section("tabgate: stored results" if stored else "tabgate")
     if run.conclusion:
-        terminal.line(printable(run.conclusion.sentence), bold=True, **{CONCLUSION_COLOURS[run.conclusion.word]: True})
+        colour = CONCLUSION_COLOURS.get(run.conclusion.word, "yellow")
+        terminal.line(printable(run.conclusion.sentence), bold=True, **{colour: True})
     if run.scores:
         _write_scores(terminal, run.scores)
     for remark in filter(None, run.remarks):
@@ -86,13 +81,13 @@ def write_summary(terminal: pytest.TerminalReporter, run: Run, stored: bool) -> 
     write_notes(terminal, "loss", gate_lines(run.records), "yellow")
     part = " That is in this shard alone; tabgate merge tests them all." if run.shard else ""
     for found, line in zip(run.pooled, pooled_lines(run.pooled, run.records, run.gaps), strict=True):
-        write_notes(terminal, "", [line + part], COLOURS.get(found.verdict))
+        write_notes(terminal, "", [line + part], "red" if found.fails else None)
     write_notes(terminal, "note", caveat_lines(run.records, notes=True), None)
     missing = [f"there is no golden folder {run.missing_folder}"] if run.missing_folder else []
     write_notes(
         terminal,
         "warning",
-        [*run.warnings, *missing, *run.verdicts.warnings, *uncounted_lines(run.records), *caveat_lines(run.records)],
+        [*run.warnings, *missing, *run.verdicts.warnings, *caveat_lines(run.records)],
         "yellow",
     )
     write_notes(terminal, "warning", run.small_tables, "yellow")
@@ -100,8 +95,8 @@ def write_summary(terminal: pytest.TerminalReporter, run: Run, stored: bool) -> 
     write_notes(terminal, "unused", run.unused, "yellow")
     write_notes(terminal, "error", list(dict.fromkeys(run.errors)), "red")
     if run.records:
-        has_new = "new" in count_verdicts(run.records) and not stored
-        advice = "Keep the new ones as goldens with --bench-update." if has_new else ""
+        has_new = not stored and any(record.status == MEASURED and not record.gated for record in run.records)
+        advice = "To gate a model, record its goldens with --bench-update." if has_new else ""
         terminal.line(sentences(verdict_line(run.records), advice))
     if any(run.receipt):
         terminal.line(run.receipt.line())
@@ -122,7 +117,7 @@ def _write_scores(terminal: pytest.TerminalReporter, scores: Scores) -> None:
     titles, rule, *texts = tabulate(rows, headers="keys", disable_numparse=True).splitlines()
     terminal.line(f"{titles}\n{rule}")
     for line, text in zip(scores.shown, texts, strict=False):
-        colour = COLOURS.get(line["verdict"].split()[0])
+        colour = next((colour for word, colour in COLOURS.items() if line["verdict"].startswith(word)), None)
         terminal.line(text, **({colour: True} if colour else {}))
     hidden = len(scores.lines) - len(scores.shown)
     if hidden:

@@ -23,13 +23,12 @@ from typing import Any
 import pytest
 
 from pytest_tabgate.collection import case_of
-from pytest_tabgate.options import is_worker, options_of
+from pytest_tabgate.options import INPUT, is_worker, options_of
 from tabgate.api.process import end_run
 from tabgate.core.context import RunContext
 from tabgate.engines.devices import describe_machine
 from tabgate.gate.goldens import Goldens
 
-INPUT = "tabgate"
 LOCAL_WEIGHTS = "tabgate-local-weights"
 CONTEXT = pytest.StashKey[RunContext]()
 GOLDENS = pytest.StashKey[Goldens]()
@@ -43,8 +42,9 @@ def context_of(config: pytest.Config) -> RunContext:
         share = given.pop("share", 1) / (options.shard[1] if options.shard else 1)
         config.stash[CONTEXT] = RunContext(
             fresh=options.fresh,
-            reuse_remote=options.resume or not (options.strict or options.update),
+            resume=options.resume,
             budget=None if options.budget is None else options.budget * share,
+            budget_share=share,
             **given,
         )
         config.add_cleanup(partial(end_run, config.stash[CONTEXT]))
@@ -135,7 +135,7 @@ class Allotment:
             "workers": workers,
         }
         goldens = Goldens(options.golden_dir).export(model.name for model in options.models) if place else None
-        node.workerinput[INPUT] = {"context": context, "goldens": goldens}
+        node.workerinput[INPUT] = {"context": context, "goldens": goldens, "strict": options.strict}
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from tabgate.stats.paired import Drop
 
 import tabgate
 from support import make_case
@@ -14,7 +15,6 @@ from tabgate.data.splits import split_table
 from tabgate.data.tables import Tables
 from tabgate.errors import CannotRun, DataError, UsageError
 from tabgate.stats.metrics import ACCURACY, ROC_AUC
-from tabgate.stats.paired import Drop
 from tabgate.stats.sample import Sample, influence_on_mean
 
 DAYS = pd.Series(pd.date_range("2023-11-20", periods=40, freq="3D")).sample(frac=1, random_state=0)

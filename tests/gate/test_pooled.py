@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
+from tabgate.gate.pooled import Pools, with_verdicts
 
 from support.results import judged, make_result, scores_with, verdict_on
 from tabgate.core.settings import Thresholds
-from tabgate.gate.pooled import Pools, with_verdicts
 
 
 def pooled(pairs, shards=1, **check):

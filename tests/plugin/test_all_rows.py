@@ -9,7 +9,7 @@ import pytest
 from sklearn.metrics import f1_score
 
 from support.api import completion
-from support.team import GOOD, STARTER_CHECKS, churn
+from support.team import GOOD, churn
 from tabgate.cli import main
 
 REGRESSOR = """

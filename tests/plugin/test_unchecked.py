@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.team import GOOD, STARTER_CHECKS
+from support.team import GOOD
 from tabgate.cli import main
 
 RUINED = f"-({GOOD})"

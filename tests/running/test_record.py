@@ -3,11 +3,11 @@ import math
 from dataclasses import fields
 
 import numpy as np
+from tabgate.gate.pooled import with_verdicts
 
 from support import make_case
 from support.results import judged, make_result, scores_with, verdict_on
 from tabgate import Record, Result
-from tabgate.gate.pooled import with_verdicts
 
 
 def test_a_record_comes_back_from_json_as_it_was():

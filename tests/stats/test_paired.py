@@ -5,11 +5,11 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 from sklearn.metrics import f1_score
+from tabgate.stats.paired import Drop
 
 from support.samples import binary, delong_covariance
 from tabgate.stats import sample as module
 from tabgate.stats.metrics import metric_for
-from tabgate.stats.paired import Drop
 from tabgate.stats.sample import Sample, jackknife
 
 

@@ -143,7 +143,7 @@ def public_names():
     from tabgate.data.table import Description
     from tabgate.engines.cached import CachedEngine
     from tabgate.engines.calls import Reply
-    from tabgate.gate.verdicts import VERDICTS, Verdict
+    from tabgate.gate.verdicts import Verdict
     from tabgate.models.language.options import ApiOptions, LocalOptions
     from tabgate.models.predictions import Predictions
     from tabgate.models.specs import MODELS, ModelSpec
@@ -166,7 +166,7 @@ def public_names():
     names |= {f"keys of {kind.__name__}": sorted(kind.model_fields) for kind in declarations}
     names |= {f"bases of {kind.__name__}": [base.__name__ for base in kind.__mro__] for kind in failures}
     names |= {f"{each.noun}s": sorted(each.aliases) for each in (DATASETS, MODELS, SERIALIZERS, SHIFTS, METRICS)}
-    names |= {"tabgate.__all__": tabgate.__all__, "verdicts": list(VERDICTS)}
+    names |= {"tabgate.__all__": tabgate.__all__}
     return {"names": names, "signatures": {name: signature_of(function) for name, function in functions.items()}}
 
 

@@ -3,11 +3,8 @@
 from dataclasses import replace
 
 import numpy as np
-
-from support import make_case
-from tabgate.core.settings import Thresholds
-from tabgate.core.storage import pack_arrays
-from tabgate.gate.checks import make_check
+from tabgate.compare.checks import make_checks
+from tabgate.compare.decision import Levels
 from tabgate.gate.snapshot import Golden
 from tabgate.gate.verdicts import Rules, judge
 from tabgate.models.predictions import Predictions
@@ -37,7 +34,7 @@ def make_result(scores, labels=LABELS, extras=None, provenance=None, caveats=(),
 
 def judged(result, **fields):
     """Its record as the plugin stores it."""
-    return replace(result.record(), **{"verdict": "ok"} | fields)
+    return replace(result.record(), **{"verdict": "passed"} | fields)
 
 
 def stored(folder, results):
@@ -47,6 +44,11 @@ def stored(folder, results):
     return Stored(store)
 
 
-def verdict_on(new, old, metric=None, where=None, limits=None, own=None, **rules):
-    check = make_check(new, limits or Thresholds(), metric, where, **own or {})
-    return judge(new, old and Golden.of(old), check, Rules(**rules))
+def verdict_on(new, old, metric=None, where=None, limits=None, margin=None, cases=1, **rules):
+    """`old` is a result or a golden."""
+    limits = limits or Thresholds()
+    checks = make_checks(new, limits, metric, where, margin)
+    golden = Golden.of(old) if isinstance(old, Result) else old
+    return judge(new, golden, checks, Rules(limits, Levels.of(limits.alpha, cases * len(checks)), **rules), not metric)
+
+

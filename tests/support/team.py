@@ -9,7 +9,6 @@ import pandas as pd
 from scipy.special import expit
 
 TABLE = 'datasets.churn = { file = "train.csv", test_file = "test.csv", target = "churned", subgroups = ["region"] }'
-STARTER_CHECKS = 'checks = ["roc_auc", "f1", "log_loss", "subgroups"]'
 NUMBERS = ["usage", "calls", "noise"]
 GOOD = "2 * X.usage + X.calls"
 
@@ -70,7 +69,7 @@ class Team:
 
     def run(self, *options, model="prod", **how):
         outcome = self.project.run("--model", model, *options, **how)
-        found = re.search(r"^(Passed|Failed|Not checked): .*", outcome.text, re.M)
+        found = re.search(r"^(Passed|Failed|Measured|Recorded): .*", outcome.text, re.M)
         outcome.sentence = found and found[0]
         return outcome
 
@@ -80,12 +79,12 @@ class Team:
         return outcome
 
     def passes(self, *options, **how):
-        outcome = self.run("--bench-strict", *options, **how)
+        outcome = self.run(*options, **how)
         assert (outcome.ret, outcome.sentence[:7]) == (0, "Passed:"), outcome.text
         return outcome
 
     def fails(self, *options, **how):
-        outcome = self.run("--bench-strict", *options, **how)
+        outcome = self.run(*options, **how)
         assert (outcome.ret, outcome.sentence[:7]) == (1, "Failed:"), outcome.text
         assert self.summary.startswith("## tabgate: failed\n\nFailed: ")
         return outcome

@@ -18,13 +18,14 @@ from tabgate.core.storage import pack_arrays
 from tabgate.core.wording import counted, printable
 from tabgate.engines.api.budget import take_receipt
 from tabgate.engines.cached import Progress
-from tabgate.errors import StorageError, TabgateError, UsageError
+from tabgate.errors import BudgetSpent, StorageError, TabgateError, UsageError
 from tabgate.models.catalog import DEFAULT_MODELS
 from tabgate.project import REPORTS_FOLDER, open_project
 from tabgate.reports.notes import caveat_lines, gap_lines
 from tabgate.running.axes import MAIN_STUDY, PROFILES, of_the_profile, one_of
 from tabgate.running.case import Case
 from tabgate.running.evaluation import Evaluator
+from tabgate.running.planning import over_the_default_budget
 from tabgate.running.record import Gap
 from tabgate.store.results import Snapshot, Store
 
@@ -38,6 +39,7 @@ def run(
     study: str = MAIN_STUDY,
     profile: str = "quick",
     fresh: bool = False,
+    resume: bool = False,
     progress: bool = True,
     **settings: Any,
 ) -> Results:
@@ -49,11 +51,12 @@ def run(
     Args:
         tables: A DataFrame, a path or a name in the catalog, or a list of them. A dict names its DataFrames.
         models: A spec as for `--model`, or an estimator, or a list of them. A dict names them.
-        budget: The most US dollars to spend on APIs.
+        budget: The most US dollars to spend on APIs. Without it, a run that would cost over $5 is refused.
         folder: Of the result store. Default: the project's `reports`.
         study: The name that the results are stored under.
         profile: `quick` or `full`, as for `--bench-profile`.
         fresh: Do not read the call cache.
+        resume: Use the earlier replies of a server of your own, which is otherwise asked again.
         progress: Show a bar, and at the end what the summary of pytest would note.
         settings: A grid's axes, each with a value or a list. Also fields of a table's declaration, such as `target`.
             Without `shots`, a language model gets no example, and an estimator all the training rows.
@@ -79,8 +82,16 @@ def run(
     cases = [case for own in by_model.values() for case in own]
 
     store = Store(Path(folder).expanduser() if folder else project.root / REPORTS_FOLDER)
-    with closing(store), own_run(project, budget, fresh) as backends, backends.calls.context.counting() as reuse:
-        runner = _Runner(Evaluator(project, backends=backends), store)
+    with (
+        closing(store),
+        own_run(project, budget, fresh, resume) as backends,
+        backends.calls.context.counting() as reuse,
+    ):
+        evaluator = Evaluator(project, backends=backends)
+        refusal = "" if backends.budget.is_given else over_the_default_budget(evaluator, cases)
+        if refusal:
+            raise BudgetSpent(f"{refusal}; from Python, give budget=USD")
+        runner = _Runner(evaluator, store)
         runner.run(cases, progress)
         receipt = take_receipt(backends.calls.context) if progress else None
     results = Results(runner.finished, runner.gaps, unfinished=runner.unfinished(cases))

@@ -20,6 +20,7 @@ def shared_backends(settings: Settings) -> Backends:
     if key not in _BACKENDS:
         _BACKENDS[key] = Backends(settings, _RUNS[-1] if _RUNS else RunContext())
         atexit.register(_BACKENDS[key].close)
+    _BACKENDS[key].budget.default = settings.budget
     return _BACKENDS[key]
 
 
@@ -42,18 +43,20 @@ def end_run(context: RunContext) -> None:
 
 
 @contextmanager
-def own_run(settings: Settings, budget: float | None = None, fresh: bool = False) -> Iterator[Backends]:
+def own_run(
+    settings: Settings, budget: float | None = None, fresh: bool = False, resume: bool = False
+) -> Iterator[Backends]:
     """For one call from Python. An earlier call's replies count as cached, and a model's file is read again.
 
     Inside another run, such as a test of the gate, the call is part of that one.
     """
     backends = shared_backends(settings)
     if _RUNS:
-        if budget is not None or fresh:
+        if budget is not None or fresh or resume:
             raise UsageError("this call is part of another run, whose own budget and cache rules hold")
         yield backends
         return
-    context = backends.calls.context = RunContext(budget=budget, fresh=fresh)
+    context = backends.calls.context = RunContext(budget=budget, fresh=fresh, resume=resume)
     key = (settings.root, settings.cache_dir, context.run_id)
     _BACKENDS[key] = backends
     try:

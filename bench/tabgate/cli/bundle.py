@@ -26,7 +26,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace, settings: Settings) -> None:
     with closing(Store(options.dir or settings.root / REPORTS_FOLDER)) as store:
         stored = Stored(store)
-        records = [record for record in stored.records if record.verdict != "outdated"]
+        records = [record for record in stored.records if record.soundness != "outdated"]
         if not records:
             raise store.no_results()
         records = kept_to(records, read_conditions(options.where or ()))

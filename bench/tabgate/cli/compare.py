@@ -1,32 +1,32 @@
 """`tabgate compare`."""
 
 import argparse
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tabulate import tabulate
 
+from tabgate.compare import rendering
+from tabgate.compare.checks import check_settings
+from tabgate.compare.head_to_head import HeadToHead
+from tabgate.compare.pairing import pair_cases
+from tabgate.compare.pooled import Pools
 from tabgate.core.registry import unknown
 from tabgate.core.settings import Settings
 from tabgate.core.wording import counted, printable
 from tabgate.errors import ModelError, UsageError
-from tabgate.gate.checks import check_settings
-from tabgate.gate.explanations import figure
-from tabgate.gate.head_to_head import Finding, HeadToHead, Pair, checks_of
-from tabgate.gate.matching import match
-from tabgate.gate.power import case_level
-from tabgate.gate.verdicts import Rules
 from tabgate.models.spec_syntax import parse_spec
 from tabgate.models.specs import resolve_model
 from tabgate.project import REPORTS_FOLDER
 from tabgate.reports.entries import reading_order
 from tabgate.reports.markdown import escaped, table
-from tabgate.reports.notes import FAILED, conclude, gap_lines, pooled_lines, verdict_line
-from tabgate.running.record import Gap, Record
+from tabgate.reports.notes import conclude, gap_lines, pooled_lines, verdict_line
+from tabgate.running.case import Case
+from tabgate.running.outcomes import OUTDATED, PASSED
+from tabgate.running.record import CheckRecord, Gap, Record
 from tabgate.stats.metrics import METRICS
 from tabgate.store.results import Store
 
@@ -66,7 +66,7 @@ def open_candidates(texts: Sequence[str], folder: Path, stack: ExitStack) -> lis
 
 def _current(store: Store) -> list[Record | Gap]:
     """Results and gaps, from the oldest on."""
-    results: list[Record | Gap] = [record for record in store.records() if record.verdict != "outdated"]
+    results: list[Record | Gap] = [record for record in store.records() if record.soundness != OUTDATED]
     return sorted([*results, *store.gaps()], key=lambda entry: entry.when)
 
 
@@ -97,15 +97,13 @@ def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("a", metavar="A", help="the reference: a model in the store, or a --bench-dir")
     parser.add_argument("b", metavar="B", help="the candidate, likewise")
     parser.add_argument("--dir", "--bench-dir", type=Path, help=f"the store of two models (default: {REPORTS_FOLDER})")
-    parser.add_argument("--metric", help="default: those of gate.checks, or else each case's main one")
-    parser.add_argument(
-        "--strict", action="store_true", help="also fail on an unmatched case, or a drop over the ceiling"
-    )
+    parser.add_argument("--metric", help="default: those of gate.checks")
+    parser.add_argument("--strict", action="store_true", help="also fail if B has a case that A lacks")
     parser.add_argument("--markdown", action="store_true", help="print Markdown")
 
 
 def run(options: argparse.Namespace, settings: Settings) -> int:
-    """Fails if B is worse."""
+    """Fails unless B is shown to be no worse."""
     metric = options.metric and METRICS.canonical(options.metric)
     check_settings(settings.gate)
     with ExitStack() as stack:
@@ -116,17 +114,15 @@ def run(options: argparse.Namespace, settings: Settings) -> int:
         pairs = _with_the_metric(matched, metric)
         of_two_models = old.store is new.store
         groups = _by_seed(pairs) if of_two_models else [[pair] for pair in pairs]
-        firsts = (group[0] for group in groups)
-        family = sum(len(checks_of(before, new.store.result(after), metric, settings.gate)) for before, after in firsts)
-        judged = HeadToHead(settings.gate, metric, Rules(family=family, strict=options.strict))
+        with_seeds = len(groups) < len(pairs)
+        judged = HeadToHead(settings.gate, metric, len(groups), Pools(over_seeds=with_seeds))
         for group in groups:
-            judged.add([Pair(old.store.result(before), new.store.result(after)) for before, after in group])
+            judged.add([(old.store.result(before), new.store.result(after)) for before, after in group])
 
-    with_seeds = len(groups) < len(pairs)
-    tests = judged.pools.judge(settings.gate, over_seeds=with_seeds)
-    notes = [_method(with_seeds, of_two_models, case_level(settings.gate.alpha, family))]
+    pooled = judged.pools.judge(settings.gate)
+    notes = [_method(with_seeds, of_two_models)]
     notes += [f"no result in B: {line}" for line in gap_lines(new.gaps)]
-    notes += [*judged.notes, *pooled_lines(tests, judged.records, new.gaps)]
+    notes += [*judged.notes, *rendering.too_few_rows(judged.records), *pooled_lines(pooled, judged.records, new.gaps)]
     alone = {
         "A": len(set(old.records) - {before for before, _ in matched}),
         "B": len(set(new.records) - {after for _, after in matched}),
@@ -134,24 +130,24 @@ def run(options: argparse.Namespace, settings: Settings) -> int:
     notes += [f"unpaired: {counted(count, 'case')} of {name}" for name, count in alone.items() if count]
     if len(pairs) < len(matched):
         notes.append(f"left out: {counted(len(matched) - len(pairs), 'case')} with no {metric}")
-    lacking = [f"B lacks {counted(alone['A'], 'case')} of A"] if alone["A"] else []
+    faults = [f"B lacks {counted(alone['A'], 'case')} of A"] if alone["A"] else []
+    faults += [f"A lacks {counted(alone['B'], 'case')} of B"] if alone["B"] and options.strict else []
     # As when B has lost its probabilities.
     lost = sum(metric in before.metrics and metric not in after.metrics for before, after in matched)
-    lacking += [f"B has no {metric} in {counted(lost, 'case')} where A has"] if lost else []
-    conclusion = conclude(judged.records, new.gaps, tests, faults=lacking if options.strict else (), doubts=lacking)
+    faults += [f"B has no {metric} in {counted(lost, 'case')} where A has"] if lost else []
+    # What B's own run made of its goldens is no matter here.
+    gaps = [replace(gap, has_golden=False) for gap in new.gaps]
+    conclusion = conclude(judged.records, gaps, pooled, faults, reference="A")
     heading = [
         f"{name}: {', '.join(each.models)} in {each.store.folder}" for name, each in {"A": old, "B": new}.items()
     ]
-    lines = [_line(finding, with_seeds) for finding in judged.findings]
+    shown = [(case, check) for case, check in judged.findings if check.fails or " where " not in check.check]
     tally = verdict_line(judged.records)
     if new.gaps:
         tally += f" Another {len(new.gaps):,} had no result."
-    closing = [*map(_against_a, notes), tally]
-    sentence = (
-        conclusion.sentence.replace("too few rows", "too few rows or seeds") if with_seeds else conclusion.sentence
-    )
-    _print([_against_a(sentence), *heading], lines, closing, options.markdown)
-    return int(conclusion.word == FAILED)
+    lines = [_line(case, check, with_seeds) for case, check in shown]
+    _print([conclusion.sentence, *heading], lines, [*notes, tally], options.markdown)
+    return int(conclusion.word != PASSED)
 
 
 def _by_seed(pairs: Sequence[tuple[Record, Record]]) -> list[list[tuple[Record, Record]]]:
@@ -162,21 +158,17 @@ def _by_seed(pairs: Sequence[tuple[Record, Record]]) -> list[list[tuple[Record, 
     return list(groups.values())
 
 
-def _method(with_seeds: bool, of_two_models: bool, level: float) -> str:
-    test = f"p is one-sided, in the direction of the change, and counts under {level:.2g}."
+def _method(with_seeds: bool, of_two_models: bool) -> str:
+    rule = "A check passes if its loss is shown to be under the margin."
     if with_seeds:
-        return f"{test} It allows for the test rows, and for the seeds where a line has several."
+        return f"{rule} The interval allows for the test rows, and for the seeds where a line has several."
     if of_two_models:
-        return f"{test} It allows for the test rows only: run several seeds to allow for the choice of examples."
-    return f"{test} Each case is judged alone, as the gate does, on its test rows."
-
-
-def _against_a(text: str) -> str:
-    return re.sub(r"\b(the|its|their) goldens?\b", "A", text)
+        return f"{rule} The interval allows for the test rows only: run several seeds to allow for the examples."
+    return f"{rule} Each case is judged alone, as the gate does, on its test rows."
 
 
 def _pairs(old: Candidate, new: Candidate) -> list[tuple[Record, Record]]:
-    pairs = match(old.records, new.records, by_name=len(old.models) + len(new.models) > 2)
+    pairs = pair_cases(old.records, new.records, by_name=len(old.models) + len(new.models) > 2)
     if not pairs:
         raise UsageError("A and B share no case; run both with the same options")
     return pairs
@@ -189,22 +181,25 @@ def _with_the_metric(pairs: Sequence[tuple[Record, Record]], metric: str | None)
     return usable
 
 
-def _line(finding: Finding, with_seeds: bool) -> dict[str, str]:
-    line = {"study": finding.case.study, "case": finding.case.id}
+def _line(case: Case, check: CheckRecord, with_seeds: bool) -> dict[str, str]:
+    line = {"study": case.study, "case": case.id}
     if with_seeds:
-        line["seeds"] = str(finding.seeds)
-    line |= {"metric": finding.check.name, "A": "", "B": "", "B - A [95%]": "", "one-sided p": ""}
-    if finding.before is not None and finding.after is not None:
-        line |= {"A": figure(finding.before), "B": figure(finding.after)}
-        if finding.drop:
-            low, high = sorted(-finding.check.metric.sign * end + 0.0 for end in finding.drop.interval)
-            line["B - A [95%]"] = f"{finding.after - finding.before:+.4f} [{figure(low)}, {figure(high)}]"
-            line["one-sided p"] = f"{finding.p_value:.2g}"
-    return line | {"verdict": finding.verdict}
+        line["seeds"] = str(check.seeds)
+    size, low, high = (rendering.amount(value, check.relative) for value in (check.drop, check.low, check.high))
+    return line | {
+        "metric": check.check,
+        "A": rendering.figure(check.old),
+        "B": rendering.figure(check.new),
+        f"loss [{100 * check.confidence:.4g}%]": f"{size} [{low}, {high}]",
+        "margin": rendering.margin_of(check),
+        "verdict": check.verdict,
+        "settled by": " or ".join(rendering.ways_to_settle(check)),
+    }
 
 
 def _print(heading: list[str], lines: list[dict[str, str]], notes: list[str], markdown: bool) -> None:
+    lines = [{title: cell for title, cell in line.items() if any(each[title] for each in lines)} for line in lines]
     if markdown:
-        print(*map(escaped, heading), table(lines), *map(escaped, notes), sep="\n\n")
+        print(*map(escaped, heading), *([table(lines)] if lines else []), *map(escaped, notes), sep="\n\n")
     else:
         print(printable("\n".join([*heading, tabulate(lines, headers="keys", disable_numparse=True), *notes])))

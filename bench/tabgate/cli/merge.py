@@ -6,13 +6,13 @@ from collections import defaultdict
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from tabgate.compare.pooled import Pooled, takes_part
+from tabgate.compare.rendering import too_few_rows
 from tabgate.core.context import Reuse
 from tabgate.core.settings import Settings
 from tabgate.core.wording import counted, printable
 from tabgate.errors import UsageError
 from tabgate.gate.goldens import Goldens
-from tabgate.gate.pooled import Pooled, takes_part
-from tabgate.gate.power import too_few_rows
 from tabgate.gate.snapshot import Golden
 from tabgate.project import GOLDEN_FOLDER, REPORTS_FOLDER
 from tabgate.reports.contents import pooled_over
@@ -20,19 +20,20 @@ from tabgate.reports.files import write_reports
 from tabgate.reports.markdown import gate_summary, publish
 from tabgate.reports.notes import (
     NOTHING_EVALUATED,
-    NOTHING_JUDGED,
     conclude,
     gap_lines,
     gate_caveats,
     gate_lines,
+    nothing_judged,
     pooled_lines,
     verdict_line,
     was_judged,
 )
+from tabgate.running.outcomes import FAILED, RECORDED
 from tabgate.running.record import Gap, Record
-from tabgate.store.results import LatestRun, Shard, Store
+from tabgate.store.results import Shard, Store
 
-ACCEPT = "run each shard with --bench-update, then: tabgate merge --update FOLDER..."
+ACCEPT = "run each shard with --bench-update --bench-accept-loss, then: tabgate merge --update FOLDER..."
 MOST_NOTES = 10
 
 
@@ -51,7 +52,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace, settings: Settings) -> int:
-    """Fails if a case or a model's pooled test did, or if a shard is missing or did not finish."""
+    """Fails if a case or a model's pooled check did, or if a shard is missing or did not finish."""
     with ExitStack() as stack:
         sources = [stack.enter_context(closing(Store(folder))) for folder in options.folders]
         for source in sources:
@@ -70,22 +71,21 @@ def run(options: argparse.Namespace, settings: Settings) -> int:
         lines += _listed("warning", gate_caveats(records))
         for found, line in zip(pooled, pooled_lines(pooled, records, gaps), strict=True):
             lines.append(found.explanation(ACCEPT) if found.fails else line)
-        print(printable("\n".join(filter(None, [*lines, cached]))))
-        small_tables = []
+        small_tables = too_few_rows(records)
+        print(printable("\n".join(filter(None, [*lines, *_listed("warning", small_tables), cached]))))
         if options.update:
             goldens = Goldens(options.golden or settings.root / GOLDEN_FOLDER)
-            changed = goldens.update(Golden.accepted(record, joined.arrays(record)) for record in _accepted(records))
-            small_tables = too_few_rows(records, goldens.family)
-            lines = [*_listed("warning", small_tables), f"Goldens: {counted(len(changed), 'file')} changed."]
-            print(printable("\n".join(lines)))
+            accepted = _accepted(records, pooled)
+            changed = goldens.update(Golden.accepted(record, joined.arrays(record)) for record in accepted)
+            print(f"Goldens: {counted(len(changed), 'file')} changed.")
         if joined.has_outcomes():
-            joined.put_latest_run(LatestRun(faults))
+            joined.put_latest_faults(faults)
             print(*write_reports(joined, settings.gate, style=settings.report), sep="\n")
     remarks = list(filter(None, [*small_tables, cached]))
     publish(joined.folder, gate_summary(conclusion, records, gaps, pooled, faults=faults, remarks=remarks))
     for fault in faults:
         print(f"tabgate: {fault}", file=sys.stderr)
-    return int(bool(faults))
+    return int(conclusion.word == FAILED)
 
 
 def _listed(kind: str, notes: list[str]) -> list[str]:
@@ -100,13 +100,13 @@ def _faults_of_cases(records: list[Record], gaps: list[Gap], pooled: list[Pooled
     failed = [record.case.id for record in records if record.failed] + [gap.case.id for gap in gaps if gap.failed]
     if failed:
         faults.append(f"{counted(len(failed), 'case')} failed, such as {failed[0]}")
-    faults += [f"{found.model} regressed in the pooled test" for found in pooled if found.fails]
+    faults += [f"{found.model} failed its pooled check" for found in pooled if found.fails]
     faults += _mixed_models(records)
     if all(record.unanswered for record in records):
         faults.append(NOTHING_EVALUATED)
-    elif any(record.strict for record in records) and not any(map(was_judged, records)):
-        faults.append(NOTHING_JUDGED)
-    return faults
+    gated = {record.case.model.name for record in records if record.gated}
+    judged = {record.case.model.name for record in records if was_judged(record)}
+    return faults + [nothing_judged(name) for name in sorted(gated - judged)]
 
 
 def _mixed_models(records: list[Record]) -> list[str]:
@@ -117,8 +117,9 @@ def _mixed_models(records: list[Record]) -> list[str]:
     return [f"different models ran under the name {name}" for name, found in models.items() if len(found) > 1]
 
 
-def _accepted(records: list[Record]) -> list[Record]:
-    accepted = [record for record in records if record.verdict == "updated"]
+def _accepted(records: list[Record], pooled: list[Pooled]) -> list[Record]:
+    worse = {found.name for found in pooled if found.fails}
+    accepted = [record for record in records if record.status == RECORDED and record.case.model.name not in worse]
     targets: dict[str, str] = {}
     for model in (record.case.model for record in accepted):
         first = targets.setdefault(model.name, model.resolved)

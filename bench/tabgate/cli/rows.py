@@ -42,7 +42,7 @@ def run(options: argparse.Namespace, settings: Settings) -> None:
         result = store.result(found)
     drops = [check.drop for check in found.checks if check.drop is not None]
     if options.changed and CHANGED not in result.exhibits and (any(drops) or not drops):
-        raise UsageError(f"no comparison of its rows with a golden's is stored for {found.case.id} ({found.verdict})")
+        raise UsageError(f"no comparison of its rows with a golden's is stored for {found.case.id} ({found.status})")
     places, sentence = _chosen(result, options)
     print(f"{result.case.id}: {sentence}")
     for start in range(0, len(places), ROWS_AT_ONCE):

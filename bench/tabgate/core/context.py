@@ -97,9 +97,13 @@ def _duration(seconds: float) -> str:
     return f"1 {unit}" if count == 1 else f"{count:,} {unit}s"
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class RunContext:
     """`budget` is in US dollars, and is shared by the processes on this machine that have the same `run_id`.
+    With none, the project's default holds, of which this process's machine or shard has a `budget_share`.
+
+    An API's replies from earlier runs are used under `resume`. Otherwise they are not in a `gating` block, nor for a
+    server of the user's own.
 
     `gpu` counts among the visible ones. `threads` limits an estimator's, and `workers` share an API's concurrency.
     `costs` are those of this process's requests that are on no receipt yet, with None for an unknown one.
@@ -109,8 +113,10 @@ class RunContext:
 
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex)
     fresh: bool = False
-    reuse_remote: bool = True
+    resume: bool = False
+    is_gating: bool = False
     budget: float | None = None
+    budget_share: float = 1.0
     gpu: int | None = None
     threads: int | None = None
     workers: int = 1
@@ -118,6 +124,15 @@ class RunContext:
     unanswered: deque[float] = field(default_factory=deque, compare=False, repr=False)
     abandoned: threading.Event = field(default_factory=threading.Event, compare=False, repr=False)
     _counters: dict[int, Reuse] = field(default_factory=dict, compare=False, repr=False)
+
+    @contextmanager
+    def gating(self, is_gating: bool) -> Iterator[None]:
+        """Meanwhile, a verdict or a golden may rest on what models answer."""
+        before, self.is_gating = self.is_gating, is_gating
+        try:
+            yield
+        finally:
+            self.is_gating = before
 
     @contextmanager
     def counting(self) -> Iterator[Reuse]:

@@ -7,10 +7,10 @@ import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 import platformdirs
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from tabgate.core.registry import unknown
 from tabgate.errors import UsageError
@@ -42,21 +42,27 @@ def _listed(value: Any) -> Any:
     return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
 
 
-class Thresholds(Declaration):
-    """When the gate fails a case, under `[tool.tabgate.gate]`.
+Margin = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
-    - `checks` (default: none): Metrics, and `subgroups`.
-    - `floor` (default: 0.01): The smallest drop that matters in a case.
-    - `pooled_floor` (default: 0.005): The same for the mean over a model's cases.
-    - `ceiling` (default: 0.10): The drop at which `--bench-strict` fails an inconclusive case.
-    - `tolerance` (default: none): Judge every case by this fixed tolerance alone.
-    - `alpha` (default: 0.05): For each model, the most builds that may fail with no true loss.
+
+class Thresholds(Declaration):
+    """What the gate checks, under `[tool.tabgate.gate]`.
+
+    - `checks`: Metrics, and `subgroups`. Default: the case's main metric, `accuracy`, `balanced_accuracy`,
+      `clipped_log_loss` and `subgroups`. The main metric is ROC-AUC, RMSE for a regression, and accuracy in the
+      diagnostics. A metric that does not suit a case is left out. Where none suits, the main one is checked.
+    - `margin`: The loss that you accept: one number, or a table by metric, as in `margin.roc_auc = 0.02`.
+    - `pooled_margin`: The same for the mean over a model's cases, which then has to pass too.
+    - `alpha` (default: 0.05): The most builds that may pass though they lost the margin, and the most that may be
+      called worse with no true loss.
     - `max_invalid_rate` (default: 0.02): The share of replies that may be unreadable.
     - `min_label_mass` (default: 0.02): The least probability that a language model must give to the labels.
-    - `fail_on_drift` (default: false): Fail a drift from the best accepted value.
+    - `fail_on_drift` (default: true): Fail a drift from the best accepted value.
 
-    For RMSE, log loss and your own regression metrics, the floors, the ceiling and a tolerance are shares of the
-    golden's value.
+    The default margins are 0.02 for `brier`, 0.05 for `roc_auc`, 0.06 for `accuracy` and `unseen_recall`, 0.07 for
+    `balanced_accuracy` and `clipped_log_loss`, 0.08 for `log_loss`, and 0.1 for `f1`, `ece`, `rmse` and each Δ. For
+    RMSE and your own regression metrics, a margin is a share of the golden's value. A metric of your own has a tenth of
+    that value by default.
 
     Limits need no golden. They hold for every case of every model in the run, and `--bench-update` does not get past
     them. A limit that cannot be checked fails, as one on cost does for a service with no price.
@@ -68,21 +74,22 @@ class Thresholds(Declaration):
 
     For cached replies, cost and time are those of the run that asked.
 
-    Of `checks`, a metric that does not suit a case is left out. Where none suits, the check is the case's main metric:
-    ROC-AUC, RMSE for a regression, and accuracy in the diagnostics.
-
-    Nobody chose the size of a declared subgroup, so it is never failed for too few rows. A drop in it that is not
-    significant gets a `loss:` line beyond the ceiling, and is `ok` under it. A group in which no listed metric is
-    defined is judged by accuracy.
+    A declared subgroup is too small to judge if a retrained model could not be expected to pass on its rows. It is
+    then listed, and fails a run only when it is `worse`. One that a test names with `where` always has to pass. A
+    group in which no listed metric is defined is judged by accuracy.
     """
 
     model_config = ConfigDict(allow_inf_nan=False)
+    REPLACED: ClassVar[Mapping[str, str]] = {
+        "floor": "gate.margin, the loss that you accept",
+        "tolerance": "gate.margin, the loss that you accept",
+        "ceiling": "gate.margin; a loss that is not shown to be under it now fails",
+        "pooled_floor": "gate.pooled_margin",
+    }
 
-    floor: float = Field(default=0.01, ge=0)
-    pooled_floor: float = Field(default=0.005, ge=0)
-    tolerance: float | None = Field(default=None, ge=0)
+    margin: Margin | dict[str, Margin] = {}
+    pooled_margin: Margin | None = None
     alpha: float = Field(default=0.05, gt=0, lt=1)
-    ceiling: float = Field(default=0.10, ge=0)
     max_invalid_rate: float = Field(default=0.02, ge=0, le=1)
     min_label_mass: float = Field(default=0.02, ge=0, le=1)
     checks: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
@@ -90,7 +97,14 @@ class Thresholds(Declaration):
     max: dict[str, float] = {}
     max_cost_per_row: float | None = Field(default=None, ge=0)
     max_seconds_per_row: float | None = Field(default=None, ge=0)
-    fail_on_drift: bool = False
+    fail_on_drift: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _none_that_is_replaced(cls, given: Any) -> Any:
+        for name in cls.REPLACED.keys() & (given if isinstance(given, Mapping) else ()):
+            raise ValueError(f"{name} has no meaning any more; in its place, set {cls.REPLACED[name]}")
+        return given
 
 
 class SearchSteps(Declaration):
@@ -138,6 +152,8 @@ class Settings(Declaration):
     - `data_dirs`: Folders that are searched for tables before any download.
     - `models.NAME`: A name for a spec, as in `models.prod = "hf:./checkpoints/latest,dtype=bfloat16"`.
     - `datasets`, `templates`, `gate`, `report`: Tables of their own.
+    - `budget` (default: 5): The most US dollars that one command spends on APIs, unless `--bench-budget` says
+      otherwise.
     - `search_steps.quick`, `search_steps.full`: How many settings a tuned baseline tries.
 
     The environment may set:
@@ -154,6 +170,7 @@ class Settings(Declaration):
     models: dict[str, str] = {}
     datasets: dict[str, dict[str, Any]] = {}
     templates: dict[str, dict[str, Any]] = {}
+    budget: float = Field(default=5.0, ge=0, allow_inf_nan=False)
     gate: Thresholds = Thresholds()
     report: ReportStyle = ReportStyle()
     search_steps: SearchSteps = SearchSteps()

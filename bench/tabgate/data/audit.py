@@ -1,56 +1,93 @@
-"""What in a user's table would make a score misleading.
+"""What in a user's table would make a score misleading. Such a table is refused until its declaration settles it.
 
 - An id: 95% of a column's values differ, and they are short texts, or whole numbers that count up, lie close or have an
-  id's name.
+  id's name. Leave it out with `drop`, or name it in `keep`.
 - A leak: One column alone leaves at most 2% of the errors of guessing the commonest class, or ranks a numeric target.
-- A lone class: One row has a class of its own, as a row of totals would.
-- Alike classes: Two classes differ only in punctuation, as `high` and `high.` do.
-- Repeated rows: A row equals an earlier one, target included.
+  Leave it out with `drop`, or name it in `keep` or `leaks`.
+- Copied rows: Over 1% of a class's rows equal earlier ones, target included, and chance does not explain that. So a
+  model could be tested on what it was shown. `repeats = "drop"` keeps the first of each, and `"keep"` all. With a
+  `test_file`, only test rows that copy a training row count. Under `split_by`, copies stay on one side.
+- A lone class: One row has a class of its own, as a row of totals would. Mend the file, or name the target in `keep`.
+- Alike classes: Two classes differ only in punctuation, as `high` and `high.` do. Likewise.
 
-The columns and rows stay in. Ids and leaks are looked for in tables of 20 rows or more, on at most 50,000 rows.
+Ids and leaks are looked for in tables of 20 rows or more, on at most 50,000 rows. The published tables are used as
+their studies have them.
 """
 
 import re
-from collections.abc import Collection
+import shlex
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from tabgate.data.catalog import Dataset
 from tabgate.data.narratives import NARRATIVE_COLUMN
 from tabgate.data.numerals import Column
-from tabgate.data.raw import few
+from tabgate.data.raw import Fold, declare, few, folded
+from tabgate.errors import DataError
 
 FEWEST_ROWS, MOST_ROWS = 20, 50_000
 # The share of the errors of always guessing the commonest class that one column may leave.
 ERRORS_LEFT = 0.02
 ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|key|no|nr|number|index|code|uuid)(?:$|[\W_]))|[a-z]I[dD]$")
+MOST_COPIES = 0.01
+# Columns that go together repeat more often than shuffled ones do, so copies have to be this many times as many.
+TIMES_CHANCE = 10
 
 
-def audit(features: pd.DataFrame, target: NDArray[Any], known_leaks: Collection[str] = ()) -> dict[str, str]:
-    """Warnings by kind."""
-    warnings = {}
-    hashes = pd.util.hash_array(target)
-    for _, column in features.items():
-        hashes = hashes * np.uint64(1_000_003) + pd.util.hash_pandas_object(column, index=False).to_numpy()
-    repeats = int(pd.Series(hashes).duplicated().sum())
-    if repeats:
-        warnings["repeats"] = (
-            f"{repeats:,} of {len(target):,} rows repeat an earlier row, so a test row may be among the examples"
-        )
+def check_columns(dataset: Dataset, features: pd.DataFrame, target: NDArray[Any]) -> None:
+    """Refuse an id or a leak that the declaration does not know of."""
     if len(target) < FEWEST_ROWS:
-        return warnings
+        return
+    settled = set(map(folded, (*dataset.keep, *dataset.leaks)))
     looked_at = np.sort(np.random.RandomState(0).permutation(len(target))[:MOST_ROWS])
     features = features.iloc[looked_at].reset_index(drop=True)
-    target = target[looked_at]
-    names = [name for name in features.columns if _identifies(name, features[name])]
-    if names:
-        warnings["id"] = f"{few(names)} looks like a row's id, not a feature; leave it out with `drop` or --bench-drop"
-    names = [name for name in features.columns if name not in known_leaks and _gives_away(features[name], target)]
-    if names:
-        warnings["leak"] = f"{few(names)} alone gives the target away; if it leaks, use `drop` or --bench-drop"
-    return warnings
+    open_names = [name for name in features.columns if folded(name) not in settled]
+    ids = [name for name in open_names if _identifies(name, features[name])]
+    leaks = [name for name in open_names if name not in ids and _gives_away(features[name], target[looked_at])]
+    if ids or leaks:
+        faults = [f"{few(ids)} looks like a row's id"] if ids else []
+        faults += [f"{few(leaks)} alone gives the target away"] if leaks else []
+        names = shlex.quote(",".join([*ids, *leaks]))
+        raise DataError(
+            f"{', and '.join(faults)}; leave it out with --bench-drop {names} or, "
+            f"if it is a real feature, {declare(f'keep={names}')}"
+        )
+
+
+def check_copies(dataset: Dataset, features: pd.DataFrame, target: NDArray[Any], folds: tuple[Fold, ...]) -> None:
+    """Refuse copies of rows that could fall on both sides of the split."""
+    if dataset.repeats or (dataset.split_by and not dataset.test_file):
+        return
+    fold = folds[0] if dataset.test_file else None
+    is_copy = copies(features.assign(**{"": target}), fold)
+    classes = np.zeros(len(target), dtype=int) if target.dtype.kind == "f" else target
+    tested = classes if fold is None else classes[fold[1]]
+    of_each_class = np.bincount(classes, weights=is_copy)
+    if not (of_each_class > np.maximum(MOST_COPIES * np.bincount(tested, minlength=len(of_each_class)), 1)).any():
+        return
+    random = np.random.RandomState(0)
+    shuffled = features.apply(lambda column: random.permutation(column.to_numpy()))
+    if is_copy.sum() > TIMES_CHANCE * copies(shuffled, fold).sum():
+        what = "rows repeat an earlier row" if fold is None else "test rows repeat a training row"
+        raise DataError(
+            f"{is_copy.sum():,} of its {len(tested):,} {what}, as data row {is_copy.argmax() + 1:,} does, so a model "
+            f"could be tested on what it was shown; {declare('repeats=drop')}, or with repeats=keep if they are "
+            "different cases"
+        )
+
+
+def copies(frame: pd.DataFrame, fold: Fold | None) -> NDArray[np.bool_]:
+    """Which rows equal an earlier one. With a fold, which of its test rows equal one of its training rows."""
+    hashes = pd.util.hash_pandas_object(frame, index=False).to_numpy()
+    if fold is None:
+        return pd.Series(hashes).duplicated().to_numpy()
+    train, test = fold
+    is_copy = np.zeros(len(frame), dtype=bool)
+    is_copy[test] = np.isin(hashes[test], hashes[train])
+    return is_copy
 
 
 def _identifies(name: str, column: Column) -> bool:

@@ -32,6 +32,8 @@ Subgroups = Annotated[
 REMOTE_SOURCE = re.compile(r"(openml|openml-task|uci):([1-9]\d*)")
 DEFAULT_TARGETS = ("label", "target")
 RECIPES = "recipes"
+# With no other field, these amend the declaration that a table already has.
+AMENDMENTS = frozenset({"split_by", "split", "held_out", "keep", "repeats", "leaks"})
 # Tables that are made on this machine, by the pattern of their `source`.
 SOURCES: dict[str, Callable[[re.Match[str]], RawTable]] = {}
 # Functions that read a table, by the word before the colon in its `source`.
@@ -90,6 +92,7 @@ class Dataset(Declaration):
     - `split`: `kfold` (default) for LLMTabBench's split, `holdout` for TabFSBench's 80/20, or one that the seed
       decides: `tabllm`, or your own.
     - `split_by`: `{ time = "COLUMN" }` or `{ group = "COLUMN" }`, in place of a random split.
+    - `held_out`: With `true`, no model that comes trained has seen the test rows, though there is no `test_file`.
     - `like`: Another table of the catalog, whose declaration this one starts from.
     - `test_file`: The test rows, in place of a split. It has the same columns, in any order.
     - `target`: The column to predict, or a list of the names that it has in different copies. Default: `label` or
@@ -107,6 +110,8 @@ class Dataset(Declaration):
     - `missing`: Further spellings of a missing value, such as `-999`.
     - `drop_unlabelled`: Leave out the rows with no target, which are otherwise refused.
     - `leaks`: Features that give the target away. They stay in, and every summary and report warns of them.
+    - `keep`: Features that only look like an id or a leak, or a target whose odd classes are right.
+    - `repeats`: `drop` or `keep`, for rows that are copies of earlier ones.
     - `subgroups`: Columns of at most 20 values by which reports break scores down: a list, or with names for the
       values, as in `subgroups.sex = { 0 = "female", 1 = "male" }`.
     - `units`: For `change_units`, as in `units.months = { name = "years", per = 12 }`. Also `times` and `about`.
@@ -144,6 +149,9 @@ class Dataset(Declaration):
     missing: Spellings = ()
     drop_unlabelled: bool = False
     leaks: Spellings = ()
+    keep: Spellings = ()
+    repeats: Literal["drop", "keep"] | None = None
+    held_out: bool = False
     subgroups: Subgroups = Field(default_factory=dict)
     units: dict[str, Unit] = Field(default_factory=dict)
     shape: tuple[int, int] | None = None
@@ -180,6 +188,11 @@ class Dataset(Declaration):
             if match:
                 return partial(make, match)
         return None
+
+    @property
+    def needs_its_folds(self) -> bool:
+        """An OpenML task does, unless its declaration names another way to split it."""
+        return self.source.startswith("openml-task") and not (self.split_by or "split" in self.model_fields_set)
 
     @property
     def has_reader(self) -> bool:
@@ -236,7 +249,7 @@ def register_dataset(name: str, /, **fields: Any) -> None:
     >>> register_dataset("churn", file="data/churn.csv", target="churned", task="Will this subscriber cancel?")
     """
     like = str(fields.get("like") or "")
-    if not like and set(fields) == {"split_by"} and name in DATASETS:
+    if not like and fields and set(fields) <= AMENDMENTS and name in DATASETS:
         like = name
     if like:
         original = find_dataset(like)

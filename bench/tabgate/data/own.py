@@ -13,14 +13,14 @@ import pandas as pd
 
 from tabgate.core.settings import declare, load_settings
 from tabgate.core.storage import digest, short_digest
-from tabgate.data.catalog import DATASETS, REMOTE_SOURCE, SOURCES, Dataset, find_dataset, register_dataset
+from tabgate.data.catalog import AMENDMENTS, DATASETS, REMOTE_SOURCE, SOURCES, Dataset, find_dataset, register_dataset
 from tabgate.data.files import READERS
 from tabgate.data.parquet_files import is_one_table
 from tabgate.data.raw import RawTable, few
 from tabgate.errors import UsageError
 
 SUFFIXES = tuple(READERS)
-LIST_FIELDS = {"drop", "categorical", "missing", "leaks", "subgroups"}
+LIST_FIELDS = {"drop", "categorical", "missing", "leaks", "keep", "subgroups"}
 # Their declarations came from a path or a DataFrame, so that a later one of the same name may take their place.
 _BY_PATH: dict[str, Dataset] = {}
 _FRAMES: dict[str, pd.DataFrame] = {}
@@ -43,11 +43,11 @@ def declared_fields(pairs: Iterable[str], given: Mapping[str, Any]) -> dict[str,
 def declare_paths(texts: Iterable[str], here: Path, fields: Mapping[str, Any]) -> list[str]:
     """The datasets' names, after each file among `texts` is declared with `fields`. A folder stands for its files.
 
-    Of the fields, `split_by` holds for a table of the catalog too.
+    The fields among `AMENDMENTS` hold for a table of the catalog too.
     """
     entries = _each_once(entry for text in texts for entry in _entries(text, here))
     paths = [entry for entry in entries if isinstance(entry, Path)]
-    for_files = [name for name in fields if name != "split_by" or not entries]
+    for_files = [name for name in fields if name not in AMENDMENTS or not entries]
     if for_files and not paths:
         raise UsageError(f"{for_files[0]} can be given only for a dataset that is a file or a folder")
     stems = Counter(_name(path.stem).casefold() for path in paths)
@@ -66,8 +66,8 @@ def declare_paths(texts: Iterable[str], here: Path, fields: Mapping[str, Any]) -
         if not base:
             _BY_PATH[name] = DATASETS[name]
         names[path] = name
-    split_by = fields.get("split_by")
-    named = (names[entry] if isinstance(entry, Path) else _split_anew(entry, split_by) for entry in entries)
+    amendments = {name: value for name, value in fields.items() if name in AMENDMENTS}
+    named = (names[entry] if isinstance(entry, Path) else _amended(entry, amendments) for entry in entries)
     return list(dict.fromkeys(named))
 
 
@@ -104,16 +104,15 @@ def _of_a_frame(source: re.Match[str]) -> RawTable:
     return RawTable(frame, "the DataFrame", categorical=tuple(frame.select_dtypes("category").columns), notes=notes)
 
 
-def _split_anew(name: str, split_by: Any) -> str:
-    """Under a name of its own, so that it meets neither the goldens nor the results of the usual split."""
-    if not split_by:
+def _amended(name: str, fields: Mapping[str, Any]) -> str:
+    """One that is split by a column gets a name of its own, so that it meets no golden or result of the usual split."""
+    if not fields:
         return name
     original = find_dataset(name)
-    column = declare(Dataset, {"name": name, "split_by": split_by}, f"dataset {name}").split_by
-    assert column
-    derived = _name(f"{original.name}_by_{column.column}")
-    register_dataset(derived, like=original.name, split_by=split_by)
-    return derived
+    column = declare(Dataset, {"name": name, **fields}, f"dataset {name}").split_by
+    amended = _name(f"{original.name}_by_{column.column}" if column else original.name)
+    register_dataset(amended, like=original.name, **fields)
+    return amended
 
 
 def _declared(name: str) -> Dataset | None:

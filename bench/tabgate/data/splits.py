@@ -3,8 +3,8 @@
 The split and the shots follow LLMTabBench.
 
 - Split. Fold 0 of `RepeatedStratifiedKFold(n_splits=3, n_repeats=10, random_state=42)` over the rows in file order,
-  unstratified for a regression. Under `holdout`, fold N is seeded with 42 + N. An OpenML task uses its own folds. A
-  task's table read from a local file has none, so it gets the split above; its results record that and warn of it.
+  unstratified for a regression. Under `holdout`, fold N is seeded with 42 + N. An OpenML task uses its own folds. Where
+  only a local file of its table is at hand, a case cannot run until `split = "kfold"` is declared.
 - Row cap. `rows` takes a stratified subset of the test rows. A smaller subset lies inside every larger one.
 - Shots. With `ratio="25/75"`, class 0 gives 25% of the shots and class 1 gives 75%, each rounded down and drawn as by
   `DataFrame.sample(n, random_state=seed)`. More classes take turns. `ratio="natural"` keeps to the training rows' own
@@ -26,7 +26,7 @@ from numpy.typing import NDArray
 
 from tabgate.core.registry import Registry
 from tabgate.data.folds import held_out, repeated_fold
-from tabgate.data.raw import Fold
+from tabgate.data.raw import Fold, declare
 from tabgate.data.table import Description, Table
 from tabgate.errors import CannotRun
 
@@ -132,6 +132,11 @@ def own_fold(table: Table, fold: int) -> Fold:
     _check_fold(table, fold, len(table.folds) or FOLDS * REPEATS)
     if table.folds:
         return table.folds[fold]
+    if table.dataset.needs_its_folds:
+        raise CannotRun(
+            f"{table.dataset.name} is an OpenML task that cannot be downloaded, and {table.origin} lacks its folds; "
+            f"to test on other rows than the published ones, {declare('split=kfold')}"
+        )
     if table.dataset.split == "holdout" and len(table.target) > 1:
         return held_out(len(table.target), HELD_OUT, SPLIT_SEED + fold)
     return _nth(table, FOLDS, SPLIT_SEED, fold)

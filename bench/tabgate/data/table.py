@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from tabgate.core.storage import short_digest
 from tabgate.core.wording import counted
-from tabgate.data.audit import audit
+from tabgate.data.audit import check_columns, check_copies, copies
 from tabgate.data.catalog import DEFAULT_TARGETS, Class, Dataset, Task, Unit
 from tabgate.data.columns import ColumnReader, texts
 from tabgate.data.kinds import column_kinds, kinds_in_words
@@ -27,10 +27,11 @@ from tabgate.data.split_keys import read_keys
 from tabgate.data.targets import (
     NO,
     YES,
+    check_classes,
     check_complete,
     describe_classes,
-    doubts_of_classes,
     is_regression,
+    note_of_na,
     note_of_the_order,
     read_classes,
     unlabelled,
@@ -120,18 +121,24 @@ def build_table(dataset: Dataset, raw: RawTable) -> Table:
         if dataset.drop_unlabelled:
             raw = _labelled(dataset, raw)
         features, labels, classes, target, notes = _read(dataset, raw)
+        if dataset.repeats == "drop":
+            is_copy = copies(features.assign(**{"": labels}), raw.folds[0] if dataset.test_file else None)
+            raw = _without(raw, is_copy, "note repeats", "that repeat another")
+            features, labels, classes, target, notes = _read(dataset, raw)
         _check_shape(dataset, features, labels)
         groups = {dataset.rename.get(name, name): _groups(features, name, of) for name, of in dataset.subgroups.items()}
         keys = read_keys(dataset, raw) if dataset.split_by else None
         if dataset.test_file and classes:
             _check_test_classes(labels[raw.folds[0][0]], labels[raw.folds[0][1]], classes)
+        if not dataset.suite:
+            check_classes(dataset, target, labels, classes)
+            check_columns(dataset, features, labels)
+            check_copies(dataset, features, labels, raw.folds)
     except DataError as error:
         raise DataError(f"{dataset.name} from {raw.origin}: {error}") from None
     if not dataset.suite:
-        notes |= doubts_of_classes(labels, classes) | note_of_the_order(dataset, classes)
-        notes |= {"note classes": describe_classes(dataset, target, labels, classes)} | audit(
-            features, labels, dataset.leaks
-        )
+        notes |= note_of_na(classes) | note_of_the_order(dataset, classes)
+        notes["note classes"] = describe_classes(dataset, target, labels, classes)
     kinds = {} if dataset.as_categories else column_kinds(features, dataset.categorical)
     if kinds:
         notes["note kinds"] = f"the baselines encode {kinds_in_words(kinds)}; categorical=COLUMN turns that off"
@@ -164,13 +171,18 @@ def build_table(dataset: Dataset, raw: RawTable) -> Table:
 def _labelled(dataset: Dataset, raw: RawTable) -> RawTable:
     frame, target = named_columns(dataset, raw)
     column = frame[target].mask(texts(frame[target]).isin(dataset.missing))
-    kept = ~unlabelled(dataset, column, folded(target) in map(folded, raw.categorical)).to_numpy()
-    if kept.all():
+    has_none = unlabelled(dataset, column, folded(target) in map(folded, raw.categorical)).to_numpy()
+    return _without(raw, has_none, "note unlabelled", "with no target")
+
+
+def _without(raw: RawTable, left_out: NDArray[np.bool_], kind: str, which: str) -> RawTable:
+    if not left_out.any():
         return raw
+    kept = ~left_out
     places = np.cumsum(kept) - 1
     folds = tuple((places[train[kept[train]]], places[test[kept[test]]]) for train, test in raw.folds)
-    note = f"{counted(int((~kept).sum()), 'row')} with no target left out; the others are numbered anew"
-    return replace(raw, frame=raw.frame[kept], folds=folds, notes={**raw.notes, "note unlabelled": note})
+    note = f"{counted(int(left_out.sum()), 'row')} {which} left out; the others are numbered anew"
+    return replace(raw, frame=raw.frame[kept], folds=folds, notes={**raw.notes, kind: note})
 
 
 def _read(dataset: Dataset, raw: RawTable) -> tuple[pd.DataFrame, NDArray[Any], tuple[Class, ...], str, dict[str, str]]:

@@ -2,7 +2,7 @@
 
 1. scikit-learn's tables come from scikit-learn, and synthetic ones from their generator, always.
 2. The declared `file`, or `<name>.csv`, `.tsv`, `.arff`, `.parquet` or `.xlsx` in a folder named by `TABGATE_DATA_DIR`
-   or the `data_dirs` setting.
+   or the `data_dirs` setting. A file holds no OpenML task's folds, so for a task the download goes first.
 3. OpenML or UCI, through their clients `openml` and `ucimlrepo`, or a pinned address, through pooch. These are kept in
    the cache folder for later runs.
 
@@ -11,6 +11,7 @@ when they hold the same values. Rows with missing values are kept for every mode
 """
 
 import uuid
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -61,6 +62,9 @@ class Tables:
             frame = features.assign(**{dataset.target[0]: labels})
             return RawTable(frame, "its recipe", rule=dataset.recipe.rule, family="llm")
         path = (dataset.file or find_file(dataset, self._folders)) if dataset.target else None
+        if path and dataset.needs_its_folds:
+            with suppress(DataUnavailable):
+                return self._downloads.get(dataset.source)
         if path:
             raw = read_file(self._root / path.expanduser(), dataset)
             if dataset.test_file:

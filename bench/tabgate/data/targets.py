@@ -19,6 +19,7 @@ provenance says so. A golden from another reading of the file is then stale, wit
 """
 
 import re
+import shlex
 from collections.abc import Sequence
 from typing import Any
 
@@ -119,21 +120,26 @@ def describe_classes(dataset: Dataset, name: str, labels: NDArray[Any], classes:
     return f"{name} has {len(classes)} classes: {shown}{more}"
 
 
-def doubts_of_classes(labels: NDArray[Any], classes: Sequence[Class]) -> dict[str, str]:
-    doubts = {}
+def check_classes(dataset: Dataset, target: str, labels: NDArray[Any], classes: Sequence[Class]) -> None:
+    """Refuse a class that looks like a slip, unless the declaration vouches for the classes."""
+    if dataset.classes or not classes or folded(target) in map(folded, dataset.keep):
+        return
+    remedy = f"mend the file or, if it is right, {declare(f'keep={shlex.quote(target)}')}"
     names = [entry.values[0] for entry in classes]
     bare = [re.sub(r"""[\s_'"!]|[.,;](?![0-9])|(?<=[^\W\d])-(?=[^\W\d])""", "", name) for name in names]
     alike = [name for name, letters in zip(names, bare, strict=True) if bare.count(letters) > 1]
     if alike:
-        doubts["alike classes"] = f"the classes {few(alike)} may be the same ones in other spellings; mend the file"
-    if "na" in names:
-        doubts["class na"] = f"NA is read as a class; if it marks a missing target, {declare('missing=NA')}"
-    counts = np.bincount(labels) if classes else np.empty(0)
-    lone = np.flatnonzero(counts == 1)
+        raise DataError(f"the classes {few(alike)} may be the same ones in other spellings; {remedy}")
+    lone = np.flatnonzero(np.bincount(labels) == 1)
     if len(lone) and len(labels) > 5 * len(classes):
         where = f"data row {np.flatnonzero(labels == lone[0])[0] + 1}"
-        doubts["lone class"] = f"only {where} has the class {names[lone[0]]!r}; is it a total, or a slip?"
-    return doubts
+        raise DataError(f"only {where} has the class {names[lone[0]]!r}, as a total or a slip would; {remedy}")
+
+
+def note_of_na(classes: Sequence[Class]) -> dict[str, str]:
+    if all(entry.values[0] != "na" for entry in classes):
+        return {}
+    return {"class na": f"NA is read as a class; if it marks a missing target, {declare('missing=NA')}"}
 
 
 def _spelt(column: Column) -> Column:

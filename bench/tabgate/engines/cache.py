@@ -6,7 +6,8 @@ identity of the model:
 - On the Hub: The commit, the engine and its arguments, the dtype, the kind of device, and the libraries' versions.
 - In a folder: The same, with the content of the files in place of a commit. An adapter adds its own. A checkpoint
   overwritten in place is a miss.
-- Behind an API: The address, the model's id and every field of the request.
+- Behind an API: The address, the model's id and every field of the request. That cannot show a change behind the name,
+  so earlier runs' replies serve neither a gate nor a server of your own, unless you add `--bench-resume`.
 - An estimator: Its data, its parameters, its libraries' versions, the files that define its parts, and any file that an
   option names.
 
@@ -49,12 +50,12 @@ class CallCache:
         self._database = Database(folder / "calls.sqlite", SCHEMA, FORMAT, additions=RUNS)
         self._dated_run = ""
 
-    def get(self, keys: Iterable[str], remote: bool = False) -> dict[str, bytes]:
-        return {key: reply for key, (reply, _) in self.find(keys, remote).items()}
+    def get(self, keys: Iterable[str], any_run: bool = True) -> dict[str, bytes]:
+        return {key: reply for key, (reply, _) in self.find(keys, any_run).items()}
 
-    def find(self, keys: Iterable[str], remote: bool = False) -> dict[str, tuple[bytes, str]]:
-        """For each key that has one, the latest reply and the run that stored it."""
-        any_run = not self.context.fresh and (self.context.reuse_remote or not remote)
+    def find(self, keys: Iterable[str], any_run: bool = True) -> dict[str, tuple[bytes, str]]:
+        """For each key that has one, the latest reply and the run that stored it. Only this run's, unless `any_run`."""
+        any_run = any_run and not self.context.fresh
         found: dict[str, tuple[bytes, str]] = {}
         keys = iter(keys)
         with self._database.transaction() as connection:

@@ -70,9 +70,14 @@ class CachedEngine:
         common = digest([self.engine.identity, list(labels), way])
         return [common[:32] + prompt.digest[:16].hex() for prompt in prompts]
 
-    def stored(self, keys: Sequence[str]) -> dict[str, Reply]:
-        """A reply that is damaged is asked for again."""
-        return self._found(keys)[0]
+    def stored(self, keys: Sequence[str], labels: Sequence[str], generation: Generation | None) -> dict[str, Reply]:
+        """A reply that is damaged, or may have been misread, is asked for again."""
+        return self._found(keys, labels, generation)[0]
+
+    @property
+    def _trusts_earlier_runs(self) -> bool:
+        context = self.cache.context
+        return not self.remote or context.resume or not (context.is_gating or self.engine.is_own_server)
 
     def _suits_the_context(self, reply: Reply, generation: Generation | None) -> bool:
         """A reply that may take what the context leaves depends on that limit, which is no part of its key."""
@@ -83,14 +88,17 @@ class CachedEngine:
             return length == self.engine.context_limit
         return length <= (self.max_model_len or length)
 
-    def _found(self, keys: Sequence[str], generation: Generation | None = None) -> tuple[dict[str, Reply], list[str]]:
+    def _found(
+        self, keys: Sequence[str], labels: Sequence[str], generation: Generation | None
+    ) -> tuple[dict[str, Reply], list[str]]:
         """The stored replies, and for each the run that stored it."""
         replies = {}
         stored_by = []
-        for key, (stored, run) in self.cache.find(keys, self.remote).items():
+        for key, (stored, run) in self.cache.find(keys, self._trusts_earlier_runs).items():
             reply = _decode(stored)
+            reply = reply and self.engine.reread(reply, labels, generation is not None)
             if reply and self._suits_the_context(reply, generation):
-                replies[key] = reply
+                replies[key] = _without_source(reply)
                 stored_by.append(run)
         return replies, stored_by
 
@@ -128,12 +136,12 @@ class CachedEngine:
     ) -> list[Reply]:
         keys = self.keys(prompts, labels, generation, per_token)
         wanted = dict(zip(keys, prompts, strict=True))
-        replies, stored_by = self._found(list(wanted), generation)
+        replies, stored_by = self._found(list(wanted), labels, generation)
         looks = 0
         while missing := [key for key in wanted if key not in replies]:
             with self.cache.locks.claiming(missing) as claimed:
                 # Another process may have answered some, and let go of them, since the last look.
-                since, runs = self._found(missing, generation)
+                since, runs = self._found(missing, labels, generation)
                 replies |= since
                 stored_by += runs
                 mine = {key: wanted[key] for key in claimed if key not in replies}
@@ -167,13 +175,18 @@ class CachedEngine:
         with closing(arriving):
             for position, reply in arriving:
                 now = time.perf_counter()
-                replies[keys[position]] = timed = replace(reply, seconds=now - previous)
+                timed = replace(reply, seconds=now - previous)
                 self.cache.put(keys[position], _encode(timed))
+                replies[keys[position]] = _without_source(timed)
                 progress(len(replies), len(keys))
                 previous = now
         if len(replies) != len(keys):
             raise ModelError(f"the engine answered {len(replies):,} of {len(keys):,} prompts")
         return replies
+
+
+def _without_source(reply: Reply) -> Reply:
+    return replace(reply, source="") if reply.source else reply
 
 
 def _encode(reply: Reply) -> bytes:

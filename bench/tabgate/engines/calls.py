@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -105,6 +105,7 @@ class Reply:
     `logprobs` holds the natural logarithm of each label's probability, and is empty if a service showed none of them.
     For the labels in `censored`, it holds only an upper bound. `adapted` says how the request had to be changed.
     `per_token` comes from `score_per_token`: each label's mean log-probability per token, with the reply's end token.
+    `source` is for the call cache alone: what a server said, and which code read it.
     """
 
     logprobs: Sequence[float] = ()
@@ -121,6 +122,7 @@ class Reply:
     adapted: str = ""
     seconds: float = 0.0
     per_token: Sequence[float] = ()
+    source: str = field(default="", repr=False)
 
 
 class Price(NamedTuple):
@@ -162,6 +164,11 @@ class Engine:
         return None
 
     @property
+    def is_own_server(self) -> bool:
+        """Whether it costs nothing to ask again, and may hold other weights under the same name at any time."""
+        return False
+
+    @property
     def head_labels(self) -> tuple[str, ...]:
         """The names of the outputs, if the model has a classification head. It scores those and no other labels."""
         return ()
@@ -183,6 +190,10 @@ class Engine:
 
     def generate(self, prompts: Sequence[Prompt], labels: Sequence[str], generation: Generation) -> Replies:
         raise CannotRun("this model writes no text, which a regression and regime=gen need")
+
+    def reread(self, reply: Reply, labels: Sequence[str], generated: bool) -> Reply | None:
+        """A reply from the call cache as this version reads it, or None if it has to be asked for again."""
+        return reply
 
     def close(self) -> None:
         """Free the weights or the connections. A later call opens them again."""

@@ -67,6 +67,12 @@ def vllm_can_run(device: str) -> bool:
     return _suits(device, on_cpu) and (on_cpu or (may_have_accelerator() and bool(visible_gpus())))
 
 
+def suits_by_default(device: str) -> bool:
+    """On a CPU the transformers engine is the quicker one, and vLLM's CPU build has failed our tests on a Xeon."""
+    build = _build()
+    return build is not None and not build[1] and vllm_can_run(device)
+
+
 def beyond_vllm(model: LocalModel) -> str:
     """Why the model needs the transformers engine. Empty if it does not."""
     if model.kind != CAUSAL:

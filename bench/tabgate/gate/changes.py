@@ -1,15 +1,14 @@
 """The rows in which a result differs from its golden. They are stored with the result, for reports to show."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tabgate.gate.comparison import same_answers
+from tabgate.compare.estimation import Loss
+from tabgate.compare.soundness import fault_of_pairing
 from tabgate.gate.snapshot import JITTER, Golden
-from tabgate.gate.verdicts import Verdict, gravest
 from tabgate.running.mistakes import cells_of, rows_with_room, within_the_limit
 from tabgate.running.result import Result
 from tabgate.shifts.registry import NONE
@@ -22,32 +21,24 @@ LEAST_MOVE = 10 * JITTER
 PREDICTION_TOLERANCE = JITTER / 100
 
 
-def may_have_changed(verdicts: Sequence[Verdict]) -> bool:
-    """It has not if a check saw all its rows, and found the same answers. An equal metric would not show that."""
-    comparisons = [each.comparison for each in verdicts if each.comparison]
-    for comparison in comparisons:
-        if comparison.paired.all():
-            return not same_answers(comparison.old, comparison.new)
-    return bool(comparisons) or any(each.fails for each in verdicts)
-
-
-def with_changes(result: Result, golden: Golden, verdicts: Sequence[Verdict]) -> Result:
-    """The rows that add most to the drop come first."""
-    fresh = Golden.of(result)
-    if golden.obstacle(fresh):
+def with_changes(result: Result, golden: Golden, loss: Loss | None) -> Result:
+    """The rows that add most to this loss come first."""
+    if fault_of_pairing(golden.beside(result.whole)):
         return result
-    old, new = golden.sample(result), fresh.sample(result)
+    pair = golden.beside(result)
+    old, new = pair.old, pair.new
     harm = np.zeros(len(new))
-    comparison = gravest(verdicts).comparison
-    if comparison:
-        harm[comparison.paired] = comparison.influence
+    if loss:
+        harm[loss.paired] = loss.influence
     harm[old.valid & ~new.valid] = np.inf
     changed = np.flatnonzero(_differ(old, new))
+    if not len(changed):
+        return result
     changed = changed[np.argsort(-harm[changed], kind="stable")]
 
-    exhibits: dict[str, Any] = {CHANGED: changed, OLD_PREDICTION: golden.arrays["prediction"][changed]}
-    if "score" in golden.arrays:
-        exhibits[OLD_SCORE] = golden.arrays["score"][changed]
+    exhibits: dict[str, Any] = {CHANGED: changed, OLD_PREDICTION: pair.arrays["prediction"][changed]}
+    if "score" in pair.arrays:
+        exhibits[OLD_SCORE] = pair.arrays["score"][changed]
     # Under a shift, the table's cells are not those that the model was given.
     if result.features is not None and result.case.shift == NONE:
         rows = result.rows[changed[: rows_with_room(result.features)]]

@@ -5,9 +5,11 @@ order. It names an `.npz` file beside it with each row's prediction and score, i
 and the provenance again. Neither holds a label or a feature value, only digests of them. A check on a subgroup is
 recorded by its name, as in `f1 where region=west`.
 
-`--bench-update` is the only thing that writes them. It asks an API again, keeps the entries of cases that did not run,
-and stores no case that failed or is invalid. It changes no byte when the provenance is the same and no score moved by
-more than 0.0001. An update that is cut off leaves the old golden whole.
+`--bench-update` is the only thing that writes them. It asks an API again, and keeps the entries of cases that did not
+run. It stores a case that has no golden, or that passes. Where the test rows changed, it stores the model that made the
+golden, and no other. With `--bench-accept-loss` it stores any case, unless its answers cannot be used or it broke a
+limit or an assertion. It changes no byte when the provenance is the same and no score moved by more than 0.0001. An
+update that is cut off leaves the old golden whole.
 
 A golden is unused when neither the quick nor the full grid of its study holds it, or when the whole suite was collected
 and its study is gone from the file that it was in. The summary reports those of the models that ran, and
@@ -16,8 +18,7 @@ records them, and is looked for in the grid that they make. To drop such goldens
 files.
 
 When a table changes and its test rows do not, as with new training rows beside one `test_file`, the case is compared as
-usual, and a note says that the training data changed. A golden that has no `test_data` in its provenance cannot tell,
-so run `--bench-update` on it once before the table changes.
+usual. A golden that has no `test_data` in its provenance cannot tell, and is stale.
 """
 
 import json
@@ -57,7 +58,6 @@ class Listing:
     key: str
     target: str
     test_file: str
-    checks: int
     options: Mapping[str, Any]
 
 
@@ -68,7 +68,8 @@ class Goldens:
         self.folder = folder
         self._copies = copies
         self._latest: tuple[Path, Entries] | None = None
-        self._families: dict[str, int] = {}
+        self._has: dict[str, bool] = {}
+        self._counts: dict[str, int] = {}
 
     def export(self, models: Iterable[str]) -> dict[str, bytes]:
         with explained("read", self.folder):
@@ -87,9 +88,7 @@ class Goldens:
     def listing(self, model: str) -> list[Listing]:
         """All of a model's goldens. A file that cannot be read is left to fail its own cases."""
         found = []
-        own = self.folder / _file_name(model)
-        paths = own.glob("*/*.json") if self._copies is None else (self.folder / name for name in self._copies)
-        for path in sorted(path for path in paths if path.suffix == ".json" and path.parents[1] == own):
+        for path in self._summaries(model):
             with suppress(StorageError), _damage_explained(path):
                 summary = self._summary(path)
                 for key, entry in summary["cases"].items():
@@ -100,17 +99,22 @@ class Goldens:
                         key=key,
                         target=entry["provenance"]["target"],
                         test_file=entry["test_file"],
-                        checks=len(entry["checks"]),
                         options=entry["options"],
                     )
                     found.append(listed)
         return found
 
-    def family(self, model: str) -> int:
-        """How many checks a model's goldens stand for, whichever of them a run selects."""
-        if model not in self._families:
-            self._families[model] = sum(max(listed.checks, 1) for listed in self.listing(model))
-        return self._families[model]
+    def has(self, model: str) -> bool:
+        """Whether the model has any golden, even a damaged one."""
+        if model not in self._has:
+            self._has[model] = bool(self._summaries(model))
+        return self._has[model]
+
+    def count(self, model: str) -> int:
+        """How many goldens a model has, whichever of them a run selects."""
+        if model not in self._counts:
+            self._counts[model] = len(self.listing(model))
+        return self._counts[model]
 
     def update(self, accepted: Iterable[tuple[Case, Golden]]) -> list[Path]:
         """Write these, keeping every other entry. Returns the summaries that changed."""
@@ -136,6 +140,11 @@ class Goldens:
                 for listed in gone:
                     entries.pop(listed.key, None)
                 self._write(path, gone[0].study, entries)
+
+    def _summaries(self, model: str) -> list[Path]:
+        own = self.folder / _file_name(model)
+        paths = own.glob("*/*.json") if self._copies is None else (self.folder / name for name in self._copies)
+        return sorted(path for path in paths if path.suffix == ".json" and path.parents[1] == own)
 
     def _name(self, path: Path) -> str:
         return path.relative_to(self.folder).as_posix()
@@ -172,7 +181,8 @@ class Goldens:
     @contextmanager
     def _writing(self) -> Iterator[None]:
         self._latest = None
-        self._families = {}
+        self._has = {}
+        self._counts = {}
         with explained("write", self.folder):
             self.folder.mkdir(parents=True, exist_ok=True)
             ignored = self.folder / ".gitignore"
@@ -239,14 +249,15 @@ class Updates:
             self._spool.flush()
         self._waiting[self._goldens.path(record.case)].append((record, start, size))
 
-    def write(self) -> list[Path] | None:
-        """One golden file at a time. Returns those that changed, or None if nothing was accepted."""
+    def write(self, but_for: Collection[str] = ()) -> list[Path] | None:
+        """One golden file at a time, but for those of these models. Returns the files that changed, or None."""
         if not self._waiting:
             return None
         with self._spool:
             return [
                 path
                 for group in self._waiting.values()
+                if group[0][0].case.model.name not in but_for
                 for path in self._goldens.update(self._golden(*each) for each in group)
             ]
 

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tabgate.compare.pairing import Pair, provenance_of
+from tabgate.models.predictions import CENSORED
 from tabgate.running.case import Case
 from tabgate.running.record import Record
-from tabgate.running.result import GROUP, Result, sample_of
+from tabgate.running.result import Result
 from tabgate.running.study import watched_figures
-from tabgate.stats.sample import Sample
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -25,7 +26,7 @@ JITTER = 1e-4
 class Golden:
     """`checks` are those that its test made. `options` are the axes that the command line set outside the grid.
 
-    `best` holds, by check or metric, a value that an earlier golden had and that is better than this one's.
+    `best` holds, by check, a value that an earlier golden had and that is better than this one's.
     """
 
     metrics: Mapping[str, float | None]
@@ -46,11 +47,14 @@ class Golden:
         figures |= {watched.name: watched.value for watched in watched_figures(result)}
         # A float32 holds neither a timestamp nor a large price to the last digit.
         kind = np.float64 if result.task == "regression" else np.float32
+        arrays = {name: array.astype(kind) for name, array in result.predictions.arrays().items() if name in KEPT}
+        if result.predictions.extras.get(CENSORED, np.empty(0)).any():
+            arrays[CENSORED] = result.predictions.extras[CENSORED]
         return cls(
             metrics={name: readable(value) for name, value in figures.items()},
             n_test=result.n_test,
-            provenance=dict(sorted({"target": result.case.model.resolved, **result.provenance}.items())),
-            arrays={name: array.astype(kind) for name, array in result.predictions.arrays().items() if name in KEPT},
+            provenance=provenance_of(result),
+            arrays=arrays,
             checks=tuple(dict.fromkeys(checks)),
         )
 
@@ -77,39 +81,16 @@ class Golden:
         names = ("metrics", "best", "n_test", "checks", "test_file", "options", "provenance")
         return {name: getattr(self, name) for name in names if name != "best" or self.best}
 
-    def obstacle(self, fresh: "Golden") -> str:
-        """Why a later result cannot be paired with this row by row, or nothing."""
-        if not (self._has_same("data", fresh) and self._has_same("test_rows", fresh)) and not self.retrained(fresh):
-            return "the golden was made on other rows"
-        for name in ("prediction", "score"):
-            if name in fresh.arrays and self.arrays.get(name, np.empty(0)).shape != fresh.arrays[name].shape:
-                return "the golden was made for other classes"
-        return ""
-
-    def retrained(self, fresh: "Golden") -> bool:
-        """Whether the table changed and its test rows did not. A golden with no `test_data` cannot tell."""
-        return (
-            "test_data" in self.provenance and self._has_same("test_data", fresh) and not self._has_same("data", fresh)
-        )
-
-    def _has_same(self, key: str, fresh: "Golden") -> bool:
-        return self.provenance.get(key) == fresh.provenance.get(key)
+    def beside(self, result: Result) -> Pair:
+        """On the rows that the result was asked about."""
+        arrays = self.arrays
+        if result.asked is not None:
+            arrays = {name: array[result.asked] for name, array in arrays.items()}
+        return Pair(result, arrays, self.provenance)
 
     @property
     def unanswered(self) -> bool:
         return bool(np.isnan(self.arrays["prediction"]).all())
-
-    @property
-    def constant(self) -> bool:
-        values = self.arrays.get("score", self.arrays["prediction"])
-        values = values[np.isfinite(values).reshape(len(values), -1).all(axis=1)]
-        return bool((values == values[:1]).all())
-
-    def sample(self, result: Result) -> Sample:
-        """With the rows and labels of a result for the same test rows."""
-        arrays = {name: array.astype(np.float64) for name, array in self.arrays.items()}
-        sample = sample_of(result.rows, result.labels, arrays, self.provenance)
-        return replace(sample, groups=result.predictions.extras.get(GROUP))
 
     def repeats(self, old: "Golden | None") -> bool:
         """Whether nothing but rounding tells the two apart."""

@@ -21,15 +21,26 @@ if TYPE_CHECKING:
 
 # Kinds of scores, in provenance, that rank the rows and are no log-odds.
 RANKS_ONLY = ("answers", "margins")
+# Among the extras: for each row and class, whether a service gave only an upper bound for its probability.
+CENSORED = "censored_labels"
 
 
 @dataclass(frozen=True)
 class Source:
-    """The table as its file has it, for a model that was trained on that: each class's values, and renamed columns."""
+    """The table as its file has it, for a model that was trained on that: each class's values, and renamed columns.
+
+    `cells` are its features before any shift. `is_held_out` says that no such model has seen the test rows, and
+    `is_own` that the table is the user's. `numbers_classes` is whether its declaration gives each class its number.
+    """
 
     spellings: tuple[tuple[str, ...], ...] = ()
     renamed: Mapping[str, str] = field(default_factory=dict)
-    has_test_file: bool = False
+    dataset: str = ""
+    fingerprint: str = ""
+    cells: pd.DataFrame | None = field(default=None, compare=False, repr=False)
+    is_held_out: bool = True
+    is_own: bool = False
+    numbers_classes: bool = False
 
 
 @dataclass(frozen=True, eq=False)

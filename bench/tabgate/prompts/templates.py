@@ -35,6 +35,7 @@ class Wording(Declaration):
     - `system`: A system message, also in Jinja. Without it, there is none.
     - `labels`: A word for each class, in the order of the classes, so the positive one is second. Or `"digits"`
       (default), or `"names"` for the classes' own.
+    - `labels_in_order`: With `true`, labels that look to be in the wrong order, and are otherwise refused, are meant.
     - `chat`: With `false`, the model continues a plain text, outside its chat template.
     - `length_normalised`: With `true`, a label's score is its mean log-probability per token, the reply's end token
       included. It needs local weights, and has no effect under `regime=gen`.
@@ -51,7 +52,7 @@ class Wording(Declaration):
 
     It sees nothing else: no test label, no file and no Python. A table's values are never read as Jinja. A wrong
     template is refused with its line before any model loads, and so is a column that the table lacks. A template that
-    shows no examples takes only 0 shots. Labels that look to be in the wrong order get a warning.
+    shows no examples takes only 0 shots.
 
     In a plain text, a label is scored after a space, as ` Yes`. That is not so if the template ends in white space, a
     quote or an opening bracket, or if one of the labels starts with a space itself. `tabgate show` names the texts that
@@ -66,6 +67,7 @@ class Wording(Declaration):
     labels: tuple[str, ...] | Literal["digits", "names"] = "digits"
     chat: bool = True
     length_normalised: bool = False
+    labels_in_order: bool = False
 
     @field_validator("labels", mode="before")
     @classmethod
@@ -98,6 +100,7 @@ class Template:
     chat: bool = True
     source: str = "user"
     length_normalised: bool = False
+    labels_in_order: bool = False
 
     @cached_property
     def uses(self) -> frozenset[str]:
@@ -166,18 +169,21 @@ class Template:
                 raise
             return None
 
-    def doubt_of_order(self, description: Description) -> str:
+    def check_order(self, description: Description) -> None:
         """Labels in the wrong order would turn ROC-AUC upside down."""
-        if not isinstance(self.labels, tuple):
-            return ""
+        if not isinstance(self.labels, tuple) or self.labels_in_order:
+            return
         words = [word.strip().casefold() for word in self.labels]
         names = [description.names.get(meaning, meaning).casefold() for meaning in description.classes]
         misplaced = any(word in names and names.index(word) != place for place, word in enumerate(words))
         yes_first = len(words) == 2 and words[0] in YES and words[1] in NO
         if len(words) != len(names) or not (misplaced or yes_first):
-            return ""
+            return
         pairs = ", ".join(f"{word!r} for {name!r}" for word, name in zip(self.labels, names, strict=True))
-        return f"its labels stand in the order of the classes, which gives {pairs}; is that meant?"
+        raise UsageError(
+            f"{self._where('labels')} stand in the order of the classes, which gives {pairs}; "
+            "put them in that order or, if this is meant, set labels_in_order = true"
+        )
 
     @cached_property
     def _ends_in_a_word(self) -> bool:
@@ -245,7 +251,7 @@ def register_template(name: str, user: str = "", **fields: Any) -> None:
     Args:
         name: What a grid or `--bench-template` takes.
         user: The prompt, in Jinja. It sees `task`, `labels`, `row`, `cells` and `examples`, among others.
-        fields: `file` in place of `user`, and `system`, `labels`, `chat` and `length_normalised`.
+        fields: `file` in place of `user`, and `system`, `labels`, `labels_in_order`, `chat` and `length_normalised`.
 
     >>> register_template(
     ...     "credit",
@@ -266,7 +272,16 @@ def add_template(name: str, fields: dict[str, Any], root: Path) -> None:
     user, source = wording.user, "user"
     if wording.file:
         user, source = _read(root / wording.file.expanduser(), where), str(wording.file)
-    template = Template(name, user, wording.system, wording.labels, wording.chat, source, wording.length_normalised)
+    template = Template(
+        name,
+        user,
+        wording.system,
+        wording.labels,
+        wording.chat,
+        source,
+        wording.length_normalised,
+        wording.labels_in_order,
+    )
     if not template.uses & {"row", "cells"}:
         raise UsageError(f"{where} shows neither row nor cells, so every test row would get the same prompt")
     template.try_out()

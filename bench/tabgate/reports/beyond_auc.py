@@ -7,13 +7,14 @@ from functools import partial
 
 import numpy as np
 
-from tabgate.reports.entries import Entry, by, grouped, records_of
+from tabgate.reports.entries import Entry, by, grouped, records_of, with_its_mark
 from tabgate.reports.figures import GUIDE, Drawing, add_legend, fitted, panel_grid, undrawn
 from tabgate.reports.means import Mean, contest
 from tabgate.reports.measures import COSTS, TITLES
 from tabgate.reports.pivots import MISSING, NOT_SHARED, pivot
 from tabgate.reports.section import Cell, Line, Section, linked, number, short_interval
 from tabgate.reports.style import shown, style_of
+from tabgate.running.outcomes import INVALID
 from tabgate.stats import losses
 from tabgate.stats.averages import Average
 from tabgate.stats.losses import bins_of, forecasts
@@ -88,7 +89,7 @@ def _lines(entries: Sequence[Entry], titles: Mapping[str, str]) -> list[Line]:
 
 def _reliability(entries: Sequence[Entry], stored: Stored) -> Drawing:
     """Each table at the most shots that a language model has, with its seeds and serializers together."""
-    usable = grouped((entry for entry in entries if entry.record.verdict != "invalid"), "dataset", "setting")
+    usable = grouped((entry for entry in entries if entry.record.soundness != INVALID), "dataset", "setting")
     tables = list(usable.items())[:MOST_PANELS]
     if not tables:
         return None
@@ -116,7 +117,7 @@ def _reliability(entries: Sequence[Entry], stored: Stored) -> Drawing:
 
 
 def subgroup_section(entries: Sequence[Entry], stored: Stored) -> Section:
-    declared = [each for each in entries if each.record.findings.get("subgroups") and each.record.verdict != "invalid"]
+    declared = [each for each in entries if each.record.findings.get("subgroups") and each.record.soundness != INVALID]
     several = len({entry.setting for entry in declared}) > 1
     lines = []
     for (dataset, setting, model, shots), own in grouped(declared, "dataset", "setting", "model", "shots").items():
@@ -130,6 +131,7 @@ def subgroup_section(entries: Sequence[Entry], stored: Stored) -> Section:
         names = {"table": dataset, "setting": setting if several else "", "model": model, "shots": str(shots)}
         for (column, group), alike in samples.items():
             line = names | {"column": column, "group": group} | _cells(alike, own[0].record.task)
+            line["rows"] = with_its_mark(line["rows"], records_of(own))
             lines.append(linked(line, records_of(own)))
     return Section("subgroups", "Subgroups", ABOUT_SUBGROUPS, lines)
 

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from tabgate.compare.pooled import Pooled, Pools, takes_part
+from tabgate.compare.rendering import too_few_rows
 from tabgate.core.settings import Thresholds
 from tabgate.data.catalog import DATASETS
 from tabgate.errors import UsageError
-from tabgate.gate.pooled import Pooled, Pools, takes_part
 from tabgate.reports import beyond_auc, standard
 from tabgate.reports.differences import with_the_chosen_reference
 from tabgate.reports.entries import Entry, TableVerdicts, entries_of, superseded_lines
@@ -141,12 +142,13 @@ def contents_of(stored: Stored, limits: Thresholds, flipped: bool, with_values: 
         chapters = [Chapter(each.title, [own for own in each.sections if own.shareable]) for each in chapters]
 
     cases = latest_outcomes(records, gaps)
-    status = status_of(cases, pooled_over(stored.store, records, limits), stored.store.latest_run())
+    status = status_of(cases, pooled_over(stored.store, records, limits), stored.store.latest_faults())
     notes = {
         "Warnings": [
             *report.verdicts.warnings,
             *superseded_lines(records),
             *gate_lines(records),
+            *too_few_rows(records),
             *caveat_lines(records),
             *about_the_reference(records, current_style().against),
         ],

@@ -12,7 +12,8 @@ from tabgate.core.wording import counted
 from tabgate.data.splits import SPLITS
 from tabgate.reports.measures import values_of
 from tabgate.running.case import AXES, Axis, Case, axes_with
-from tabgate.running.record import Gap, Record
+from tabgate.running.outcomes import OUTDATED
+from tabgate.running.record import STOPPED_EARLY, Gap, Record
 from tabgate.running.study import TableVerdict, studies
 from tabgate.shifts.registry import NONE
 
@@ -64,9 +65,14 @@ class Entry:
         return getattr(self if name in ("model", "setting", "family") else self.case, name)
 
 
+def with_its_mark(text: str, records: Iterable[Record]) -> str:
+    """A cell that is about cases of which some stopped early says so."""
+    return f"{text}, {STOPPED_EARLY}" if any(record.stopped_early for record in records) else text
+
+
 def entries_of(records: Iterable[Record], apart: Collection[str] = ()) -> list[Entry]:
     """The current results, each once. The axes in `apart` are the caller's to keep apart, and enter no name."""
-    records = [record for record in records if record.verdict != "outdated"]
+    records = [record for record in records if record.soundness != OUTDATED]
     names = model_labels(records)
     current = current_records(records, by_study="study" in apart)
     compared = [axis for axis in axes_with("compared") if axis.name not in apart]
@@ -107,7 +113,7 @@ def current_records(records: Sequence[Record], by_study: bool = False) -> list[R
 
 def superseded_lines(records: Sequence[Record]) -> list[str]:
     """Of the results that no mean holds, though no later result of the same case has taken their place."""
-    records = [record for record in records if record.verdict != "outdated"]
+    records = [record for record in records if record.soundness != OUTDATED]
     current = {(record.model_identity, record.case.key) for record in current_records(records)}
     left_out = Counter(each.case.model.name for each in records if (each.model_identity, each.case.key) not in current)
     reason = "from earlier data, wording or code, and left out of the means"

@@ -1,11 +1,11 @@
 """Results as tables for other programs: results.csv by case, and predictions.parquet by test row.
 
 - `results.csv`: A row for each case: its axes and settings, `target`, `n_examples`, `n_test`, `invalid_rate`,
-  `label_mass`, `seconds`, `verdict`, `table_verdict`, each metric with `_low` and `_high`, seconds, tokens and cost for
-  1,000 rows, `prompt_tokens`, `completion_tokens`, `cost`, and provenance.
+  `label_mass`, `seconds`, `verdict`, `soundness`, `stopped_early`, `table_verdict`, each metric with `_low` and
+  `_high`, seconds, tokens and cost for 1,000 rows, `prompt_tokens`, `completion_tokens`, `cost`, and provenance.
 - `predictions.parquet`: A row for each test row: the case's columns, `row` (its position in the table), `label`,
-  `prediction`, `score`, `class_scores` and `label_mass`. Where they apply: `censored`, `truncated`, `provider`, and the
-  last 200 characters of the `reply`.
+  `prediction`, `score`, `class_scores` and `label_mass`. Where they apply: `censored`, `truncated`, `provider`,
+  `stopped_early`, and the last 200 characters of the `reply`.
 
 `score` is the log-odds of class 1. With more classes, `class_scores` holds each class's log-odds against the rest, and
 `score` is the predicted class's. An estimator with no probabilities has its margins taken for logits. In
@@ -40,6 +40,7 @@ from tabgate.stats.metrics import BUILT_IN
 from tabgate.store.results import Stored
 
 FIGURES = ("task", "n_examples", "n_test", "invalid_rate", "label_mass", "seconds", "verdict")
+OF_THE_RUN = ("soundness", "stopped_early")
 OF_A_SHIFT = ("intact_accuracy", "intact_roc_auc", "intact_rmse", "importance")
 USAGE = ("prompt_tokens", "completion_tokens", "cost", "requests", "unreadable")
 PROVENANCE = ("data", "weights", "engine", "dtype", "scores", "provider", "fingerprint", "adapted")
@@ -69,7 +70,8 @@ def results_frame(
     if flipped:
         numbers.append(FLIPPED)
     numbers += [*OF_A_SHIFT, *COSTS]
-    frame = frame.reindex(columns=[*axes, *FIGURES, "table_verdict", *numbers, *USAGE, "split_method", *PROVENANCE])
+    columns = [*axes, *FIGURES, *OF_THE_RUN, "table_verdict", *numbers, *USAGE, "split_method", *PROVENANCE]
+    frame = frame.reindex(columns=columns)
     whole = dict.fromkeys(["seed", "rows", "prompt_tokens", "completion_tokens", "requests", "unreadable"], "Int64")
     return frame.astype(whole | dict.fromkeys([*numbers, "label_mass", "cost"], "float64"))
 
@@ -87,7 +89,7 @@ def as_csv(frame: pd.DataFrame) -> str:
 
 
 def _figures(record: Record, verdicts: TableVerdicts) -> dict[str, Any]:
-    row: dict[str, Any] = values_of(record) | {name: getattr(record, name) for name in FIGURES}
+    row: dict[str, Any] = values_of(record) | {name: getattr(record, name) for name in (*FIGURES, *OF_THE_RUN)}
     for name, (value, low, high) in record.metrics.items():
         row |= {name: value, f"{name}_low": low, f"{name}_high": high}
     row |= {f"intact_{name}": value for name, value in record.intact.items()}
@@ -146,6 +148,8 @@ def _prediction_tables(stored: Stored, clean: Callable[[str], str] = str) -> tup
 def _columns(record: Record) -> dict[str, Any]:
     columns = record.case.columns()
     del columns["renamed"]
+    if record.stopped_early:
+        columns["stopped_early"] = True
     if columns["shots"] == "all":
         columns["shots"] = record.n_examples
     return columns

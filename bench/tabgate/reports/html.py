@@ -11,7 +11,6 @@ from pydantic_core import to_json
 
 from tabgate.core.wording import counted, printable
 from tabgate.reports.contents import Contents
-from tabgate.reports.notes import NOT_CHECKED, PASSED
 from tabgate.reports.page_cases import FIGURES, all_details, case_list
 from tabgate.reports.rows import addresses
 from tabgate.reports.section import Bold, Cell, Section, with_display_names
@@ -23,7 +22,7 @@ CASES_PER_PACK = 100
 # A figure is drawn for print, and shown larger.
 PIXELS_PER_INCH = 140
 # The words that the page's script looks for in tables, where they stand under their display names.
-KNOWN_TO_THE_SCRIPT = ("verdict", "finding", "model", "dataset", "table", *OUTCOMES, PASSED, NOT_CHECKED)
+KNOWN_TO_THE_SCRIPT = ("verdict", "finding", "model", "dataset", "table", *OUTCOMES)
 
 
 def html_report(contents: Contents, images: Mapping[str, bytes]) -> str:

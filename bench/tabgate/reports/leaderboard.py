@@ -18,6 +18,7 @@ from tabgate.reports.section import Bold, Cell, Line, Section, decimals, interva
 from tabgate.reports.style import shown, style_of
 from tabgate.running.axes import MAIN_STUDY
 from tabgate.running.case import AXES
+from tabgate.running.outcomes import INVALID
 from tabgate.running.record import Record
 from tabgate.running.study import studies
 from tabgate.store.results import Stored
@@ -229,7 +230,7 @@ def _gap(model: str, found: Contest, has_clear_leader: bool) -> str:
         return "leads beyond noise" if has_clear_leader else "leads within noise"
     gap = found.ranked[model].against(best)
     form = decimals("+z")
-    ends = interval(gap.size - gap.reach, gap.size + gap.reach, form)
+    ends = interval(*gap.interval, form)
     return f"{number(gap.size, form)} {ends}".removesuffix(" n/a")
 
 
@@ -238,7 +239,7 @@ def _note(entries: Sequence[Entry], mean: Mean | None) -> str:
     if mean is None:
         return "It lacks some of the tables, seeds or serializers that the others are ranked on."
     if mean.invalid:
-        count = sum(entry.record.verdict == "invalid" for entry in mean.entries)
+        count = sum(entry.record.soundness == INVALID for entry in mean.entries)
         return f"{counted(count, 'case')} gave answers that cannot be used."
     if math.isnan(mean.value):
         return "Some of its cases have no score."

@@ -6,13 +6,12 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from tabgate.compare.pooled import Pooled
+from tabgate.compare.rendering import amount, figure, margin_of
 from tabgate.core.storage import explained, write_atomically
 from tabgate.core.wording import counted, printable
-from tabgate.gate.explanations import figure
-from tabgate.gate.pooled import Pooled
-from tabgate.gate.verdicts import VERDICTS
 from tabgate.reports.contents import Contents
-from tabgate.reports.entries import reading_order
+from tabgate.reports.entries import reading_order, with_its_mark
 from tabgate.reports.notes import (
     Conclusion,
     deciding_check,
@@ -20,12 +19,12 @@ from tabgate.reports.notes import (
     gate_caveats,
     gate_lines,
     pooled_lines,
-    uncounted_lines,
     verdict_line,
 )
 from tabgate.reports.scores import score_table
 from tabgate.reports.section import Bold, Section
 from tabgate.reports.style import current_style
+from tabgate.running.outcomes import STATUSES
 from tabgate.running.record import Gap, Record
 
 WIDEST_PADDING = 60
@@ -120,8 +119,8 @@ def gate_summary(
     failing_first = sorted(pooled, key=lambda found: not found.fails)
     parts += _short_list("Each model, over all its cases", pooled_lines(failing_first, records, gaps))
     notable = sorted(
-        (record for record in records if record.failed or record.notes or record.verdict == "improved"),
-        key=lambda record: (not record.failed, VERDICTS.index(record.verdict), record.case.id),
+        (record for record in records if record.failed or record.notes),
+        key=lambda record: (not record.failed, STATUSES.index(record.status), record.case.id),
     )
     if notable:
         parts += ["### Cases", table([_line(record) for record in notable[:MOST_LINES]])]
@@ -129,10 +128,9 @@ def gate_summary(
         parts.append(f"And {counted(len(notable) - MOST_LINES, 'more case')}.")
     parts += _short_list("No result", gap_lines(gaps))
     parts += _short_list("Losses that pass", gate_lines(record for record in notable if not record.failed))
-    parts += _short_list("To know", [*remarks, *gate_caveats(records), *uncounted_lines(records)])
-    told = [(record, deciding_check(record)) for record in notable if deciding_check(record).fails]
-    for record, check in told[:MOST_TOLD]:
-        parts += [f"### {escaped(record.case.id)}", fenced(check.explanation[:LONGEST_TEXT])]
+    parts += _short_list("To know", [*remarks, *gate_caveats(records)])
+    for record in [record for record in notable if record.explanation][:MOST_TOLD]:
+        parts += [f"### {escaped(record.case.id)}", fenced(record.explanation[:LONGEST_TEXT])]
     return "\n\n".join(parts) + "\n"
 
 
@@ -152,10 +150,11 @@ def _short_list(title: str, items: Sequence[str]) -> list[str]:
 
 def _line(record: Record) -> dict[str, str]:
     check = deciding_check(record)
-    line = {"verdict": record.verdict, "study": record.case.study, "case": record.case.id}
-    line |= {"check": check.check, "golden": "", "new": "", "drop [95%]": ""}
+    line = {"verdict": with_its_mark(record.status, [record]), "study": record.case.study, "case": record.case.id}
+    line |= {"check": check.check, "golden": "", "new": "", "loss [interval]": "", "margin": ""}
     if check.old is not None and check.new is not None:
         line |= {"golden": figure(check.old), "new": figure(check.new)}
-    if check.drop is not None and check.low is not None and check.high is not None:
-        line["drop [95%]"] = f"{figure(check.drop)} [{figure(check.low)}, {figure(check.high)}]"
+    if check.drop is not None:
+        size, low, high = (amount(value, check.relative) for value in (check.drop, check.low, check.high))
+        line |= {"loss [interval]": f"{size} [{low}, {high}]", "margin": margin_of(check)}
     return line

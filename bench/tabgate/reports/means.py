@@ -1,7 +1,6 @@
 """A mean over cases, with its spread over seeds and its uncertainty over test rows kept apart."""
 
 import math
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,19 +8,21 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from tabgate.compare.pairing import questions
 from tabgate.models.language.protocols import PROTOCOLS
 from tabgate.reports.entries import Entry, by, records_of, shared
 from tabgate.reports.measures import COSTS, Traits, traits_of
 from tabgate.reports.section import number
 from tabgate.running.case import axes_with
-from tabgate.running.record import Record
+from tabgate.running.outcomes import INVALID
+from tabgate.running.record import STOPPED_EARLY, Record
 from tabgate.stats.averages import Average
 from tabgate.stats.differences import Difference, holm
 from tabgate.store.results import Stored
 
 K = TypeVar("K")
 
-SKEWED = ("rmse", "brier", "log_loss")
+SKEWED = ("rmse", "brier", "log_loss", "clipped_log_loss")
 # Seeds that change nothing show no spread, since ± 0 would be taken for certainty.
 LEAST_SPREAD = 1e-12
 LEVEL = 0.05
@@ -55,7 +56,7 @@ class Mean:
 
     @cached_property
     def invalid(self) -> bool:
-        return bool(self.traits.sign) and any(entry.record.verdict == "invalid" for entry in self.entries)
+        return bool(self.traits.sign) and any(entry.record.soundness == INVALID for entry in self.entries)
 
     @cached_property
     def value(self) -> float:
@@ -90,6 +91,9 @@ class Mean:
             case = entry.case
             value, low, high = entry.record.metrics[self.metric]
             self._average.add_influence(case.dataset, *found, ends=(low, high))
+            doubt = self.stored.doubt(entry.record, self.metric)
+            if any(doubt):
+                self._average.allow_for(case.dataset, doubt)
             self._average.add_seed(case.dataset, case.but_for_the_seed, case.seed, value)
         return True
 
@@ -105,10 +109,9 @@ class Mean:
 
     def against(self, other: "Mean") -> Difference:
         """The one comparison of two means. It is paired on the test rows and on the seeds, whose luck counts too."""
-        size = self.value - other.value
         if not (self.can_be_tested and other.can_be_tested):
-            return Difference(size)
-        return Difference(size, self._average.chances_against(other._average))
+            return Difference(self.value - other.value)
+        return self._average.against(other._average)
 
     @property
     def records(self) -> tuple[Record, ...]:
@@ -116,11 +119,12 @@ class Mean:
 
     @property
     def marks(self) -> list[str]:
-        """The words of warning of its tables."""
-        return sorted({entry.mark for entry in self.entries} - {""})
+        """The words of warning of its tables and its cases."""
+        stopped = {STOPPED_EARLY for entry in self.entries if entry.record.stopped_early}
+        return sorted({entry.mark for entry in self.entries} - {""} | stopped)
 
-    def text(self, with_spread: bool = True) -> str:
-        """For a cell: the value, or why there is none."""
+    def text(self, with_spread: bool = True, but_for: str = "") -> str:
+        """For a cell: the value, or why there is none, and its marks `but_for` one."""
         if self.metric in COSTS:
             return number(self.value, ",.0f" if self.value >= 100 else ".3g")
         failed = sum(entry.record.unanswered for entry in self.entries)
@@ -131,7 +135,7 @@ class Mean:
         text = number(self.value)
         if with_spread and self.spread > LEAST_SPREAD:
             text += f" ± {number(self.spread)}"
-        return ", ".join([text, *self.marks])
+        return ", ".join([text, *(mark for mark in self.marks if mark != but_for)])
 
 
 @dataclass(frozen=True)
@@ -221,17 +225,8 @@ def _has_choice(entry: Entry) -> bool:
 
 
 def _units(entries: Sequence[Entry]) -> dict[Entry, set[Unit]]:
-    """The questions that each entry answers, whichever model and serializer they are put to.
-
-    A case with nothing random in it has no seed, and answers for every seed that its rivals have.
-    """
+    """The questions that each entry answers, whichever model and serializer they are put to."""
     others = [axis.name for axis in axes_with("averaged") if axis.name != "seed"]
-    places = {entry: tuple(map(entry.on, ("dataset", "shots", *others))) for entry in entries}
-    seeds: dict[Unit, set[int]] = defaultdict(set)
-    for entry, place in places.items():
-        if entry.case.seed is not None:
-            seeds[place].add(entry.case.seed)
-    return {
-        entry: {(*place, seed) for seed in (seeds[place] if entry.case.seed is None else ()) or [entry.case.seed]}
-        for entry, place in places.items()
-    }
+    places = [(entry.case.seed, *map(entry.on, ("dataset", "shots", *others))) for entry in entries]
+    loose = [[0] if entry.case.seed is None else [] for entry in entries]
+    return dict(zip(entries, questions(places, loose), strict=True))

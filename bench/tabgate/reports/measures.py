@@ -15,6 +15,8 @@ TITLES = {
     "delta": "Δ",
     "brier": "Brier score",
     "log_loss": "log loss",
+    "clipped_log_loss": "clipped log loss",
+    "balanced_accuracy": "balanced accuracy",
     "ece": "calibration error",
     FLIPPED: "flipped AUC",
 }
@@ -32,8 +34,9 @@ def traits_of(name: str, task: str) -> Traits:
     metric = metric_for(name, task) if name in METRICS else None
     if metric is None:
         return Traits(0)
-    least = 0 if name in ("rmse", "brier", "log_loss", "ece") else -math.inf
-    return Traits(metric.sign, 0, 1) if name in ("roc_auc", "f1", "accuracy") else Traits(metric.sign, least)
+    least = 0 if name in ("rmse", "brier", "log_loss", "clipped_log_loss", "ece") else -math.inf
+    is_a_share = name in ("roc_auc", "f1", "accuracy", "balanced_accuracy")
+    return Traits(metric.sign, 0, 1) if is_a_share else Traits(metric.sign, least)
 
 
 def direction(sign: int) -> str:

@@ -5,8 +5,7 @@ The names of tables, columns and models stay. So do scores, counts and digests.
 
 from dataclasses import replace
 
-from tabgate.gate.explanations import figure
-from tabgate.running.record import CACHED, Caveat, CheckRecord, Gap, Record
+from tabgate.running.record import FROM_THE_CACHE, STOPPED_EARLY, Caveat, CheckRecord, Gap, Record
 
 LEFT_OUT = "its text is left out, since it may quote a table"
 PROVENANCE = frozenset(
@@ -21,6 +20,7 @@ def record_without_values(record: Record) -> Record:
         provenance={name: text for name, text in record.provenance.items() if name in PROVENANCE},
         caveats=tuple(dict.fromkeys(_caveat(each, record) for each in record.caveats if not each.is_note)),
         checks=tuple(map(_check, record.checks)),
+        explanation=f"{record.status}: {LEFT_OUT}" if record.explanation else "",
         notes=(f"a loss that does not fail the gate; {LEFT_OUT}",) if record.notes else (),
     )
 
@@ -30,7 +30,7 @@ def gap_without_values(gap: Gap) -> Gap:
 
 
 def _caveat(caveat: Caveat, record: Record) -> Caveat:
-    if caveat.kind == CACHED:
+    if caveat.kind in (FROM_THE_CACHE, STOPPED_EARLY):
         return caveat
     if caveat.kind == "label mass" and record.label_mass is not None:
         return caveat._replace(text=f"the labels get only {record.label_mass:.1%} of the probability")
@@ -40,8 +40,4 @@ def _caveat(caveat: Caveat, record: Record) -> Caveat:
 def _check(check: CheckRecord) -> CheckRecord:
     """The name of a subgroup is a value of its column."""
     metric, where, _ = check.check.partition(" where ")
-    name = f"{metric} in a subgroup" if where else metric
-    explanation = f"{check.verdict}: {LEFT_OUT}"
-    if check.old is not None and check.new is not None:
-        explanation = f"{check.verdict}: {name} went from {figure(check.old)} to {figure(check.new)}"
-    return replace(check, check=name, explanation=explanation if check.explanation else "")
+    return replace(check, check=f"{metric} where a column has one value") if where else check

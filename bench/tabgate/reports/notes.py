@@ -1,40 +1,41 @@
-"""What a reader must know beside the scores: passed, failed or not checked, and each warning said once."""
+"""What a reader must know beside the scores: passed, failed or only measured, and each warning said once."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from tabgate.compare.pooled import Pooled
 from tabgate.core.wording import counted
-from tabgate.gate.pooled import Pooled
-from tabgate.gate.verdicts import VERDICTS
-from tabgate.running.record import CACHED, CheckRecord, Gap, Record
+from tabgate.running import outcomes
+from tabgate.running.outcomes import CANNOT_TELL, FAILED, MEASURED, OUTDATED, PASSED, RECORDED, STATUSES, WORSE
+from tabgate.running.record import CheckRecord, Gap, Record
 
-PASSED, FAILED, NOT_CHECKED = "passed", "failed", "not checked"
-
-# What became of a case that failed, by its verdict.
+# What became of a case that failed, by its status.
 FAILURES = {
-    "regressed": "got worse",
-    "invalid": "gave answers that cannot be used",
-    "stale": "could not be compared with the golden",
-    "error": "could not be judged",
-    "failed": "broke a limit or an assertion",
-    "inconclusive": "had too few rows to tell a drop from chance",
-    "new": "had no golden",
-    "unchecked": "had a golden and went unjudged",
+    WORSE: "got worse",
+    outcomes.INVALID: "gave answers that cannot be used",
+    outcomes.STALE: "could not be paired row by row",
+    outcomes.ERROR: "could not be judged",
+    FAILED: "broke a limit or an assertion",
+    outcomes.UNANSWERED: "went unanswered",
+    outcomes.NO_GOLDEN: "had no golden",
+    outcomes.CACHED: "used an API's replies from an earlier run",
+    outcomes.UNCHECKED: "went unchecked",
+    CANNOT_TELL: "could not be shown to be no worse",
 }
 NO_RESULT, SKIPPED = "had no result", "had a golden and did not run"
-SUPPRESSED = "failed a check that the test let pass"
-FROM_THE_CACHE = "used an API's replies from an earlier run"
-ACCEPTED = "got a new golden"
 NOTHING_EVALUATED = "no case could be evaluated"
-NOTHING_JUDGED = "no case was compared with a golden"
-ORDER = (*FAILURES.values(), SUPPRESSED, NO_RESULT, SKIPPED, FROM_THE_CACHE, ACCEPTED)
+ORDER = (*FAILURES.values(), NO_RESULT, SKIPPED)
+
+
+def nothing_judged(model: str) -> str:
+    return f"no case of {model} was compared with a golden"
 
 
 def count_verdicts(records: Sequence[Record]) -> dict[str, int]:
     """From the gravest on."""
-    counts = Counter(record.verdict for record in records)
-    return {verdict: counts[verdict] for verdict in VERDICTS if counts[verdict]}
+    counts = Counter(record.status for record in records)
+    return {status: counts[status] for status in STATUSES if counts[status]}
 
 
 def verdict_line(records: Sequence[Record]) -> str:
@@ -45,12 +46,6 @@ def verdict_line(records: Sequence[Record]) -> str:
 def gate_lines(records: Iterable[Record]) -> list[str]:
     """The losses that did not fail their case."""
     return [f"{record.case.id}: {note}" for record in records for note in record.notes]
-
-
-def uncounted_lines(records: Sequence[Record]) -> list[str]:
-    count = sum(check.uncounted for record in records for check in record.checks)
-    advice = "false alarms are likelier than alpha until --bench-update records them"
-    return [f"the goldens do not know of {counted(count, 'check')}, so {advice}"] if count else []
 
 
 def caveat_lines(records: Sequence[Record], notes: bool = False, of_the_gate: bool = False) -> list[str]:
@@ -96,44 +91,50 @@ def conclude(
     gaps: Sequence[Gap],
     pooled: Sequence[Pooled],
     faults: Sequence[str] = (),
-    doubts: Sequence[str] = (),
     other_checks: int = 0,
+    reference: str = "",
 ) -> Conclusion:
-    """`faults` are other reasons for the run to fail, and `doubts` other reasons not to call it checked.
+    """`faults` are other reasons for the run to fail. `other_checks` counts the results that passed outside any grid.
 
-    `other_checks` counts the tests outside any grid that judged a result.
+    The `reference` is what the cases were compared with, if not with their goldens.
     """
     total = len(records) + len(gaps)
-    failures = [FAILURES.get(record.verdict, FAILURES["failed"]) for record in records if record.failed]
+    failures = [FAILURES.get(record.status, FAILURES[FAILED]) for record in records if _has_failed(record)]
     # After a model's first error, its other cases are not tried. They have no result either.
     broken = {gap.case.model.name for gap in gaps if gap.failed and not gap.skipped}
-    failures += [_of_gap(gap) for gap in gaps if gap.failed or (gap.case.model.name in broken and not gap.skipped)]
-    worse = [f"{found.model} got worse over its cases as a whole" for found in pooled if found.fails]
+    for gap in gaps:
+        if gap.failed or gap.has_golden or (gap.case.model.name in broken and not gap.skipped):
+            failures.append(SKIPPED if gap.skipped else NO_RESULT)
     if failures:
         return Conclusion(FAILED, _tally(failures, total))
-    if worse or faults:
-        return Conclusion(FAILED, [*worse, *faults][0].partition("\n")[0].rstrip("."))
+    as_a_whole = [
+        f"{found.model} {FAILURES[found.outcome.verdict]} over its cases as a whole" for found in pooled if found.fails
+    ]
+    if as_a_whole or faults:
+        return Conclusion(FAILED, [*as_a_whole, *faults][0].partition("\n")[0].rstrip("."))
 
-    unchecked = [*filter(None, map(_why_unchecked, records)), *map(_of_gap, gaps)]
-    unjudged = sum(not was_judged(record) for record in records)
-    judged = len(records) - unjudged + other_checks
-    losses = sum(bool(record.notes) for record in records)
-    remark = f"; {counted(losses, 'case')} had a loss that does not fail the gate" if losses else ""
-    if unchecked:
-        return Conclusion(NOT_CHECKED, _tally(unchecked, total) + remark)
-    if doubts or not judged:
-        return Conclusion(NOT_CHECKED, doubts[0] if doubts else NOTHING_JUDGED)
+    counts = Counter(record.status for record in records)
+    passed, recorded = counts[PASSED] + other_checks, counts[RECORDED]
+    measured = len(records) - counts[PASSED] - recorded
+    goldens = reference or ("its golden" if passed == 1 else "their goldens")
+    parts = {
+        RECORDED: (recorded, "got a new golden"),
+        PASSED: (passed, f"{'is' if passed == 1 else 'are'} shown to be no worse than {goldens}"),
+        MEASURED: (measured, f"{'was' if measured == 1 else 'were'} compared with no golden"),
+        "": (len(gaps), NO_RESULT),
+    }
+    said = {word: f"{counted(count, 'case')} {text}" for word, (count, text) in parts.items() if count}
+    return Conclusion(next(iter(said), "") or MEASURED, "; ".join(said.values()) or "no case ran")
 
-    if not remark and any(found.verdict == "inconclusive" for found in pooled):
-        remark = "; there is a small drop over all cases, which may be chance"
-    if unjudged:
-        remark += f"; {counted(unjudged, 'other case')} made no check"
-    compared = "its golden" if judged == 1 else "their goldens"
-    return Conclusion(PASSED, f"{counted(judged, 'case')} held up against {compared}{remark}")
+
+def _has_failed(record: Record) -> bool:
+    if record.soundness == OUTDATED or record.recorded:
+        return False
+    return record.failed or record.verdict in (WORSE, CANNOT_TELL)
 
 
 def pooled_lines(pooled: Sequence[Pooled], records: Sequence[Record], gaps: Sequence[Gap]) -> list[str]:
-    """For each model that has a pooled test: its verdict, by that test and by its cases, and what the test found."""
+    """For each model that has a pooled check: its verdict, by that check and by its cases, and what the check found."""
     lines = []
     for found in pooled:
         own_records = [record for record in records if _is_of(found, record)]
@@ -149,31 +150,11 @@ def _is_of(found: Pooled, outcome: Record | Gap) -> bool:
 
 def deciding_check(record: Record) -> CheckRecord:
     """The one that gave a case its verdict."""
-    checks = record.checks
-    return min(checks, key=lambda check: (not check.fails, VERDICTS.index(check.verdict)), default=CheckRecord())
+    return min(record.checks, key=lambda check: (not check.fails, check.verdict != WORSE), default=CheckRecord())
 
 
 def was_judged(record: Record) -> bool:
-    return record.verdict != "unchecked" and any(check.check for check in record.checks)
-
-
-def _of_gap(gap: Gap) -> str:
-    return SKIPPED if gap.skipped else NO_RESULT
-
-
-def _why_unchecked(record: Record) -> str:
-    verdict, checks = record.verdict, record.checks
-    if any(check.fails for check in checks):
-        return SUPPRESSED
-    if verdict == "new" or (verdict == "unchecked" and record.has_golden):
-        return FAILURES[verdict]
-    if verdict == "updated":
-        return ACCEPTED
-    if any(check.rows_needed for check in checks):
-        return FAILURES["inconclusive"]
-    if checks and any(kind == CACHED for _, kind, _ in record.caveats):
-        return FROM_THE_CACHE
-    return ""
+    return record.verdict != MEASURED or record.recorded
 
 
 def _tally(fates: Sequence[str], total: int) -> str:

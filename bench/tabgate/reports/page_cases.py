@@ -8,10 +8,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from tabgate.compare import rendering
 from tabgate.core.wording import printable
 from tabgate.engines.pages import shared_start
 from tabgate.reports.contents import Contents
-from tabgate.reports.entries import model_labels
+from tabgate.reports.entries import model_labels, with_its_mark
 from tabgate.reports.measures import TITLES, direction, traits_of
 from tabgate.reports.notes import deciding_check
 from tabgate.reports.rows import Row, changed_places, changes_in_words, rows_at, wrong_places
@@ -60,7 +61,12 @@ def _figures(case: Record | Gap, contents: Contents) -> Line:
         return dict.fromkeys([*FIGURES, "finding"], "")
     metric = case.main_metric
     value, low, high = case.metrics.get(metric, (math.nan,) * 3)
-    figures = [TITLES.get(metric, metric), number(value), short_interval(low, high), str(case.n_test)]
+    figures = [
+        TITLES.get(metric, metric),
+        number(value),
+        short_interval(low, high),
+        with_its_mark(str(case.n_test), [case]),
+    ]
     return dict(zip(FIGURES, figures, strict=True)) | {"finding": contents.verdicts.shown(case)}
 
 
@@ -111,10 +117,13 @@ def _details(case: Record | Gap) -> Details:
     details: Details = {"id": own.id, "verdict": outcome, "meaning": MEANINGS.get(outcome, ""), "Settings": settings}
     if isinstance(case, Gap):
         return details | {"failure": [printable(case.reason)], "otherFailures": [], "notes": []}
-    deciding = deciding_check(case)
     texts = {
-        "failure": [deciding.explanation] if deciding.explanation else [],
-        "otherFailures": [check.explanation for check in case.checks if check.explanation and check is not deciding],
+        "failure": [case.explanation] if case.explanation else [],
+        "otherFailures": [
+            "\n  ".join([rendering.in_one_line(check), rendering.evidence(check)])
+            for check in case.checks
+            if check.fails and case.explanation and check.drop is not None and check is not deciding_check(case)
+        ],
         "notes": [*case.notes, *(caveat.text for caveat in case.caveats)],
     }
     details |= {name: list(map(printable, own)) for name, own in texts.items()}

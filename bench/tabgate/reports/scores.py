@@ -6,19 +6,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tabgate.core.storage import short_digest
-from tabgate.gate.verdicts import VERDICTS
-from tabgate.reports.entries import Entry, TableVerdicts, model_labels, reading_order, unaveraged
+from tabgate.reports.entries import Entry, TableVerdicts, model_labels, reading_order, unaveraged, with_its_mark
 from tabgate.reports.means import Mean
 from tabgate.reports.measures import TITLES
 from tabgate.reports.notes import count_verdicts
 from tabgate.reports.section import Line, number, short_interval
 from tabgate.running.case import AXES, LEADING, axes_with, axis_named, has_effect
-from tabgate.running.record import Record
+from tabgate.running.outcomes import STATUSES
+from tabgate.running.record import STOPPED_EARLY, Record
 from tabgate.stats.metrics import BUILT_IN
 from tabgate.store.results import Stored
 
 # In results.csv, and too many for a table that people read.
-LEFT_OUT = ("brier", "log_loss", "ece", "delta_roc_auc", "degradation", "degradation_roc_auc")
+LEFT_OUT = (
+    *("balanced_accuracy", "brier", "log_loss", "clipped_log_loss", "ece"),
+    *("delta_roc_auc", "degradation", "degradation_roc_auc"),
+)
 LAST_COLUMNS = ("mass", "invalid", "table", "verdict")
 
 
@@ -40,7 +43,7 @@ def score_table(
     """Columns that would say nothing are left out. Where there is no room for all lines, the gravest are shown."""
     groups = _groups(records)
     names = model_labels(records)
-    by_gravity = sorted(groups, key=lambda version: VERDICTS.index(next(iter(count_verdicts(groups[version])))))
+    by_gravity = sorted(groups, key=lambda version: STATUSES.index(next(iter(count_verdicts(groups[version])))))
     chosen = set(by_gravity[:most_lines])
     lines = {}
     for (line_key, version), group in groups.items():
@@ -69,10 +72,10 @@ def _groups(records: Sequence[Record]) -> dict[tuple[object, str], list[Record]]
         groups[visible, (case.rows, record.data, record.variant)].append(record)
     caps: dict[object, list[int | None]] = defaultdict(list)
     for (visible_part, hidden), group in groups.items():
-        caps[visible_part, group[0].n_test].append(hidden[0])
+        caps[visible_part, _all_rows(group[0])].append(hidden[0])
     versioned: dict[tuple[object, str], list[Record]] = {}
     for (visible_part, hidden), group in groups.items():
-        cap, alike, version = hidden[0], caps[visible_part, group[0].n_test], ""
+        cap, alike, version = hidden[0], caps[visible_part, _all_rows(group[0])], ""
         if alike.count(cap) > 1:
             version = short_digest(hidden)[:6]
         elif len(alike) > 1:
@@ -101,7 +104,18 @@ def _axes(group: Sequence[Record], names: dict[tuple[str, ...], str]) -> Line:
             line[name] = "" if is_idle or counts.get(name, 1) > 1 else str(value)
     line["seeds"] = "" if case.seed is None else str(counts["seed"])
     line |= {f"{name}s": str(count) if count > 1 else "" for name, count in counts.items() if name != "seed"}
-    return line | {"rows": str(first.n_test)}
+    return line | {"rows": _rows(group)}
+
+
+def _all_rows(record: Record) -> int:
+    return record.all_rows or record.n_test
+
+
+def _rows(group: Sequence[Record]) -> str:
+    if not any(record.stopped_early for record in group):
+        return str(group[0].n_test)
+    fewest, most = (choose(record.n_test for record in group) for choose in (min, max))
+    return f"{fewest}{f' to {most}' if most > fewest else ''} of {_all_rows(group[0])}"
 
 
 def _figures(group: Sequence[Record], stored: Stored | None, all_intervals: bool) -> Line:
@@ -118,7 +132,9 @@ def _figures(group: Sequence[Record], stored: Stored | None, all_intervals: bool
     if invalid:
         line["invalid"] = f"{invalid:.1%}"
     gravest, count = next(iter(count_verdicts(group).items()))
-    return line | {"verdict": gravest if count == len(group) else f"{gravest} {count}/{len(group)}"}
+    return line | {
+        "verdict": with_its_mark(gravest if count == len(group) else f"{gravest} {count}/{len(group)}", group)
+    }
 
 
 def _metrics_shown(record: Record) -> list[str]:
@@ -136,7 +152,8 @@ def _cell(mean: Mean, in_full: bool) -> str:
         text = number(value)
     else:
         low, high = mean.interval if in_full else (math.nan, math.nan)
-        text = mean.text(with_spread=in_full)
+        # Its line's verdict says so once.
+        text = mean.text(with_spread=in_full, but_for=STOPPED_EARLY)
     return f"{text} {short_interval(low, high)}" if in_full and math.isfinite(low) else text
 
 

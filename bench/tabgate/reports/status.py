@@ -1,57 +1,57 @@
-"""Whether all that a store holds passed, failed or was not checked, and which cases a reader should look at."""
+"""Whether all that a store holds passed, failed or was only measured, and which cases a reader should look at."""
 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tabgate.core.wording import counted, listed, sentences
-from tabgate.gate.explanations import figure
-from tabgate.gate.pooled import Pooled
-from tabgate.gate.verdicts import VERDICTS
+from tabgate.compare import rendering
+from tabgate.compare.pooled import Pooled
+from tabgate.core.wording import listed, sentences
 from tabgate.reports.entries import reading_order
-from tabgate.reports.notes import FAILED, NOT_CHECKED, PASSED, Conclusion, conclude, deciding_check, was_judged
+from tabgate.reports.notes import Conclusion, conclude, deciding_check
 from tabgate.reports.section import Cell, Line, Section
 from tabgate.reports.style import shown
+from tabgate.running import outcomes
+from tabgate.running.outcomes import CANNOT_TELL, FAILED, MEASURED, PASSED, RECORDED, STATUSES
 from tabgate.running.record import Gap, Record
-from tabgate.store.results import LatestRun, case_key
+from tabgate.store.results import case_key
 
 NOT_RUN, SKIPPED = "not run", "skipped"
 # From the gravest down.
-OUTCOMES = (*VERDICTS[:5], NOT_RUN, SKIPPED, *VERDICTS[5:])
+OUTCOMES = (*STATUSES[: STATUSES.index(RECORDED)], NOT_RUN, SKIPPED, RECORDED, PASSED, MEASURED)
 MEANINGS = {
-    "regressed": "worse than the golden, by more than chance",
-    "invalid": "the answers cannot be used",
-    "stale": "the golden is for other test rows",
-    "error": "a fault kept the case from running or from being judged",
-    "failed": "a limit or an assertion was broken",
+    outcomes.WORSE: "a loss is shown, and it may be over the margin",
+    outcomes.INVALID: "the answers cannot be used",
+    outcomes.STALE: "the golden is for other test rows",
+    outcomes.ERROR: "a fault kept the case from running or from being judged",
+    FAILED: "a limit or an assertion was broken",
+    outcomes.UNANSWERED: "no usable reply",
+    outcomes.NO_GOLDEN: "the model is gated, and this case has no golden",
+    outcomes.CACHED: "the replies are from an earlier run, and the model may have changed since",
+    outcomes.UNCHECKED: "it has a golden, and was not compared with it",
+    CANNOT_TELL: "no loss is shown, but one over the margin is not ruled out",
     NOT_RUN: "the case could not run",
     SKIPPED: "the test was skipped",
-    "inconclusive": "worse than the golden, but that may be chance",
-    "unanswered": "no usable reply, as in the golden",
-    "new": "there is no golden to compare with",
-    "updated": "accepted as the new golden, without a check",
-    "improved": "better than the golden, by more than chance",
-    "ok": "no worse than the golden",
-    "unchecked": "never compared with a golden",
+    RECORDED: "it became the golden",
+    PASSED: "any loss is shown to be under the margin",
+    MEASURED: "compared with no golden",
 }
 ABOUT = (
-    "The gate compares each case, row by row, with its golden: the predictions that were accepted earlier. It also "
-    "tests each model over all its cases, for a loss that is too small to show in one of them."
+    "The gate compares each case, row by row, with its golden: the predictions that were accepted earlier. A case "
+    "passes only if its loss is shown to be under a margin. Each model is also checked over all its cases, for a loss "
+    "that is too small to show in one of them."
 )
-ADVICE = {
-    PASSED: "",
-    FAILED: "Do not release on these results.",
-    NOT_CHECKED: "These results do not show that a model is fit to release. The scores can be read all the same.",
-}
+NOT_A_GATE = "These results do not show that a model is fit to release. The scores can be read all the same."
+ADVICE = {FAILED: "Do not release on these results.", RECORDED: NOT_A_GATE, MEASURED: NOT_A_GATE, PASSED: ""}
 
 
 def outcome_of(case: Record | Gap) -> str:
     """A result's verdict, or what became of a case that has none."""
     if isinstance(case, Record):
-        return case.verdict
+        return case.status
     if case.failed:
-        return "error"
+        return outcomes.ERROR
     return SKIPPED if case.skipped else NOT_RUN
 
 
@@ -65,7 +65,7 @@ def latest_outcomes(records: Sequence[Record], gaps: Sequence[Gap]) -> list[Reco
 
 @dataclass(frozen=True)
 class Status:
-    """`remarks` are the faults and doubts of the latest run that the conclusion does not name."""
+    """`remarks` are the faults of the latest run that the conclusion does not name."""
 
     conclusion: Conclusion
     remarks: list[str]
@@ -74,10 +74,10 @@ class Status:
     advice: str
 
 
-def status_of(cases: Sequence[Record | Gap], pooled: Sequence[Pooled], run: LatestRun) -> Status:
-    conclusion = conclusion_over(cases, pooled, run)
+def status_of(cases: Sequence[Record | Gap], pooled: Sequence[Pooled], faults: Sequence[str]) -> Status:
+    conclusion = conclusion_over(cases, pooled, faults)
     counts = Counter(map(outcome_of, cases))
-    first_lines = [_of_the_latest_run(text) for text in (*run.faults, *run.doubts)]
+    first_lines = [_of_the_latest_run(text) for text in faults]
     models = _model_lines(cases, pooled)
     failed = [shown(line["model"]) for line in models if line["verdict"] == FAILED]
     return Status(
@@ -92,19 +92,11 @@ def status_of(cases: Sequence[Record | Gap], pooled: Sequence[Pooled], run: Late
     )
 
 
-def conclusion_over(cases: Sequence[Record | Gap], pooled: Sequence[Pooled], run: LatestRun) -> Conclusion:
-    """Stricter than that of a run: here, a single case that was never judged keeps the whole from passing."""
+def conclusion_over(cases: Sequence[Record | Gap], pooled: Sequence[Pooled], faults: Sequence[str] = ()) -> Conclusion:
+    """`faults` are those of the latest run."""
     records = [case for case in cases if isinstance(case, Record)]
     gaps = [case for case in cases if isinstance(case, Gap)]
-    faults, doubts = (list(map(_of_the_latest_run, texts)) for texts in run)
-    conclusion = conclude(records, gaps, pooled, faults, doubts)
-    unjudged = sum(not was_judged(record) or record.verdict == "unanswered" for record in records)
-    if conclusion.word != PASSED or not unjudged:
-        return conclusion
-    reason = f"{unjudged:,} of {counted(len(records), 'case')} went unjudged"
-    if unjudged < len(records):
-        reason += f", and the other {len(records) - unjudged:,} passed"
-    return Conclusion(NOT_CHECKED, reason)
+    return conclude(records, gaps, pooled, list(map(_of_the_latest_run, faults)))
 
 
 def _of_the_latest_run(text: str) -> str:
@@ -122,15 +114,15 @@ def _model_lines(cases: Sequence[Record | Gap], pooled: Sequence[Pooled]) -> lis
     for (name, target), own in sorted(models.items()):
         label = f"{name} ({target})" if names[name] > 1 else name
         tests = [found for found in pooled if (found.name, found.target) == (name, target)]
-        conclusion = conclusion_over(own, tests, LatestRun())
+        conclusion = conclusion_over(own, tests)
         reason = sentences(f"{conclusion.reason[0].upper()}{conclusion.reason[1:]}.", *(each.finding for each in tests))
         lines.append({"model": label, "verdict": Cell(conclusion.word, own), "why": reason})
-    return sorted(lines, key=lambda line: (FAILED, NOT_CHECKED, PASSED).index(line["verdict"]))
+    return sorted(lines, key=lambda line: list(ADVICE).index(line["verdict"]))
 
 
 def _case_lines(cases: Sequence[Record | Gap]) -> list[Line]:
     """Those that failed, have no result, or show a loss."""
-    notable = [case for case in cases if isinstance(case, Gap) or case.failed or case.notes or _has_a_fault(case)]
+    notable = [case for case in cases if isinstance(case, Gap) or case.notes or _needs_a_look(case)]
     notable.sort(key=lambda case: (not case.failed, OUTCOMES.index(outcome_of(case))))
     return [
         {"verdict": Cell(outcome_of(case), [case]), "case": Cell(case.case.id, [case]), **_what_happened(case)}
@@ -138,15 +130,19 @@ def _case_lines(cases: Sequence[Record | Gap]) -> list[Line]:
     ]
 
 
-def _has_a_fault(record: Record) -> bool:
-    """Even one that its test let pass."""
-    return any(check.fails for check in record.checks)
+def _needs_a_look(record: Record) -> bool:
+    return record.failed or record.status in (outcomes.WORSE, CANNOT_TELL)
 
 
 def _what_happened(case: Record | Gap) -> Line:
     if isinstance(case, Gap):
         return {"check": "", "golden": "", "now": "", "why": case.reason}
     check = deciding_check(case)
-    old, new = ("" if value is None or math.isnan(value) else figure(value) for value in (check.old, check.new))
-    reason = check.explanation.partition("\n")[0] or next(iter(case.notes), MEANINGS.get(case.verdict, ""))
-    return {"check": check.check, "golden": old, "now": new, "why": reason.removeprefix(f"{case.verdict}: ")}
+    old, new = (
+        "" if value is None or math.isnan(value) else rendering.figure(value) for value in (check.old, check.new)
+    )
+    if check.fails and check.drop is not None and not case.recorded:
+        reason = "; ".join(rendering.details(check))
+    else:
+        reason = case.explanation.partition("\n")[0] or next(iter(case.notes), MEANINGS.get(case.status, ""))
+    return {"check": check.check, "golden": old, "now": new, "why": reason}

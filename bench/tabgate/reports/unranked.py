@@ -27,12 +27,12 @@ def _never_ranked(ranked: Sequence[Entry], records: Sequence[Record], gaps: Sequ
     on_the_board = {entry.record.model_identity for entry in ranked}
     absent: dict[tuple[str, ...], list[Record]] = defaultdict(list)
     for record in records:
-        if record.model_identity not in on_the_board and record.verdict != "outdated":
+        if record.model_identity not in on_the_board and record.soundness != "outdated":
             absent[record.model_identity].append(record)
     for identity, own in sorted(absent.items()):
         yield _line(labels[identity], EVERYWHERE, _why_absent(own, ranked), own)
 
-    with_results = {record.model_identity[:2] for record in records if record.verdict != "outdated"}
+    with_results = {record.model_identity[:2] for record in records if record.soundness != "outdated"}
     failed: dict[tuple[str, str], list[Gap]] = defaultdict(list)
     for gap in gaps:
         failed[gap.case.model.name, gap.case.model.resolved].append(gap)

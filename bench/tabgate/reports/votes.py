@@ -18,7 +18,7 @@ def vote_lines(records: Sequence[Record], stored: Stored) -> list[str]:
         votes = stored.with_votes([entry.record for entry in own])[len(own) :]
         mean, vote = Mean(own, metric, stored), Mean(entries_of(votes), metric, stored)
         difference = mean.against(vote)
-        ends = interval(difference.size - difference.reach, difference.size + difference.reach, "+.3f")
+        ends = interval(*difference.interval, "+.3f")
         own_score = f"On {dataset} at {shots} shots, {model} has {TITLES.get(metric, metric)} {number(mean.value)}."
         vote_score = f"A plain vote of the same examples has {number(vote.value)}"
         lines.append(f"{own_score} {vote_score}: a difference of {number(difference.size, '+.3f')} {ends}.")

@@ -93,8 +93,8 @@ def worths(entries: Sequence[Entry], stored: Stored) -> Iterator[Worth]:
 def _worth(mean: Mean, best: dict[int, Mean]) -> Worth:
     steps = list(best)
     gaps = np.array([mean.traits.sign * (each.value - mean.value) for each in best.values()])
-    reaches = np.array([each.against(mean).reach for each in best.values()])
-    amounts = [_crossing(steps, gaps + side * reaches) for side in (0, 1, -1)]
+    ends = np.sort([mean.traits.sign * np.array(each.against(mean).interval) for each in best.values()])
+    amounts = [_crossing(steps, each) for each in (gaps, ends[:, 1], ends[:, 0])]
     if mean.metric in ("roc_auc", "accuracy"):
         chance = 0.5 if mean.metric == "roc_auc" else _majority(mean)
         values = [mean.value, *mean.interval]

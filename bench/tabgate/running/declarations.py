@@ -9,7 +9,7 @@ from tabgate.data.catalog import Dataset, needs_declaring
 from tabgate.prompts.templates import TEMPLATES
 
 DECLARATIONS = "declarations"
-WORDING = ("user", "system", "labels", "chat", "length_normalised")
+WORDING = ("user", "system", "labels", "chat", "length_normalised", "labels_in_order")
 
 
 def declarations_of(dataset: Dataset, template: str) -> dict[str, dict[str, Any]]:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tabgate.core.context import RunContext
+from tabgate.core.context import Reuse, RunContext
 from tabgate.core.installation import VERSION
 from tabgate.core.settings import Settings
 from tabgate.core.storage import short_digest
@@ -27,9 +27,10 @@ from tabgate.models.backends import Backends
 from tabgate.models.predictions import Predictions, Problem, concatenate
 from tabgate.running.case import Case
 from tabgate.running.declarations import DECLARATIONS, declarations_of
+from tabgate.running.looks import first_rows, restricted
 from tabgate.running.mistakes import MISTAKES, worst_mistakes
 from tabgate.running.preparation import Setup, set_up
-from tabgate.running.record import CACHED, Background, Caveat
+from tabgate.running.record import FROM_THE_CACHE, STOPPED_EARLY, Background, Caveat
 from tabgate.running.result import GROUP, TRANSCRIPT, Result, sample_of
 from tabgate.running.study import STUDIES, checked_measurements
 from tabgate.running.transcript import pack_transcript
@@ -71,14 +72,18 @@ class Evaluator:
         # From a script, backends serve many evaluators, and each of those may try again.
         self._attempt = uuid.uuid4().hex if backends else self.context.run_id
 
-    def evaluate(self, case: Case, progress: Progress = no_progress) -> Result:
+    def evaluate(self, case: Case, progress: Progress = no_progress, first: int | None = None) -> Result:
+        """With `first`, it asks about only so many test rows, if that saves half of them or more."""
         with self.failing_once(case), self.context.counting() as reuse:
             setup = self.set_up(case)  # table -> split -> examples -> shift
-            trial = self._ask(setup, progress)  # model.predict -> Predictions
+            rows = first_rows(setup, first) if first else None
+            trial = self._ask(setup if rows is None else restricted(setup, rows), progress)  # -> Predictions
             result = _result_of(trial)  # metrics, provenance, and what the studies measure
+        if Reuse.API in reuse.tallies:
+            result = replace(result, provenance={**result.provenance, "served": "by an API"})
         if reuse.from_a_service:
-            return replace(result, caveats=(*result.caveats, Caveat(case.model.name, CACHED, OLD_REPLIES)))
-        return result
+            result = replace(result, caveats=(*result.caveats, Caveat(case.model.name, FROM_THE_CACHE, OLD_REPLIES)))
+        return result if rows is None else _as_part_of(setup, result)
 
     def set_up(self, case: Case) -> Setup:
         steps = getattr(self._search_steps, case.search) if case.search else 0
@@ -126,7 +131,7 @@ def _result_of(trial: Trial) -> Result:
     setup, predictions = trial.setup, trial.predictions
     case, first = setup.case, setup.shifted[0]
     rows = _test_rows(setup)
-    labels = np.concatenate([split.test.target for split in setup.shifted])
+    labels = _test_labels(setup)
     if setup.table.groups is not None:
         predictions = replace(predictions, extras={**predictions.extras, GROUP: setup.table.groups[rows]})
     sample = sample_of(rows, labels, predictions.arrays(), predictions.provenance)
@@ -134,7 +139,7 @@ def _result_of(trial: Trial) -> Result:
     findings: dict[str, Any] = {"subgroups": list(setup.table.subgroups)}
     exhibits: dict[str, Any] = {MISTAKES: worst_mistakes(setup.shifted, sample), "classes": first.description.classes}
     exhibits[DECLARATIONS] = declarations_of(setup.table.dataset, case.template)
-    exhibits |= {f"group {name}": groups[rows] for name, groups in setup.table.subgroups.items()}
+    exhibits |= _subgroups(setup.table, rows)
     if any(predictions.prompts):
         exhibits[TRANSCRIPT] = pack_transcript(predictions.prompts, predictions.replies)
     for name, study in STUDIES.entries.items():
@@ -152,7 +157,7 @@ def _result_of(trial: Trial) -> Result:
         labels=labels,
         predictions=predictions,
         metrics=measure(first.description.task, sample),
-        provenance=_provenance(setup, rows, labels) | dict(predictions.provenance),
+        provenance=_provenance(setup, rows, labels) | _of_the_model(setup, predictions),
         caveats=(*setup.caveats, *of_the_model),
         features=setup.table.features,
         background=_background(setup),
@@ -164,6 +169,28 @@ def _result_of(trial: Trial) -> Result:
     return result
 
 
+def _as_part_of(setup: Setup, part: Result) -> Result:
+    """A result on the first rows of a case, with what the gate has to know of all of them."""
+    rows, labels = _test_rows(setup), _test_labels(setup)
+    asked = np.isin(rows, part.rows)
+    arrays = {}
+    for name, array in part.predictions.arrays().items():
+        arrays[name] = np.zeros((len(rows), *array.shape[1:]), dtype=array.dtype)
+        arrays[name][asked] = array
+    if setup.table.groups is not None:
+        arrays[GROUP] = setup.table.groups[rows]
+    part = replace(part, provenance={**part.provenance, **_provenance(setup, rows, labels)})
+    exhibits = _subgroups(setup.table, rows)
+    whole = replace(part, rows=rows, labels=labels, predictions=Predictions.from_arrays(arrays), exhibits=exhibits)
+    told = f"it stopped early, so its scores are those of {part.n_test:,} of the {whole.n_test:,} test rows"
+    caveats = (*part.caveats, Caveat(part.case.model.name, STOPPED_EARLY, told))
+    return replace(part, caveats=caveats, all_rows=whole.n_test, asked=asked, _whole=whole)
+
+
+def _subgroups(table: Table, rows: NDArray[np.int64]) -> dict[str, Any]:
+    return {f"group {name}": groups[rows] for name, groups in table.subgroups.items()}
+
+
 def _count_examples(predictions: Predictions, drawn: Rows) -> int:
     """A model that came trained is shown none, and a method may show others than the drawn ones."""
     if "training" in predictions.provenance:
@@ -173,6 +200,10 @@ def _count_examples(predictions: Predictions, drawn: Rows) -> int:
 
 def _test_rows(setup: Setup) -> NDArray[np.int64]:
     return np.concatenate([split.test.features.index for split in setup.shifted])
+
+
+def _test_labels(setup: Setup) -> NDArray[Any]:
+    return np.concatenate([split.test.target for split in setup.shifted])
 
 
 def _with_intact(shifted: Predictions, intact: Predictions, setup: Setup) -> Predictions:
@@ -190,7 +221,7 @@ def _provenance(setup: Setup, rows: NDArray[np.int64], labels: NDArray[Any]) -> 
         **({"reading": "; ".join(readings)} if readings else {}),
         "data": setup.table.fingerprint,
         "test_rows": short_digest([array_digest(rows), array_digest(labels), *_shifted_values(setup)]),
-        "test_data": _test_data(setup.table, rows, labels),
+        "test_data": _row_data(setup.table, rows, labels),
         "examples": short_digest([array_digest(split.examples.features.index) for split in setup.shifted]),
         "split": SPLITS[split_named(setup.case.split, setup.table.dataset)].method(setup.table),
         "tabgate": VERSION,
@@ -198,8 +229,19 @@ def _provenance(setup: Setup, rows: NDArray[np.int64], labels: NDArray[Any]) -> 
     }
 
 
-def _test_data(table: Table, rows: NDArray[np.int64], labels: NDArray[Any]) -> str:
-    """The test rows by their content before any shift, wherever they stand in the table."""
+def _of_the_model(setup: Setup, predictions: Predictions) -> dict[str, str]:
+    """With digests of its examples and its wording that stay the same on other test rows."""
+    provenance = dict(predictions.provenance)
+    if "prompts" in provenance:
+        provenance["wording"] = predictions.variant
+    if "training" not in provenance:
+        taught = setup.problems[0].train or setup.split.examples
+        provenance["example_data"] = _row_data(setup.table, taught.features.index.to_numpy(), taught.target)
+    return provenance
+
+
+def _row_data(table: Table, rows: NDArray[np.int64], labels: NDArray[Any]) -> str:
+    """Rows by their content before any shift, wherever they stand in the table."""
     places, distinct = pd.factorize(rows)
     content = _content_of_rows(table, distinct.astype(np.int64).tobytes())
     return short_digest([content, array_digest(places), array_digest(labels)])

@@ -15,13 +15,15 @@ it changed.
 """
 
 import sqlite3
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager, closing
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tabgate.core.wording import counted
+from tabgate.engines.api.budget import DEAR_PRICE
 from tabgate.engines.calls import Engine, Prompt, check_fits
 from tabgate.engines.lessons import Training
 from tabgate.engines.pages import batches
@@ -61,6 +63,7 @@ class ModelPlan:
     requests: int | None = None
     cached: int = 0
     tokens: float = 0.0
+    reply_tokens: int = 0
     cost: float | None = None
     overflows: list[Gap] = field(default_factory=list)
     obstacles: list[Gap] = field(default_factory=list)
@@ -87,18 +90,52 @@ class Seen:
         self._database.close()
 
 
-def plan(evaluator: Evaluator, cases: Iterable[Case]) -> list[ModelPlan]:
+IsGated = Callable[[Case], bool]
+
+
+def plan(evaluator: Evaluator, cases: Iterable[Case], is_gated: IsGated = lambda case: False) -> list[ModelPlan]:
     with closing(Seen()) as seen:
-        return _plan(evaluator, cases, seen)
+        return _plan(evaluator, cases, is_gated, seen)
 
 
-def _plan(evaluator: Evaluator, cases: Iterable[Case], seen: Seen) -> list[ModelPlan]:
+def is_paid(evaluator: Evaluator, case: Case) -> bool:
+    if not (case.model.tags.remote and case.model.language):
+        return False
+    return not evaluator.backends.engine_for(case.model).engine.is_own_server
+
+
+def over_the_default_budget(
+    evaluator: Evaluator, cases: Iterable[Case], is_gated: IsGated = lambda case: False, shards: int = 1
+) -> str:
+    """Says so if these cases would cost more. It stops counting there, since a large grid takes long to count."""
+    cap = evaluator.backends.budget.default / shards
+    paid = [case for case in cases if is_paid(evaluator, case)]
+    plans: dict[str, ModelPlan] = {}
+    with closing(Seen()) as seen:
+        for count, case in enumerate(paid, 1):
+            # The case itself will say what is wrong with it.
+            with suppress(TabgateError), evaluator.context.gating(is_gated(case)):
+                _add(plans.setdefault(case.model.name, ModelPlan(case.model.name)), evaluator, case, seen)
+            unpriced = [each for each in plans.values() if each.cost is None and each.tokens]
+            cost = sum(each.cost or 0 for each in plans.values())
+            cost += sum(DEAR_PRICE.of(each.tokens, each.reply_tokens) for each in unpriced)
+            if cost > cap:
+                assumed = f", at a high price for {unpriced[0].name}, which has no price_in" if unpriced else ""
+                return (
+                    f"{count:,} of {counted(len(paid), 'case')} on APIs would cost about ${cost:,.2f}{assumed}; "
+                    f"that is over the default budget of ${cap:g}, so nothing was sent; "
+                    "--bench-plan shows the whole cost, and --bench-budget=USD allows it"
+                )
+    return ""
+
+
+def _plan(evaluator: Evaluator, cases: Iterable[Case], is_gated: IsGated, seen: Seen) -> list[ModelPlan]:
     plans: dict[str, ModelPlan] = {}
     for case in cases:
         entry = plans.setdefault(case.model.name, ModelPlan(case.model.name))
         entry.cases += 1
         try:
-            with evaluator.failing_once(case):
+            with evaluator.failing_once(case), evaluator.context.gating(is_gated(case)):
                 _add(entry, evaluator, case, seen)
         except PromptTooLong as error:
             entry.overflows.append(Gap(case, str(error)))
@@ -160,7 +197,7 @@ def _count(entry: ModelPlan, case: Case, prepared: Prepared, questions: Question
         for prompts in batches(questions.prompts):
             keys = [weights + key for key in cached.keys(prompts, questions.labels, generation, questions.per_token)]
             new = {key: place for place, key in enumerate(keys, start) if seen.add(key)}
-            stored = cached.cache.get(new, cached.remote)
+            stored = cached.stored(list(new), questions.labels, generation)
             missing[[place for key, place in new.items() if key not in stored]] = True
             requests += len(new)
             start += len(prompts)
@@ -176,9 +213,10 @@ def _count(entry: ModelPlan, case: Case, prepared: Prepared, questions: Question
     entry.requests = (entry.requests or 0) + requests
     entry.cached += requests - len(places)
     entry.tokens += tokens
+    reply_tokens = len(places) * (generation.max_tokens if generation else 1)
+    entry.reply_tokens += reply_tokens
     if engine.price:
-        reply_tokens = generation.max_tokens if generation else 1
-        entry.cost = (entry.cost or 0.0) + engine.price.of(tokens, reply_tokens * len(places))
+        entry.cost = (entry.cost or 0.0) + engine.price.of(tokens, reply_tokens)
 
 
 def _tokens(engine: Engine, prompts: Sequence[Prompt], places: NDArray[np.int64], thinking: bool) -> tuple[float, int]:

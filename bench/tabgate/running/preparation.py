@@ -89,7 +89,7 @@ class Setup:
 
     def problem(self, *alike: Split) -> Problem:
         """What the model sees of these splits, which share their examples."""
-        case, dataset, first = self.case, self.table.dataset, alike[0]
+        case, first = self.case, alike[0]
         return Problem(
             description=first.description,
             examples=first.examples,
@@ -100,10 +100,24 @@ class Setup:
             search_steps=self.search_steps,
             protocol=self.protocol,
             axes=case.axes,
-            source=Source(self.table.spellings, dataset.rename, bool(dataset.test_file) and case.split == OWN),
+            source=self._source,
             template=case.template,
             shots=len(first.train) if case.shots == "all" else case.shots,
             train=self._train_of(first),
+        )
+
+    @cached_property
+    def _source(self) -> Source:
+        table, dataset = self.table, self.table.dataset
+        return Source(
+            spellings=table.spellings,
+            renamed=dataset.rename,
+            dataset=dataset.name,
+            fingerprint=table.fingerprint,
+            cells=table.features,
+            is_held_out=dataset.held_out or (bool(dataset.test_file) and self.case.split == OWN),
+            is_own=not dataset.suite and dataset.file is not None,
+            numbers_classes=bool(dataset.classes),
         )
 
     def _train_of(self, split: Split) -> Rows | None:
@@ -167,13 +181,13 @@ def _caveats_of_the_table(setup: Setup) -> list[Caveat]:
         if dataset.suite:
             notes["known leak"] += ", kept so that figures compare with published ones"
     if dataset.source.startswith("openml-task") and not (table.folds or dataset.split_by) and setup.case.split != CV:
-        notes["split"] = f"{table.origin} comes without the OpenML task's folds, so other rows are tested"
+        notes["note split"] = f"as declared, {table.origin} is split by tabgate, and not by its OpenML task's folds"
     if table.groups is not None:
         count = len(np.unique(table.groups[setup.split.test.features.index]))
         if count == 1:
-            notes["gate groups"] = "the test rows are of one group, so intervals and tests say nothing of other groups"
+            notes["gate groups"] = "the test rows are of one group, so intervals say nothing of other groups"
         elif count < FEW_GROUPS:
-            notes["gate groups"] = f"the test rows are of {count} groups, so intervals are wide and tests find little"
+            notes["gate groups"] = f"the test rows are of {count} groups, so intervals are wide"
     return [Caveat(dataset.name, kind, text) for kind, text in notes.items()]
 
 
@@ -183,9 +197,7 @@ def _caveats_of_the_prompt(setup: Setup) -> list[Caveat]:
         return []
     template = TEMPLATES[case.template]
     caveats = []
-    doubt = template.doubt_of_order(description)
-    if doubt:
-        caveats.append(Caveat(f"template {template.name} on {case.dataset}", "label order", doubt))
+    template.check_order(description)
     # The catalog's tables all have descriptions, which nobody who runs them has written for that run.
     is_own = setup.table.dataset.suite in ("", RECIPES)
     shown = "descriptions" in template.uses if template.user else SERIALIZERS[case.serializer].glossary

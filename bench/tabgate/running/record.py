@@ -1,17 +1,19 @@
 """A result as it is stored: all but its rows, and what the gate made of it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from tabgate.running.case import Case
+from tabgate.running.outcomes import CANNOT_TELL, MEASURED, PASSED, RECORDED, SOUND, WORSE, gravest
 from tabgate.running.study import main_metric_of
 from tabgate.stats.metrics import Estimate
 
 # The kind of caveat on an API's replies from an earlier run.
-CACHED = "gate cached"
+FROM_THE_CACHE = "gate cached"
+STOPPED_EARLY = "stopped early"
 
 
 class Caveat(NamedTuple):
@@ -42,47 +44,62 @@ class Background(NamedTuple):
     importance: float | None = None
 
 
-class Precision(NamedTuple):
-    """How well `rows` test rows pin a metric down, beside the ceiling and the alpha that it is gated with."""
-
-    rows: int
-    error: float
-    ceiling: float
-    alpha: float
-
-
 @dataclass(frozen=True)
 class CheckRecord:
-    """The outcome of one check. `check` is empty for a verdict on the whole case, such as a broken limit.
+    """The outcome of one check.
 
-    `old` and `new` are the golden's value and this result's. `low` and `high` are the 95% interval of the `drop`.
-    An `uncounted` check is one that its golden lacks. `rows_needed` is set for a drop that these rows cannot confirm.
+    Attributes:
+        check: Its name, as in `f1 where region=west`.
+        required: Whether it has to pass. A subgroup that is too small to judge does not.
+        old, new: The golden's value and this result's.
+        drop: The loss, with the ends `low` and `high` of its interval. If it is `relative`, it is a share of `old`,
+            and so is the `margin`.
+        p_value: One-sided, in the direction of the change.
+        missing: How many of the `rows` had an answer only in the golden.
+        rows_needed: How many test rows would settle a check that cannot be told.
+        rows_to_retrain: When a golden is recorded on too few rows, how many a retrained model would need to pass. It
+            is 0 if no number would do.
     """
 
     check: str = ""
-    verdict: str = "unchecked"
-    fails: bool = False
-    uncounted: bool = False
+    verdict: str = MEASURED
+    required: bool = True
     old: float | None = None
     new: float | None = None
     drop: float | None = None
     low: float | None = None
     high: float | None = None
+    confidence: float = 0.95
+    margin: float | None = None
+    relative: bool = False
     p_value: float | None = None
+    rows: int = 0
+    seeds: int = 1
+    missing: int = 0
     rows_needed: int | None = None
-    precision: Precision | None = None
-    explanation: str = ""
+    rows_to_retrain: int | None = None
+
+    @property
+    def fails(self) -> bool:
+        return self.verdict == WORSE or (self.verdict == CANNOT_TELL and self.required)
 
     def to_json(self) -> dict[str, Any]:
-        stored = {name: value for name, value in vars(self).items() if value is not None}
-        return stored | {"precision": self.precision._asdict()} if self.precision else stored
+        """Without what is at its default, or is no number that JSON can hold."""
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if value != getattr(CheckRecord, name) and (isinstance(value, str) or math.isfinite(value))
+        }
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "CheckRecord":
-        known = _known_fields(cls, stored)
-        if known.get("precision"):
-            known["precision"] = Precision(**known["precision"])
-        return cls(**known)
+        return cls(**_known_fields(cls, stored))
+
+
+def verdict_of(checks: Iterable[CheckRecord], at_best: str | None = None) -> str:
+    """That of a case: the gravest of its checks, but for those that need not pass."""
+    verdicts = [check.verdict if check.fails or check.verdict == MEASURED else PASSED for check in checks]
+    return gravest([*verdicts, at_best or MEASURED])
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,11 +116,14 @@ class Record:
         intact: Under a shift, the metrics that Δ is taken against.
         spread: The standard deviation of a regression's target.
         unanswered: Whether a protocol that may fail did so.
-        verdict: The gravest of its `checks`. `notes` are the losses that did not fail it.
+        all_rows: If it stopped early, how many test rows it has in all. `n_test` of them were asked about.
+        verdict: `passed`, `worse` or `cannot tell`, the gravest of its `checks`. With no comparison, `measured`.
+        soundness: `sound`, or what was wrong with its run.
+        explanation: Why it `failed`. `notes` are the losses that did not fail it.
+        recorded: Whether it became the golden.
         when: The time at which its test ended.
         best: What a golden of it would remember, with `options` and `test_file`.
-        pooled_drop: What it adds to the pooled test, if it takes part. `pooled_drop_answered` is the same on the rows
-            that both runs answered, where those are fewer.
+        pooled_drop: The loss that it adds to the pooled check, if it takes part.
     """
 
     case: Case
@@ -126,22 +146,37 @@ class Record:
     background: Background = field(default_factory=Background)
     unanswered: bool = False
     findings: Mapping[str, Any] = field(default_factory=dict)
+    all_rows: int | None = None
 
-    verdict: str = "unchecked"
+    verdict: str = MEASURED
+    soundness: str = SOUND
     checks: tuple[CheckRecord, ...] = ()
+    explanation: str = ""
+    recorded: bool = False
     notes: tuple[str, ...] = ()
     failed: bool = False
     has_golden: bool = False
-    strict: bool = False
+    gated: bool = False
     when: float = 0.0
     reuse: Mapping[str, Any] = field(default_factory=dict)
     best: Mapping[str, float] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
     test_file: str = ""
     pooled_drop: float | None = None
-    pooled_drop_answered: float | None = None
+    pooled_allowances: tuple[float, float, float] = (0.0, 0.0, 0.0)
     pooled_as_share: bool = False
     pooled_metric: str = ""
+
+    @property
+    def status(self) -> str:
+        """Its verdict and soundness in one word, for a table that has room for no more."""
+        if self.recorded and self.soundness == SOUND:
+            return RECORDED
+        return self.verdict if self.soundness == SOUND else gravest([self.verdict, self.soundness])
+
+    @property
+    def stopped_early(self) -> bool:
+        return self.all_rows is not None
 
     @cached_property
     def model_identity(self) -> tuple[str, ...]:
@@ -169,7 +204,7 @@ class Record:
             "background": self.background._asdict(),
             "checks": [check.to_json() for check in self.checks],
         }
-        absent = [name for name in ("vote", "pooled_drop", "pooled_drop_answered") if stored[name] is None]
+        absent = [name for name in ("vote", "all_rows", "pooled_drop") if stored[name] is None]
         return {name: value for name, value in stored.items() if name not in absent}
 
     @classmethod

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tabgate.engines.calls import Prompt
-from tabgate.models.predictions import RANKS_ONLY, Predictions
+from tabgate.models.predictions import CENSORED, RANKS_ONLY, Predictions
 from tabgate.running.axes import protocol_of
 from tabgate.running.case import Case
 from tabgate.running.record import Background, Caveat, Record
@@ -35,7 +35,9 @@ def sample_of(
     if "intact_prediction" in arrays:
         intact = Sample(rows, labels, arrays["intact_prediction"], arrays.get("intact_score"))
     probabilistic = provenance.get("scores") not in RANKS_ONLY
-    return Sample(rows, labels, arrays["prediction"], arrays.get("score"), probabilistic, intact, arrays.get(GROUP))
+    censored = arrays[CENSORED].astype(bool) if CENSORED in arrays else None
+    scores, groups = arrays.get("score"), arrays.get(GROUP)
+    return Sample(rows, labels, arrays["prediction"], scores, probabilistic, intact, groups, censored)
 
 
 def vote_of(rows: NDArray[np.int64], labels: NDArray[Any], arrays: Mapping[str, NDArray[Any]]) -> Sample | None:
@@ -52,6 +54,8 @@ class Result:
 
     Metrics are over the valid predictions; `invalid_rate` is the share that they leave out. `features` is the
     whole table before any shift, and is not stored. `findings` and `exhibits` are what the studies measured.
+
+    A case that stopped early has `all_rows` test rows, of which it holds some. `asked` marks those.
 
     >>> import tabgate
     >>> result = tabgate.evaluate("breast_cancer", "naive_argmax", rows=40)
@@ -72,6 +76,18 @@ class Result:
     background: Background = field(default_factory=Background)
     findings: Mapping[str, Any] = field(default_factory=dict)
     exhibits: Mapping[str, Any] = field(default_factory=dict)
+    all_rows: int | None = None
+    asked: NDArray[np.bool_] | None = None
+    _whole: "Result | None" = None
+
+    @property
+    def stopped_early(self) -> bool:
+        return self.all_rows is not None
+
+    @property
+    def whole(self) -> "Result":
+        """With every test row. In a case that stopped early, the predictions for the others mean nothing."""
+        return self._whole or self
 
     @property
     def main_metric(self) -> str:
@@ -150,6 +166,7 @@ class Result:
             background=self.background,
             unanswered=self.unanswered,
             findings=dict(self.findings),
+            all_rows=self.all_rows,
         )
 
     def summary(self) -> dict[str, Any]:
@@ -200,6 +217,7 @@ class Result:
             background=record.background,
             findings=record.findings,
             exhibits=exhibits,
+            all_rows=record.all_rows,
         )
 
 

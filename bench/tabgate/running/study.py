@@ -37,7 +37,7 @@ class Measurements:
 
 
 class Watched(NamedTuple):
-    """A figure that goldens keep. The gate fails a case in which it rises significantly, by `least_rise` or more."""
+    """A figure that goldens keep. The gate checks it too: a rise is a loss, and `least_rise` is its margin."""
 
     name: str
     title: str

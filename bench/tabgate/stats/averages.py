@@ -7,7 +7,7 @@ from collections.abc import Hashable
 import numpy as np
 from numpy.typing import NDArray
 
-from tabgate.stats.differences import Chance
+from tabgate.stats.differences import Difference, SamplingError
 from tabgate.stats.sample import Floats, Units, freedom_of, joint_freedom, quantile_of
 
 
@@ -31,6 +31,9 @@ class Average:
         self._groups: dict[str, Floats] = {}
         # By table, each case's own standard error, and the ends of its own interval.
         self._own: dict[str, list[tuple[float, float, float]]] = defaultdict(list)
+        # By table, for each case: what one more row could add, and how much lower and higher its value could be.
+        self._allowances: dict[str, list[tuple[float, float, float]]] = defaultdict(list)
+        self._freedom: dict[str, float] = {}
         # By table and question, the value of each seed.
         self._seeds: dict[tuple[str, Hashable], dict[int, float]] = defaultdict(dict)
 
@@ -54,8 +57,13 @@ class Average:
         if units.grouped:
             self._groups[table] = _added(self._groups.get(table, np.empty(0)), units.shares)
 
+    def allow_for(self, table: str, doubt: tuple[float, float], unseen: float = 0.0, freedom: float = math.inf) -> None:
+        """What a `Difference` has of one case beside its influence, and the degrees of freedom of its few rows."""
+        self._allowances[table].append((unseen, *doubt))
+        self._freedom[table] = min(freedom, self._freedom.get(table, math.inf))
+
     def add_seed(self, table: str, question: Hashable, seed: int | None, value: float) -> None:
-        """Which seed one case has, for `chances_against`. Cases of one `question` differ in nothing but the seed."""
+        """Which seed one case has, for `against`. Cases of one `question` differ in nothing but the seed."""
         if seed is not None:
             self._seeds[table, question][seed] = value
 
@@ -77,7 +85,7 @@ class Average:
 
     @property
     def standard_error(self) -> float:
-        return self.error_against(Average())[0]
+        return self._error_against(Average()).size
 
     def interval(self, least: float = -math.inf, most: float = math.inf, skewed: bool = False) -> tuple[float, float]:
         """At 95%, within the metric's range.
@@ -86,36 +94,49 @@ class Average:
         intervals, and narrows as much as the cases' errors cancel. Perfect scores have no error, and keep them whole.
         """
         value = self.value
-        error, freedom = self.error_against(Average())
+        error, freedom = self._error_against(Average())
+        _, down, up = self._allowed()
         if error and self.tables > 1 and not skewed:
             reach = quantile_of(freedom) * error
-            return max(value - reach, least), min(value + reach, most)
+            return max(value - down - reach, least), min(value + up + reach, most)
         weighted = [np.sum(cases, axis=0) * self.weight(table) for table, cases in self._own.items()]
         own_error, low, high = np.sum(weighted, axis=0).tolist()
         narrowing = error / own_error if error else 1.0
-        return value - narrowing * (value - low), value + narrowing * (high - value)
+        # What is in doubt on these very rows does not average out.
+        return value - down - narrowing * (value - down - low), value + up + narrowing * (high - up - value)
 
-    def error_against(self, other: "Average") -> tuple[float, float]:
-        """The standard error of the difference, paired on the test rows, and its degrees of freedom."""
+    def against(self, other: "Average | None" = None) -> Difference:
+        """This less the other, or less nothing. It allows for the test rows, and for the seeds where there are several.
+
+        Both are paired. A seed that is lucky for both sides cancels, and one that is lucky in many cases adds up.
+        """
+        size = self.value - other.value if other else self.value
+        other = other or Average()
+        errors = [self._error_against(other)]
+        counts = [len(values) for each in (self, other) for values in each._seeds.values() if len(values) > 1]
+        if counts:
+            own, theirs = self._luck(), other._luck()
+            over_seeds = math.hypot(*(own[seed] - theirs[seed] for seed in sorted({*own, *theirs})))
+            errors.append(SamplingError(over_seeds, min(counts) - 1))
+        unseen, down, up = self._allowed()
+        their_unseen, their_down, their_up = other._allowed()
+        return Difference(size, tuple(errors), max(unseen, their_unseen), (down + their_up, up + their_down))
+
+    def _error_against(self, other: "Average") -> SamplingError:
+        """That of the test rows."""
         parts = []
         for table in sorted({*self._influence, *other._influence}):
             difference = _added(self._weighted(table), -other._weighted(table))
             groups = self._groups.get(table, other._groups.get(table))
-            parts.append((float(difference @ difference), math.inf if groups is None else freedom_of(groups)))
-        return math.sqrt(math.fsum(variance for variance, _ in parts)), joint_freedom(parts)
+            freedom = self._freedom.get(table, math.inf) if groups is None else freedom_of(groups)
+            parts.append((float(difference @ difference), freedom))
+        return SamplingError(math.sqrt(math.fsum(variance for variance, _ in parts)), joint_freedom(parts))
 
-    def chances_against(self, other: "Average") -> tuple[Chance, ...]:
-        """What makes the difference uncertain: the test rows, and the seeds wherever there are several.
-
-        Both are paired. A seed that is lucky for both sides cancels, and one that is lucky in many cases adds up.
-        """
-        over_rows = Chance(*self.error_against(other))
-        counts = [len(values) for each in (self, other) for values in each._seeds.values() if len(values) > 1]
-        if not counts:
-            return (over_rows,)
-        own, theirs = self._luck(), other._luck()
-        error = math.hypot(*(own[seed] - theirs[seed] for seed in sorted({*own, *theirs})))
-        return over_rows, Chance(error, min(counts) - 1)
+    def _allowed(self) -> tuple[float, float, float]:
+        """One more row belongs to one table, and the doubts of all tables add up."""
+        by_table = [np.sum(cases, axis=0) * self.weight(table) for table, cases in self._allowances.items()]
+        unseen, down, up = np.transpose(by_table or [np.zeros(3)])
+        return float(unseen.max()), float(down.sum()), float(up.sum())
 
     def _luck(self) -> dict[int, float]:
         """Each seed's influence on the value. The squares add up to the variance over seeds."""

@@ -1,106 +1,107 @@
-"""Tests of a difference that is uncertain for several reasons at once, such as the test rows and a few seeds.
+"""The difference between two models in one metric, and its confidence bounds.
 
-Each source of chance gets its own quantile of Student's t, as in Banerjee's interval. Welch's joint degrees of freedom
-would give narrower intervals, and with two or three seeds they call equal models different too often.
+Each source of sampling error, such as the test rows or a few seeds, gets its own quantile of Student's t, as in
+Banerjee's interval. Welch's joint degrees of freedom would give narrower intervals, and with two or three seeds they
+call equal models different too often.
 """
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, TypeVar
 
 from scipy.special import ndtri, stdtrit
 
-from tabgate.stats.paired import POWER, Drop
-
 K = TypeVar("K")
 
+# Of each end of a 95% interval.
+TAIL = 0.025
 # A smaller difference is only rounding.
 LEAST_SIZE = 1e-12
 SMALLEST_P_VALUE = 1e-30
 
 
-class Chance(NamedTuple):
+class SamplingError(NamedTuple):
     """The standard error from one source, and the degrees of freedom that it is known with."""
 
-    error: float
+    size: float
     freedom: float = math.inf
 
-
-def joint_error(chances: Sequence[Chance]) -> float:
-    return math.hypot(*(chance.error for chance in chances))
-
-
-def reach_at(level: float, chances: Sequence[Chance]) -> float:
-    """The size that chance exceeds, in one direction, with this probability at most."""
-    quantiles = (ndtri(level) if math.isinf(each.freedom) else stdtrit(each.freedom, level) for each in chances)
-    return math.hypot(*(chance.error * quantile for chance, quantile in zip(chances, quantiles, strict=True)))
-
-
-def one_sided_p_value(size: float, chances: Sequence[Chance]) -> float:
-    """The level at which `size` is just beyond chance."""
-    from scipy.optimize import brentq  # Slow to import, and most runs need no p-value of a mean.
-
-    if size < 0:
-        return 1 - one_sided_p_value(-size, chances)
-    if size <= LEAST_SIZE:
-        return 0.5
-    if size >= reach_at(SMALLEST_P_VALUE, chances):
-        return SMALLEST_P_VALUE
-
-    def excess(log_level: float) -> float:
-        return reach_at(math.exp(log_level), chances) - size
-
-    if excess(math.log(0.5)) >= 0:
-        return 0.5
-    return math.exp(brentq(excess, math.log(SMALLEST_P_VALUE), math.log(0.5)))
+    def half_width(self, level: float) -> float:
+        quantile = ndtri(level) if math.isinf(self.freedom) else stdtrit(self.freedom, level)
+        return -float(quantile) * self.size
 
 
 @dataclass(frozen=True)
 class Difference:
-    """One mean less another. With no `chances`, the two could not be tested, and all but the size is NaN."""
+    """One value less another. In the gate it is a loss, so that a gain is negative.
+
+    Attributes:
+        size: As observed.
+        errors: That of the test rows, and then that of the seeds. With none, all but the size is NaN.
+        unseen: How much one more test row could add. A claim that the size is small has to allow for rows of a kind
+            that the sample happens to lack.
+        doubt: How much lower and higher the size could be on these very rows, as when a score is only a bound.
+
+    >>> Difference(0.0, (SamplingError(0.0),), unseen=1 / 30).upper()  # 30 decisions that agree
+    0.128...
+    """
 
     size: float
-    chances: tuple[Chance, ...] = ()
+    errors: tuple[SamplingError, ...] = ()
+    unseen: float = 0.0
+    doubt: tuple[float, float] = (0.0, 0.0)
 
     @property
     def standard_error(self) -> float:
-        return joint_error(self.chances) if self.chances else math.nan
+        return math.hypot(*(error.size for error in self.errors)) if self.errors else math.nan
 
-    @property
-    def reach(self) -> float:
-        """Of its 95% interval, to either side."""
-        return reach_at(0.025, self.chances) if self.chances else math.nan
+    def upper(self, level: float = TAIL) -> float:
+        """A score bound, like Wilson's. The true difference is over it with a probability of `level` at most.
 
-    @property
-    def p_value(self) -> float:
-        """Two-sided."""
-        if not (self.chances and math.isfinite(self.size + self.standard_error)):
-            return math.nan
-        return 2 * one_sided_p_value(abs(self.size), self.chances)
+        If the truth lies W above the observed size, and rows that each add `unseen` make up that gap, then they add
+        W * unseen to the variance. The bound is the W that is just z standard errors away under that variance.
+        """
+        shift = float(ndtri(level)) ** 2 * self.unseen / 2
+        return self.size + self.doubt[1] + shift + math.hypot(shift, _half_width(self.errors, level))
 
-
-@dataclass(frozen=True)
-class DropOverSeeds(Drop):
-    """A mean drop, whose one-sided test allows for the seeds as well as the test rows."""
-
-    chances: tuple[Chance, ...] = ()
-
-    @classmethod
-    def of(cls, size: float, chances: tuple[Chance, ...]) -> Self:
-        return cls(round(size, 12), round(joint_error(chances), 12), chances=chances)
+    def lower(self, level: float = TAIL) -> float:
+        """One more row enters the variance, so that a few rows that all agree prove nothing."""
+        return self.size - self.doubt[0] - self._chance(level)
 
     @property
     def interval(self) -> tuple[float, float]:
-        reach = reach_at(0.025, self.chances)
-        return self.size - reach, self.size + reach
+        """At 95%."""
+        return self.lower(), self.upper()
 
     @property
     def p_value(self) -> float:
-        return one_sided_p_value(self.size, self.chances)
+        """Two-sided, for the hypothesis of no difference."""
+        from scipy.optimize import brentq  # Slow to import, and most runs need no p-value.
 
-    def detectable(self, level: float) -> float:
-        return reach_at(level, self.chances) + reach_at(1 - POWER, self.chances)
+        if not math.isfinite(self.size + self.standard_error + self.unseen):
+            return math.nan
+        certain = abs(self.size) - self.doubt[self.size < 0]
+
+        def excess(log_level: float) -> float:
+            return self._chance(math.exp(log_level)) - certain
+
+        if certain <= LEAST_SIZE or excess(math.log(0.5)) >= 0:
+            return 1.0
+        if excess(math.log(SMALLEST_P_VALUE)) <= 0:
+            return 2 * SMALLEST_P_VALUE
+        return 2 * math.exp(brentq(excess, math.log(SMALLEST_P_VALUE), math.log(0.5)))
+
+    def _chance(self, level: float) -> float:
+        one_more_row = [SamplingError(self.unseen, of_rows.freedom) for of_rows in self.errors[:1]]
+        return _half_width([*self.errors, *one_more_row], level)
+
+
+NO_DIFFERENCE = Difference(0.0, (SamplingError(0.0),))
+
+
+def _half_width(errors: Sequence[SamplingError], level: float) -> float:
+    return math.hypot(*(error.half_width(level) for error in errors)) if errors else math.nan
 
 
 def holm(p_values: Mapping[K, float]) -> dict[K, float]:

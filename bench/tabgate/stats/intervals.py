@@ -74,6 +74,19 @@ def accuracy_interval(sample: Sample, value: float) -> Interval:
     return share_interval(sample, value, influence_on_mean(losses.hits(sample)))
 
 
+def balanced_accuracy_interval(sample: Sample, value: float) -> Interval:
+    """From each class's Wilson interval, joined as in Zou and Donner's method of variance estimates recovery."""
+    classes = [sample.take(sample.labels == label) for label in np.unique(sample.labels)]
+    recalls = np.array([losses.hits(each).mean() for each in classes])
+    ends = np.array([accuracy_interval(each, recall) for each, recall in zip(classes, recalls, strict=True)])
+    down, up = np.linalg.norm(ends - recalls[:, None], axis=0) / len(classes)
+    if sample.units.grouped:
+        # The classes share their groups, so their errors need not cancel.
+        over_groups = reach_of(sample, losses.balanced_accuracy_influence(sample))
+        down, up = max(down, over_groups), max(up, over_groups)
+    return max(value - float(down), 0.0), min(value + float(up), 1.0)
+
+
 def f1_interval(sample: Sample, value: float) -> Interval:
     """Of class 1, F1 is 2J / (1 + J), where J is the share of hits among the rows that are, or are called, class 1."""
     if not (sample.binary and sample.independent):
@@ -124,14 +137,22 @@ def log_loss_interval(sample: Sample, value: float) -> Interval:
     return mean_loss_interval(sample, losses.log_losses(sample))
 
 
-def ece_interval(sample: Sample, value: float) -> Interval:
-    """Chance alone opens a gap in every bin, so the lower end also takes off the mean size of those gaps."""
+def clipped_log_loss_interval(sample: Sample, value: float) -> Interval:
+    low, high = mean_loss_interval(sample, losses.clipped_log_losses(sample))
+    return low, min(high, -math.log(losses.LEAST_PROBABILITY))
+
+
+def ece_bias(sample: Sample) -> float:
+    """Chance alone opens a gap in every bin. This is the mean size of those gaps."""
     forecast, outcome = losses.forecasts(sample)
     bins = losses.bins_of(forecast)
     gaps = (forecast - outcome) / len(sample)
     errors = [sample.units.standard_error(gaps * (bins == each)) for each in np.unique(bins)]
-    by_chance = math.sqrt(2 / math.pi) * sum(errors)
+    return math.sqrt(2 / math.pi) * sum(errors)
+
+
+def ece_interval(sample: Sample, value: float) -> Interval:
     reach = reach_of(sample, influence_on_mean(losses.calibration_gaps(sample)))
     # A confident model with no mistake in these rows has next to no variance, yet may make one in the next.
     reach = max(reach, 3 / sample.n_rows)
-    return max(value - by_chance - reach, 0.0), min(value + reach, 1.0)
+    return max(value - ece_bias(sample) - reach, 0.0), min(value + reach, 1.0)

@@ -10,6 +10,7 @@ from scipy.special import expit
 from tabgate.stats.sample import Floats, Sample, influence_on_mean
 
 BINS = 10
+LEAST_PROBABILITY = 0.001
 # Of the labels' size. The error of an exact fit is rounding, and a ratio to it means nothing.
 AS_GOOD_AS_ZERO = 1e-10
 
@@ -46,6 +47,12 @@ def log_losses(sample: Sample) -> Floats:
     return losses
 
 
+def clipped_log_losses(sample: Sample) -> Floats:
+    """No row adds more than 6.9, so a forest's one vote of 0 does not decide the mean."""
+    losses: Floats = np.minimum(log_losses(sample), -math.log(LEAST_PROBABILITY))
+    return losses
+
+
 def forecasts(sample: Sample) -> tuple[Floats, Floats]:
     """The probability of class 1, or of the likeliest of several classes, and whether that class came true."""
     shares = probabilities(sample)
@@ -71,6 +78,24 @@ def rmse(sample: Sample) -> float:
 
 def rmse_influence(sample: Sample) -> Floats:
     return influence_on_mean(squared_errors(sample)) / (2 * rmse(sample) or 1)
+
+
+def _recalls(sample: Sample) -> tuple[Floats, NDArray[np.int64]]:
+    """Of each class, with the number of its entries."""
+    counts = np.bincount(sample.labels)
+    return np.bincount(sample.labels, weights=hits(sample)) / np.maximum(counts, 1), counts
+
+
+def balanced_accuracy(sample: Sample) -> float:
+    recalls, counts = _recalls(sample)
+    return float(recalls[counts > 0].mean()) if np.count_nonzero(counts) > 1 else math.nan
+
+
+def balanced_accuracy_influence(sample: Sample) -> Floats:
+    recalls, counts = _recalls(sample)
+    scale = np.sqrt(np.maximum(counts * (counts - 1), 1)) * np.count_nonzero(counts)
+    influence: Floats = (hits(sample) - recalls[sample.labels]) / scale[sample.labels]
+    return influence
 
 
 def _f1_counts(sample: Sample) -> tuple[NDArray[np.int64], Floats, Floats]:

@@ -1,4 +1,4 @@
-"""The metrics, each with its direction, its interval and its paired test.
+"""The metrics, each with its direction, its interval and its default margin in the gate.
 
 Each metric has a 95% interval.
 
@@ -7,10 +7,12 @@ Each metric has a 95% interval.
 - `f1`: Of class 1, or the mean over the classes. Its interval is Wilson's, through F1 = 2J / (1 + J). For more classes,
   it is Wilson's on the delta method's error.
 - `accuracy`: Of the likeliest label, with Wilson's interval.
+- `balanced_accuracy`: The mean of the classes' recalls, with an interval that joins their Wilson intervals.
 - `unseen_recall`: Accuracy where all test rows are of one class, as in the memorisation probe. Lower is better.
 - `rmse`: For a regression. Its interval is on the log scale, and the upper end allows for one more large error than
   these rows hold.
 - `brier`, `log_loss`: As in scikit-learn, with intervals like that of `rmse`.
+- `clipped_log_loss`: Log loss with each probability raised to 0.001 at least, so that no single row decides it.
 - `ece`: The expected calibration error over ten equal bins: of class 1, or of the likeliest of several. It is above 0
   by chance alone on few rows. Its interval is normal, with each bin's sign held fixed. The lower end also takes off the
   gaps that chance opens.
@@ -21,9 +23,10 @@ Each metric has a 95% interval.
 
 A metric of your own gets a seeded bootstrap, with 1,000 draws of whole test rows. Under a split by groups, all
 intervals count groups. Metrics are over the valid predictions, and `invalid_rate` is the share that they leave out; the
-gate counts those as wrong. A model with no probabilities (`logprobs=False`, or an estimator without `predict_proba`)
-has no `brier`, `log_loss` or `ece`. For Δ, a shifted case also asks the model about its intact rows. The call cache
-shares those calls with the case that has no shift.
+gate counts those as wrong. Where a service gave only a bound for a label's probability, the interval covers all that
+the bound allows. A model with no probabilities (`logprobs=False`, or an estimator without `predict_proba`) has no
+`brier`, log loss or `ece`. For Δ, a shifted case also asks the model about its intact rows. The call cache shares those
+calls with the case that has no shift.
 """
 
 import math
@@ -37,8 +40,7 @@ from numpy.typing import NDArray
 
 from tabgate.core.registry import Registry, unknown
 from tabgate.errors import UsageError
-from tabgate.stats import auc, intervals, losses, paired
-from tabgate.stats.paired import Drop
+from tabgate.stats import auc, extremes, intervals, losses
 from tabgate.stats.sample import Floats, Sample, influence_on_mean, jackknife
 
 Compute = Callable[[Sample], float]
@@ -58,10 +60,13 @@ class Estimate(NamedTuple):
 
 @dataclass(frozen=True)
 class Metric:
-    """Only `compute` is needed. The jackknife stands in for `influence`, a permutation for `test`, and the bootstrap
-    for `interval`.
+    """Only `compute` is needed. The jackknife stands in for `influence`, and the bootstrap for `interval`.
 
-    A metric that is not `bounded` is in units of its own, so the gate takes a loss as a share of the old value.
+    Attributes:
+        bounded: If not, it is in units of its own, and the gate takes a loss as a share of the golden's value.
+        margin: The loss that the gate accepts by default. With none, it is a tenth of the golden's value.
+        bias: How much chance alone adds to its value on a sample.
+        correlation: That of a row's influence on it, between two models whose scores are correlated by 0.9.
     """
 
     compute: Compute
@@ -69,9 +74,11 @@ class Metric:
     higher_is_better: bool = True
     interval: Callable[[Sample, float], intervals.Interval] | None = None
     influence: Callable[[Sample], Floats] | None = None
-    test: paired.Test | None = None
     needs: Literal["probabilities", "a shift", "test rows of one class", None] = None
     bounded: bool = True
+    margin: float | None = None
+    bias: Compute | None = None
+    correlation: float = 0.68
 
     @property
     def sign(self) -> int:
@@ -94,22 +101,37 @@ class Metric:
         value = self.value(sample)
         if not math.isfinite(value):
             return Estimate(value, math.nan, math.nan)
-        ends = self.interval(sample, value) if self.interval else intervals.bootstrap(self.compute, sample, value)
-        return Estimate(value, *ends)
+        low, high = self._interval(sample, value)
+        for end in extremes.uncensored(sample):
+            own_low, own_high = self._interval(end, self.value(end))
+            low, high = min(low, own_low), max(high, own_high)
+        return Estimate(value, low, high)
+
+    def _interval(self, sample: Sample, value: float) -> intervals.Interval:
+        return self.interval(sample, value) if self.interval else intervals.bootstrap(self.compute, sample, value)
 
     def influence_of(self, sample: Sample) -> Floats:
         return self.influence(sample) if self.influence else jackknife(self.compute, sample)
 
-    def influence_on_drop(self, old: Sample, new: Sample) -> Floats:
-        """Each entry's influence on the drop from old to new."""
-        return self.sign * (self.influence_of(old) - self.influence_of(new))
+    def doubt(self, sample: Sample) -> tuple[float, float]:
+        """How much lower and higher its value could be, where some scores are only bounds."""
+        ends = extremes.uncensored(sample)
+        if not ends:
+            return 0.0, 0.0
+        value = self.value(sample)
+        changes = [0.0, *(self.value(end) - value for end in ends)]
+        return -min(changes), max(changes)
 
-    def p_value(self, old: Sample, new: Sample, drop: Drop) -> float:
-        """One-sided, in the direction of the change: for a gain, it is the p-value of that gain."""
-        if not drop.size:
-            return 1.0
-        test = self.test or paired.permutation(lambda sample: self.sign * self.compute(sample))
-        return test(old, new, drop) if drop.size > 0 else test(new, old, replace(drop, size=-drop.size))
+    def at_its_worst(self, sample: Sample, other: Sample) -> Sample:
+        """With each missing answer counted as the worst one. `other` has another model's answers to the same rows."""
+        if self.usable(sample).all():
+            return sample
+
+        def goodness(filled: Sample) -> float:
+            value = self.value(filled)
+            return self.sign * value if math.isfinite(value) else math.inf
+
+        return min(extremes.fillings(sample, other, of_the_intact_too=self.needs == "a shift"), key=goodness)
 
 
 METRICS = Registry[tuple[Metric, ...]]("metric")
@@ -119,7 +141,7 @@ BUILT_IN: list[str] = []
 def register_metric(
     name: str, *, tasks: str | Iterable[str] = CLASSIFICATION, higher_is_better: bool = True
 ) -> Callable[[F], F]:
-    """Add a metric, called as `compute(sample)`. It gets a bootstrap interval, and a permutation test in the gate.
+    """Add a metric, called as `compute(sample)`. It gets a bootstrap interval, and a jackknife one in the gate.
 
     Args:
         name: Its attribute on a result, its column in reports, and what `golden.check` takes.
@@ -155,7 +177,7 @@ def _read_tasks(metric: str, tasks: str | Iterable[str]) -> tuple[str, ...]:
 
 
 def add_metric(name: str, *forms: Metric) -> None:
-    """One that brings its own interval and test. Its stored values stand, where reports compute a user's anew."""
+    """One that brings its own interval and influence. Its stored values stand, where reports compute a user's anew."""
     METRICS.add(name, forms)
     BUILT_IN.append(name)
 
@@ -176,9 +198,17 @@ def _mean_of(values: Callable[[Sample], Floats]) -> Metric:
     )
 
 
-def _calibration(loss: Callable[[Sample], Floats], interval: Callable[[Sample, float], intervals.Interval]) -> Metric:
-    test = paired.differences(loss)
-    return replace(_mean_of(loss), higher_is_better=False, interval=interval, test=test, needs="probabilities")
+def _calibration(
+    loss: Callable[[Sample], Floats], interval: Callable[[Sample, float], intervals.Interval], margin: float
+) -> Metric:
+    return replace(
+        _mean_of(loss),
+        higher_is_better=False,
+        interval=interval,
+        needs="probabilities",
+        margin=margin,
+        correlation=0.86,
+    )
 
 
 def _delta(base: Metric, sign: int = 1) -> Metric:
@@ -195,32 +225,43 @@ def _delta(base: Metric, sign: int = 1) -> Metric:
         higher_is_better=sign * base.sign > 0,
         interval=partial(intervals.linearised, influence),
         influence=influence,
-        test=paired.linearised,
         needs="a shift",
+        margin=0.1,
     )
 
 
-ROC_AUC = Metric(auc.roc_auc, interval=intervals.auc_interval, influence=auc.influence, test=paired.delong)
-ACCURACY = replace(_mean_of(losses.hits), interval=intervals.accuracy_interval, test=paired.mcnemar)
+# The margins are about the least that let an equally good model pass on 1,000 rows. perf/gate.py measures that.
+ROC_AUC = Metric(auc.roc_auc, interval=intervals.auc_interval, influence=auc.influence, margin=0.05, correlation=0.87)
+ACCURACY = replace(_mean_of(losses.hits), interval=intervals.accuracy_interval, margin=0.06)
+BALANCED_ACCURACY = Metric(
+    losses.balanced_accuracy,
+    interval=intervals.balanced_accuracy_interval,
+    influence=losses.balanced_accuracy_influence,
+    margin=0.07,
+)
 RMSE = Metric(
     losses.rmse,
     REGRESSION,
     higher_is_better=False,
     interval=intervals.rmse_interval,
     influence=losses.rmse_influence,
-    test=paired.differences(losses.squared_errors),
     bounded=False,
+    margin=0.1,
+    correlation=0.81,
 )
-
+ECE = _calibration(losses.calibration_gaps, intervals.ece_interval, margin=0.1)
 
 add_metric("roc_auc", ROC_AUC)
-add_metric("f1", Metric(losses.f1, interval=intervals.f1_interval, influence=losses.f1_influence))
+add_metric("f1", Metric(losses.f1, interval=intervals.f1_interval, influence=losses.f1_influence, margin=0.1))
 add_metric("accuracy", ACCURACY)
+add_metric("balanced_accuracy", BALANCED_ACCURACY)
 add_metric("rmse", RMSE)
-add_metric("brier", _calibration(losses.brier_losses, intervals.brier_interval))
-add_metric("log_loss", replace(_calibration(losses.log_losses, intervals.log_loss_interval), bounded=False))
-# The signs of its bins come from the same rows, which makes a t-test on them far too cautious.
-add_metric("ece", replace(_calibration(losses.calibration_gaps, intervals.ece_interval), test=None))
+add_metric("brier", _calibration(losses.brier_losses, intervals.brier_interval, margin=0.02))
+add_metric("log_loss", _calibration(losses.log_losses, intervals.log_loss_interval, margin=0.08))
+add_metric(
+    "clipped_log_loss", _calibration(losses.clipped_log_losses, intervals.clipped_log_loss_interval, margin=0.07)
+)
+add_metric("ece", replace(ECE, bias=intervals.ece_bias))
 add_metric("delta", _delta(ACCURACY), _delta(RMSE))
 add_metric("delta_roc_auc", _delta(ROC_AUC))
 add_metric("degradation", _delta(ACCURACY, -1), _delta(RMSE))

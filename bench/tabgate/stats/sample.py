@@ -24,7 +24,7 @@ class Sample:
 
     `probabilistic` scores are log-odds, and others only rank the rows. Under a shift, `intact` holds for each entry
     what the same model predicts for that row without the shift. Under a split by groups, `groups` has a number for each
-    entry's group.
+    entry's group. `censored` has a column for each class, and marks the probabilities that are only upper bounds.
     """
 
     rows: NDArray[np.int64]
@@ -34,6 +34,7 @@ class Sample:
     probabilistic: bool = True
     intact: "Sample | None" = None
     groups: NDArray[np.int64] | None = None
+    censored: NDArray[np.bool_] | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -66,7 +67,8 @@ class Sample:
         intact = None if self.intact is None else self.intact.take(positions)
         rows, labels = self.rows[positions], self.labels[positions]
         groups = None if self.groups is None else self.groups[positions]
-        return Sample(rows, labels, self.predictions[positions], scores, self.probabilistic, intact, groups)
+        censored = None if self.censored is None else self.censored[positions]
+        return Sample(rows, labels, self.predictions[positions], scores, self.probabilistic, intact, groups, censored)
 
     def mixed(self, other: "Sample", chosen: NDArray[np.bool_]) -> "Sample":
         """With the other's predictions in the chosen entries."""

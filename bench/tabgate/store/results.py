@@ -1,7 +1,9 @@
 """The result store: the latest result of every case that was run with this folder, and how reports read it."""
 
 import json
+import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -14,14 +16,16 @@ from tabgate.errors import StorageError, UsageError, first_line
 from tabgate.models.specs import ModelSpec
 from tabgate.prompts.templates import DEFAULT
 from tabgate.running.case import Case
+from tabgate.running.outcomes import OUTDATED, SOUND
 from tabgate.running.record import Gap, Record
 from tabgate.running.result import EXHIBIT, Result, sample_of, vote_of
 from tabgate.running.study import main_metric_of
 from tabgate.stats.metrics import BUILT_IN, METRICS, metric_for
 from tabgate.stats.sample import Sample, Units
+from tabgate.store.migrations import migrated
 
 # A field that a `Record` gains has a default, and needs no new format.
-FORMAT = 1
+FORMAT = 2
 SCHEMA = """
     CREATE TABLE IF NOT EXISTS results (key TEXT PRIMARY KEY, summary TEXT NOT NULL, arrays BLOB NOT NULL);
     CREATE TABLE IF NOT EXISTS gaps (key TEXT PRIMARY KEY, summary TEXT NOT NULL);
@@ -29,7 +33,7 @@ SCHEMA = """
 """
 # A store gets this table with its first such record, so that reading an older one writes nothing.
 LATEST_RUN = "CREATE TABLE IF NOT EXISTS latest_run (only INT PRIMARY KEY, record TEXT NOT NULL)"
-OUTDATE = "UPDATE results SET summary = json_set(summary, '$.verdict', 'outdated') WHERE key = ?"
+OUTDATE = "UPDATE results SET summary = json_set(summary, '$.soundness', 'outdated') WHERE key = ?"
 
 T = TypeVar("T")
 # How many rows' influence is kept, since several tables ask for the same.
@@ -59,17 +63,10 @@ class Shard(NamedTuple):
     keys: list[str]
 
 
-class LatestRun(NamedTuple):
-    """What no case's result shows: the `faults` that failed the run, and `doubts` about whether it checked all."""
-
-    faults: Sequence[str] = ()
-    doubts: Sequence[str] = ()
-
-
 class Store:
     """For each case, a `Record` with its packed arrays, or a `Gap`, or both.
 
-    A gap keeps an earlier result of its case, with the verdict `outdated` unless its test was merely skipped.
+    A gap keeps an earlier result of its case, which is `outdated` unless its test was merely skipped.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -106,16 +103,19 @@ class Store:
     def shards(self) -> list[Shard]:
         return [Shard(*json.loads(record)) for (record,) in self._select("SELECT record FROM shards")]
 
-    def latest_run(self) -> LatestRun:
+    def latest_faults(self) -> list[str]:
+        """What failed the latest run, beyond what its cases show."""
         if not list(self._select("SELECT 1 FROM sqlite_master WHERE name = 'latest_run'")):
-            return LatestRun()
+            return []
         texts = [text for (text,) in self._select("SELECT record FROM latest_run")]
-        return self._read(lambda text: LatestRun(**json.loads(text)), texts[0]) if texts else LatestRun()
+        # Format 1 kept a second list, of what left a run unchecked.
+        lists = self._read(json.loads, texts[0]).values() if texts else []
+        return [fault for faults in lists for fault in faults]
 
-    def put_latest_run(self, run: LatestRun) -> None:
+    def put_latest_faults(self, faults: Sequence[str]) -> None:
         with self._database.transaction() as connection:
             connection.execute(LATEST_RUN)
-            connection.execute("INSERT OR REPLACE INTO latest_run VALUES (1, ?)", [json.dumps(run._asdict())])
+            connection.execute("INSERT OR REPLACE INTO latest_run VALUES (1, ?)", [json.dumps({"faults": faults})])
 
     def arrays(self, record: Record) -> dict[str, NDArray[Any]]:
         ((packed,),) = self._select("SELECT arrays FROM results WHERE key = ?", case_key(record.case))
@@ -126,19 +126,26 @@ class Store:
 
     def put(self, record: Record, arrays: bytes) -> None:
         key = case_key(record.case)
-        self.written.add(key)
-        with self._database.transaction() as connection:
+        with self._writing(key) as connection:
             row = (key, json.dumps(record.to_json()), arrays)
             connection.execute("INSERT OR REPLACE INTO results VALUES (?, ?, ?)", row)
             connection.execute("DELETE FROM gaps WHERE key = ?", [key])
 
     def put_gap(self, gap: Gap) -> None:
         key = case_key(gap.case)
-        self.written.add(key)
-        with self._database.transaction() as connection:
+        with self._writing(key) as connection:
             connection.execute("INSERT OR REPLACE INTO gaps VALUES (?, ?)", (key, json.dumps(gap.to_json())))
             if not gap.skipped:
                 connection.execute(OUTDATE, [key])
+
+    @contextmanager
+    def _writing(self, key: str) -> Iterator[sqlite3.Connection]:
+        with self._database.transaction() as connection:
+            if not self.written:
+                # A store of format 1 becomes one of format 2 with its first new result.
+                connection.execute(f"PRAGMA user_version = {FORMAT}")
+            self.written.add(key)
+            yield connection
 
     def put_shard(self, shard: Shard) -> None:
         with self._database.transaction() as connection:
@@ -173,7 +180,7 @@ class Store:
         self._database.close()
 
     def _record(self, text: str) -> Record:
-        return self._read(lambda text: Record.from_json(json.loads(text)), text)
+        return self._read(lambda text: Record.from_json(migrated(json.loads(text))), text)
 
     def _read(self, decode: Callable[[Any], T], stored: str | bytes) -> T:
         try:
@@ -209,7 +216,8 @@ def _as_a_model(record: Record) -> Record:
         main_metric=record.main_metric if record.main_metric in record.vote else main_metric_of(case, record.task),
         provenance={"data": record.data},
         background=record.background,
-        verdict="outdated" if record.verdict == "outdated" else "unchecked",
+        all_rows=record.all_rows,
+        soundness=OUTDATED if record.soundness == OUTDATED else SOUND,
         when=record.when,
     )
 
@@ -278,6 +286,14 @@ class Stored:
             units = self._units.setdefault((units.numbers.tobytes(), units.grouped), units)
             self._influence[record, name] = units, influence
         return units, influence
+
+    def doubt(self, record: Record, name: str) -> tuple[float, float]:
+        """How much lower and higher a metric could be, where a service gave only bounds for some scores."""
+        metric = metric_for(name, record.task)
+        if metric is None or not any(caveat.kind == "censored" for caveat in record.caveats):
+            return 0.0, 0.0
+        sample = self.sample(record)
+        return metric.doubt(sample.take(metric.usable(sample)))
 
     def _measured(self, record: Record) -> Record:
         """With the user's metrics computed anew, since a metric's code may have changed under its name."""

@@ -1,6 +1,7 @@
 """The money of a run. Before a request is sent, the most that it can cost is set aside.
 
-`--bench-budget=USD` caps what one command spends.
+One command spends $5 at most, unless `--bench-budget=USD` or the setting `budget` allows more. With no
+`--bench-budget`, a run first estimates its cost as a plan does, and sends nothing if that is over the cap.
 
 - Before each request, the most that it can cost is set aside: a token for each byte of the prompt, and a reply of full
   length. The real cost replaces that when it is known. A request that may have been charged without an answer, as after
@@ -8,11 +9,13 @@
   has a price, the price holds.
 - The first case that the cap stops is an error, and later ones that need money are skipped. Cached cases still run.
 - The cap covers all that a method asks, and an `LLMClassifier` inside your own estimator. For that, the estimator's
-  `n_jobs` has no effect while there is a budget. A process that your code starts by other means is not covered.
+  `n_jobs` has no effect. A process that your code starts by other means is not covered.
 - Workers on one machine share the cap. Each remote host gets its workers' share of it, and each of N shards gets 1/N.
-- A budget needs a price: the spec's, or else that of OpenRouter's dearest provider for the model. The aliases
+- `--bench-budget` needs a price: the spec's, or else that of OpenRouter's dearest provider for the model. The aliases
   `gpt-4o-mini` and `claude-opus-4-6` carry their list prices, which `tabgate list models` shows. A price that is too
   low can let the first requests pass the cap.
+- Against the default cap, a service that states no price counts as $15 for a million tokens read and $75 for a million
+  written. A server of your own counts as free until it states a cost.
 """
 
 import threading
@@ -21,9 +24,11 @@ from typing import NamedTuple
 from tabgate.core.context import RunContext
 from tabgate.core.wording import counted
 from tabgate.engines.cache import CallCache
+from tabgate.engines.calls import Price
 from tabgate.errors import BudgetSpent, ModelUnavailable
 
 SECONDS_BETWEEN_LOOKS = 0.02
+DEAR_PRICE = Price(15.0, 75.0)
 UPSERT = """
     INSERT INTO spending VALUES (?, ?, ?, ?)
     ON CONFLICT DO UPDATE SET spent = spent + excluded.spent, held = held + excluded.held
@@ -58,29 +63,37 @@ class Receipt(NamedTuple):
 class Budget:
     """The run's cap binds all of its processes on this machine."""
 
-    def __init__(self, calls: CallCache) -> None:
+    def __init__(self, calls: CallCache, default: float) -> None:
         self._calls = calls
         self._locks = calls.locks
+        self.default = default
 
     @property
-    def cap(self) -> float | None:
-        return self._calls.context.budget
+    def is_given(self) -> bool:
+        return self._calls.context.budget is not None
+
+    @property
+    def cap(self) -> float:
+        context = self._calls.context
+        return self.default * context.budget_share if context.budget is None else context.budget
 
     @property
     def _run_id(self) -> str:
         return self._calls.context.run_id
 
-    @property
-    def to_go_on(self) -> str:
+    def to_go_on(self, is_own_server: bool = False) -> str:
+        """How a run that had to stop can use the replies that it has."""
         context = self._calls.context
-        changes = {" without --bench-fresh": context.fresh, " with --bench-resume": not context.reuse_remote}
-        return "the same command" + " and".join(change for change, needed in changes.items() if needed)
+        needs_resume = (context.is_gating or is_own_server) and not context.resume
+        changes = {" without --bench-fresh": context.fresh, " with --bench-resume": needs_resume}
+        command = "the same command" + " and".join(change for change, needed in changes.items() if needed)
+        return f"{command} goes on from there" + (", though a gate passes only on new replies" * context.is_gating)
 
     def reserve(self, amount: float, stop: threading.Event) -> bool:
         """Wait while requests in flight hold the money, since most of it comes back. False if stopped meanwhile."""
         if self._calls.context.abandoned.is_set():
             raise ModelUnavailable("the run's controller has gone, so nothing more is spent")
-        while self.cap is not None:
+        while amount:
             with self._locks.transaction() as connection:
                 rows = connection.execute("SELECT owner, spent, held FROM spending WHERE run = ?", [self._run_id])
                 gone = held = 0.0
@@ -91,8 +104,8 @@ class Budget:
                     held = held + holding - lost
                 if gone + amount > self.cap:
                     raise BudgetSpent(
-                        f"the next request could pass the budget of ${self.cap:g}; what was paid for is kept, "
-                        f"and {self.to_go_on} goes on from there"
+                        f"the next request could pass the budget of ${self.cap:g}, which --bench-budget=USD sets; "
+                        f"what was paid for is kept, and {self.to_go_on()}"
                     )
                 if gone + held + amount <= self.cap + 1e-12:
                     connection.execute(UPSERT, (self._run_id, self._locks.name, 0.0, amount))
@@ -101,15 +114,15 @@ class Budget:
                 return False
         return True
 
-    def settle(self, reserved: float, cost: float | None, answered: bool) -> None:
-        """An unknown `cost` takes all that was reserved."""
+    def settle(self, reserved: float, cost: float | None, answered: bool, otherwise: float | None = None) -> None:
+        """An unknown `cost` counts as `otherwise`, or takes all that was reserved."""
         if answered:
             self._calls.context.costs.append(cost)
         elif cost is None:
             self._calls.context.unanswered.append(reserved)
-        if self.cap is not None:
+        spent = next(amount for amount in (cost, otherwise, reserved) if amount is not None)
+        if spent or reserved:
             with self._locks.transaction() as connection:
-                spent = reserved if cost is None else cost
                 connection.execute(UPSERT, (self._run_id, self._locks.name, spent, -reserved))
 
 

@@ -5,7 +5,8 @@ tokenizer's own `▁1`. The sampled token counts too where a server lists only i
 of them.
 
 - A label that is not listed gets an upper bound: the last listed probability, or all that the list leaves over if that
-  is less. The row is marked `censored` in `predictions.parquet`, and the summary warns.
+  is less. The row is marked `censored` in `predictions.parquet`. Every interval, in the gate too, covers all
+  that the bound allows.
 - A row with no label listed is invalid.
 - A reply without log-probabilities stops the model at once. `logprobs=False` runs it on its answers instead.
 - A log-probability that is NaN or over zero stops the model. A count of tokens or a cost that cannot be true counts as

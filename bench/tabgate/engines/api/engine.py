@@ -4,9 +4,12 @@ Every reply is stored as it arrives, so the same command after a crash asks only
 10 s for the replies in flight. Processes that share a cache folder wait for each other's replies and do not ask again.
 Workers stop sending once their controller is gone.
 
-The cache holds replies as they were read. If an older tabgate misread your server, run once with `--bench-fresh`.
+A model may change behind its name, so two kinds of run ask again. One is any run of a gated model, and any update, also
+for an `LLMClassifier` inside your own estimator. The other is any run on a server of your own: one with no price, at a
+loopback or private address. `--bench-resume` takes the earlier replies all the same, and no gate passes on them.
 
-`--bench-strict` and `--bench-update` ask again also for an `LLMClassifier` inside your own estimator.
+The cache keeps what the server said, and a later tabgate reads that anew. A reply that release 0.1 stored without it is
+asked for again if it shows any trace of a misreading.
 """
 
 import random
@@ -21,10 +24,11 @@ from typing import TYPE_CHECKING, Any
 
 from tabgate.core.storage import short_digest
 from tabgate.engines.api.adaptations import Adaptations, Request, reply_limit
-from tabgate.engines.api.budget import Budget
+from tabgate.engines.api.budget import DEAR_PRICE, Budget
 from tabgate.engines.api.completions import NoLogprobs, UnscorableLabels, check_labels, read_completion, read_usage
 from tabgate.engines.api.dispatch import Outage, Pace, dispatch
 from tabgate.engines.api.faults import FARTHEST_RETRY, Fault
+from tabgate.engines.api.rereading import REFUSED, reread, with_completion
 from tabgate.engines.api.services import Endpoint
 from tabgate.engines.calls import Engine, Generation, Price, Prompt, Replies, Reply
 from tabgate.errors import CannotRun, ModelError, ModelUnavailable, first_line
@@ -61,6 +65,7 @@ class ApiEngine(Engine):
         self._has_answered = False
         self._pace = Pace(transport.concurrency)
         self._markup = 1.0
+        self._has_charged = False
 
     @cached_property
     def identity(self) -> dict[str, str]:
@@ -71,6 +76,11 @@ class ApiEngine(Engine):
     @property
     def context_limit(self) -> int | None:
         return self._transport.context_limit
+
+    @property
+    def is_own_server(self) -> bool:
+        is_free = not any(self._transport.price or ())
+        return is_free and self.endpoint.service == "openai" and self.endpoint.is_private
 
     @cached_property
     def price(self) -> Price | None:
@@ -109,6 +119,9 @@ class ApiEngine(Engine):
             taken.append("a system message")
         return taken, adapted
 
+    def reread(self, reply: Reply, labels: Sequence[str], generated: bool) -> Reply | None:
+        return reread(reply, labels, generated)
+
     def close(self) -> None:
         if self._connection:
             self._connection.close()
@@ -120,8 +133,8 @@ class ApiEngine(Engine):
         except UnscorableLabels as reason:
             raise _unscorable(reason) from None
         connection = self.connection
-        price = self._transport.price if self._budget.cap is None else self.price
-        if self._budget.cap is not None and not price:
+        price = self.price
+        if self._budget.is_given and not price:
             raise ModelUnavailable(
                 f"a budget needs the price of {self.endpoint.model}; "
                 "add price_in=USD,price_out=USD, each for a million tokens, to its spec"
@@ -161,7 +174,9 @@ class ApiEngine(Engine):
         answers_at_first_failure = 0
         while self._outage.wait(request, stop) and self._pace.wait(stop):
             sent, adapted = self._adaptations.applied_to(request)
-            most = price.of(tokens, reply_limit(sent)) if price else 0.0
+            is_free = self.is_own_server and not self._has_charged
+            assumed = price or (Price(0, 0) if is_free else DEAR_PRICE)
+            most = assumed.of(tokens, reply_limit(sent))
             reserved = most * self._markup
             if not self._budget.reserve(reserved, stop):
                 break
@@ -171,7 +186,9 @@ class ApiEngine(Engine):
                 self._outage.answered()
                 self._pace.answered(time.monotonic() - started)
                 usage = read_usage(answer, price)
-                self._budget.settle(reserved, usage.cost, answered=True)
+                counted = assumed.of(usage.prompt_tokens, usage.completion_tokens) if usage.prompt_tokens else reserved
+                self._budget.settle(reserved, usage.cost, answered=True, otherwise=counted)
+                self._has_charged |= bool(usage.cost)
                 if usage.cost and most:
                     self._markup = max(self._markup, usage.cost / most)
                 return answer, replace(usage, adapted=adapted)
@@ -179,7 +196,7 @@ class ApiEngine(Engine):
             self._budget.settle(reserved, None if answer.billed else 0.0, answered=False)
             if answer.kind == "refused":
                 self._outage.answered()
-                return None, Reply(text=f"[refused: {answer.message}]")
+                return None, Reply(text=f"{REFUSED}{answer.message}]")
             self._adaptations.learn(answer, sent)
             if self._adaptations.applied_to(request)[0] != sent:
                 continue
@@ -209,7 +226,7 @@ class ApiEngine(Engine):
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise ModelUnavailable(f"{self.endpoint.url} gave a malformed completion ({first_line(error)})") from None
         self._has_answered = True
-        return reply
+        return with_completion(reply, completion) if completion else reply
 
     def _given_up(self, fault: Fault, retries: int, others_answered: bool) -> Exception:
         reason = f"{self.endpoint.model} still fails after {retries} retries"
@@ -221,7 +238,7 @@ class ApiEngine(Engine):
             return ModelError(f"{reason}: {fault.message}")
         return ModelUnavailable(
             f"{reason}: {fault.message}; its replies so far are kept, "
-            f"and once the service is back, {self._budget.to_go_on} goes on from there"
+            f"and once the service is back, {self._budget.to_go_on(self.is_own_server)}"
         )
 
     def _refusal(self, fault: Fault, request: Request) -> Exception:

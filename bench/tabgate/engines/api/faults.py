@@ -11,12 +11,12 @@ to a model goes alone, so a wrong key or parameter costs it one request.
 - A parameter is refused: From then on, `max_tokens` is sent under its other name or raised to the service's minimum,
   `top_logprobs` is lowered to its cap, `temperature` is left out, or the system text opens the user's message. The
   result records it. `logprobs` is never dropped.
-- Over the context length: The case is skipped. A server that cuts the prompt gets a warning.
+- Over the context length: The case has no result.
 - Refused by moderation: The row is invalid. This is the service's answer, so it is cached.
 
-vLLM and llama.cpp refuse a prompt over their context, and the case is skipped with their reason. Others cut it in
-silence. The summary warns of that where a server counts far fewer tokens than tabgate estimates (under half), or counts
-the same for every prompt and that is a usual context length. A smaller cut may go unseen.
+vLLM and llama.cpp refuse a prompt over their context. Others cut it in silence. So a case's longest prompt is sent once
+more with a few tokens added, if it has 250 or more. Where the server's count of its tokens does not grow, or is under
+half of tabgate's estimate, the case has no result either.
 """
 
 import json

@@ -1,11 +1,13 @@
 """What differs between services: where they are, which key they get, and how a request is worded."""
 
+import ipaddress
 import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from dotenv import dotenv_values
 
@@ -14,6 +16,7 @@ from tabgate.errors import CannotRun, ModelUnavailable, first_line
 
 HOMES = {"openrouter": "https://openrouter.ai/api/v1", "openai": "https://api.openai.com/v1"}
 KEY_NAMES = {"openrouter": ("OPENROUTER_API_KEY", "OPENROUTER_KEY"), "openai": ("OPENAI_API_KEY",)}
+PRIVATE_DOMAINS = (".localhost", ".local", ".internal", ".lan", ".svc", ".home.arpa")
 # The most tokens that OpenAI lists for a plain text.
 PLAIN_TOP_LOGPROBS = 5
 
@@ -38,6 +41,15 @@ class Endpoint:
     @property
     def at_home(self) -> bool:
         return self.url == HOMES[self.service]
+
+    @property
+    def is_private(self) -> bool:
+        """Whether its address is on this machine or on a private network. No name is looked up."""
+        host = urlsplit(self.url).hostname or ""
+        try:
+            return not ipaddress.ip_address(host).is_global
+        except ValueError:
+            return "." not in host or host.endswith(PRIVATE_DOMAINS)
 
     @property
     def is_openai(self) -> bool:

@@ -8,13 +8,14 @@ An estimator of your own needs `predict`, and is given a DataFrame. Provenance h
 - With `refit=True`, as an argument or as an option of `file:`, a copy is fitted anew, whatever its state.
 - With `refit=False`, it is judged as it is. Say this of a class that does not show its training as scikit-learn's do.
 
-The summary says which of these happened wherever there is doubt. Give a trained model a `test_file`: rows that tabgate
-splits off a table may be ones that it was trained on.
+One that holds a trained part and is not fitted itself, or that looks trained and cannot predict, needs `refit` said.
+A trained model needs test rows that are known to be new to it, such as a `test_file`.
 
 A trained model gets the columns that it was trained on, by name and in its order, with cells spelt as its encoders know
 them. Its `classes_` are matched to the table's by name. Numbered classes for a named target are read in the table's
-order, and the summary shows that reading. A `FrozenEstimator` gets the cells as tabgate reads them, and class 1 is the
-positive one. A probability, or a regression's prediction, that is not a number counts as no answer.
+order where that is the sorted one or `classes` declares it, and are refused otherwise. A `FrozenEstimator` gets the
+cells as tabgate reads them, and class 1 is the positive one. A probability, or a regression's prediction, that is not a
+number counts as no answer.
 
 The version of your own estimator is that of its parameters, of the modules that define it, and of the project's modules
 that those import. A file that its code reads is no part of it: after changing one, run all seeds again.
@@ -49,6 +50,11 @@ class Given:
     def state(self) -> str:
         """A digest of what it has learnt, taken before it first predicts."""
         return self.sha256 or state_of(self.estimator)
+
+    @cached_property
+    def asks_a_model(self) -> bool:
+        """Whether it has an `LLMClassifier` among its parts."""
+        return any(getattr(type(part), "ASKS_A_MODEL", False) for part in parts_of(self.estimator))
 
     @property
     def trained(self) -> bool:

@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from tabgate.core.storage import digest, file_digest, pack_arrays, short_digest, unpack_arrays
 from tabgate.core.wording import counted
+from tabgate.data.held_out import unknown_training_rows
 from tabgate.data.kinds import kinds_in_words
 from tabgate.data.table import array_digest, frame_digest
 from tabgate.engines.cache import CallCache
@@ -29,7 +30,7 @@ from tabgate.models.specs import ModelSpec
 FITS_KEPT = 4
 PLAIN_PARAMETERS = (bool, int, float, str, type(None))
 HELPERS = (__name__, Fit.__module__, log_odds.__module__, "sklearn")
-CHOOSE = "register it with refit=False to judge it as it is, or with refit=True to say that this is meant"
+CHOOSE = "register it with refit=False to judge it as it is, or with refit=True to fit it on each case's examples"
 
 
 def predict_with_estimator(
@@ -38,15 +39,17 @@ def predict_with_estimator(
     """`given` is the user's own object, if the model is one. The columns in `kinds` are first turned into numbers."""
     if not (given and given.trained):
         return _after_fitting(model, given, problem, backends, kinds)
+    if not problem.source.is_held_out:
+        raise unknown_training_rows(model.name, problem.source.dataset)
     try:
         return _as_it_is(model, given, problem, backends.calls)
     except ModelError as error:
         if not _only_seemed_trained(given, error.__cause__):
             raise
         reason = first_line(error.__cause__ or error)
-    predictions = _after_fitting(model, given, problem, backends, kinds)
-    warning = f"it looks trained, but cannot predict as it is ({reason}), so it is fitted anew; {CHOOSE}"
-    return replace(predictions, warnings={"gate refit": warning})
+        raise ModelUnavailable(
+            f"{model.name} looks trained, but cannot predict as it is ({reason}); {CHOOSE}"
+        ) from None
 
 
 def _only_seemed_trained(given: Given, error: BaseException | None) -> bool:
@@ -79,6 +82,11 @@ def _after_fitting(
 ) -> Predictions:
     if not len(problem.examples):
         raise CannotRun("an estimator needs at least one example")
+    inside = fitted_inside(given.estimator) if given and given.refit is None else []
+    if inside:
+        raise ModelUnavailable(
+            f"{model.name} holds a trained {type(inside[0]).__name__}, which a fit would replace; {CHOOSE}"
+        )
     task = problem.description.task
     try:
         estimator = given.untrained(model.options) if given else model.estimator(task)
@@ -163,7 +171,7 @@ def _files_named(values: Iterable[Any]) -> list[str]:
 def _running(model: ModelSpec, calls: CallCache, given: Given | None, *explained: type[Exception]) -> Iterator[None]:
     threads = calls.context.threads
     # A language model inside it would know nothing of the budget in another process.
-    in_this_process = given is not None and calls.context.budget is not None
+    in_this_process = given is not None and (calls.context.budget is not None or given.asks_a_model)
     try:
         with (
             threadpool_limits(threads) if threads else nullcontext(),
@@ -180,9 +188,6 @@ def _doubts_of_fitting(given: Given | None, code: Code) -> dict[str, str]:
     """Where the user has not said whether an object is to be fitted, and it may have been trained before."""
     if given is None or given.refit is not None:
         return {}
-    inside = fitted_inside(given.estimator)
-    if inside:
-        return {"gate refit": f"it holds a trained {type(inside[0]).__name__}, which is fitted anew; {CHOOSE}"}
     if code.own and not of_scikit_learn(last_step(given.estimator)):
         return {"note refit": f"it shows no sign of training, so it is fitted on each case's examples; {CHOOSE}"}
     return {}
@@ -198,6 +203,8 @@ def _provenance(estimator: Any, given: Given | None, code: Code, problem: Proble
     provenance = {"engine": "estimator", **code.libraries}
     if problem.description.classes:
         provenance["scores"] = "probabilities" if hasattr(estimator, "predict_proba") else "margins"
+    if code.own:
+        provenance["code"] = short_digest(code.sources)
     if given and given.sha256:
         provenance |= {"weights": f"sha256:{given.sha256[:16]}", "sha256": given.sha256}
     return provenance

@@ -13,7 +13,6 @@ from tabgate.models.backends import Backends
 from tabgate.models.estimators.baselines import with_preprocessing
 from tabgate.models.estimators.given import Given, load_file
 from tabgate.models.estimators.predicting import predict_with_estimator
-from tabgate.models.estimators.reach import parts_of
 from tabgate.models.predictions import Predictions, Problem
 from tabgate.models.specs import ModelSpec, Provider, Tags
 
@@ -139,4 +138,4 @@ def _refuse_parameters(parameters: Iterable[str]) -> None:
 def holds_a_language_model(model: ModelSpec) -> bool:
     """Whether a user's estimator has an `LLMClassifier` among its parts."""
     given = model.source.given(model, run_id="") if isinstance(model.source, EstimatorProvider) else None
-    return given is not None and any(getattr(type(part), "ASKS_A_MODEL", False) for part in parts_of(given.estimator))
+    return given is not None and given.asks_a_model

@@ -16,19 +16,14 @@ from tabgate.errors import CannotRun
 from tabgate.models.estimators.fits import Fit
 from tabgate.models.estimators.given import fitted_inside, is_frozen, last_step
 from tabgate.models.estimators.reach import parts_of
-from tabgate.models.predictions import Predictions, Problem
+from tabgate.models.predictions import Predictions, Problem, Source
 
 MOST_UNKNOWN = 0.2
 AS_IT_IS = "it is judged as it was trained, so shots and seeds do not change it; refit=True trains it on the examples"
-MAY_HAVE_SEEN = (
-    "its test rows are split off the table, so it scores too well if it was trained on them; declare a test_file"
-)
 
 
 def predict_as_trained(name: str, estimator: Any, problem: Problem) -> Predictions:
     said = {"note trained": AS_IT_IS}
-    if not problem.source.has_test_file:
-        said["gate seen"] = MAY_HAVE_SEEN
     # What a FrozenEstimator is given is fixed: the cells as tabgate reads them, and classes by their number.
     frozen = is_frozen(last_step(estimator))
     test = _own_columns(name, estimator, problem)
@@ -36,7 +31,7 @@ def predict_as_trained(name: str, estimator: Any, problem: Problem) -> Predictio
     count = len(problem.description.classes)
     if count:
         own = _own_classes(estimator, count)
-        places, reading = _places_of_classes(name, own, problem.source.spellings, count, by_number=frozen)
+        places, reading = _places_of_classes(name, own, problem.source, count, by_number=frozen)
         fit = Fit(estimator, count, places, 0.0, answers=own)
         said |= reading
     else:
@@ -131,9 +126,10 @@ def _own_classes(estimator: Any, count: int) -> NDArray[Any]:
 
 
 def _places_of_classes(
-    name: str, own: NDArray[Any], spellings: Sequence[Sequence[str]], count: int, by_number: bool
+    name: str, own: NDArray[Any], source: Source, count: int, by_number: bool
 ) -> tuple[NDArray[np.int64], dict[str, str]]:
     """The table's class for each of its own, and what the user should be told of that."""
+    spellings = source.spellings
     written = [folded(text) for text in texts(pd.Series(own))]
     named = _classes_by_name(spellings)
     numbered = {str(place): place for place in range(count)} | ({"false": 0, "true": 1} if count == 2 else {})
@@ -150,10 +146,14 @@ def _places_of_classes(
     pairs = ", ".join(f"{text} as {spellings[place][0]}" for text, place in zip(written, places, strict=True))
     names = [folded(each[0]) for each in spellings]
     # A LabelEncoder numbers the classes in sorted order, and `tabgate export` in the table's.
-    if len(readings) == 1 and names == sorted(names):
+    if by_number or (len(readings) == 1 and (source.numbers_classes or names == sorted(names))):
         return np.array(places), {"note class numbers": f"its classes are read so: {pairs}"}
-    doubt = f"its classes are read so: {pairs}; if it numbers them otherwise, its scores are the wrong way round"
-    return np.array(places), {"gate class numbers": doubt}
+    if len(readings) > 1 and source.numbers_classes:
+        return np.array(places), {}
+    raise CannotRun(
+        f"{name} predicts the classes {few(written)}, which may stand for {few(names)} in more than one order; "
+        "declare the table's classes in the order in which the model numbers them"
+    )
 
 
 def _classes_by_name(spellings: Sequence[Sequence[str]]) -> dict[str, int]:

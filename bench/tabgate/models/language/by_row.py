@@ -19,8 +19,8 @@ from tabgate.engines.pages import digests_of, field_of, held_prompts, held_repli
 from tabgate.engines.thoughts import has_finished_thinking
 from tabgate.errors import CannotRun
 from tabgate.models.language.options import Regime
-from tabgate.models.language.protocols import PROTOCOLS, Conversation, Protocol, Questions, said_by
-from tabgate.models.predictions import Predictions, Problem, log_odds
+from tabgate.models.language.protocols import ONLY_BOUNDS, PROTOCOLS, Conversation, Protocol, Questions, said_by
+from tabgate.models.predictions import CENSORED, Predictions, Problem, log_odds
 from tabgate.prompts.answers import read_answer, read_number
 from tabgate.prompts.layout import class_labels, row_prompts, wording
 from tabgate.prompts.templates import TEMPLATES
@@ -176,14 +176,24 @@ def _kind_of_scores(regime: Regime, problem: Problem) -> str:
     return "mean per token" if TEMPLATES[problem.template].length_normalised else "first token"
 
 
+def censored_labels(replies: Sequence[Reply], classes: int) -> NDArray[np.bool_]:
+    """For each reply and class, whether its probability is only a bound."""
+    marks = np.zeros((len(replies), classes), dtype=bool)
+    for row, censored in enumerate(field_of(replies, "censored")):
+        if censored:
+            marks[row, list(censored)] = True
+    return marks
+
+
 def _extras(replies: Sequence[Reply], classes: int, regime: Regime, remote: bool) -> dict[str, NDArray[Any]]:
     extras: dict[str, NDArray[Any]] = {}
     if regime.logprobs:
         measured = np.exp(_as_table(field_of(replies, "logprobs"), classes))
-        for row, censored in enumerate(field_of(replies, "censored")):
-            if censored:
-                measured[row, list(censored)] = 0
+        censored = censored_labels(replies, classes)
+        measured[censored] = 0
         extras["label_mass"] = measured.sum(axis=1)
+        if remote:
+            extras[CENSORED] = censored
     if regime.regime == "gen":
         extras["reply"] = np.array([text[-KEPT_OF_A_REPLY:] for text in field_of(replies, "text")])
         extras["truncated"] = np.array(list(field_of(replies, "truncated")))
@@ -248,9 +258,7 @@ def reply_warnings(predictions: Predictions, replies: Sequence[Reply], prompts: 
         warnings["truncated"] = f"{cut} of {rows} replies were truncated {remedy}"
     censored = sum(map(bool, field_of(replies, "censored")))
     if censored:
-        warnings["censored"] = (
-            f"in {censored} of {rows} rows a label is not among the top tokens, so the score is a bound"
-        )
+        warnings["censored"] = f"in {censored} of {rows} rows {ONLY_BOUNDS}"
     if len(set(field_of(replies, "provider")) - {""}) > 1:
         warnings["providers"] = (
             f"several providers served one case ({said_by(replies, 'provider')}); pin one with provider=NAME"

@@ -14,12 +14,12 @@ from tabgate.data.splits import Rows
 from tabgate.engines.calls import Generation
 from tabgate.engines.pages import Pages, PromptPages, held
 from tabgate.models.language.asking import NeedsAnswers, answer, in_order, part_of, undecided, without_repeats
-from tabgate.models.language.by_row import Answers, described, prompts_of, read_replies, row_questions
+from tabgate.models.language.by_row import Answers, censored_labels, described, prompts_of, read_replies, row_questions
 from tabgate.models.language.exchanges import Latest, Unread
 from tabgate.models.language.methods import Link, chain_version
 from tabgate.models.language.options import Regime
-from tabgate.models.language.protocols import Conversation, Protocol, Questions, said_in
-from tabgate.models.predictions import Predictions, Problem
+from tabgate.models.language.protocols import ONLY_BOUNDS, Conversation, Protocol, Questions, said_in
+from tabgate.models.predictions import CENSORED, Predictions, Problem
 from tabgate.prompts.templates import TEMPLATES
 
 # What the vote adds to each class's count, so that the log-odds of a unanimous one are finite.
@@ -92,10 +92,14 @@ class _Planner:
 
 @dataclass(kw_only=True)
 class _Asker(_Planner):
-    """Puts the questions to the model. `latest` and `shown` are of the last question about each row's label."""
+    """Puts the questions to the model. `latest` and `shown` are of the last question about each row's label.
+
+    `censored` marks the classes that had only a bound in any reply about a row.
+    """
 
     conversation: Conversation
     shown: list[Shown]
+    censored: NDArray[np.bool_]
     planning: bool = False
     latest: Latest = field(default_factory=Latest)
     templates: set[str] = field(default_factory=set)
@@ -107,8 +111,10 @@ class _Asker(_Planner):
         answers = read_replies(problem, self.regime, questions.prompts, replies)
         examples = problem.examples_by_row
         summaries = {each: Shown.of(each, len(problem.description.classes)) for each in set(examples)}
+        censored = censored_labels(answers.replies, self.censored.shape[1])
         for place, at in questions.about():
             self.shown[place] = summaries[examples[at]]
+            self.censored[place] |= censored[at]
         self.latest.add(questions.about(), questions.prompts, answers.replies)
         self.templates.add(problem.template)
         self.unread.add(questions.generation, questions.prompts, ~answers.predictions.valid)
@@ -132,7 +138,12 @@ def _predict(links: Sequence[Link], problem: Problem, conversation: Conversation
     rows = len(problem.test)
     classes = len(problem.description.classes)
     nothing = Shown.of(problem.examples.head(0), classes)
-    asker = _Asker(conversation.regime, conversation=conversation, shown=[nothing] * rows)
+    asker = _Asker(
+        conversation.regime,
+        conversation=conversation,
+        shown=[nothing] * rows,
+        censored=np.zeros((rows, classes), dtype=bool),
+    )
     own = asker.run(problem, links)
     prompts = asker.latest.prompts(rows)
     replies = asker.latest.replies(rows)
@@ -140,6 +151,8 @@ def _predict(links: Sequence[Link], problem: Problem, conversation: Conversation
 
     shown = asker.shown
     extras = {**predictions.extras, **own.extras, "n_examples": np.array([examples.size for examples in shown])}
+    if CENSORED in extras:
+        extras[CENSORED] = asker.censored
     differ_by_row = len({examples.which for examples in shown}) > 1
     if (links[0].method.picks_examples or differ_by_row) and all(examples.size for examples in shown):
         extras |= _vote(shown, classes)
@@ -150,6 +163,8 @@ def _predict(links: Sequence[Link], problem: Problem, conversation: Conversation
             provenance[f"template {name}"] = TEMPLATES[name].listing
 
     warnings = {**predictions.warnings, **own.warnings}
+    if asker.censored.any():
+        warnings.setdefault("censored", ONLY_BOUNDS)
     unread, asked = asker.unread.counts()
     if unread:
         warnings["invalid"] = f"{unread:,} of the {asked:,} replies to the method give no answer"

@@ -6,14 +6,13 @@ name.
 
 - If its labels match no class, the case is skipped with the reason. List them, in the order of the classes, as a
   template's `labels`.
-- If they are `LABEL_0`, `LABEL_1` and so on, they are read in the table's order, with a warning that shows how. A
-  template's `labels` settle that too.
+- `LABEL_0`, `LABEL_1` and so on match classes that are written as those numbers. For named classes they could stand
+  either way round, so list them as a template's `labels`.
 - With only one label, it is a regression.
 
 An adapter for `SEQ_CLS` brings its own head. A `config.json` beside it may name the labels.
 """
 
-import re
 from collections.abc import Sequence
 
 from tabgate.data.raw import few, folded
@@ -42,11 +41,7 @@ def match_head(name: str, outputs: Sequence[str], problem: Problem) -> tuple[tup
 
     shown = [problem.description.names.get(meaning, meaning) for meaning in classes]
     remedy = "list them in the order of the classes as a template's labels"
-    if not all(re.fullmatch(rf"(LABEL_)?{place}", output) for place, output in enumerate(outputs)):
-        raise CannotRun(f"{gives}, and this table has {few(shown)}; {remedy}")
-    pairs = ", ".join(f"{output} as {meaning}" for output, meaning in zip(outputs, shown, strict=True))
-    doubt = f"its head's labels are only numbered, and are read so: {pairs}; if that is wrong, {remedy}"
-    return tuple(outputs), said | {"gate class numbers": doubt}
+    raise CannotRun(f"{gives}, and this table has {few(shown)}; {remedy}")
 
 
 def _ways_to_name(problem: Problem) -> list[list[Sequence[str]]]:
@@ -54,6 +49,7 @@ def _ways_to_name(problem: Problem) -> list[list[Sequence[str]]]:
     description = problem.description
     labels = TEMPLATES[problem.template].labels
     ways: list[list[Sequence[str]]] = [[[word] for word in labels]] if isinstance(labels, tuple) else []
+    ways.append([[*own, *(f"LABEL_{name}" for name in own if name.isdecimal())] for own in problem.source.spellings])
     ways.append(list(problem.source.spellings))
     ways.append([[meaning, description.names.get(meaning, meaning)] for meaning in description.classes])
     ways = [way for way in ways if len(way) == len(description.classes)]

@@ -11,17 +11,14 @@ from tabgate.engines.cached import CachedEngine, Progress
 from tabgate.engines.calls import Generation, Prompt, Reply
 from tabgate.engines.pages import digests_of, field_of, held_replies
 from tabgate.errors import ModelError
+from tabgate.models.language.cut_prompts import check_not_cut
 from tabgate.models.language.exchanges import Latest, Spending
 from tabgate.models.language.options import Regime
-from tabgate.models.predictions import Predictions, Problem
+from tabgate.models.predictions import CENSORED, Predictions, Problem
 from tabgate.models.versions import source_version
 
 WHOLE_NUMBER = (int, np.integer)
-# A server's context is a multiple of the first, and it keeps up to the second free when it cuts a prompt.
-SHORTEST_CONTEXT, TOKENS_KEPT_FREE = 256, 4
-# No tokenizer needs this many times fewer tokens than the estimate.
-WIDEST_GAP = 2
-LETTERS_IN_A_TOKEN = 3
+ONLY_BOUNDS = "a label is not among the top tokens, so its score is a bound, and the intervals are wider for that"
 
 
 @dataclass(frozen=True)
@@ -135,6 +132,9 @@ class Conversation:
         rows = len(problem.test)
         prompts = self._latest.prompts(rows)
         replies = self._latest.replies(rows)
+        if self.engine.remote:
+            check_not_cut(self.engine, prompts, replies)
+            predictions = _with_bounds(predictions, replies)
         usage, seconds = self._spending.totals()
         return replace(
             predictions,
@@ -145,46 +145,21 @@ class Conversation:
             variant=predictions.variant or source_version([protocol.questions, protocol.predict]),
             provenance={**self.engine.engine.identity, **self._provenance(), **predictions.provenance},
             texts={"prompt": self._opening.get("prompt", ""), **predictions.texts},
-            warnings={**self._warning_of_a_cut(prompts, replies), **predictions.warnings},
         )
-
-    def _warning_of_a_cut(self, prompts: Sequence[Prompt | None], replies: Sequence[Reply]) -> dict[str, str]:
-        """Some servers cut a prompt down to their context, and show it only in their count of its tokens."""
-        if not self.engine.remote:
-            return {}
-        longest = max(_tokens_read(prompts, replies), key=lambda exchange: len(exchange[0].user), default=None)
-        if longest is None:
-            return {}
-        prompt, read = longest
-        if read < SHORTEST_CONTEXT:
-            return {}
-        # The estimate is rough, so a smaller gap counts only where the count is that of a usual context.
-        at_a_limit = -read % SHORTEST_CONTEXT <= TOKENS_KEPT_FREE and _all_read(read, prompts, replies)
-        # Most prompts are spared the estimate by their length alone.
-        if not at_a_limit and len(prompt.user) < read * LETTERS_IN_A_TOKEN:
-            return {}
-        (estimated,) = self.engine.engine.count_tokens([prompt])
-        if estimated < read * (1 if at_a_limit else WIDEST_GAP):
-            return {}
-        return {
-            "cut": f"the server read {read:,} tokens of a prompt that has about {estimated:,}, so it may have cut it; "
-            "give the server a longer context, or use fewer shots"
-        }
 
     def _provenance(self) -> dict[str, str]:
         said = {name: "; ".join(sorted(texts)) for name, texts in self._spending.said.items() if texts}
         return {"prompts": self._opening.get("digest") or _digest_of([]), **said}
 
 
-def _tokens_read(prompts: Sequence[Prompt | None], replies: Sequence[Reply]) -> Iterator[tuple[Prompt, int]]:
-    for prompt, tokens in zip(prompts, field_of(replies, "prompt_tokens"), strict=True):
-        if prompt:
-            yield prompt, tokens
-
-
-def _all_read(tokens: int, prompts: Sequence[Prompt | None], replies: Sequence[Reply]) -> bool:
-    counts = [read for _, read in _tokens_read(prompts, replies)]
-    return len(counts) > 1 and set(counts) == {tokens}
+def _with_bounds(predictions: Predictions, replies: Sequence[Reply]) -> Predictions:
+    """Where a protocol has not said which classes a missing label stands for, any of them may be only a bound."""
+    censored = np.fromiter(map(bool, field_of(replies, "censored")), dtype=bool)
+    if CENSORED in predictions.extras or predictions.scores is None or not censored.any():
+        return predictions
+    classes = max(np.size(predictions.scores) // len(censored), 2)
+    extras = {**predictions.extras, CENSORED: np.repeat(censored[:, None], classes, axis=1)}
+    return replace(predictions, extras=extras, warnings={"censored": ONLY_BOUNDS, **predictions.warnings})
 
 
 def _digest_of(prompts: Sequence[Prompt]) -> str:

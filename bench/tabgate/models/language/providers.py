@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tabgate.core.settings import declare
+from tabgate.data.held_out import TrainedRows, unknown_training_rows
 from tabgate.engines.api.engine import ApiEngine, Transport
 from tabgate.engines.api.services import Endpoint
 from tabgate.engines.cached import CachedEngine, Progress
@@ -12,8 +13,8 @@ from tabgate.engines.calls import Engine, Price
 from tabgate.engines.lessons import Training
 from tabgate.engines.local import LocalEngine, LocalModel
 from tabgate.engines.transformers_engine import TransformersEngine
-from tabgate.engines.vllm_engine import VllmEngine, beyond_vllm, vllm_can_run
-from tabgate.errors import UsageError
+from tabgate.engines.vllm_engine import VllmEngine, beyond_vllm, suits_by_default
+from tabgate.errors import ModelError, UsageError
 from tabgate.models.backends import Backends
 from tabgate.models.language import finetuning
 from tabgate.models.language.by_row import BY_ROW
@@ -94,7 +95,7 @@ class LanguageProvider(Provider):
 
 
 class LocalWeights(LanguageProvider):
-    """`hf:`, on vLLM where that can run, and else on transformers."""
+    """`hf:`, on vLLM where that has a GPU, and else on transformers."""
 
     needs_device = True
 
@@ -120,7 +121,7 @@ class LocalWeights(LanguageProvider):
         )
         device = _device(options, backends)
         may_choose = options.engine == "auto" and options.prefix_tree
-        automatic = may_choose and vllm_can_run(device) and not beyond_vllm(weights)
+        automatic = may_choose and suits_by_default(device) and not beyond_vllm(weights)
         if options.engine == "vllm" or options.vllm_arguments or automatic:
             return VllmEngine(weights, options.dtype, device, options.vllm_arguments)
         return TransformersEngine(weights, options.dtype, device, options.prefix_tree)
@@ -150,6 +151,9 @@ class LocalWeights(LanguageProvider):
         return finetuning.training_for(problem, options, base.model, device, backends.calls)
 
     def predict(self, model: ModelSpec, problem: Problem, backends: Backends, progress: Progress) -> Predictions:
+        base = backends.engines.unloaded(finetuning.untrained(model) if model.tags.learns else model).engine
+        if isinstance(base, LocalEngine):
+            _check_its_training_rows(model.name, base.model, problem)
         if not (model.tags.learns and len(problem.examples)):
             return super().predict(model, problem, backends, progress)
         training = self.training(model, problem, backends)
@@ -158,6 +162,22 @@ class LocalWeights(LanguageProvider):
             backends.engines.close()
         trained = training.weights(progress)
         return finetuning.with_training(super().predict(model, problem, backends, progress), training, trained)
+
+
+def _check_its_training_rows(name: str, weights: LocalModel, problem: Problem) -> None:
+    """Of a base model on the Hub, nobody can say. The memorisation probe is there for that."""
+    source = problem.source
+    own = weights.adapter.files if weights.adapter else weights.checkpoint
+    if source.cells is None:
+        return
+    trained = TrainedRows.read(own.folder)
+    if trained:
+        test = source.cells.loc[source.cells.index.intersection(problem.test.index)]
+        seen = trained.among(source.fingerprint, test, source.is_held_out)
+        if seen:
+            raise ModelError(f"{name} was trained on {seen:,} of these {len(test):,} test rows; test it on other rows")
+    elif not source.is_held_out and (weights.adapter or weights.head_labels or (source.is_own and not own.commit)):
+        raise unknown_training_rows(name, source.dataset)
 
 
 def _device(options: LocalOptions, backends: Backends) -> str:

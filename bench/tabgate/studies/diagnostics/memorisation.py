@@ -2,7 +2,7 @@
 
 The shift `unseen_class` holds out class number `fold` modulo the number of classes, and tests on all its rows. That
 label stays among those that a language model is offered. An estimator scores 0. `unseen_recall` is that accuracy, and
-the gate fails a model in which it *rises*, or whose memory, as below, rises significantly and by 0.2.
+in the gate a *rise* in it is a loss. So is a rise in memory, as below, with a margin of 0.2.
 
 Recall alone would flag a model that gives the unseen label to every row, or to every row unlike its examples. So there
 are two controls, each a further request:
@@ -34,13 +34,12 @@ from tabgate.running.preparation import split_for, with_examples
 from tabgate.shifts.registry import apply_shift
 from tabgate.shifts.rewriting import as_numbers, rewritten
 from tabgate.stats.metrics import ACCURACY
-from tabgate.stats.paired import reversed_mcnemar
 from tabgate.studies.diagnostics.grid_split import GRID
 from tabgate.studies.diagnostics.tables import paper_coding
 
 UNSEEN_CLASS = "unseen_class"
 # Accuracy on a class that has no example. It cannot have been learnt from the prompt, so more of it is worse.
-UNSEEN_RECALL = replace(ACCURACY, higher_is_better=False, test=reversed_mcnemar, needs="test rows of one class")
+UNSEEN_RECALL = replace(ACCURACY, higher_is_better=False, needs="test rows of one class")
 LEAST_MEMORY = 0.2
 SIGNS = {"real own": 1, "real other": -1, "disguised own": -1, "disguised other": 1}
 

@@ -46,7 +46,7 @@ def _is_a_removal(record: Record) -> bool:
         first, *rest = (step.name for step in parse_shift(record.case.shift))
     except ValueError:  # No shift, or one that only another project knows.
         return False
-    measured = record.verdict != "invalid" and "delta" in record.metrics
+    measured = record.soundness != "invalid" and "delta" in record.metrics
     return first in SCENARIOS and rest in ([], ["omit"]) and measured and is_plain(record.case)
 
 

@@ -74,7 +74,7 @@ class Place:
 
 def exportable(records: Sequence[Record]) -> list[Record]:
     """LLMTabBench's files hold binary tasks."""
-    return [record for record in records if record.task == "binary" and record.verdict != "outdated"]
+    return [record for record in records if record.task == "binary" and record.soundness != "outdated"]
 
 
 def export_store(store: Store, folder: Path, tag: str | None) -> list[str]:

@@ -26,7 +26,7 @@ class Block(NamedTuple):
 
 def blocks(records: Iterable[Record], apart: Collection[str] = ()) -> Iterator[Block]:
     """A failed split stays, to be counted. Any other invalid result does not."""
-    usable = (each for each in records if each.verdict != "invalid" or each.unanswered)
+    usable = (each for each in records if each.soundness != "invalid" or each.unanswered)
     entries = entries_of(usable, {"shift", "split", "probe", *apart})
     serializers = {key: {entry.case.serializer for entry in own} for key, own in grouped(entries, "model").items()}
     entries = [

@@ -1,0 +1,1 @@
+"""The one comparison of two sets of predictions: pair, validate, estimate, decide, render."""

@@ -1,0 +1,201 @@
+"""What a comparison looks at: a metric, on all test rows or on a subgroup, and the loss that is accepted in it."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from tabgate.core.registry import unknown
+from tabgate.core.settings import Thresholds, declare
+from tabgate.errors import UsageError, first_line
+from tabgate.running.result import Result
+from tabgate.stats.extremes import all_right
+from tabgate.stats.metrics import METRICS, Metric, metric_for
+from tabgate.stats.sample import Sample
+
+Where = Mapping[str, Any] | str
+
+SUBGROUPS = "subgroups"
+# Beside the case's main metric: the decisions, on all rows and in each class alike, and the calibration.
+DEFAULT_CHECKS = ("accuracy", "balanced_accuracy", "clipped_log_loss", SUBGROUPS)
+# Of the golden's value, for a metric that has no margin of its own.
+DEFAULT_SHARE = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    """`members` marks the result's entries that count. One that is `pooled` may stand for its case among the model's.
+
+    A `declared` subgroup is one that the table names. Nobody chose its size, so it may be too small to judge.
+    """
+
+    metric_name: str
+    metric: Metric
+    members: NDArray[np.bool_]
+    margin: float | None
+    alpha: float
+    pooled: bool
+    where: str = ""
+    declared: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.metric_name} where {self.where}" if self.where else self.metric_name
+
+    def margin_from(self, old_value: float) -> float:
+        """In the metric's units, or as a share of the old value if it is not bounded."""
+        if self.margin is not None:
+            return self.margin
+        return DEFAULT_SHARE * (abs(old_value) if self.metric.bounded else 1)
+
+    def is_beyond_the_margin(self, old: float, new: float) -> bool:
+        """By the two values alone."""
+        unit = 1.0 if self.metric.bounded else abs(old)
+        return not self.metric.sign * (old - new) <= unit * self.margin_from(old)
+
+    def within(self, result: Result) -> "Check":
+        """On the rows that a case was asked about before it stopped."""
+        return self if result.asked is None else replace(self, members=self.members[result.asked])
+
+
+def check_settings(limits: Thresholds) -> None:
+    """Refuse a name that is no metric, which would otherwise check nothing."""
+    margins = limits.margin if isinstance(limits.margin, dict) else {}
+    for key, names in {"checks": limits.checks, "margin": margins, "min": limits.min, "max": limits.max}.items():
+        choices = [*METRICS, SUBGROUPS] if key == "checks" else list(METRICS)
+        for name in names:
+            if name not in METRICS and name.casefold() not in choices:
+                raise UsageError(f"gate.{key}: {unknown('metric', name, choices)}")
+
+
+def make_checks(
+    result: Result,
+    limits: Thresholds,
+    metric: str | None = None,
+    where: Where | None = None,
+    margin: float | None = None,
+) -> list[Check]:
+    """Those of one `golden.check`. With no metric, they are the ones of `gate.checks` that suit this case."""
+    if metric and not _means_subgroups(metric):
+        return [_make_check(result, limits, metric, where, margin)]
+    sample = result.sample
+    names = [name for name, each in listed_metrics(result, limits).items() if each.suits(sample)]
+    listed = [_make_check(result, limits, name, where, margin) for name in names]
+    checks = [check for check in listed if _is_defined(result, check)]
+    main = _make_check(result, limits, result.main_metric, where, margin)
+    # Where the main metric is not defined, the default checks fail with that reason, and do not go on without it.
+    if not checks or (not limits.checks and main.name not in {check.name for check in checks}):
+        checks = [main]
+    if metric:
+        if where or not result.findings.get(SUBGROUPS):
+            raise UsageError(f'golden.check(result, "{SUBGROUPS}") needs a table that declares some, and no where')
+        return list(_in_subgroups(result, checks, limits))
+    if not where and any(map(_means_subgroups, limits.checks or DEFAULT_CHECKS)):
+        return [*checks, *_in_subgroups(result, checks, limits)]
+    return checks
+
+
+def listed_metrics(result: Result, limits: Thresholds) -> dict[str, Metric]:
+    """Those of `gate.checks`, or the default ones, that are for this case's task."""
+    if result.case.holds_class_out:  # There, a right answer is the fault.
+        return {}
+    names = limits.checks or (result.main_metric, *DEFAULT_CHECKS)
+    names = tuple(METRICS.canonical(name) for name in names if not _means_subgroups(name))
+    return {name: metric for name in names if (metric := metric_for(name, result.task))}
+
+
+def lost_metrics(result: Result, reference: Sample, limits: Thresholds) -> list[str]:
+    """The listed ones that the reference has and the result lacks."""
+    sample = result.sample
+    listed = listed_metrics(result, limits)
+    return [name for name, metric in listed.items() if metric.suits(reference) and not metric.suits(sample)]
+
+
+def _make_check(result: Result, limits: Thresholds, name: str, where: Where | None, margin: float | None) -> Check:
+    name = METRICS.canonical(name)
+    metric = metric_for(name, result.task)
+    if not metric or not metric.suits(result.sample):
+        raise UsageError(result.lacks(name))
+    usual = _margin_of(name, metric, limits)
+    if margin is not None:
+        declare(Thresholds, {"margin": margin}, "golden.check")
+        margin = float(margin)
+    members = np.ones(len(result.rows), dtype=bool)
+    spelt = ""
+    if where:
+        members = _members(result, where)
+        spelt = where if isinstance(where, str) else ", ".join(f"{key}={value}" for key, value in where.items())
+        if not members.any():
+            raise UsageError(f"there is no test row where {spelt}")
+    pooled = not where and (margin is None or margin <= (usual or 0))
+    return Check(name, metric, members, usual if margin is None else margin, limits.alpha, pooled, where=spelt)
+
+
+def _margin_of(name: str, metric: Metric, limits: Thresholds) -> float | None:
+    if isinstance(limits.margin, dict):
+        margins = {METRICS.canonical(written): margin for written, margin in limits.margin.items()}
+        return margins.get(name, metric.margin)
+    return limits.margin
+
+
+def _in_subgroups(result: Result, checks: Iterable[Check], limits: Thresholds) -> Iterator[Check]:
+    """Each check on each subgroup that the table declares. A group that none of them suits is judged by accuracy."""
+    checks = list(checks)
+    for column in result.findings.get(SUBGROUPS, ()):
+        groups = result.exhibits[f"group {column}"]
+        for group in np.unique(groups).tolist():
+            scope = {"members": groups == group, "where": f"{column}={group}", "pooled": False, "declared": True}
+            own = [replace(check, **scope) for check in checks]
+            own = [check for check in own if _is_defined(result, check)]
+            if not own and "accuracy" in result.metrics:
+                own = [replace(_make_check(result, limits, "accuracy", None, None), **scope)]
+            yield from own
+
+
+def _is_defined(result: Result, check: Check) -> bool:
+    """On these labels, as ROC-AUC is not on rows of one class. The model's own answers play no part."""
+    known = result.metrics.get(check.name)
+    if known and math.isfinite(known.value):
+        return True
+    try:
+        with np.errstate(all="ignore"):
+            return math.isfinite(check.metric.value(all_right(result.sample.take(check.members))))
+    except (ValueError, ArithmeticError):  # As scikit-learn's metrics refuse rows of one class.
+        return False
+
+
+def _means_subgroups(name: str) -> bool:
+    return name.casefold() == SUBGROUPS and name not in METRICS
+
+
+def _members(result: Result, where: Where) -> NDArray[np.bool_]:
+    assert result.features is not None
+    rows = result.features.iloc[result.rows]
+    if not isinstance(where, str):
+        return np.all([_among(rows, column, values) for column, values in where.items()], axis=0)  # type: ignore[no-any-return]
+    try:
+        chosen = np.asarray(rows.apply(_as_written).eval(where))
+    except Exception as error:  # pandas lets the errors of Python's own parser and operators through.
+        raise UsageError(f"cannot read where={where!r}: {first_line(error)}") from None
+    if chosen.dtype != bool or chosen.shape != (len(rows),):
+        raise UsageError(f"where={where!r} is not a condition on the rows, such as 'age < 25'")
+    return chosen
+
+
+def _as_written(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Categories are held as text, yet `sex == 0` and `smoker == True` are what people write."""
+    numbers = pd.to_numeric(column.replace({"true": "1", "false": "0", "True": "1", "False": "0"}), errors="coerce")
+    return numbers if numbers.count() == column.count() else column
+
+
+def _among(rows: pd.DataFrame, column: str, values: Any) -> NDArray[np.bool_]:
+    if column not in rows:
+        raise unknown("column", column, rows.columns)
+    wanted = [str(value) for value in (values if isinstance(values, list | tuple | range | set) else [values])]
+    if rows[column].dtype.kind == "f":
+        return rows[column].isin(pd.to_numeric(pd.Series(wanted), errors="coerce").dropna()).to_numpy()
+    return rows[column].str.casefold().isin([value.casefold() for value in wanted]).to_numpy()

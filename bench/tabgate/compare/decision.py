@@ -1,0 +1,121 @@
+"""Step 4, decide: from a loss and a margin to `passed`, `worse` or `cannot tell`, and what would settle the last."""
+
+import math
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from scipy.special import ndtri
+
+from tabgate.compare.checks import Check
+from tabgate.compare.estimation import Loss, expected_of_retraining, mean_loss
+from tabgate.running.outcomes import CANNOT_TELL, PASSED, WORSE
+from tabgate.running.record import CheckRecord
+from tabgate.stats.differences import Difference
+from tabgate.stats.sample import Sample
+
+# How often an equally good retrained model should pass one check, so that it passes four in 19 builds of 20.
+POWER = 0.99
+# Numbers of rows are tried in steps of 5%, up to about 20,000 times the present one.
+GROWTH, MOST_STEPS = 1.05, 200
+
+
+class Levels(NamedTuple):
+    """The one-sided error rates of the two claims.
+
+    A run passes only if every check does, which is an intersection-union test and needs no correction. Any one check
+    can call a run worse, so that claim gets a Bonferroni correction.
+    """
+
+    to_pass: float
+    to_fail: float
+
+    @classmethod
+    def of(cls, alpha: float, checks: int = 1) -> "Levels":
+        return cls(alpha / 2, alpha / 2 / max(checks, 1))
+
+
+def decide(loss: Difference, margin: float, levels: Levels) -> str:
+    if loss.upper(levels.to_pass) <= margin:
+        return PASSED
+    if loss.lower(levels.to_fail) > 0:
+        return WORSE
+    return CANNOT_TELL
+
+
+def outcome_of(name: str, loss: Difference, margin: float, levels: Levels, rows: int = 0) -> CheckRecord:
+    """The verdict, with the figures that it rests on."""
+    verdict = decide(loss, margin, levels)
+    needed = None
+    if verdict == CANNOT_TELL and rows:
+        needed = _least_rows(rows, lambda times: decide(_with_more_rows(loss, times), margin, levels) != CANNOT_TELL)
+    return CheckRecord(
+        check=name,
+        verdict=verdict,
+        margin=margin,
+        drop=loss.size,
+        low=loss.lower(levels.to_pass),
+        high=loss.upper(levels.to_pass),
+        confidence=1 - 2 * levels.to_pass,
+        p_value=loss.p_value / 2 if loss.size else 1.0,
+        rows=rows,
+        rows_needed=needed,
+    )
+
+
+def judge_losses(seeds: Sequence[Loss], levels: Levels, reference: Sample | None = None) -> CheckRecord:
+    """Of one check, on one case or over its seeds.
+
+    A declared subgroup is not required to pass if it is too small for a retrained model to do so. That is told from
+    the `reference`, which has the old predictions for all of its rows, so no noise in the new ones can bring it about.
+    """
+    first = seeds[0]
+    check = first.check
+    before = statistics.fmean(loss.before for loss in seeds)
+    record = replace(
+        outcome_of(check.name, mean_loss(seeds), check.margin_from(before), levels, first.new.n_rows),
+        old=before,
+        new=statistics.fmean(loss.after for loss in seeds),
+        relative=not check.metric.bounded,
+        missing=max(loss.missing for loss in seeds),
+        seeds=len(seeds),
+    )
+    if check.declared and record.verdict == CANNOT_TELL:
+        needed = rows_for_retraining(check, first.old if reference is None else reference)
+        if needed is not None:
+            return replace(record, required=False, rows_needed=needed or None)
+    return record
+
+
+def rows_for_retraining(check: Check, sample: Sample) -> int | None:
+    """How many rows like these an equally good retrained model needs to pass 99 times in 100.
+
+    None if these are enough, and 0 if no number is.
+    """
+    expected = expected_of_retraining(check.metric, sample)
+    margin = check.margin_from(check.metric.value(sample.take(check.metric.usable(sample))))
+
+    def is_enough(times: float) -> bool:
+        typical = _with_more_rows(expected, times)
+        unlucky = replace(typical, size=float(ndtri(POWER)) * typical.standard_error)
+        return unlucky.upper(check.alpha / 2) <= margin
+
+    return None if is_enough(1) else _least_rows(sample.n_rows, is_enough) or 0
+
+
+def _with_more_rows(loss: Difference, times: float) -> Difference:
+    """More rows do nothing about the seeds."""
+    errors = list(loss.errors)
+    if errors:
+        errors[0] = errors[0]._replace(size=errors[0].size / math.sqrt(times), freedom=errors[0].freedom * times)
+    return replace(loss, errors=tuple(errors), unseen=loss.unseen / times)
+
+
+def _least_rows(rows: int, is_enough: Callable[[float], bool]) -> int | None:
+    """Rounded up to two digits."""
+    times = next(filter(is_enough, (GROWTH**step for step in range(1, MOST_STEPS))), None)
+    if times is None:
+        return None
+    unit = 10 ** max(int(math.log10(max(rows, 1) * times)) - 1, 0)
+    return int(math.ceil(rows * times / unit) * unit)

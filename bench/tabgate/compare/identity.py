@@ -1,0 +1,98 @@
+"""Whether a result comes from the very model that made the reference. Such a model has lost nothing, on any rows.
+
+It is the same model if all its scores and decisions equal the golden's up to float rounding, and one of these holds:
+
+- Its *fingerprint* is the golden's: the same weights or parameters, code, examples and wording. A model behind an API
+  has none.
+- The scores take 20 different values or more, which another model would hardly reproduce.
+
+So decisions that merely agree on some rows prove nothing, and get an interval like any others. Rounding is a thousandth
+of the scores' standard deviation, or of a regression's RMSE. Under the same fingerprint, log-odds may move by 0.001 in
+any case, and by 0.25 for weights in 16 bits.
+
+The second rule is an assumption. A model that gives the golden's very scores to every test row, and others to a kind of
+row that the test set lacks, is taken for the same. Test rows have to cover what matters.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from tabgate.compare.pairing import Pair, provenance_of
+from tabgate.stats.losses import AS_GOOD_AS_ZERO, rmse
+from tabgate.stats.sample import Sample
+
+Provenance = Mapping[str, str]
+
+FEWEST_DISTINCT = 20
+# Of the scores' standard deviation, or of the RMSE.
+ROUNDING = 1e-3
+# Goldens hold scores in float32.
+STORED_DIGITS = 1e-6
+# In log-odds: what another machine, engine or order of batches does to the same weights.
+JITTER_IN_32_BITS, JITTER_IN_16_BITS = 1e-3, 0.25
+# Any other key of provenance is part of a model's fingerprint.
+NOT_THE_MODEL = frozenset(
+    "data test_rows test_data split reading examples example_data prompts wording target sha256 "  # noqa: SIM905
+    "served provider adapted engine device method tabgate torch transformers vllm peft scikit-learn scikit-optimize "
+    "skrub xgboost lightgbm catboost tabpfn tabicl pytabkit".split()
+)
+
+
+def is_same_model(pair: Pair, on_all_rows: bool = True) -> bool:
+    """Unless the result is `on_all_rows`, it takes a fingerprint: the other rows are there to be asked about."""
+    new = provenance_of(pair.result)
+    if has_fingerprint(new) and same_fingerprint(pair.provenance, new):
+        in_16_bits = new.get("dtype", "").endswith("16")
+        return agree(pair.old, pair.new, JITTER_IN_16_BITS if in_16_bits else JITTER_IN_32_BITS)
+    old = pair.old.take(pair.old.valid)
+    distinct = len(np.unique(old.predictions if old.scores is None else old.scores, axis=0))
+    return on_all_rows and distinct >= FEWEST_DISTINCT and agree(pair.old, pair.new)
+
+
+def has_fingerprint(provenance: Provenance) -> bool:
+    """A service may change behind its name, and a provider of the user's may say nothing of its model."""
+    is_served = "served" in provenance or "endpoint" in provenance
+    return not is_served and any(key in provenance for key in ("weights", "parameters", "prompts"))
+
+
+def same_fingerprint(old: Provenance, new: Provenance) -> bool:
+    """Whatever the test rows, the machine and the libraries' versions."""
+
+    def same(*keys: str) -> bool:
+        return all(old.get(key) == new.get(key) for key in keys)
+
+    # Where a golden has no digest of its examples or its wording, only the same rows can show that they are the same.
+    same_examples = "training" in new or (same("example_data") if "example_data" in old else same("data", "examples"))
+    same_wording = same("wording") if "wording" in old else same("prompts")
+    same_spec = _spec(old) == _spec(new)
+    return same_examples and same_wording and same_spec and same(*({*old, *new} - NOT_THE_MODEL))
+
+
+def _spec(provenance: Provenance) -> str:
+    """Weights are known by their digest, wherever their file lies."""
+    target = provenance.get("target", "")
+    return target.partition(",")[2] if "weights" in provenance else target
+
+
+def agree(old: Sample | None, new: Sample | None, jitter: float = 0.0) -> bool:
+    """Whether the answers differ by no more than rounding, or the log-odds by no more than `jitter`."""
+    if old is None or new is None:
+        return old is new
+    answered = old.valid
+    if not (np.array_equal(answered, new.valid) and agree(old.intact, new.intact, jitter)):
+        return False
+    if not answered.any():
+        return True
+    old, new = old.take(answered), new.take(answered)
+    if old.scores is None or new.scores is None:
+        return np.allclose(old.predictions, new.predictions, rtol=AS_GOOD_AS_ZERO, atol=ROUNDING * rmse(old))
+
+    tolerance = max(jitter, ROUNDING * float(old.scores.std(axis=0).mean()))
+    if not np.allclose(old.scores, new.scores, rtol=STORED_DIGITS, atol=tolerance):
+        return False
+    # Rounding can flip only a decision that was a tie. Any other has another threshold behind it.
+    flipped = np.flatnonzero(old.predictions != new.predictions)
+    by_class = np.column_stack([-old.scores, old.scores]) if old.binary else old.scores
+    before, after = (by_class[flipped, each.predictions[flipped].astype(int)] for each in (old, new))
+    return bool((np.abs(before - after) <= 2 * tolerance).all())

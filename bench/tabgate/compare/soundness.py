@@ -1,0 +1,89 @@
+"""Step 2, validate: whether a result, and its pairing with the reference, can bear a verdict.
+
+Apart from its verdict, each case has a *soundness*. Anything but `sound` fails a model that is gated.
+
+- `invalid`: Too many replies cannot be read, the labels get too little probability, or a metric is not defined. Also,
+  the golden has probabilities and the result has none. This fails a model that is only measured too.
+- `unanswered`: A protocol that may fail gave no usable reply.
+- `stale`: The test rows are not the golden's.
+- `no golden`: The model has goldens, or `CI` is set, and this case has none.
+- `cached`: An API's replies are from an earlier run, so they cannot be tied to the model as it is now.
+- `unchecked`: The case has a golden, and its test was skipped or made no check.
+- `failed`: A limit or an assertion of your own was broken.
+- `error`: The case or its golden met a fault.
+- `outdated`: In the store, a later run of the case ended without a result.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tabgate.compare.checks import Check
+from tabgate.compare.pairing import Pair
+from tabgate.core.settings import Thresholds
+from tabgate.running.outcomes import CACHED, INVALID, STALE, UNANSWERED
+from tabgate.running.record import FROM_THE_CACHE
+from tabgate.running.result import Result
+
+
+class Fault(NamedTuple):
+    """`soundness` is one of the words above. `details` are further lines for the user."""
+
+    soundness: str
+    reason: str
+    details: tuple[str, ...] = ()
+
+
+def fault_of_answers(result: Result, checks: Sequence[Check], limits: Thresholds) -> Fault | None:
+    """What keeps a result from being compared with anything."""
+    said = {caveat.kind: caveat.text for caveat in result.caveats}
+
+    def fault(soundness: str, reason: str, *kinds: str) -> Fault:
+        return Fault(soundness, reason, tuple(said[kind] for kind in kinds if kind in said))
+
+    if result.unanswered:
+        return fault(UNANSWERED, "no attempt gave a label for each row", "truncated")
+    sample = result.sample
+    for check in (check for check in checks if not check.declared):
+        usable = check.metric.usable(sample)
+        # A small subgroup could be lost whole within the limit for the table.
+        rate = max((~usable).mean(), (~usable[check.members]).mean() if check.members.any() else 0)
+        if rate > limits.max_invalid_rate + 1e-12:
+            excess = f"{rate:.1%} of the replies cannot be read, over the limit of {limits.max_invalid_rate:.1%}"
+            return fault(INVALID, excess, "invalid", "truncated")
+        known = result.metrics.get(check.name)
+        if not math.isfinite(known.value if known else check.metric.value(sample.take(usable & check.members))):
+            one_class = sample.scores is not None and len(np.unique(sample.labels[check.members])) < 2
+            where = "test rows of one class" if one_class else "these predictions"
+            return fault(INVALID, f"{check.name} is not defined on {where}", "invalid")
+    if result.label_mass is not None and result.label_mass < limits.min_label_mass:
+        return fault(INVALID, f"label mass is {result.label_mass:.1%}, under {limits.min_label_mass:.1%}", "label mass")
+    return None
+
+
+def fault_of_pairing(pair: Pair) -> Fault | None:
+    """What keeps the two from being compared row by row."""
+    old, new = pair.provenance, pair.result.provenance
+    same_table = all(old.get(key) == new.get(key) for key in ("data", "test_rows"))
+    if not (same_table or has_new_training_rows(old, new)):
+        return Fault(STALE, f"{pair.name} was made on other test rows")
+    arrays = pair.result.predictions.arrays()
+    for name in {"prediction", "score"} & arrays.keys():
+        if name not in pair.arrays or pair.arrays[name].shape != arrays[name].shape:
+            return Fault(STALE, f"{pair.name} was made for other classes")
+    if not pair.old.valid.any():
+        return Fault(STALE, f"{pair.name} holds no answer")
+    return None
+
+
+def fault_of_replies(result: Result) -> Fault | None:
+    if any(caveat.kind == FROM_THE_CACHE for caveat in result.caveats):
+        return Fault(CACHED, "an API's replies are from an earlier run, and its model may have changed since")
+    return None
+
+
+def has_new_training_rows(old: Mapping[str, str], new: Mapping[str, str]) -> bool:
+    """Whether the table changed and its test rows did not. A golden with no `test_data` cannot tell."""
+    return "test_data" in old and old["test_data"] == new.get("test_data") and old.get("data") != new.get("data")

@@ -1,0 +1,31 @@
+"""Which models a run has to prove no worse, and which it only measures."""
+
+from contextlib import suppress
+
+import pytest
+
+from pytest_tabgate.options import options_of
+from pytest_tabgate.workers import goldens_of
+from tabgate.errors import StorageError
+from tabgate.models.specs import ModelSpec
+from tabgate.running.case import Case
+
+
+def is_gated(config: pytest.Config, model: ModelSpec) -> bool:
+    options = options_of(config)
+    return not options.measure_only and (options.strict or goldens_of(config).has(model.name))
+
+
+def has_golden(config: pytest.Config, case: Case) -> bool:
+    """A damaged one counts."""
+    if options_of(config).measure_only:
+        return False
+    with suppress(StorageError):
+        return goldens_of(config).get(case) is not None
+    return True
+
+
+def must_ask_again(config: pytest.Config, case: Case | None) -> bool:
+    """Whether an API's replies from earlier runs will not do. A test with no case may check any model."""
+    options = options_of(config)
+    return not options.measure_only and (case is None or options.update or is_gated(config, case.model))
