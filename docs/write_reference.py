@@ -15,6 +15,7 @@ import tabgate
 from pytest_tabgate import fixtures, options
 from tabgate import cli
 from tabgate.api.results import Table
+from tabgate.gate.verdicts import Verdict
 from tabgate.running.case import AXES
 
 PAGE = Path(__file__).with_name("reference.md")
@@ -37,7 +38,8 @@ TOPICS = {
         "Where a table comes from": "tabgate.data.tables",
         "How a file is read": "tabgate.data.files",
         "The target": "tabgate.data.targets",
-        "Warnings on a table": "tabgate.data.audit",
+        "Ids, leaks and copies": "tabgate.data.audit",
+        "Rows that a trained model has seen": "tabgate.data.held_out",
         "Split and shots": "tabgate.data.splits",
         "Splits by time and by group": "tabgate.data.split_keys",
         "Recipes": "tabgate.data.recipes:Recipe",
@@ -79,14 +81,15 @@ TOPICS = {
     },
     "The gate": {
         "Settings of the gate": "tabgate.core.settings:Thresholds",
-        "Paired tests": "tabgate.stats.paired",
-        "The pooled test": "tabgate.gate.pooled",
-        "Missing answers": "tabgate.gate.unanswered",
-        "Losses in a few rows": "tabgate.gate.ruin",
-        "Drift": "tabgate.gate.history",
+        "The loss and its bounds": "tabgate.compare.estimation",
+        "The same model": "tabgate.compare.identity",
+        "Soundness": "tabgate.compare.soundness",
+        "The pooled check": "tabgate.compare.pooled",
+        "Drift": "tabgate.gate.drift",
+        "Stopping when sure": "tabgate.gate.early_stopping",
         "Goldens": "tabgate.gate.goldens",
         "Outputs for CI": "pytest_tabgate.junit",
-        "Pairing in a comparison": "tabgate.gate.head_to_head",
+        "Pairing in a comparison": "tabgate.compare.head_to_head",
     },
     "Results": {
         "Metrics": "tabgate.stats.metrics",
@@ -222,6 +225,7 @@ def python_api() -> Iterator[str]:
     names = ("case", "result", "golden", "engines", "api_clients")
     yield "\n".join(f"- `{name}`: {getattr(fixtures, name).__doc__}" for name in names)
     yield from entry("golden.check", fixtures.GoldenCheck.check)
+    yield from entry("Verdict", Verdict)
     yield "## Python"
     yield "These names of `tabgate`, and those of `tabgate.errors`, keep working in later releases. Modules may move."
     for name in tabgate.__all__:

@@ -57,7 +57,7 @@ def fill(store: Store) -> None:
         )
         result = replace(like, case=case, predictions=Predictions((scores > 0) * 1.0, scores), exhibits=exhibits)
         result = replace(result, metrics=measure(result.task, result.sample))
-        store.put(replace(result.record(), verdict="new"), pack_arrays(result.stored_arrays()))
+        store.put(result.record(), pack_arrays(result.stored_arrays()))
 
 
 def main(folder: Path) -> int:

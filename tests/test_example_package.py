@@ -38,8 +38,8 @@ def shell(tmp_path):
 
 
 def test_it_runs_under_pytest_from_the_command_line_and_in_python(shell):
-    assert "24 cases: 24 updated" in shell("pytest", *MODELS, "-n2", "--bench-update")
-    assert "Passed: 24 cases held up" in shell("pytest", *MODELS, "-n2", "--bench-strict")
+    assert "24 cases: 24 recorded" in shell("pytest", *MODELS, "-n2", "--bench-update")
+    assert "Passed: 24 cases are shown" in shell("pytest", *MODELS, "-n2", "--bench-strict")
 
     shell("tabgate", "report")
     results = pd.read_csv(shell.folder / "reports/results.csv").query("model == 'prod'")
@@ -52,8 +52,8 @@ def test_it_runs_under_pytest_from_the_command_line_and_in_python(shell):
 
     assert "--bench-label-noise" in shell("tabgate", "list", "axes")
     assert "Rows of" in shell("tabgate", "show", "iris", "--protocol=channel", "--shots=6", "--label-noise=0.5")
-    assert "too few rows or seeds" in shell("tabgate", "compare", "logreg-plain", "prod", "--strict", status=1)
-    shell("pytest", *MODELS, "--bench-seeds=1,2,3,4,5,6", "--bench-label-noise=0", "--bench-dir=six")
+    assert "more than 2 seeds" in shell("tabgate", "compare", "logreg-plain", "prod", status=1)
+    shell("pytest", *MODELS, "--bench-seeds=1,2,3,4,5,6", "--bench-label-noise=0", "--bench-dir=six", "--bench-measure")
     assert "got worse" in shell("tabgate", "compare", "logreg-plain", "prod", "--dir=six", status=1)
     case = "'wine', 'ngram:5', protocol='channel', shots=48, seed=1, rows=50"
     code = f"import tabgate; print(tabgate.evaluate({case}).roc_auc)"

@@ -5,14 +5,13 @@
 
 import os
 import subprocess
-import tomllib
 from pathlib import Path
 
 import pytest
 import yaml
 
 import tabgate
-from support import ROOT
+from support import ROOT, runs
 from tabgate.cli import main
 from tabgate.data import downloads, pinned
 
@@ -55,7 +54,7 @@ def test_a_new_project_runs_its_default_models_and_every_tuned_one(shell, tmp_pa
     for options in ("--bench-update", "--bench-strict"):
         status, text = shell(python, f"{first} {options}")
         assert status == 0, text
-    assert "18 cases: 18 ok." in text
+    assert "18 cases: 18 passed." in text
 
     tuned = "--model logreg --model rf --model gboost --model knn --model logreg-plain,C=2 -W error::FutureWarning"
     status, text = shell(python, f"pytest --bench-dataset=wine,diabetes_progression --bench-shots=16 {tuned}")
@@ -91,7 +90,7 @@ def test_the_main_job_and_the_gate_run_in_a_new_project(shell, tmp_path, shared)
     (tmp_path / "my-bench/data").symlink_to(shared / "data")
     job = "pytest cases/ -k compas --model prod --bench-rows=16"
     assert shell("git", f"{job} --bench-update")[0] == shell("git", "pytest --bench-report")[0] == 0
-    assert "4 cases: 4 ok" in shell("git", f"{job} --bench-strict")[1]
+    assert "4 cases: 4 passed" in shell("git", f"{job} --bench-strict")[1]
 
 
 @pytest.mark.install
@@ -104,14 +103,20 @@ def test_another_projects_run_is_unchanged(shell, tmp_path, environment):
 
 
 @pytest.mark.needs_studies
-def test_a_new_project_gates_all_that_its_settings_name(team, tmp_path):
+def test_a_new_projects_workflow_uploads_no_row_or_prompt(team, api, tmp_path, monkeypatch):
     assert main(["init", str(tmp_path)]) == 0
-    checks = tomllib.loads((tmp_path / "pyproject.toml").read_text())["tool"]["tabgate"]["gate"]["checks"]
-    team.settings(f"checks = {checks}")
-    team.scorer()
+    *_, gate, upload = yaml.safe_load((tmp_path / ".github/workflows/gate.yml").read_text())["jobs"]["gate"]["steps"]
+    runs.wide_table(team)
+    team.settings(more=f'models.prod = "{api.spec().partition("=")[2]}"')
+    api.answer = runs.reading_usage(2)
     team.accept()
-    team.scorer(threshold=1)
-    assert "regressed: f1" in team.fails().text
+    api.answer = runs.reading_usage(-1)
+    monkeypatch.setenv("CI", "true")
+    assert team.project.run(*gate["run"].split()[1:]).ret == 1
+    assert runs.SECRET.encode() in (team.path / "reports/results.sqlite").read_bytes()
+    uploaded = [path for path in (team.path / upload["with"]["path"]).rglob("*") if path.is_file()]
+    assert {"report.html", "report.md"} <= {path.name for path in uploaded}
+    assert [path.name for path in uploaded if runs.SECRET.lower().encode() in path.read_bytes().lower()] == []
 
 
 def test_a_new_projects_workflow_caches_the_folders_of_downloads_and_no_reply(tmp_path):

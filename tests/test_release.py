@@ -68,5 +68,5 @@ def test_a_checkpoint_with_damaged_weights_fails_and_its_intact_copy_passes(tmp_
     save_file(weights, copy / "model.safetensors", {"format": "pt"})
     status, output = gate(tmp_path, *arguments)
     assert status == 1
-    assert "\nregressed: roc_auc went from 0." in output
+    assert "\nworse: roc_auc went from 0." in output
     assert "weights changed" in output

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from markdown_it import MarkdownIt
 
@@ -25,14 +27,14 @@ def test_two_models_are_compared_from_their_stored_rows(project, compare):
     )
     areas = project.results().set_index(["model", "seed"]).roc_auc
     status, output = compare("logreg", "tree")
-    assert (status, output.splitlines()[-1]) == (1, "5 cases: 5 regressed.")
+    assert (status, output.splitlines()[-1]) == (1, "5 cases: 5 worse.")
     a, b = areas["logreg"].mean(), areas["tree"].mean()
-    assert f"{a:.4f}  {b:.4f}  {b - a:+.4f} [-0." in output
-    assert "tree: failed. Worse by" in output
-    status, output = compare(TREE, "logreg", "--markdown")
+    assert re.search(rf"{a:.4f} +{b:.4f} +{a - b:.4f} \[0\.", output)
+    assert "tree: failed. The mean loss is" in output
+    status, output = compare(TREE, "logreg", "--markdown", "--metric=roc_auc")
     assert status == 0
-    assert MarkdownIt().enable("table").render(output).count("<td>improved</td>") == 1
-    assert "5 regressed" in compare("logreg", "naive_argmax")[1]
+    assert MarkdownIt().enable("table").render(output).count("<td>passed</td>") == 1
+    assert "5 worse" in compare("logreg", "naive_argmax")[1]
     assert "log_loss" in compare("logreg", "tree", "--metric=log_loss")[1]
 
 
@@ -40,14 +42,15 @@ def test_two_folders_are_compared_model_by_model(project, compare):
     project.run("--model", "prod=logreg", "--model", "naive_argmax", "--bench-dir=old")
     project.run("--model", "prod=logreg", "--model", "naive_argmax", "--bench-dir=new", "-k", "seed1")
     status, output = compare("old", "new")
-    assert (status, output.splitlines()[-2:]) == (0, ["unpaired: 2 cases of A", "2 cases: 2 ok."])
-    assert compare("old", "new", "--strict")[0] == 1
+    assert (status, output.splitlines()[-2:]) == (1, ["unpaired: 2 cases of A", "2 cases: 2 passed."])
+    assert output.startswith("Failed: B lacks 2 cases of A.")
+    assert [compare("new", "old", *options)[0] for options in ([], ["--strict"])] == [0, 1]
 
     project.run("--model", f"prod={TREE}", "--bench-dir=new")
     status, output = compare("old", "new")
-    assert (status, output.splitlines()[-1]) == (1, "3 cases: 2 regressed, 1 ok.")
+    assert (status, output.splitlines()[-1]) == (1, "3 cases: 2 worse, 1 passed.")
     assert "ambiguous; write one of prod=logreg, prod=sklearn:" in compare("prod", "naive_argmax", "--dir=new")[1]
-    assert "1 case: 1 regressed" in compare("prod=logreg", f"prod={TREE}", "--dir=new")[1]
+    assert "1 case: 1 worse" in compare("prod=logreg", f"prod={TREE}", "--dir=new")[1]
 
 
 def test_an_estimator_stands_beside_each_serializer(project, compare, tiny_llama):

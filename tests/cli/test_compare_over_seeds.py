@@ -1,5 +1,7 @@
 """Two models are compared over their seeds, and two folders case by case."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -29,19 +31,23 @@ def compare(tmp_path, capsys):
     return run
 
 
-def test_equal_models_pass_where_the_gate_would_call_one_worse(compare):
+def test_equal_models_are_seldom_called_worse_where_the_gate_would_call_one_so(compare):
     tries = [(str(number), swinging("logreg", number), swinging("knn", number)) for number in range(12)]
-    assert sum(compare(*each)[0] for each in tries) <= 1
-    assert sum(compare(*each, as_folders=True)[0] for each in tries) >= 9
+    assert sum("got worse" in compare(*each)[1] for each in tries) <= 1
+    assert sum("got worse" in compare(*each, as_folders=True)[1] for each in tries) >= 9
 
 
-def test_a_real_loss_is_found_and_the_output_says_what_its_p_value_is(compare):
+def test_a_better_model_passes_over_its_seeds(compare):
+    status, output = compare("gain", swinging("logreg", 0, 1.0, 0.05), swinging("knn", 0, 1.4, 0.05))
+    assert (status, output.splitlines()[0]) == (0, "Passed: 5 cases are shown to be no worse than A.")
+
+
+def test_a_real_loss_is_found_and_the_output_says_what_it_allows_for(compare):
     old, new = swinging("logreg", 0, 1.5, 0.1), swinging("knn", 0, 0.7, 0.1)
     status, output = compare("loss", old, new)
     before, after = (np.mean([result.roc_auc for result in each]) for each in (old, new))
     assert (status, output.splitlines()[0]) == (1, "Failed: 5 cases got worse.")
-    assert f"{before:.4f}  {after:.4f}  {after - before:+.4f}" in output
-    assert "p is one-sided" in output
+    assert re.search(f"{before:.4f} +{after:.4f} +{before - after:.4f}", output)
     assert "and for the seeds" in output
 
 
@@ -66,9 +72,8 @@ def test_wild_predictions_in_every_seed_are_no_noise(compare):
     assert compare("wild", results("logreg", 0), results("knn", 5000))[0] == 1
 
 
-def test_a_large_drop_that_the_seeds_cannot_confirm_is_not_checked_and_fails_when_strict(compare):
+def test_a_large_drop_that_the_seeds_cannot_confirm_cannot_be_told_and_fails(compare):
     old = [make_result(scores_with(2), seed=seed) for seed in (1, 2)]
     new = [make_result(scores_with(skill), model="knn", seed=seed) for seed, skill in [(1, 2), (2, 0)]]
     status, output = compare("few", old, new)
-    assert (status, output.startswith("Not checked")) == (0, True)
-    assert compare("few", old, new, "--strict")[0] == 1
+    assert (status, "2 cases: 2 cannot tell" in output, "more than 2 seeds" in output) == (1, True, True)

@@ -40,7 +40,7 @@ def test_changed_rows_stand_beside_the_goldens_in_the_order_that_the_failure_gav
     runs.regression(team, api)
     output = rows(CASE, "--changed")[1]
     (record,) = [record for record in tabgate.open_results().records if record.case.id == CASE]
-    named = re.findall(r"row (\d+) \(class", next(check.explanation for check in record.checks if check.explanation))
+    named = re.findall(r"row (\d+) \(class", record.explanation)
     assert numbers(output)[:3] == list(map(int, named))
     usage = abs(team.test.usage[numbers(output)[0] - len(team.train)])
     golden, now = map(float, re.findall(r"([\d.]+)% sure", output)[:2])
@@ -54,7 +54,7 @@ def test_another_answer_is_counted_apart_from_another_probability(team, api, row
     team.accept(model=api.spec())
     assert "no comparison of its rows" in rows(CASE, "--changed")[1]
     api.answer = runs.reading_usage(0.5)
-    team.passes(model=api.spec())
+    team.run(model=api.spec())
     assert "0 of 120 answers changed since the golden. In 120 of the others," in rows(CASE, "--changed")[1]
     api.answer = runs.reading_usage(-2)
     team.fails(model=api.spec())

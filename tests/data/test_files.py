@@ -232,7 +232,7 @@ def test_a_test_file_holds_the_test_rows_in_any_order_of_its_columns(tmp_path):
         load(tmp_path, "x,y,left\n1,1,0\n", test_file="test.csv")
 
 
-def test_ids_leaks_and_repeated_rows_are_warned_of(tmp_path):
+def test_ids_and_leaks_are_refused_until_they_are_dropped_or_vouched_for(tmp_path):
     random = np.random.RandomState(0)
     left = np.sort(random.randint(2, size=200))
     honest = pd.DataFrame(
@@ -242,10 +242,32 @@ def test_ids_leaks_and_repeated_rows_are_warned_of(tmp_path):
 
     frame = honest.assign(ref=[f"R{row}" for row in range(200)], CustomerId=random.permutation(10**6)[:200])
     frame = frame.assign(reason=np.where(left, "moved", ""), days=random.rand(200) + left)
-    notes = load(tmp_path, pd.concat([frame, frame[:3]]).to_csv(index=False)).notes
-    assert notes["id"].startswith("'ref', 'CustomerId' looks like")
-    assert notes["leak"].startswith("'reason', 'days' alone")
-    assert notes["repeats"].startswith("3 of 203 rows")
+    text, odd = frame.to_csv(index=False), ["ref", "CustomerId", "reason", "days"]
+    with pytest.raises(DataError, match="'ref', 'CustomerId' looks like a row's id, and 'reason', 'days' alone gives"):
+        load(tmp_path, text)
+    with pytest.raises(DataError, match="--bench-drop days or"):
+        load(tmp_path, text, keep=odd[:3])
+    assert list(load(tmp_path, text, drop=odd).features) == ["pay", "kind"]
+    assert list(load(tmp_path, text, keep=odd[:2], leaks=odd[2:]).features) == ["pay", "kind", *odd]
+
+
+def test_copied_rows_are_refused_unless_chance_explains_them(tmp_path):
+    random = np.random.RandomState(0)
+    frame = pd.DataFrame({"pay": random.rand(300), "kind": random.choice([*"ab"], 300), "left": np.arange(300) % 2})
+    oversampled = pd.concat([frame, frame[frame.left == 1][:40]]).to_csv(index=False)
+    with pytest.raises(DataError, match="40 of its 340 rows repeat an earlier row, as data row 301 does"):
+        load(tmp_path, oversampled)
+    assert (
+        load(tmp_path, oversampled, repeats="drop").fingerprint == load(tmp_path, frame.to_csv(index=False)).fingerprint
+    )
+    assert len(load(tmp_path, oversampled, repeats="keep").target) == 340
+    assert len(load(tmp_path, frame.assign(pay=frame.pay.round(1)).to_csv(index=False)).target) == 300
+
+    frame[150:].to_csv(tmp_path / "test.csv", index=False)
+    with pytest.raises(DataError, match="50 of its 150 test rows repeat a training row"):
+        load(tmp_path, frame[:200].to_csv(index=False), test_file="test.csv")
+    ((train, test),) = load(tmp_path, frame[:200].to_csv(index=False), test_file="test.csv", repeats="drop").folds
+    assert (len(train), len(test)) == (200, 100)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
@@ -255,11 +277,13 @@ def test_a_few_signs_do_not_change_the_alphabet(tmp_path, encoding):
     assert ("note encoding" in table.notes) == (encoding != "utf-8")
 
 
-def test_thousands_between_commas_are_read_with_a_word_and_so_is_a_row_of_totals(tmp_path):
-    table = load(tmp_path, column(*['"$40,000"', "$900"] * 10, separator=",") + "1,10\n")
+def test_thousands_between_commas_are_read_with_a_word_and_a_row_of_totals_is_refused(tmp_path):
+    text = column(*['"$40,000"', "$900"] * 10, separator=",") + "1,10\n"
+    with pytest.raises(DataError, match="only data row 21 has the class '10'"):
+        load(tmp_path, text)
+    table = load(tmp_path, text, keep=["left", "x"])
     assert table.features.x[0] == 40_000
     assert "which is read as 40000" in table.notes["mark x"]
-    assert table.notes["lone class"].startswith("only data row 21 has the class '10'")
 
 
 def test_a_test_file_with_other_labels_is_refused(tmp_path):

@@ -107,12 +107,11 @@ def test_na_among_codes_is_a_class_with_a_warning(load):
     assert (len(table.description.classes), "missing=NA" in table.notes["class na"]) == (3, True)
 
 
-@pytest.mark.parametrize(
-    ("labels", "warned"),
-    [(("<=50K", "<=50K.", ">50K"), True), (("very high", "very_high", "low"), True), (("C", "C+", "C-"), False)],
-)
-def test_classes_that_differ_only_in_punctuation_get_a_warning(load, labels, warned):
-    assert ("alike classes" in load(labelled(*labels)).notes) == warned
+@pytest.mark.parametrize("labels", [("<=50K", "<=50K.", ">50K"), ("very high", "very_high", "low")])
+def test_classes_that_differ_only_in_punctuation_are_refused(load, labels):
+    with pytest.raises(DataError, match="may be the same ones in other spellings"):
+        load(labelled(*labels))
+    assert len(load(labelled("C", "C+", "C-")).description.classes) == 3
 
 
 def test_a_column_with_no_name_is_named_by_its_place(load):

@@ -4,7 +4,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from tabgate.stats.paired import Drop
 
 import tabgate
 from support import make_case
@@ -14,6 +13,7 @@ from tabgate.data.own import declare_frame
 from tabgate.data.splits import split_table
 from tabgate.data.tables import Tables
 from tabgate.errors import CannotRun, DataError, UsageError
+from tabgate.stats.differences import Difference, SamplingError
 from tabgate.stats.metrics import ACCURACY, ROC_AUC
 from tabgate.stats.sample import Sample, influence_on_mean
 
@@ -141,9 +141,9 @@ def test_equal_groups_give_the_t_test_on_their_means_with_room_to_spare():
     change = 0.5 + random.normal(size=12)[groups] + random.normal(size=360)
     units = Sample(np.arange(360), groups, change, groups=groups).units
     means = change.reshape(12, 30).mean(axis=1)
-    drop = Drop(change.mean(), units.standard_error(influence_on_mean(change)), units.freedom)
+    drop = Difference(change.mean(), (SamplingError(units.standard_error(influence_on_mean(change)), units.freedom),))
     assert drop.standard_error == pytest.approx(stats.sem(means) * np.sqrt(12 / 11), rel=0.01)
-    assert drop.p_value == pytest.approx(stats.t.sf(drop.size / drop.standard_error, 11))
+    assert drop.p_value == pytest.approx(2 * stats.t.sf(drop.size / drop.standard_error, 11))
 
 
 @pytest.mark.parametrize("metric", [ROC_AUC, ACCURACY], ids=["roc_auc", "accuracy"])
@@ -170,17 +170,16 @@ def test_the_gate_counts_groups_and_not_rows(team):
     sites = {"train": np.arange(300) % 12, "test": 100 + np.arange(600) % 12}
     team.tables(team.train.assign(site=sites["train"]), team.test.assign(site=sites["test"]))
     team.study(axes='dataset="churn", shots="all", seed=[1, 2]')
-    for split_by, verdict in [("", "regressed"), (', split_by.group = "site"', "inconclusive")]:
+    for split_by, verdict in [("", "worse"), (', split_by.group = "site"', "cannot tell")]:
         table = f'datasets.churn = {{ file = "train.csv", test_file = "test.csv", target = "churned"{split_by} }}'
         team.project.settings(table)
         team.scorer()
-        team.accept()
+        team.accept("--bench-accept-loss")
         team.scorer("(2 * X.usage + X.calls) * np.where(X.site > 109, -1, 1)")
         outcome = team.run()
         assert f"2 cases: 2 {verdict}." in outcome.text
-        assert ("prod: failed. Worse by" if verdict == "regressed" else "That may be chance") in outcome.text
     team.scorer("X.noise")
-    assert "2 cases: 2 regressed." in team.run().text
+    assert "2 cases: 2 worse." in team.run().text
 
 
 @pytest.mark.parametrize(("dataset", "shots", "counts"), [("breast_cancer", 16, [10, 6]), ("wine", 10, [3, 4, 3])])

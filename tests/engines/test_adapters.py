@@ -11,6 +11,7 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
+import tabgate
 from support import make_case
 from support.checkpoints import PROMPTS, byte_tokenizer, plain_logprob, save_adapter, save_checkpoint
 from tabgate import Generation
@@ -168,6 +169,7 @@ def test_a_change_to_the_adapter_or_to_its_base_is_asked_anew_and_named(evaluato
         return evaluator.evaluate(make_case(f"hf:{tmp_path / 'adapter'}", dataset="iris", shots=0, rows=6))
 
     save_adapter(tmp_path / "adapter", base)
+    tabgate.register_dataset("iris", held_out=True)
     first = evaluate()
     save_adapter(tmp_path / "adapter", base, seed=1)
     second = evaluate()

@@ -10,14 +10,16 @@ from tabgate.core.context import RunContext
 from tabgate.core.settings import Settings
 from tabgate.engines.cache import CallCache
 from tabgate.engines.cached import CachedEngine
-from tabgate.engines.calls import Reply
+from tabgate.engines.calls import Engine, Reply
 from tabgate.errors import StorageError
 from tabgate.models.backends import Backends
 
 PROMPTS = [Prompt("", text) for text in ("a", "bb", "a", "ccc")]
 
 
-class Counting:
+class Counting(Engine):
+    identity = None
+
     def __init__(self, weights="w", stop_after=None):
         self.identity, self.asked, self.stop_after = {"weights": weights}, [], stop_after
 

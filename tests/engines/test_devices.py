@@ -5,6 +5,7 @@ import pytest
 import torch
 import transformers
 
+import tabgate
 from support import make_case
 from support.checkpoints import DEVICES, SIZES, byte_tokenizer, save_adapter, save_checkpoint, save_t5, save_with_head
 from tabgate.cli import main
@@ -48,6 +49,7 @@ def test_scores_agree_with_a_plain_pass_in_float32_on_the_cpu(evaluator, tmp_pat
     def scores(options):
         return evaluator.evaluate(make_case(f"{spec},{options}", **IRIS)).predictions.scores
 
+    tabgate.register_dataset("iris", held_out=True)
     expected = scores("device=cpu,dtype=float32,prefix_tree=False")
     np.testing.assert_allclose(scores(f"device={device},dtype=float32"), expected, atol=1e-3)
     np.testing.assert_allclose(scores(f"device={device},dtype=bfloat16"), expected, atol=0.3)

@@ -23,7 +23,9 @@ def mail(tmp_path):
     """A table and a template of the user's."""
     rows = [(number, number % 7, "spam" if number % 2 else "ham") for number in range(18)]
     pd.DataFrame(rows, columns=["links", "words", "kind"]).to_csv(tmp_path / "mail.csv", index=False)
-    tabgate.register_dataset("mail", file=tmp_path / "mail.csv", target="kind", positive="spam")
+    tabgate.register_dataset("mail", file=tmp_path / "mail.csv", target="kind", positive="spam", held_out=True)
+    for name in ("iris", "diabetes_progression"):
+        tabgate.register_dataset(name, held_out=True)
     tabgate.register_template("bare", "{{ row }}", labels="names")
 
 
@@ -118,14 +120,24 @@ def test_labels_that_match_no_class_are_refused_until_a_template_names_them(tmp_
     ("model_type", "kind"),
     [("llama", transformers.AutoModelForCausalLM), ("bert", transformers.AutoModelForPreTraining)],
 )
-def test_an_adapter_may_bring_the_head_and_numbered_labels_get_a_warning(tmp_path, model_type, kind):
+def test_an_adapter_may_bring_the_head_whose_numbered_labels_match_numbered_classes(tmp_path, model_type, kind):
     base = save_with_head(tmp_path / "base", model_type, ["LABEL_0", "LABEL_1"], kind)
     config = peft.LoraConfig(task_type="SEQ_CLS")
     model = save_adapter(tmp_path / "adapter", base, config, AutoModelForSequenceClassification, num_labels=3)
     result = run(tmp_path / "adapter", "iris", rows=6)
     expected = torch.tensor(head_logits(model, AutoTokenizer.from_pretrained(base), result)).log_softmax(-1)
     np.testing.assert_allclose(result.predictions.logprobs, expected, atol=1e-4, rtol=0)
-    assert "only numbered, and are read so: LABEL_0 as" in result.predictions.warnings["gate class numbers"]
+
+
+def test_numbered_labels_are_not_guessed_for_named_classes(tmp_path):
+    folder = save_with_head(tmp_path / "head", "bert", ["LABEL_0", "LABEL_1"])
+    with pytest.raises(CannotRun, match="list them in the order of the classes as a template's labels"):
+        run(folder)
+    scores = []
+    for labels in (["LABEL_0", "LABEL_1"], ["LABEL_1", "LABEL_0"]):
+        tabgate.register_template("numbered", "{{ row }}", labels=labels)
+        scores.append(run(folder, template="numbered").predictions.scores)
+    np.testing.assert_allclose(scores[0], -scores[1])
 
 
 def test_a_head_with_one_output_is_a_regression(tmp_path):

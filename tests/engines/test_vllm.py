@@ -11,7 +11,7 @@ import pytest
 
 from support import make_case, prompts_of
 from support.servers import documented_command, real_server
-from tabgate import Generation, Prompt, register_template
+from tabgate import Generation, Prompt, register_dataset, register_template
 from tabgate.cli import main
 from tabgate.core.context import RunContext
 from tabgate.core.settings import Settings
@@ -179,8 +179,11 @@ def test_an_adapter_agrees_with_the_transformers_engine_and_one_that_does_nothin
     from support.checkpoints import save_adapter
 
     def scores(evaluator, spec):
-        return evaluator.evaluate(make_case(spec, **IRIS, shots=0, template="means")).predictions.scores
+        return evaluator.evaluate(
+            make_case(spec, **IRIS | {"dataset": "new_iris"}, shots=0, template="means")
+        ).predictions.scores
 
+    register_dataset("new_iris", like="iris", held_out=True)
     register_template("means", OWN, labels="names", length_normalised=True)
     save_adapter(tmp_path / "trained", SMOL, spread=0.02)
     expected = scores(evaluators[1], f"{TRANSFORMERS},adapter={tmp_path / 'trained'}")

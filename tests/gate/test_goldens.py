@@ -104,13 +104,13 @@ def test_rounding_of_another_machine_changes_no_byte_and_anything_more_does(tmp_
     assert write(goldens, [make_result(scores_with(1.5) * 1e-6)])
 
 
-def test_the_family_counts_every_check_of_one_model(tmp_path):
+def test_each_models_goldens_are_counted(tmp_path):
     goldens = Goldens(tmp_path)
     write(goldens, [make_result(scores_with(1), seed=seed, study=study) for seed in (1, 2) for study in "ab"])
     write(goldens, [make_result(scores_with(1), dataset="iris")], checks=["roc_auc", "ece"])
     write(goldens, [make_result(scores_with(1), model="naive_argmax")])
-    assert (goldens.family("logreg"), goldens.family("naive_argmax"), goldens.family("other")) == (6, 1, 0)
-    assert Goldens(tmp_path / "elsewhere", goldens.export(["logreg", "naive_argmax"])).family("logreg") == 6
+    assert (goldens.count("logreg"), goldens.count("naive_argmax"), goldens.count("other")) == (5, 1, 0)
+    assert Goldens(tmp_path / "elsewhere", goldens.export(["logreg", "naive_argmax"])).count("logreg") == 5
 
 
 @pytest.mark.needs_studies

@@ -28,10 +28,11 @@ def test_one_engine_is_closed_before_the_next_opens_and_regimes_share_one(evalua
         (("0.32", False), [], "", "TransformersEngine"),
         (("0.32", False), ["0"], "device=cpu", "TransformersEngine"),
         (("0.32", False), ["0"], "engine=transformers", "TransformersEngine"),
-        (("0.32+cpu", True), [], "", "VllmEngine"),
+        (("0.32+cpu", True), [], "", "TransformersEngine"),
+        (("0.32+cpu", True), [], "engine=vllm", "VllmEngine"),
     ],
 )
-def test_vllm_is_chosen_where_it_is_installed_and_can_run(monkeypatch, tiny_llama, build, gpus, options, expected):
+def test_vllm_is_chosen_where_it_is_installed_and_has_a_gpu(monkeypatch, tiny_llama, build, gpus, options, expected):
     monkeypatch.setattr(vllm_engine, "_build", lambda: build)
     monkeypatch.setattr(vllm_engine, "may_have_accelerator", lambda: bool(gpus))
     monkeypatch.setattr(vllm_engine, "visible_gpus", lambda: gpus)

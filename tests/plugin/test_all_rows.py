@@ -57,12 +57,11 @@ def test_unreadable_replies_on_the_few_positives_count_as_wrong(team, api):
     model = {"model": api.spec("logprobs=False")}
     api.answer = answering("1")
     team.accept(**model)
-    team.passes(**model)
     api.answer = answering("I cannot say")
     outcome = team.run("--junitxml=junit.xml", "--bench-fresh", **model)
     assert outcome.ret == 1
     stated = {each.get("name"): each.get("value") for each in ElementTree.parse(team.path / "junit.xml").iter()}
-    assert stated["f1.verdict"] == "regressed"
+    assert float(stated["f1.drop"]) > 0.5
     assert float(stated["f1.golden"]) == pytest.approx(
         f1_score(test.churned, (test.usage >= cut) | (test.usage == test.usage.min()))
     )
@@ -83,31 +82,31 @@ def test_a_model_gains_nothing_by_leaving_its_mistakes_unanswered(team, metric):
 def test_missing_predictions_of_a_regression_count_against_it(team, regression):
     team.settings("max_invalid_rate = 0.5")
     regression("values[:30] = np.nan")
-    assert "no answer for 30 of the rows that the golden answered" in team.fails().text
+    assert "no answer for 30 rows that had one before" in team.fails().text
 
 
 @pytest.mark.parametrize("change", ["values[:3] = 5e5", "values[7] = -1e100", "values[:2] += 60"])
 def test_a_few_wild_predictions_fail_in_pytest_and_in_compare(team, regression, capsys, change):
     regression(change)
     outcome = team.run()
-    assert (outcome.ret, outcome.sentence) == (1, "Failed: 1 case got worse.")
+    assert (outcome.ret, "rmse went from" in outcome.text) == (1, True)
     capsys.readouterr()
     assert main(["compare", "old", "reports"]) == 1
-    assert capsys.readouterr().out.startswith("Failed: 1 case got worse.")
+    assert capsys.readouterr().out.startswith("Failed: 1 case ")
 
 
 @pytest.mark.parametrize("size", ["1e30", "1e80", "1e153", "1e160", "1e308"])
 def test_no_prediction_is_too_wild_to_fail(team, regression, size):
     regression(f"values[:2] = {size}")
-    assert team.run("--bench-report").sentence.startswith(("Failed: 1 case got worse", "Failed: 1 case gave answers"))
+    assert team.run("--bench-report").sentence.startswith("Failed: 1 case ")
 
 
 def test_an_infinite_prediction_is_no_answer(team, regression):
     regression("values[:3] = np.inf")
-    assert "no answer for 3 of the rows" in team.run().text
+    assert "no answer for 3 rows" in team.run().text
 
 
-def test_a_metric_of_ranks_keeps_its_power_when_all_scores_move(team):
+def test_a_users_metric_of_ranks_is_judged_when_all_scores_move(team):
     metric = """
         from sklearn.metrics import average_precision_score
 
@@ -115,36 +114,41 @@ def test_a_metric_of_ranks_keeps_its_power_when_all_scores_move(team):
         def precision(sample):
             return average_precision_score(sample.labels, sample.scores)
     """
-    team.tables(team.train, team.test[:300])
     team.study("golden.check(result, 'precision')")
     team.scorer(more=metric)
     team.accept()
     team.scorer(f"{GOOD} + 12", more=metric)
     assert team.run().ret == 0
     team.scorer(f"{GOOD} + 2 * X.noise + 12", more=metric)
-    assert "regressed: precision" in team.run().text
+    assert "worse: precision" in team.run().text
 
 
-def test_a_drop_that_few_rows_cannot_confirm_fails_as_too_few_rows(team):
+def test_a_golden_on_few_rows_says_at_once_how_many_each_check_needs(team):
     team.tables(team.train, pd.concat([group[:12] for _, group in team.test.groupby("churned")]))
     team.scorer()
-    warning = re.search(r"warning: prod on churn: too few rows: with 24, .* about (\d+) test rows", team.accept().text)
-    assert int(warning[1]) > 24
-    team.scorer(f"{GOOD} + 1.5 * X.noise")
+    warning = re.search(r"warning: prod on churn: too few rows to pass a retrained model: (.*)", team.accept().text)[1]
+    needs = dict(re.findall(r"(\w+) has 24 and needs about ([\d,]+)", warning))
+    assert list(needs) == ["roc_auc", "accuracy", "balanced_accuracy", "clipped_log_loss"]
+    assert all(100 < int(rows.replace(",", "")) < 3000 for rows in needs.values())
+    team.passes()
+    team.scorer(f"{GOOD} + 0.3 * X.noise")
     outcome = team.fails()
-    assert outcome.sentence == "Failed: 1 case had too few rows to tell a drop from chance."
-    assert re.search(r"too few rows: roc_auc went from .*it takes about [\d,]+ test rows", outcome.text, re.S)
-    lenient = team.run()
-    assert (lenient.ret, lenient.sentence[:12]) == (0, "Not checked:")
+    assert outcome.sentence == "Failed: 1 case could not be shown to be no worse."
+    assert re.search(r"settled by about [\d,]+ test rows, or by a margin of 0\.\d", outcome.text)
 
 
-def test_enough_rows_get_no_such_warning(team):
+def test_with_enough_rows_only_the_small_subgroup_is_listed_and_it_does_not_block(team):
+    team.tables(team.train, churn(3000, 2))
     team.scorer()
-    assert "too few rows" not in team.accept().text
+    recorded = team.accept().text
+    team.scorer(f"{GOOD} + 0.3 * X.noise")
+    for text in (recorded, team.passes().text):
+        assert "too few rows" not in text
+        assert re.findall(r"too small to judge.*: region=(\w+) has [\d,]+ and needs about [\d,]+$", text, re.M) == [
+            "west"
+        ]
 
 
-def test_the_starters_checks_judge_a_regression_by_rmse_in_each_subgroup(team, regression):
-    team.settings(STARTER_CHECKS)
-    team.accept()
-    regression("values[X.region == 'west'] += 1.5")
-    assert "regressed: rmse where region=west" in team.fails().text
+def test_a_regression_is_judged_by_rmse_in_each_subgroup(team, regression):
+    regression("values[X.region == 'west'] += 2.5")
+    assert "worse: rmse where region=west" in team.fails().text

@@ -111,7 +111,7 @@ def test_twenty_kills_lose_nothing_and_the_resumed_run_equals_an_unbroken_one(pr
 
     assert finished(start(project, *command))[0] == 0
     pd.testing.assert_frame_equal(predictions(project, "reports"), predictions(project, "whole"), atol=1e-4, rtol=0)
-    assert "12 cases: 12 ok" in finished(start(project, *command[:4], "--bench-strict"))[1]
+    assert "12 cases: 12 passed" in finished(start(project, *command[:4], "--bench-strict"))[1]
 
 
 @pytest.mark.slow
@@ -177,7 +177,7 @@ def test_a_damaged_reply_is_asked_for_again_and_a_damaged_result_is_named(projec
     project.run(*(models := ["--model", "knn", "--model", api.spec()]), "--bench-update")
     with closing(sqlite3.connect(f"{os.environ['TABGATE_CACHE_DIR']}/calls.sqlite")) as cache, cache:
         cache.execute("UPDATE calls SET reply = substr(reply, 1, 20)")
-    assert "2 cases: 2 ok" in project.run(*models).text
+    assert "2 cases: 2 passed" in project.run(*models).text
     assert len(api.requests) == 12
 
     with closing(sqlite3.connect(project.path / "reports/results.sqlite")) as store, store:

@@ -127,7 +127,7 @@ def test_a_change_to_the_users_code_is_not_hidden_by_the_cache(team, reach):
     team.accept()
     team.passes()
     team.project.write("features.py", FEATURES.format("[0, 0, 1]"))
-    assert "regressed: roc_auc" in team.fails().text
+    assert "worse: roc_auc" in team.fails().text
 
 
 def build(skill):
@@ -148,17 +148,26 @@ def remote(team, api):
     return {"model": api.spec()}
 
 
-def test_a_run_on_cached_replies_says_so_and_is_not_called_passed(team, api, remote, monkeypatch):
+def test_a_gate_asks_again_and_never_passes_on_earlier_replies(team, api, remote, monkeypatch):
     assert "Cached from earlier runs: 0 of 60 API replies." in team.accept(**remote).text
     with sqlite3.connect(next(team.path.parent.glob("cache*current")) / "calls.sqlite") as connection:
         connection.execute("UPDATE runs SET started = started - 3.5 * 86400")
     connection.close()
     api.answer = build(-1)
-    outcome = team.run(**remote)
-    assert outcome.sentence == "Not checked: 1 case used an API's replies from an earlier run."
+    outcome = team.fails("--bench-resume", **remote)
+    assert outcome.sentence == "Failed: 1 case used an API's replies from an earlier run."
     assert "Cached from earlier runs: 60 of 60 API replies (3 days old)." in outcome.text
     assert "60 of 60 API replies (3 days old)" in team.summary
-    team.fails(**remote)
+    assert team.fails(**remote).sentence == "Failed: 1 case got worse."
+
+
+@pytest.mark.parametrize(("options", "requests"), [("", 120), ("price_in=1,price_out=1", 60)])
+def test_a_measured_model_is_asked_again_on_a_server_of_ones_own_and_not_where_it_costs(
+    team, api, remote, options, requests
+):
+    for _ in range(2):
+        assert team.run(model=api.spec(options)).ret == 0
+    assert len(api.requests) == requests
 
 
 def test_an_update_asks_again_so_that_a_rollback_fails(team, api, remote):
@@ -186,7 +195,7 @@ def test_an_api_model_inside_the_users_estimator_is_asked_again_too(team, api):
     team.accept()
     team.passes()
     api.answer = build(-1)
-    assert team.run().sentence.startswith("Not checked")
+    assert "earlier run" in team.fails("--bench-resume").sentence
     team.fails()
 
 

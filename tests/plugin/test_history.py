@@ -5,13 +5,17 @@ import json
 import re
 import shlex
 
+import joblib
 import pandas as pd
 import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import make_pipeline
 
 from support.team import GOOD, churn
 
-STEPS = [f"{GOOD} + {weight} * X.noise" for weight in (0.55, 0.8, 0.9, 1.0)]
+STEPS = [f"{GOOD} + {weight} * X.noise" for weight in (0.6, 0.9, 1.1, 1.3)]
 
 
 def auc(team, logits):
@@ -25,6 +29,8 @@ def golden_of(team):
 
 @pytest.fixture
 def gated(team):
+    team.tables(team.train, churn(3000, 2))
+    team.settings('checks = ["roc_auc"]')
     team.scorer()
     team.accept()
     return team
@@ -32,23 +38,55 @@ def gated(team):
 
 def test_new_training_rows_leave_the_test_rows_comparable(gated):
     gated.tables(pd.concat([gated.train, churn(1, 3)]), gated.test)
-    assert "the training data changed since the golden" in gated.passes().text
+    gated.passes()
     gated.scorer(ruined := f"-({GOOD})")
     outcome = gated.fails()
     change = f"roc_auc went from {auc(gated, GOOD):.4f} to {auc(gated, ruined):.4f}"
-    assert f"regressed: {change}" in outcome.text
+    assert f"worse: {change}" in outcome.text
     assert "training data changed: " in outcome.text
-    assert re.search(f"loss: .*accepted as regressed: {change}", gated.accept().text)
+    assert re.search(f"loss: .*accepted as worse: {change}", gated.accept("--bench-accept-loss").text)
 
 
-def test_other_test_rows_are_stale_and_still_show_both_values(gated):
-    before = auc(gated, GOOD)
+def test_on_new_test_rows_an_update_refuses_a_changed_model(gated):
+    before, goldens = auc(gated, GOOD), gated.project.goldens()
     gated.tables(gated.train, churn(500, 4))
-    gated.scorer(ruined := f"-({GOOD})")
-    after = auc(gated, ruined)
-    assert f"from {before:.4f} on the golden's 600 rows to {after:.4f} on these 500" in gated.fails().text
+    gated.scorer(worse := STEPS[-1])
+    after = auc(gated, worse)
+    assert f"from {before:.4f} to {after:.4f}, on 3,000 rows then and 500 now" in gated.fails().text
     assert f"| {before:.4f} | {after:.4f} |" in gated.summary
-    assert f"accepted on other rows: roc_auc went from {before:.4f} to {after:.4f}" in gated.accept().text
+    refused = gated.run("--bench-update")
+    assert (refused.ret, gated.project.goldens()) == (1, goldens)
+    assert "First record the old model" in refused.text
+    accepted = gated.accept("--bench-accept-loss")
+    assert f"accepted on other rows: roc_auc went from {before:.4f} to {after:.4f}" in accepted.text
+
+
+def test_the_printed_command_records_the_old_model_and_the_new_one_is_then_compared(team):
+    def save(name, columns):
+        model = make_pipeline(make_column_transformer(("passthrough", columns)), LogisticRegression())
+        joblib.dump(model.fit(team.train.drop(columns="churned"), team.train.churned), team.path / name)
+
+    save("old.joblib", ["usage", "calls"])
+    save("new.joblib", ["calls"])
+    team.accept(model="prod=file:old.joblib")
+    team.tables(team.train, churn(500, 4))
+    command = next(line for line in team.fails(model="prod=file:new.joblib").outlines if line.startswith("  pytest "))
+    assert "--model=prod=file:old.joblib" in command
+    # Its weights identify it, wherever they lie.
+    (team.path / "old.joblib").rename(team.path / "kept.joblib")
+    assert team.project.run(*shlex.split(command.replace("old.joblib", "kept.joblib"))[1:]).ret == 0
+    assert team.fails(model="prod=file:new.joblib").sentence == "Failed: 1 case got worse."
+
+
+def test_code_that_reads_a_file_is_not_taken_for_the_old_model_once_it_has_fallen(team):
+    team.project.write("weight.txt", "0")
+    team.scorer(f"{GOOD} + float(__import__('pathlib').Path('weight.txt').read_text()) * X.noise")
+    team.accept()
+    team.tables(team.train, churn(500, 4))
+    team.project.write("weight.txt", "3")
+    assert team.run("--bench-update").ret == 1
+    team.project.write("weight.txt", "0")
+    team.accept()
 
 
 def test_a_changed_test_label_is_no_retraining(gated):
@@ -57,34 +95,41 @@ def test_a_changed_test_label_is_no_retraining(gated):
     assert "stale: " in gated.fails().text
 
 
-def test_small_accepted_losses_add_up_to_a_line(gated):
+def test_small_steps_that_each_pass_fail_once_they_add_up_to_the_margin(gated):
     areas = [auc(gated, logits) for logits in (GOOD, *STEPS)]
-    assert all(0 < before - after < 0.01 for before, after in itertools.pairwise(areas))
-    for logits, area in zip(STEPS, areas[1:], strict=True):
+    assert all(0 < before - after < 0.025 for before, after in itertools.pairwise(areas))
+    assert areas[0] - areas[-2] < 0.05 < areas[0] - areas[-1]
+    for logits in STEPS[:-1]:
         gated.scorer(logits)
-        line = f"roc_auc has drifted to {area:.4f} from its best accepted value, {areas[0]:.4f}"
-        assert (line in gated.accept().text) == (areas[0] - area > 0.01)
-    assert line in gated.passes().text
+        gated.accept()
     assert golden_of(gated)["best"]["roc_auc"] == round(areas[0], 4)
 
-    gated.scorer()
-    assert "drifted" not in gated.accept().text
-    assert "roc_auc" not in golden_of(gated).get("best", {})
+    gated.scorer(STEPS[-1])
+    line = f"roc_auc has drifted to {areas[-1]:.4f} from its best accepted value, {areas[0]:.4f}"
+    goldens, failed = gated.project.goldens(), gated.fails()
+    assert line in failed.text
+    assert (gated.run("--bench-update").ret, gated.project.goldens()) == (1, goldens)
+    gated.settings('checks = ["roc_auc"]\nfail_on_drift = false')
+    assert line in gated.passes().text
 
-
-def test_a_setting_makes_drift_fail_and_the_printed_command_accepts_it(gated):
-    gated.settings("fail_on_drift = true")
-    gated.scorer(STEPS[0])
-    gated.accept()
-    gated.scorer(STEPS[1])
-    goldens = gated.project.goldens()
-    assert gated.run("--bench-update").ret == 1
-    assert gated.project.goldens() == goldens
-    command = next(line for line in gated.fails().outlines if line.startswith("  pytest "))
+    gated.settings('checks = ["roc_auc"]')
+    command = next(line for line in failed.outlines if line.startswith("  pytest "))
     assert gated.project.run(*shlex.split(command)[1:]).ret == 0
     assert "best" not in golden_of(gated)
-    assert "drifted" not in gated.passes().text
 
 
-def test_the_best_is_reset_only_by_an_update(gated):
-    assert gated.run("--bench-reset-best").ret == 4
+def test_the_best_value_moves_with_the_test_rows_until_it_is_reset(gated):
+    gated.scorer(STEPS[0])
+    gated.accept()
+    lost = auc(gated, GOOD) - auc(gated, STEPS[0])
+    gated.tables(gated.train, churn(3000, 5))
+    gated.accept()
+    assert golden_of(gated)["best"]["roc_auc"] == pytest.approx(auc(gated, STEPS[0]) + lost, abs=2e-4)
+    gated.scorer(STEPS[1])
+    gated.accept("--bench-reset-best")
+    assert "best" not in golden_of(gated)
+
+
+@pytest.mark.parametrize("word", ["--bench-reset-best", "--bench-accept-loss"])
+def test_those_words_go_only_with_an_update(gated, word):
+    assert gated.run(word).ret == 4

@@ -10,8 +10,10 @@ import time
 
 import pytest
 
+import tabgate
 from support.api import error, scored
 from tabgate.engines.network import Network
+from tabgate.errors import BudgetSpent
 
 GRID = 'dataset="breast_cancer", serializer="table", shots=[0, 2], seed=[1, 2], rows=20'
 REQUESTS = 60
@@ -31,7 +33,7 @@ def plan_row(outcome, name):
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_a_stopped_run_goes_on_where_it_stopped(project, api, stop):
-    command, release = ["--model", api.spec("concurrency=4")], threading.Event()
+    command, release = ["--model", api.spec("concurrency=4,price_in=1,price_out=1")], threading.Event()
     run = subprocess.Popen([sys.executable, "-c", PYTEST, *command], cwd=project.path, stdout=subprocess.DEVNULL)
 
     def interrupt(request):
@@ -66,13 +68,41 @@ def test_identical_requests_are_made_once_by_all_workers_within_the_limit(projec
 
 
 def test_a_gate_does_not_trust_a_remote_models_earlier_replies_unless_asked(project, api):
-    model = ["--model", api.spec()]
+    model = ["--model", api.spec("price_in=1,price_out=1")]
     project.run(*model, "--bench-update")
-    project.run(*model)
-    project.run(*model, "--bench-strict", "--bench-resume")
+    project.run(*model, "--bench-measure").assert_outcomes(passed=3)
+    project.run(*model, "--bench-resume").assert_outcomes(failed=3)
     assert len(api.requests) == REQUESTS
-    project.run(*model, "--bench-strict").assert_outcomes(passed=3)
+    project.run(*model).assert_outcomes(passed=3)
     assert len(api.requests) == 2 * REQUESTS
+
+
+def test_with_no_budget_a_dear_run_is_estimated_and_nothing_is_sent(project, api):
+    model = ["--model", api.spec("price_in=300,price_out=0"), "--model", "logreg"]
+    outcome = project.run(*model)
+    outcome.assert_outcomes(passed=2, errors=1, skipped=2)
+    assert (api.requests, "over the default budget of $5" in outcome.text, "--bench-budget=USD" in outcome.text) == (
+        [],
+        True,
+        True,
+    )
+    with pytest.raises(BudgetSpent, match="give budget=USD"):
+        tabgate.run("breast_cancer", api.spec("price_in=300,price_out=0"), progress=False)
+    assert api.requests == []
+    project.settings("budget = 50")
+    project.run(*model).assert_outcomes(passed=5)
+
+
+def test_the_default_budget_also_stops_what_no_estimate_foresees(project, api):
+    api.answer = lambda request: scored(request, cost=1.0)
+    outcome = project.run("--model", api.spec("concurrency=1"))
+    assert (outcome.ret, len(api.requests), "budget of $5, which --bench-budget" in outcome.text) == (1, 5, True)
+
+
+def test_a_service_that_states_no_price_counts_as_a_dear_one(project, api):
+    project.settings("budget = 0.05")
+    outcome = project.run("--model", api.spec(service="openrouter"))
+    assert (api.requests, "at a high price for remote" in outcome.text) == ([], True)
 
 
 def test_a_budget_stops_before_it_is_passed_and_keeps_what_it_has(project, api):
@@ -199,6 +229,7 @@ def test_escape_codes_from_a_reply_or_a_table_reach_no_report(project, api):
     project.write("own.csv", "x\x1b[2J,label\n" + "1,a\x1b[31m\n2,b\n" * 10)
     api.answer = lambda request: scored(request, provider="Acme\x1b[31m\x9b")
     options = ["--bench-dataset=own.csv", "--bench-shift=none,single", "--bench-report"]
+    options.append("--bench-declare=keep=x\x1b[2J")
     project.run("--model", api.spec(), "--model", "logreg", *options)
     texts = {
         path.name: path.read_text() for kind in ("md", "csv") for path in project.path.glob(f"reports/**/*.{kind}")

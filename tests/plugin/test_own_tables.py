@@ -53,7 +53,7 @@ def test_a_declaration_serves_its_name_and_its_path_from_any_folder(project, mon
     monkeypatch.chdir(project.path / "cases")
     project.run("--bench-dataset=churn", "--bench-update", *ONE)
     outcome = project.run("--bench-dataset=../data/churn.csv", *ONE)
-    assert "1 case: 1 ok" in outcome.text
+    assert "1 case: 1 passed" in outcome.text
     assert "the positive class is churned = no" in outcome.text
     assert "looks like" not in outcome.text
     assert project.results()[["n_test", "split_method"]].values.tolist() == [[20, "the declared test file"]]
@@ -94,3 +94,19 @@ def test_a_million_rows_run_within_two_gigabytes(project):
     output = subprocess.run([sys.executable, "-c", code, *options], capture_output=True, text=True, check=True).stdout
     assert "2 passed" in output
     assert int(output.split()[-1]) * 1024 < 2e9
+
+
+def test_the_advice_for_a_table_of_the_catalog_works_in_the_command_that_gave_it(project):
+    project.conftest(
+        """
+        import tabgate
+        from sklearn.datasets import load_iris
+        from sklearn.naive_bayes import GaussianNB
+
+        tabgate.register_model("prod", GaussianNB().fit(*load_iris(return_X_y=True, as_frame=True)))
+        """
+    )
+    command = ["--model=prod", "--bench-dataset=iris", "--bench-shots=4", "--bench-seeds=1"]
+    refused = project.run(*command)
+    assert (refused.ret, "--bench-declare held_out=true" in refused.text) == (1, True)
+    project.run(*command, "--bench-declare", "held_out=true").assert_outcomes(passed=1)

@@ -32,7 +32,7 @@ def test_a_golden_that_left_its_grid_is_reported_and_pruned_on_request(written, 
     assert len(kept(written)) == 3
     assert "unused: removed 1 golden" in written.run(*MODEL, "--bench-prune", *workers, subprocess=bool(workers)).text
     assert kept(written) == ["few_shot seed1", "other seed1"]
-    assert "2 ok" in written.run(*MODEL, "--bench-strict").text
+    assert "2 passed" in written.run(*MODEL, "--bench-strict").text
 
 
 def test_no_partial_run_prunes_what_a_grid_still_holds(written):

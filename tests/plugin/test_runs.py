@@ -24,18 +24,18 @@ def loads(monkeypatch):
 
 
 def test_goldens_are_written_on_request_and_catch_a_worse_model(project):
-    assert "4 cases: 4 new" in project.run("--model", "logreg").text
+    assert "4 cases: 4 measured" in project.run("--model", "logreg").text
     assert project.goldens() == {}
     assert project.run("--model", "logreg", "--bench-strict").ret == 1
 
     project.run("--model", "logreg", "--bench-update").assert_outcomes(passed=4)
     written = project.goldens()
-    assert "4 cases: 4 ok" in project.run("--model", "logreg", "--bench-strict").text
+    assert "4 cases: 4 passed" in project.run("--model", "logreg", "--bench-strict").text
     assert "Goldens: 0 files changed" in project.run("--model", "logreg", "--bench-update", "-k", "seed1").text
 
     worse = project.run("--model", "logreg=sklearn:sklearn.dummy.DummyClassifier,strategy=stratified")
     worse.assert_outcomes(failed=5)
-    assert "4 cases: 4 regressed" in worse.text
+    assert "4 cases: 4 worse" in worse.text
     assert "logreg: failed. Worse by" in worse.text
     project.run("--model", "logreg=naive_argmax").assert_outcomes(failed=4)
     assert project.goldens() == written
@@ -88,9 +88,9 @@ def test_each_model_is_loaded_once_and_a_second_run_loads_none(project, tiny_lla
     first.assert_outcomes(passed=16)
     assert loads == ["llama", "qwen"]
     assert first.text.count("warning: a (8 cases, at worst): the labels get only") == 1
-    assert "16 ok" in project.run(*models).text
+    assert "16 passed" in project.run(*models).text
     assert loads == ["llama", "qwen"]
-    assert "16 ok" in project.run(*models, "--bench-fresh").text
+    assert "16 passed" in project.run(*models, "--bench-fresh").text
     assert loads == ["llama", "qwen"] * 2
 
 
@@ -254,7 +254,7 @@ def test_a_users_estimator_is_never_answered_from_the_cache_nor_averaged_over_it
     )
     project.run("--model", "mine", "-k", "breast", "--bench-update")
     project.write("chosen.py", "COLUMNS = [11]")
-    assert "1 regressed" in project.run("--model", "mine", "-k", "breast and seed1").text
+    assert "1 worse" in project.run("--model", "mine", "-k", "breast and seed1").text
     assert "±" not in project.run("--bench-report").text.partition("the mean ±")[0]
 
 
@@ -263,7 +263,7 @@ def test_an_update_says_what_loss_it_accepts(project):
     outcome = project.run(
         "--model", "logreg=sklearn:sklearn.dummy.DummyClassifier,strategy=stratified", "--bench-update"
     )
-    outcome.stdout.fnmatch_lines(["loss: breast_cancer-*: accepted as regressed: roc_auc went from 0.9* to 0.*"])
+    outcome.stdout.fnmatch_lines(["loss: breast_cancer-*: accepted as worse: roc_auc went from 0.9* to 0.*"])
 
 
 def test_a_collapse_in_a_metric_that_is_not_gated_is_said(project):
@@ -276,7 +276,7 @@ def test_a_result_is_marked_outdated_when_its_case_stops_running(project, tiny_l
     project.study(axes='dataset="iris", rows=6')
     project.run("--model", f"hf:{tiny_llama}")
     project.run("--model", f"hf:{tiny_llama},max_model_len=10,device=cpu", "--bench-report")
-    assert project.results().verdict.tolist() == ["outdated"]
+    assert project.results().soundness.tolist() == ["outdated"]
 
 
 def test_a_checkpoint_in_the_settings_is_found_from_any_folder(project, tiny_llama, monkeypatch):

@@ -35,7 +35,7 @@ def test_merged_shards_equal_one_run(project, merge, workers):
     shard(project, 2, 2, "--bench-update")
     shutil.rmtree(project.path / "golden")
     status, output = merge("--update", "part1", "part2")
-    assert (status, output.splitlines()[1]) == (0, "12 cases: 12 updated.")
+    assert (status, output.splitlines()[1]) == (0, "12 cases: 12 recorded.")
     pd.testing.assert_frame_equal(project.results(), project.results("whole"))
     assert project.goldens() == goldens
 
@@ -78,5 +78,5 @@ def test_only_the_latest_run_of_a_shard_is_merged(project, merge):
         shard(project, 1, 1, "--model", f"prod={target}", "-k", "breast", "--bench-update")
     goldens = project.goldens()
     status, output = merge("part1", "--update")
-    assert (status, output.splitlines()[1]) == (0, "2 cases: 2 updated.")
+    assert (status, output.splitlines()[1]) == (0, "2 cases: 2 recorded.")
     assert project.goldens() == goldens

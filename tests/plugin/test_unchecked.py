@@ -1,5 +1,7 @@
 """What was not checked never passes in silence."""
 
+import shlex
+
 import pytest
 
 from support.team import GOOD
@@ -25,19 +27,19 @@ DODGES = {
 def gated(team):
     team.scorer()
     team.accept()
-    assert team.passes().sentence == "Passed: 1 case held up against its golden."
+    assert team.passes().sentence == "Passed: 1 case is shown to be no worse than its golden."
     return team
 
 
 @pytest.mark.parametrize("dodge", DODGES)
-def test_a_ruined_model_that_dodges_the_gate_fails_a_strict_run(gated, dodge):
+def test_a_ruined_model_that_dodges_the_gate_fails(gated, dodge):
     gated.project.write("cases/test_other.py", "def test_other():\n    assert 1 + 1 == 2")
     gated.scorer(RUINED)
     gated.study(**DODGES[dodge])
     gated.fails()
-    lenient = gated.run()
-    assert (lenient.ret, lenient.sentence[:12]) == (0, "Not checked:")
-    assert gated.summary.startswith("## tabgate: not checked\n\nNot checked: ")
+    measured = gated.run("--bench-measure")
+    assert measured.ret == 0
+    assert not (measured.sentence or "").startswith("Passed")
 
 
 @pytest.mark.slow
@@ -57,14 +59,14 @@ def test_one_skipped_case_among_judged_ones_fails_unless_it_is_deselected(team):
     team.study("if result.n_test == 200:\n    pytest.skip('slow')\ngolden.check(result)", axes=axes)
     outcome = team.fails()
     outcome.assert_outcomes(passed=1, failed=1)
-    assert "not checked: skipped: slow" in outcome.text
+    assert "unchecked: skipped: slow" in outcome.text
     team.passes("-k", "rows300")
 
 
 def test_a_skip_leaves_the_stored_result_as_it_was(gated):
     gated.study(**DODGES["skipif"])
     gated.run("--bench-report")
-    assert gated.project.results().verdict.tolist() == ["ok"]
+    assert gated.project.results().verdict.tolist() == ["passed"]
 
 
 def test_a_skipped_case_with_no_golden_does_not_fail_a_run_that_judged_others(gated):
@@ -73,20 +75,50 @@ def test_a_skipped_case_with_no_golden_does_not_fail_a_run_that_judged_others(ga
     gated.passes().assert_outcomes(passed=1, skipped=1)
 
 
+def test_a_model_with_no_goldens_is_only_measured_and_fails_in_ci(team, monkeypatch):
+    team.scorer()
+    outcome = team.run()
+    assert (outcome.ret, outcome.sentence) == (0, "Measured: 1 case was compared with no golden.")
+    assert team.summary.startswith("## tabgate: measured")
+    team.fails("--bench-strict")
+    monkeypatch.setenv("CI", "true")
+    command = next(line for line in team.fails().outlines if line.startswith("  pytest "))
+    assert team.run("--bench-measure").ret == 0
+    assert team.project.run(*shlex.split(command)[1:]).ret == 0
+    team.passes()
+
+
 @pytest.mark.parametrize("dodge", ["skipif", "no check"])
-def test_a_strict_run_that_judged_nothing_fails(team, dodge):
+def test_a_run_in_ci_that_judged_nothing_fails(team, dodge, monkeypatch):
+    monkeypatch.setenv("CI", "1")
     team.scorer()
     team.study(**DODGES[dodge])
-    assert team.fails().sentence == "Failed: no case was compared with a golden."
-    assert team.run("--bench-strict", "--collect-only").ret == 0
+    sentence = team.fails().sentence
+    assert "no case of prod was compared with a golden" in sentence
+    assert "--model prod --bench-update" in sentence
+    assert team.run("--collect-only").ret == 0
 
 
-def test_a_strict_run_of_other_tests_alone_fails(gated):
+def test_once_a_model_has_goldens_a_case_without_one_fails(gated):
+    gated.study(axes='dataset=["churn", "absent"], shots="all", rows=["all", 200]')
+    assert gated.fails("-k", "churn").sentence == "Failed: 1 of 2 cases had no golden."
+    assert gated.fails("-k", "absent").sentence == "Failed: 2 cases had no result."
+    gated.accept("-k", "churn")
+    gated.passes("-k", "churn")
+
+
+def test_a_baseline_beside_a_gated_model_is_measured(gated):
+    assert gated.passes("--model=logreg").sentence.endswith("; 1 case was compared with no golden.")
+
+
+def test_other_tests_alone_fail_a_run_that_names_a_gated_model_and_no_other(gated, monkeypatch):
     gated.project.write("cases/test_other.py", "def test_other():\n    assert 1 + 1 == 2")
     gated.fails("-k", "other")
     summary = gated.summary
-    assert gated.run("-k", "other").sentence is None
+    monkeypatch.setenv("CI", "true")
+    assert gated.project.run("-k", "other").ret == 0
     assert gated.summary == summary
+    assert gated.project.run("-k", "other", "--bench-strict").ret == 1
 
 
 def test_a_run_that_cannot_be_collected_leaves_no_old_summary(gated):
@@ -101,63 +133,54 @@ def test_a_failure_in_a_subtest_counts_and_the_later_checks_are_made(gated):
     gated.accept()
     gated.passes()
     gated.scorer(threshold=0.97)
-    assert "regressed: f1" in gated.fails().text
+    assert "worse: f1" in gated.fails().text
 
 
 def test_a_model_with_no_selected_case_is_named(gated):
     outcome = gated.run("--model", "logreg", "-k", "prod")
-    assert outcome.sentence == "Not checked: no selected case is for the model logreg."
+    assert (outcome.ret, "no selected case is for the model logreg" in outcome.text) == (0, True)
+    assert "no case of prod was compared" in gated.fails("--model", "logreg", "-k", "logreg").sentence
 
 
-def test_a_merge_of_strict_shards_that_judged_nothing_fails(gated, capsys):
+def test_a_merge_of_shards_that_judged_nothing_fails(gated, capsys):
     def merged():
         for number in (1, 2):
-            gated.run("--bench-strict", f"--bench-shard={number}/2", f"--bench-dir=part{number}")
+            gated.run(f"--bench-shard={number}/2", f"--bench-dir=part{number}")
         capsys.readouterr()
         return main(["merge", "part1", "part2"]), capsys.readouterr().out.partition("\n")[0]
 
-    assert merged() == (0, "Passed: 1 case held up against its golden.")
+    assert merged() == (0, "Passed: 1 case is shown to be no worse than its golden.")
     gated.study(**DODGES["skipif"])
     assert merged() == (1, "Failed: 1 case had a golden and did not run.")
     gated.study("assert result.n_test", axes='dataset="churn", shots=4')
-    assert merged() == (1, "Failed: no case was compared with a golden.")
+    assert merged() == (1, "Failed: no case of prod was compared with a golden.")
 
 
 def test_a_check_that_the_test_has_dropped_is_named(gated):
     gated.study("golden.check(result)\ngolden.check(result, 'f1', where={'region': 'west'})")
-    assert "no longer makes" not in gated.accept().text + gated.passes().text
+    assert "does not make" not in gated.accept().text + gated.passes().text
     gated.study()
-    line = "the golden records checks that the test no longer makes: f1 where region=west"
+    line = "the golden records checks that the test does not make: f1 where region=west"
     assert f"warning: prod (1 case): {line}" in gated.run().text
     assert line in gated.summary
 
 
-UNGATED = {
-    "overconfident": ({"logits": f"10 * ({GOOD})"}, "log_loss"),
+RUINS = {
+    "overconfident": ({"logits": f"10 * ({GOOD})"}, "clipped_log_loss"),
     "one region ruined": ({"logits": f"({GOOD}) * np.where(X.region == 'west', -0.1, 1)"}, "roc_auc where region=west"),
-    "never positive": ({"threshold": 1}, "f1"),
+    "never positive": ({"threshold": 1}, "balanced_accuracy"),
+    "always positive": ({"threshold": 0}, "accuracy"),
 }
 
 
-@pytest.mark.parametrize("ruin", UNGATED)
-def test_a_loss_in_what_is_not_gated_gets_a_line_and_gate_checks_fails_it(gated, ruin):
-    model, name = UNGATED[ruin]
-    gated.settings("floor = 0.08")
-    assert "loss:" not in gated.passes().text
+@pytest.mark.parametrize("ruin", RUINS)
+def test_decisions_calibration_and_subgroups_are_checked_with_no_setting(gated, ruin):
+    model, name = RUINS[ruin]
     gated.scorer(**model)
-    outcome = gated.passes()
-    outcome.stdout.re_match_lines([f"loss: .*: {name} (fell|rose) from .*, and is not gated"])
-    assert "1 case had a loss that does not fail the gate" in outcome.sentence
-
-    gated.settings(f"floor = 0.08\n{STARTER_CHECKS}")
-    assert f"regressed: {name} went from" in gated.fails().text
-    gated.scorer()
-    gated.passes()
+    assert f"worse: {name} went from" in gated.fails().text
 
 
 def test_a_model_cannot_escape_calibration_by_losing_its_probabilities(gated):
-    gated.settings(STARTER_CHECKS)
-    gated.accept()
     margins = f"""
         class Margins:
             classes_ = np.array([0, 1])
@@ -167,9 +190,10 @@ def test_a_model_cannot_escape_calibration_by_losing_its_probabilities(gated):
         tabgate.register_model("margins", Margins())
     """
     gated.scorer(more=margins)
-    assert "the golden has log_loss, and this result has no log_loss" in gated.fails(model="prod=margins").text
-    assert "log_loss was 0." in gated.accept(model="prod=margins").text
-    assert "so log_loss is not checked" in gated.passes(model="prod=margins").text
+    assert "the golden has clipped_log_loss, and this result has no" in gated.fails(model="prod=margins").text
+    assert gated.run("--bench-update", model="prod=margins").ret == 1
+    assert "loss: " in gated.accept("--bench-accept-loss", model="prod=margins").text
+    assert "its calibration is not checked" in gated.passes(model="prod=margins").text
 
 
 def test_gate_checks_takes_a_metric_of_the_users_and_refuses_an_unknown_one(gated):
@@ -185,7 +209,7 @@ def test_gate_checks_takes_a_metric_of_the_users_and_refuses_an_unknown_one(gate
     gated.settings('checks = ["recall"]')
     gated.passes()
     gated.scorer(threshold=0.8, more=recall)
-    assert "regressed: recall" in gated.fails().text
+    assert "worse: recall" in gated.fails().text
 
 
 @pytest.mark.parametrize(
@@ -219,22 +243,22 @@ def test_a_limit_on_cost_holds_for_cached_replies_too(team, api):
 
 
 @pytest.mark.parametrize("option", ["--setup-only", "--setup-plan"])
-def test_a_strict_run_that_calls_no_test_fails(gated, option):
+def test_a_run_that_calls_no_test_fails(gated, option):
     gated.fails(option)
 
 
 @pytest.mark.parametrize("escape", ["__import__('sys').exit(0)", "__import__('pytest').skip()"])
 def test_a_model_cannot_end_its_own_test(gated, escape):
     gated.scorer(escape)
-    assert gated.run("--bench-strict").ret == 1
+    assert gated.run().ret == 1
 
 
 def test_a_check_outside_any_grid_counts_as_judged(gated):
     own = "import tabgate\ndef test_own(golden):\n    golden.check(tabgate.evaluate('churn', 'prod'))"
     gated.project.write("cases/test_own.py", own)
-    assert gated.passes("-k", "test_own").sentence == "Passed: 1 case held up against its golden."
+    assert gated.passes("-k", "test_own").sentence == "Passed: 1 case is shown to be no worse than its golden."
     gated.scorer(RUINED)
-    assert gated.run("--bench-strict", "-k", "test_own").ret == 1
+    assert gated.run("-k", "test_own").ret == 1
 
 
 def test_a_failure_does_not_count_as_a_pass_for_being_run_again(gated):
@@ -262,6 +286,6 @@ def test_a_failure_does_not_count_as_a_pass_for_being_run_again(gated):
 @pytest.mark.parametrize("body", ["pytest.exit('enough', returncode=0)", "__import__('os')._exit(0)"])
 def test_a_worker_that_leaves_with_status_zero_fails_the_run(gated, body):
     gated.study(body)
-    outcome = gated.project.pytester.runpytest_subprocess("--model=prod", "--bench-strict", "-n", "2")
+    outcome = gated.project.pytester.runpytest_subprocess("--model=prod", "-n", "2")
     assert outcome.ret != 0
     assert gated.summary.startswith("## tabgate: failed")

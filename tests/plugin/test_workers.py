@@ -158,7 +158,7 @@ def test_a_remote_worker_needs_no_shared_disk_and_gets_a_fixed_share_of_the_budg
 
     with socket_worker(far) as worker:
         options = ["--model", "logreg", "--bench-strict", "--bench-report", "--dist=load", "--tx", worker]
-        assert "4 cases: 4 ok" in project.run(*options, subprocess=True).text
+        assert "4 cases: 4 passed" in project.run(*options, subprocess=True).text
     np.testing.assert_array_equal(project.results().roc_auc, project.results("serial").roc_auc)
     assert (far / "cache/calls.sqlite").exists()
     assert not any((far / name).exists() for name in ("golden", "reports"))

@@ -151,8 +151,10 @@ def test_what_a_template_would_drop_is_said(evaluator, tmp_path):
     tabgate.register_template("turned", CREDIT, labels=["Yes", "No"])
     tabgate.register_template("glossary", "{{ descriptions.age }}" + CREDIT, labels="names")
     tabgate.register_dataset("told", file="own.csv", features={"age": "in years"})
-    assert "label order" in kinds(dataset="own", template="turned")
-    assert "label order" not in kinds(dataset="own", template="glossary")
+    with pytest.raises(UsageError, match=r"'Yes' for 'no'.*labels_in_order"):
+        kinds(dataset="own", template="turned")
+    tabgate.register_template("turned", CREDIT, labels=["Yes", "No"], labels_in_order=True)
+    assert kinds(dataset="own", template="turned") == kinds(dataset="own", template="glossary")
     assert "descriptions" in kinds(dataset="told")
     assert "descriptions" not in kinds(dataset="told", serializer="list") + kinds(dataset="told", template="glossary")
 

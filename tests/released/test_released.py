@@ -11,15 +11,35 @@ import pandas as pd
 import pytest
 
 import tabgate
-from support import ROOT, released
+from support import ROOT, make_case, released
 from tabgate.cli import main
 from tabgate.data.downloads import Downloads
 from tabgate.data.tables import Tables
 from tabgate.engines.cache import CallCache
 from tabgate.project import open_project
+from tabgate.store.migrations import migrated
 from tabgate.store.results import Store
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/interface.json"))
+# CHANGELOG.md names what takes the place of the settings and the verdicts. No manual showed the others.
+GONE = {
+    "keys of Thresholds": {"ceiling", "floor", "pooled_floor", "tolerance"},
+    "attributes of Verdict": {
+        "check",
+        "comparison",
+        "comparisons",
+        "name",
+        "precision",
+        "record",
+        "rows_needed",
+        "stored",
+        "uncounted",
+        "values",
+    },
+}
+GONE_ARGUMENTS = {"golden.check": {"floor", "tolerance"}, "Record": {"strict", "pooled_drop_answered"}}
+# As format 2 words the verdicts that these stores hold.
+VERDICTS = {"ok": "passed"}
 
 
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
@@ -44,7 +64,10 @@ def old(project, release, monkeypatch):
 @pytest.mark.needs_studies
 def test_every_public_name_option_fixture_and_case_id_is_still_there(interface, tmp_path):
     names = released.public_names()["names"] | released.command_options() | released.plugin_names(ROOT, tmp_path)
-    lost = {title: sorted(set(pinned) - set(names.get(title, ()))) for title, pinned in interface["names"].items()}
+    pinned = {
+        title: set(own) - GONE.get(title, set()) for title, own in interface["names"].items() if title != "verdicts"
+    }
+    lost = {title: sorted(own - set(names.get(title, ()))) for title, own in pinned.items()}
     assert {title: each for title, each in lost.items() if each} == {}
 
 
@@ -52,6 +75,10 @@ def test_every_public_name_option_fixture_and_case_id_is_still_there(interface, 
 def test_every_call_that_was_valid_still_is(interface):
     signatures = released.public_names()["signatures"]
     for name, pinned in interface["signatures"].items():
+        pinned = [each for each in pinned if each[0] not in GONE_ARGUMENTS.get(name, ())]
+        if name == "Record":  # Users read its fields, and make none.
+            assert {each[0] for each in pinned} <= {each[0] for each in signatures[name]}
+            continue
         by_position = [each for each in pinned if each[1].startswith("POSITIONAL")]
         assert signatures[name][: len(by_position)] == by_position, name
         assert [each for each in pinned if each not in signatures[name]] == [], name
@@ -62,20 +89,24 @@ def test_every_call_that_was_valid_still_is(interface):
 def test_goldens_judge_every_case_and_replies_come_from_the_cache(old):
     before = old.goldens()
     stored = sum(len(json.loads(data)["cases"]) for name, data in before.items() if name.endswith(".json"))
-    outcome = old.run(*released.MODELS, "--bench-strict", "--bench-resume", "-k", "not no_data", "--bench-dir=new")
-    assert outcome.ret == 0, outcome.text
-    assert f"{stored} cases: {stored} ok." in outcome.text
+    outcome = old.run(*released.MODELS, "--bench-resume", "-k", "not no_data", "--bench-dir=new")
     assert "loss:" not in outcome.text
     assert old.goldens() == before
     with closing(Store(old.path / "new")) as store:
-        drops = [check.drop for record in store.records() for check in record.checks]
-    assert drops == pytest.approx([0] * (12 * 3 + 5), abs=1e-6)
+        records = store.records()
+    assert len(records) == stored
+    # No gate passes on a service's earlier replies, but they are all there.
+    statuses = {(record.case.model.name, record.status) for record in records}
+    assert statuses == {("logreg-plain", "passed"), ("mine", "passed"), ("scored", "cached")}
+    drops = [check.drop for record in records for check in record.checks]
+    assert drops == pytest.approx([0] * len(drops), abs=1e-6)
+    assert len(drops) > 12 * 6
 
 
 def test_its_goldens_catch_a_worse_model(old):
     worse = "logreg-plain=sklearn:sklearn.linear_model.Ridge,alpha=1000"
     outcome = old.run(f"--model={worse}", "-k", "rents")
-    assert (outcome.ret, "1 regressed" in outcome.text) == (1, True)
+    assert (outcome.ret, "rmse went from" in outcome.text) == (1, True)
 
 
 @pytest.mark.needs_studies
@@ -84,6 +115,7 @@ def test_the_store_gives_the_same_tables_with_the_same_columns(old, release):
         (old.path / "reports" / name).unlink()
     assert old.run("--bench-report").ret == 0
     pinned, now = pd.read_csv(release / "reports/results.csv"), old.results()
+    pinned["verdict"] = pinned.verdict.replace(VERDICTS)
     assert [name for name in now if name in pinned] == list(pinned)
     pd.testing.assert_frame_equal(now[list(pinned)], pinned)
     pinned, now = (pd.read_parquet(folder / "reports/predictions.parquet") for folder in (release, old.path))
@@ -94,9 +126,39 @@ def test_the_store_gives_the_same_tables_with_the_same_columns(old, release):
 
 def test_the_store_can_be_merged_and_compared(old, capsys):
     assert main(["merge", "reports", "--dir=joined"]) == 0
-    assert "17 cases: 17 ok." in capsys.readouterr().out
+    assert "17 cases: 17 passed." in capsys.readouterr().out
     assert main(["compare", "reports", "joined"]) == 0
-    assert "17 cases: 17 ok." in capsys.readouterr().out
+    assert "17 cases: 17 passed." in capsys.readouterr().out
+
+
+def test_a_store_of_format_1_is_only_read_until_it_gets_a_new_result(old):
+    def version():
+        with closing(sqlite3.connect(old.path / "reports/results.sqlite")) as database:
+            return database.execute("PRAGMA user_version").fetchone()[0]
+
+    assert (main(["report"]), version()) == (0, 1)
+    assert old.run("--model=logreg-plain", "-k", "birds", "--bench-report").ret == 0
+    assert (version(), old.results().verdict.tolist()) == (2, ["passed"] * 17)
+
+
+@pytest.mark.parametrize(
+    ("old_words", "now"),
+    [
+        ({"verdict": "ok", "checks": [{"check": "f1", "verdict": "ok", "high": 0.2}]}, "cannot tell"),
+        ({"verdict": "improved", "checks": [{"check": "f1", "verdict": "improved", "high": -0.1}]}, "passed"),
+        ({"verdict": "regressed", "checks": [{"check": "f1", "verdict": "regressed", "high": 0.2}]}, "worse"),
+        ({"verdict": "new", "checks": [{"check": "f1", "verdict": "new"}]}, "measured"),
+        ({"verdict": "new", "failed": True}, "no golden"),
+        ({"verdict": "updated"}, "recorded"),
+        ({"verdict": "unchecked"}, "measured"),
+        ({"verdict": "unchecked", "has_golden": True}, "unchecked"),
+        ({"verdict": "ok", "soundness": "outdated"}, "outdated"),
+        *(({"verdict": word}, word) for word in ("invalid", "stale", "error", "failed", "unanswered", "outdated")),
+    ],
+)
+def test_each_verdict_of_format_1_keeps_its_meaning(old_words, now):
+    stored = {"case": make_case().columns(), "task": "binary", **old_words}
+    assert tabgate.Record.from_json(migrated(stored)).status == now
 
 
 def test_every_entry_of_the_call_cache_is_served(old):

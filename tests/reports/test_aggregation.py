@@ -112,7 +112,7 @@ def test_other_row_caps_weights_and_data_are_never_pooled(table):
 def test_an_invalid_case_is_shown_and_not_skipped():
     records = [
         judged(make_result(scores_with(1), seed=1)),
-        judged(make_result(scores_with(1), seed=2), verdict="invalid"),
+        judged(make_result(scores_with(1), seed=2), soundness="invalid"),
     ]
     assert pivot(entries_of(records), ["dataset"], [], "roc_auc", None).lines()[0]["logreg"] == "invalid"
 

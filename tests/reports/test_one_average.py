@@ -35,7 +35,7 @@ def test_an_invalid_seed_takes_the_place_of_the_mean_in_both(tmp_path):
     found = stored(tmp_path, [])
     found.records = [
         judged(make_result(scores_with(1), seed=1)),
-        judged(make_result(scores_with(9), seed=2), verdict="invalid"),
+        judged(make_result(scores_with(9), seed=2), soundness="invalid"),
     ]
     (line,), (board,) = score_table(found.records, found, TableVerdicts()).lines, board_of(found)
     assert line["ROC-AUC"] == board["ROC-AUC"] == "invalid"
@@ -86,7 +86,7 @@ def test_a_greedy_and_a_sampled_run_with_no_examples_can_be_compared(project, ap
     for names in (["greedy", "sampled"], ["sampled", "greedy"]):
         assert main(["compare", *names]) == 0
         output = capsys.readouterr().out
-        assert ("for the seeds" in output, "2 cases: 2 ok" in output) == (True, True)
+        assert ("for the seeds" in output, "2 cases: 2 passed" in output) == (True, True)
 
 
 def test_a_users_study_is_ranked_beside_the_main_one_and_changes_none_of_its_figures(tmp_path):

@@ -24,7 +24,7 @@ def column(page, title, table="[id='page:cases']"):
 def test_a_clean_pass_is_green_and_names_its_leader(team, api):
     runs.clean_pass(team, api)
     with opened(team.path / "reports") as page:
-        assert page.inner_text(".status h1") == "Passed: 8 cases held up against their goldens."
+        assert page.inner_text(".status h1") == "Passed: 8 cases are shown to be no worse than their goldens."
         assert is_green(page.locator(".status"))
         assert "remote leads at 4 and 8 shots" in page.inner_text("header")
         assert "higher is better" in page.inner_text("#leaderboard")
@@ -100,7 +100,7 @@ def test_a_failing_endpoint_is_red_and_its_model_is_listed_with_the_reason(team,
     with opened(team.path / "reports") as page:
         assert page.inner_text(".status h1").startswith("Failed: 4 of 8 cases had no result")
         green = [each.inner_text() for each in page.locator("header [data-verdict]").all() if is_green(each)]
-        assert green == ["4 ok"]
+        assert green == ["4 passed"]
         assert column(page, "model", "#leaderboard_unranked") == ["remote"]
         assert "the server fell over" in page.inner_text("#leaderboard_unranked")
         page.click("header a:text-is('1 error')")
@@ -114,7 +114,7 @@ def test_a_memorised_table_is_said_at_the_top_and_beside_the_lead(team, api):
     runs.memorised_table(team, api)
     with opened(team.path / "reports") as page:
         top = page.inner_text("header")
-        assert top.startswith("Not checked")
+        assert top.startswith("Measured")
         assert "remote has memorised iris. Scores on such a table do not show learning." in top
         assert "remote (memorised) leads" in top
         assert set(column(page, "verdict", "#memorisation")) == {"memorised", "not memorised"}

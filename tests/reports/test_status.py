@@ -20,7 +20,7 @@ def passing(team):
     team.scorer()
     team.accept()
     team.passes()
-    assert top(team) == "Passed: 1 case held up against its golden."
+    assert top(team) == "Passed: 1 case is shown to be no worse than its golden."
     return team
 
 
@@ -34,18 +34,15 @@ def test_a_store_with_nothing_but_errors_gets_a_report_that_fails(team, api):
 
 def test_a_case_that_was_never_judged_keeps_it_from_passing(passing):
     tabgate.run("iris", "naive_argmax", progress=False)
-    assert top(passing) == "Not checked: 1 of 2 cases went unjudged, and the other 1 passed."
+    assert (
+        top(passing) == "Measured: 1 case is shown to be no worse than its golden; 1 case was compared with no golden."
+    )
 
 
-def test_a_skipped_case_does_too_with_or_without_a_golden(passing):
-    passing.project.study(name="other", axes='dataset="iris", shots=6', body="pass")
-    path = passing.path / "cases/test_other.py"
-    path.write_text("import pytest\npytestmark = pytest.mark.skip\n" + path.read_text())
-    passing.run()
-    assert top(passing) == "Not checked: the latest run skipped 1 case with no golden."
+def test_a_skipped_case_that_has_a_golden_fails_it(passing):
     passing.study(marks="@pytest.mark.skip")
     passing.run()
-    assert top(passing) == "Not checked: 1 case had a golden and did not run."
+    assert top(passing) == "Failed: 1 case had a golden and did not run."
 
 
 def test_a_run_that_broke_is_not_hidden_by_the_results_before_it(passing):
@@ -57,10 +54,10 @@ def test_a_run_that_broke_is_not_hidden_by_the_results_before_it(passing):
     assert top(passing).startswith("Passed")
 
 
-def test_a_run_that_was_killed_is_not_checked(passing):
+def test_a_run_that_was_killed_has_failed(passing):
     passing.project.write("cases/test_z.py", "import os\ndef test_end():\n    os._exit(9)")
     done = subprocess.run([sys.executable, "-m", "pytest", "--model=prod"], cwd=passing.path, capture_output=True)
-    assert (done.returncode, top(passing)) == (9, "Not checked: the latest run has not finished.")
+    assert (done.returncode, top(passing)) == (9, "Failed: the latest run has not finished.")
 
 
 def test_a_model_whose_case_failed_is_not_called_passed_for_its_mean(team):

@@ -39,15 +39,15 @@ def test_a_study_chooses_what_a_bare_check_looks_at(project):
     )
     outcome = project.run("--model=logreg", "--bench-update", "--bench-report")
     assert "log loss" in outcome.text
-    assert b'"checks": [\n    "log_loss"\n' in project.goldens()["golden/logreg/few_shot/iris.json"]
+    assert b'"checks": [\n    "log_loss",\n' in project.goldens()["golden/logreg/few_shot/iris.json"]
     assert "log loss" in (project.path / "reports/tables/leaderboard.md").read_text()
 
 
 def test_the_gate_fails_a_watched_figure_that_rises(evaluator):
     register_study("mine", Study(watch=lambda result: [Watched("x", "its x", result.findings["x"], 0.01, 0.1)]))
     low, near, high = (replace(evaluator.evaluate(make_case()), findings={"x": x}) for x in (0.1, 0.15, 0.5))
-    assert [verdict_on(new, low).name for new in (near, high)] == ["ok", "regressed"]
-    assert "its x went from 0.10 to 0.50" in verdict_on(high, low).explanation
+    assert [verdict_on(new, low).verdict for new in (near, high)] == ["passed", "worse"]
+    assert "its x went from 0.1000 to 0.5000" in verdict_on(high, low).explanation
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def test_a_chapters_text_stays_text(project):
 def test_a_wrong_chapter_fails_the_run_in_one_line_and_keeps_its_results(project, chapters, message):
     project.conftest(CHAPTER.format(chapters=chapters))
     outcome = project.run("--model=logreg", "--bench-report")
-    assert (outcome.ret, message in outcome.text, "4 cases: 4 new" in outcome.text) == (1, True, True)
+    assert (outcome.ret, message in outcome.text, "4 cases: 4 measured" in outcome.text) == (1, True, True)
 
 
 def test_cross_validation_only_splits_and_coding_is_a_shift(evaluator, tmp_path):

@@ -5,28 +5,41 @@ import pytest
 from scipy import stats
 
 from tabgate.stats.averages import Average
-from tabgate.stats.differences import Chance, Difference, DropOverSeeds, holm
+from tabgate.stats.differences import Difference, SamplingError, holm
 
 
 @pytest.mark.parametrize("freedom", [1, 4, 30])
 @pytest.mark.parametrize("size", [0.1, -2.5, 40])
 def test_with_one_source_of_chance_it_is_students_test(freedom, size):
-    difference = Difference(size, (Chance(0), Chance(1, freedom)))
+    difference = Difference(size, (SamplingError(0), SamplingError(1, freedom)))
     assert difference.p_value == pytest.approx(2 * stats.t.sf(abs(size), freedom), rel=1e-6)
-    assert difference.reach == pytest.approx(stats.t.ppf(0.975, freedom))
-    assert DropOverSeeds.of(size, difference.chances).p_value == pytest.approx(stats.t.sf(size, freedom), rel=1e-6)
+    assert difference.interval == pytest.approx(stats.t.interval(0.95, freedom, size))
 
 
 def test_the_p_value_is_five_percent_at_the_end_of_the_interval():
-    chances = (Chance(0.02), Chance(0.03, 2))
+    chances = (SamplingError(0.02), SamplingError(0.03, 2))
     reach = math.hypot(0.02 * stats.norm.ppf(0.975), 0.03 * stats.t.ppf(0.975, 2))
-    assert Difference(0, chances).reach == pytest.approx(reach)
+    assert Difference(0, chances).upper() == pytest.approx(reach)
     assert Difference(reach, chances).p_value == pytest.approx(0.05)
+
+
+def test_the_upper_bound_solves_the_score_equation():
+    gap = Difference(0.01, (SamplingError(0.02),), unseen=0.005).upper() - 0.01
+    assert gap**2 == pytest.approx(stats.norm.ppf(0.975) ** 2 * (0.02**2 + gap * 0.005))
+
+
+def test_what_is_in_doubt_widens_the_interval_and_does_not_average_out():
+    average = Average()
+    for table in "abcd":
+        average.add(table, 0.1)
+        average.allow_for(table, doubt=(0.1, 0.3))
+    assert average.against().interval == pytest.approx((0.0, 0.4))
+    assert average.against().p_value == 1
 
 
 def test_what_cannot_be_tested_has_no_p_value_and_no_change_has_one():
     assert math.isnan(Difference(0.3).p_value)
-    assert Difference(0.0, (Chance(0),)).p_value == 1
+    assert Difference(0.0, (SamplingError(0),)).p_value == 1
 
 
 @pytest.mark.parametrize("seeds", [2, 3, 5])
@@ -36,8 +49,8 @@ def test_equal_means_differ_one_time_in_twenty_at_most(seeds, row_error):
     tries, different = 4000, 0
     for values in random.normal(size=(tries, seeds)):
         size = values.mean() + row_error * random.normal()
-        over_seeds = Chance(values.std(ddof=1) / math.sqrt(seeds), seeds - 1)
-        different += abs(size) > Difference(size, (Chance(row_error), over_seeds)).reach
+        over_seeds = SamplingError(values.std(ddof=1) / math.sqrt(seeds), seeds - 1)
+        different += Difference(abs(size), (SamplingError(row_error), over_seeds)).lower() > 0
     assert different / tries <= 0.05
 
 
@@ -47,7 +60,7 @@ def test_seeds_count_also_beside_a_case_that_has_none():
     for question, seed, value in [("0 shots", None, 0.5), *(("4 shots", *each) for each in enumerate(values))]:
         average.add("t", value)
         average.add_seed("t", question, seed, value)
-    _, over_seeds = average.chances_against(Average())
+    _, over_seeds = average.against().errors
     assert over_seeds == pytest.approx((3 / 4 * stats.sem(values), 2))
 
 
@@ -57,7 +70,7 @@ def test_a_seed_that_is_lucky_for_both_cancels():
         for average, own in ((one, value), (other, value - 0.1)):
             average.add("t", own)
             average.add_seed("t", None, seed, own)
-    assert one.chances_against(other)[1].error == pytest.approx(0, abs=1e-12)
+    assert one.against(other).errors[1].size == pytest.approx(0, abs=1e-12)
 
 
 def test_holms_correction_is_that_of_the_textbook():

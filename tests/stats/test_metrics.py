@@ -91,7 +91,12 @@ def test_the_calibration_error_weighs_the_bins_of_scikit_learns_curve():
 
 
 def test_scores_that_are_no_probabilities_have_no_calibration():
-    assert set(measure("binary", replace(binary(0), probabilistic=False))) == {"roc_auc", "f1", "accuracy"}
+    assert set(measure("binary", replace(binary(0), probabilistic=False))) == {
+        "roc_auc",
+        "f1",
+        "accuracy",
+        "balanced_accuracy",
+    }
 
 
 def shifted(seed, count):

@@ -3,8 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
+
+from support import make_case
 from tabgate.compare.checks import make_checks
 from tabgate.compare.decision import Levels
+from tabgate.core.settings import Thresholds
+from tabgate.core.storage import pack_arrays
 from tabgate.gate.snapshot import Golden
 from tabgate.gate.verdicts import Rules, judge
 from tabgate.models.predictions import Predictions
@@ -50,5 +54,3 @@ def verdict_on(new, old, metric=None, where=None, limits=None, margin=None, case
     checks = make_checks(new, limits, metric, where, margin)
     golden = Golden.of(old) if isinstance(old, Result) else old
     return judge(new, golden, checks, Rules(limits, Levels.of(limits.alpha, cases * len(checks)), **rules), not metric)
-
-

@@ -10,6 +10,7 @@ import numpy as np
 from tabgate.core.context import RunContext
 from tabgate.core.settings import Settings
 from tabgate.core.wording import printable
+from tabgate.data.catalog import register_dataset
 from tabgate.engines.api.budget import take_receipt
 from tabgate.engines.api.engine import ApiEngine
 from tabgate.engines.calls import Engine, Reply
@@ -52,6 +53,8 @@ def run(options: argparse.Namespace, settings: Settings) -> int:
     if not isinstance(model.source, LanguageProvider):
         raise UsageError(f"{model.name} is no language model, so it has no setup to check")
     (case,) = expand(MAIN_STUDY, AXES | {"template": options.template}, [model])
+    # No score is reported, so it does no harm if the model was trained on these rows.
+    register_dataset(str(AXES["dataset"]), held_out=True)
     print(
         f"Checking {printable(model.name)} on {AXES['rows']} rows of iris, with {AXES['shots']} examples.", flush=True
     )

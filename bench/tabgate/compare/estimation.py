@@ -9,8 +9,8 @@ value.
 quantile z, it is d + W, where W solves W² = z² (s² + W h). Here h is how much the metric differs by whether one more
 row is answered rightly or badly. So the bound stays honest when the rows hold few disagreements or none: 30 decisions
 that agree leave room for a loss of 0.12 in accuracy. A bad answer is the wrong class at odds of 999 to 1 or more, or an
-error of five times the RMSE or more. Worse answers than that, on rows so rare that the sample has none, are beyond any
-bound.
+error of five times the RMSE, and no less than the most by which the two models differ in a row. Worse answers than
+that, on rows so rare that the sample has none, are beyond any bound.
 
 **The lower bound** is d - t √(s² + h²). Both are one-sided at half of `alpha`, so together they make a 95% interval.
 They are wider by the bias of `ece`, and by what is in doubt where a service gave only a bound for a score.
@@ -73,7 +73,14 @@ def estimate(pair: Pair, check: Check, same_model: bool = False) -> Loss:
     with np.errstate(all="ignore"):  # A wild prediction may overflow, which leaves a bound that passes nothing.
         losses = [_on_rows(pair, check, paired, same_model) for paired in choices]
     defined = [loss for loss in losses if math.isfinite(loss.size)]
-    return max(defined or losses, key=lambda loss: mean_loss([loss]).upper())
+    return losses[0] if len(losses) == 1 else max(defined or losses, key=_gravity)
+
+
+def _gravity(loss: Loss) -> tuple[bool, float]:
+    """The higher bound stands. Of two that are both over the margin, the larger loss says more."""
+    bound = mean_loss([loss]).upper(loss.check.alpha / 2)
+    is_over = not bound <= loss.check.margin_from(loss.before)
+    return is_over, loss.size if is_over else bound
 
 
 def mean_loss(seeds: Sequence[Loss]) -> Difference:
@@ -99,7 +106,7 @@ def expected_of_retraining(metric: Metric, sample: Sample) -> Difference:
         counts = np.maximum(np.bincount(sample.labels), 1)
         influence = influence - (np.bincount(sample.labels, influence) / counts)[sample.labels]
     error = math.sqrt(2 * (1 - metric.correlation)) * sample.units.standard_error(influence)
-    unseen = effect_of_one_more_row(metric.compute, sample)
+    unseen = effect_of_one_more_row(metric.compute, sample, other=None)
     unit = _unit(metric, value)
     return Difference(0.0, (SamplingError(error / unit, sample.units.freedom),), unseen / unit)
 
@@ -123,7 +130,7 @@ def _on_rows(pair: Pair, check: Check, paired: Mask, same_model: bool) -> Loss:
     if not metric.bounded:
         # The old value, which the loss is a share of, is uncertain too.
         influence -= size * math.copysign(1, before) * of_old / unit
-    unseen = max(effect_of_one_more_row(metric.compute, sample) for sample in (old, new))
+    unseen = max(effect_of_one_more_row(metric.compute, *both) for both in ((old, new), (new, old)))
     (old_worse, old_better), (new_worse, new_better) = _doubt(metric, old), _doubt(metric, new)
     return Loss(
         *facts,
@@ -131,7 +138,7 @@ def _on_rows(pair: Pair, check: Check, paired: Mask, same_model: bool) -> Loss:
         size=size,
         unseen=unseen / unit,
         doubt=((old_worse + new_better) / unit, (old_better + new_worse) / unit),
-        freedom=_freedom(new, influence),
+        freedom=_freedom(new, influence, unseen / unit),
     )
 
 
@@ -146,11 +153,11 @@ def _doubt(metric: Metric, sample: Sample) -> tuple[float, float]:
     return (lower, higher) if metric.higher_is_better else (higher, lower)
 
 
-def _freedom(sample: Sample, influence: Floats) -> float:
+def _freedom(sample: Sample, influence: Floats, unseen: float) -> float:
     """A variance that comes from a rare class is known only as well as its few rows allow."""
     strata = np.zeros(len(sample), dtype=int) if sample.scores is None else sample.labels
     parts = []
     for stratum in np.unique(strata):
         members = strata == stratum
         parts.append((float(np.square(influence[members]).sum()), max(count_rows(sample.rows[members]) - 1, 1)))
-    return joint_freedom(parts)
+    return joint_freedom([*parts, (np.square(unseen), min(freedom for _, freedom in parts))])

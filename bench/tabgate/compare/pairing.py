@@ -35,7 +35,7 @@ class Pair:
 
     @cached_property
     def old(self) -> Sample:
-        arrays = {name: array.astype(float) for name, array in self.arrays.items()}
+        arrays = {name: array.astype(float) for name, array in self.arrays.items() if array.dtype.kind in "fb"}
         if self.new.groups is not None:
             arrays[GROUP] = self.new.groups
         return sample_of(self.result.rows, self.result.labels, arrays, self.provenance)

@@ -1,7 +1,7 @@
 """What in a user's table would make a score misleading. Such a table is refused until its declaration settles it.
 
-- An id: 95% of a column's values differ, and they are short texts, or whole numbers that count up, lie close or have an
-  id's name. Leave it out with `drop`, or name it in `keep`.
+- An id: 95% of a column's values differ, and they are short texts, or whole numbers under an id's name. From 100 rows
+  on, so are whole numbers that count up or lie close. Leave it out with `drop`, or name it in `keep`.
 - A leak: One column alone leaves at most 2% of the errors of guessing the commonest class, or ranks a numeric target.
   Leave it out with `drop`, or name it in `keep` or `leaks`.
 - Copied rows: Over 1% of a class's rows equal earlier ones, target included, and chance does not explain that. So a
@@ -28,7 +28,7 @@ from tabgate.data.numerals import Column
 from tabgate.data.raw import Fold, declare, few, folded
 from tabgate.errors import DataError
 
-FEWEST_ROWS, MOST_ROWS = 20, 50_000
+FEWEST_ROWS, FEWEST_COUNTED, MOST_ROWS = 20, 100, 50_000
 # The share of the errors of always guessing the commonest class that one column may leave.
 ERRORS_LEFT = 0.02
 ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|key|no|nr|number|index|code|uuid)(?:$|[\W_]))|[a-z]I[dD]$")
@@ -59,18 +59,19 @@ def check_columns(dataset: Dataset, features: pd.DataFrame, target: NDArray[Any]
 
 def check_copies(dataset: Dataset, features: pd.DataFrame, target: NDArray[Any], folds: tuple[Fold, ...]) -> None:
     """Refuse copies of rows that could fall on both sides of the split."""
-    if dataset.repeats or (dataset.split_by and not dataset.test_file):
+    # An OpenML task's folds are as it published them.
+    if dataset.repeats or ((dataset.split_by or folds) and not dataset.test_file):
         return
     fold = folds[0] if dataset.test_file else None
-    is_copy = copies(features.assign(**{"": target}), fold)
+    is_copy = copies(features, target, fold)
     classes = np.zeros(len(target), dtype=int) if target.dtype.kind == "f" else target
     tested = classes if fold is None else classes[fold[1]]
     of_each_class = np.bincount(classes, weights=is_copy)
     if not (of_each_class > np.maximum(MOST_COPIES * np.bincount(tested, minlength=len(of_each_class)), 1)).any():
         return
-    random = np.random.RandomState(0)
-    shuffled = features.apply(lambda column: random.permutation(column.to_numpy()))
-    if is_copy.sum() > TIMES_CHANCE * copies(shuffled, fold).sum():
+    distinct = ~copies(features, target, None)
+    by_chance = copies(_shuffled(features[distinct], classes[distinct]), classes[distinct], None).mean()
+    if is_copy.sum() / len(tested) > TIMES_CHANCE * by_chance:
         what = "rows repeat an earlier row" if fold is None else "test rows repeat a training row"
         raise DataError(
             f"{is_copy.sum():,} of its {len(tested):,} {what}, as data row {is_copy.argmax() + 1:,} does, so a model "
@@ -79,13 +80,25 @@ def check_copies(dataset: Dataset, features: pd.DataFrame, target: NDArray[Any],
         )
 
 
-def copies(frame: pd.DataFrame, fold: Fold | None) -> NDArray[np.bool_]:
+def _shuffled(features: pd.DataFrame, classes: NDArray[Any]) -> pd.DataFrame:
+    """Each column by itself, within each class. Rows that are alike after that are so by chance."""
+    random = np.random.RandomState(0)
+    by_class = np.argsort(classes, kind="stable")
+    columns = {}
+    for name, column in features.items():
+        places = np.empty(len(classes), dtype=int)
+        places[by_class] = np.lexsort((random.random_sample(len(classes)), classes))
+        columns[name] = column.array[places]
+    return pd.DataFrame(columns)
+
+
+def copies(features: pd.DataFrame, target: NDArray[Any], fold: Fold | None) -> NDArray[np.bool_]:
     """Which rows equal an earlier one. With a fold, which of its test rows equal one of its training rows."""
-    hashes = pd.util.hash_pandas_object(frame, index=False).to_numpy()
+    hashes = pd.util.hash_pandas_object(features, index=False).to_numpy() + pd.util.hash_array(target)
     if fold is None:
         return pd.Series(hashes).duplicated().to_numpy()
     train, test = fold
-    is_copy = np.zeros(len(frame), dtype=bool)
+    is_copy = np.zeros(len(target), dtype=bool)
     is_copy[test] = np.isin(hashes[test], hashes[train])
     return is_copy
 
@@ -96,10 +109,9 @@ def _identifies(name: str, column: Column) -> bool:
         return False
     if column.dtype.kind != "f":
         return bool(ID_NAME.search(name)) or not values.str.contains(r" .* |^[0-9]{4}-[0-9]{2}-").any()
-    return bool(
-        (values % 1 == 0).all()
-        and (ID_NAME.search(name) or values.is_monotonic_increasing or np.ptp(values) < 2 * len(values))
-    )
+    # In a few dozen rows, ages or years may well all differ.
+    counts_rows = len(values) >= FEWEST_COUNTED and (values.is_monotonic_increasing or np.ptp(values) < 2 * len(values))
+    return bool((values % 1 == 0).all() and (ID_NAME.search(name) or counts_rows))
 
 
 def _gives_away(column: Column, target: NDArray[Any]) -> bool:

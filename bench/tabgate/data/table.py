@@ -122,7 +122,7 @@ def build_table(dataset: Dataset, raw: RawTable) -> Table:
             raw = _labelled(dataset, raw)
         features, labels, classes, target, notes = _read(dataset, raw)
         if dataset.repeats == "drop":
-            is_copy = copies(features.assign(**{"": labels}), raw.folds[0] if dataset.test_file else None)
+            is_copy = copies(features, labels, raw.folds[0] if dataset.test_file else None)
             raw = _without(raw, is_copy, "note repeats", "that repeat another")
             features, labels, classes, target, notes = _read(dataset, raw)
         _check_shape(dataset, features, labels)

@@ -130,8 +130,11 @@ def check_classes(dataset: Dataset, target: str, labels: NDArray[Any], classes: 
     alike = [name for name, letters in zip(names, bare, strict=True) if bare.count(letters) > 1]
     if alike:
         raise DataError(f"the classes {few(alike)} may be the same ones in other spellings; {remedy}")
-    lone = np.flatnonzero(np.bincount(labels) == 1)
-    if len(lone) and len(labels) > 5 * len(classes):
+    lone = np.flatnonzero(np.bincount(labels) == 1).tolist()
+    if _are_numbers(classes):  # The end of a scale of grades is rare by nature.
+        numbers = list(map(int, names))
+        lone = [label for label in lone if not {numbers[label] - 1, numbers[label] + 1} & set(numbers)]
+    if lone and len(labels) > 5 * len(classes):
         where = f"data row {np.flatnonzero(labels == lone[0])[0] + 1}"
         raise DataError(f"only {where} has the class {names[lone[0]]!r}, as a total or a slip would; {remedy}")
 

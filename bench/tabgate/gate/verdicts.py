@@ -205,9 +205,10 @@ def _stale(result: Result, golden: Golden, checks: Sequence[Check], fault: Fault
     # A service, or code that reads a file, can change with nothing on record to show it.
     if "code" in provenance or not has_fingerprint(provenance):
         is_the_old_model &= bool(outcomes) and not has_fallen
-    if rules.update and (is_the_old_model or golden.unanswered):
+    may_replace = is_the_old_model or golden.unanswered
+    if rules.update and may_replace:
         return Verdict(MEASURED, best=best)
-    advice = rules.commands.to_record() if is_the_old_model else rules.commands.to_record_the_old_model(golden)
+    advice = rules.commands.to_record() if may_replace else rules.commands.to_record_the_old_model(golden)
     verdict = Verdict.of_fault(fault, [*moved[:1], *explanations.changes(golden, result)], advice)
     return replace(
         verdict, checks=tuple(outcomes), notes=tuple(f"accepted on other rows: {each}" for each in moved[:1])

@@ -10,7 +10,7 @@ import numpy as np
 
 from tabgate.compare.pairing import questions
 from tabgate.models.language.protocols import PROTOCOLS
-from tabgate.reports.entries import Entry, by, records_of, shared
+from tabgate.reports.entries import Entry, by, records_of, shared, with_its_mark
 from tabgate.reports.measures import COSTS, Traits, traits_of
 from tabgate.reports.section import number
 from tabgate.running.case import axes_with
@@ -126,7 +126,7 @@ class Mean:
     def text(self, with_spread: bool = True, but_for: str = "") -> str:
         """For a cell: the value, or why there is none, and its marks `but_for` one."""
         if self.metric in COSTS:
-            return number(self.value, ",.0f" if self.value >= 100 else ".3g")
+            return with_its_mark(number(self.value, ",.0f" if self.value >= 100 else ".3g"), self.records)
         failed = sum(entry.record.unanswered for entry in self.entries)
         if failed and math.isnan(self.value):
             return f"failed splits: {failed} of {len(self.entries)}"

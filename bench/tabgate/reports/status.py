@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tabgate.compare import rendering
 from tabgate.compare.pooled import Pooled
@@ -93,10 +93,12 @@ def status_of(cases: Sequence[Record | Gap], pooled: Sequence[Pooled], faults: S
 
 
 def conclusion_over(cases: Sequence[Record | Gap], pooled: Sequence[Pooled], faults: Sequence[str] = ()) -> Conclusion:
-    """`faults` are those of the latest run."""
+    """`faults` are those of the latest run. Unlike a run, a store passes only if all its cases did."""
     records = [case for case in cases if isinstance(case, Record)]
     gaps = [case for case in cases if isinstance(case, Gap)]
-    return conclude(records, gaps, pooled, list(map(_of_the_latest_run, faults)))
+    conclusion = conclude(records, gaps, pooled, list(map(_of_the_latest_run, faults)))
+    is_partial = conclusion.word == PASSED and (gaps or any(record.status != PASSED for record in records))
+    return replace(conclusion, word=MEASURED) if is_partial else conclusion
 
 
 def _of_the_latest_run(text: str) -> str:

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from tabgate.data.catalog import RECIPES
+from tabgate.data.catalog import RECIPES, REMOTE_SOURCE
 from tabgate.data.shots import BALANCED, draw_shots
 from tabgate.data.splits import CV, OWN, SPLITS, Rows, Split, split_table
 from tabgate.data.table import Table
@@ -116,7 +116,7 @@ class Setup:
             fingerprint=table.fingerprint,
             cells=table.features,
             is_held_out=dataset.held_out or (bool(dataset.test_file) and self.case.split == OWN),
-            is_own=not dataset.suite and dataset.file is not None,
+            is_own=not dataset.suite and not REMOTE_SOURCE.fullmatch(dataset.source),
             numbers_classes=bool(dataset.classes),
         )
 

@@ -220,6 +220,7 @@ class Record:
             "background": Background(**stored.get("background", {})),
             "checks": tuple(map(CheckRecord.from_json, stored.get("checks", ()))),
             "notes": tuple(stored.get("notes", ())),
+            "pooled_allowances": tuple(stored.get("pooled_allowances", cls.pooled_allowances)),
         }
         return cls(**known)
 

@@ -81,7 +81,7 @@ class Difference:
 
         if not math.isfinite(self.size + self.standard_error + self.unseen):
             return math.nan
-        certain = abs(self.size) - self.doubt[self.size < 0]
+        certain = abs(self.size) - self.doubt[int(self.size < 0)]
 
         def excess(log_level: float) -> float:
             return self._chance(math.exp(log_level)) - certain

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import log_expit, logsumexp
 
+from tabgate.stats.losses import rmse, squared_errors
 from tabgate.stats.sample import Sample
 
 Compute = Callable[[Sample], float]
@@ -16,8 +17,8 @@ Compute = Callable[[Sample], float]
 FAR = 50.0
 # An unseen row is at least this sure of the wrong class, in log-odds: 999 to 1.
 SURE = math.log(999)
-# An unseen error is at least this many times the RMSE, and this many times the largest error that was seen.
-TIMES_THE_RMSE, TIMES_THE_LARGEST = 5.0, 1.25
+# An unseen error is at least this many times the RMSE.
+TIMES_THE_RMSE = 5.0
 
 
 def fillings(sample: Sample, other: Sample, of_the_intact_too: bool) -> Iterator[Sample]:
@@ -58,10 +59,11 @@ def uncensored(sample: Sample) -> list[Sample]:
     return ends
 
 
-def effect_of_one_more_row(compute: Compute, sample: Sample) -> float:
+def effect_of_one_more_row(compute: Compute, sample: Sample, other: Sample | None) -> float:
     """The most that a metric differs by whether one more row is answered rightly or badly.
 
-    Under a split by groups, or a shift that repeats rows, it is that of one more group or of one row's repeats.
+    A bad error is no less than the widest gap between this model's squared errors and the `other`'s, or a perfect
+    one's. Under a split by groups, or a shift that repeats rows, it is that of one more group or of one row's repeats.
     """
     longer = sample.take(np.append(np.arange(len(sample)), 0))
     is_new = np.arange(len(longer)) == len(sample)
@@ -69,7 +71,9 @@ def effect_of_one_more_row(compute: Compute, sample: Sample) -> float:
     effects = []
     for label in _telling_labels(sample):
         labelled = replace(longer, labels=np.where(is_new, label, longer.labels))
-        right, *wrong = (_with_answer(labelled, answers, is_new) for answers in _right_and_wrong(labelled, sample))
+        right, *wrong = (
+            _with_answer(labelled, answers, is_new) for answers in _right_and_wrong(labelled, sample, other)
+        )
         alike = units[sample.labels == label] if sample.scores is not None else units
         sizes = np.bincount(alike) if len(alike) else np.ones(1)
         entries = float(np.square(sizes).sum() / sizes.sum())
@@ -89,11 +93,11 @@ def _telling_labels(sample: Sample) -> list[float]:
     return list({int(classes[counts.argmin()]), int(classes[counts.argmax()])})
 
 
-def _right_and_wrong(labelled: Sample, seen: Sample) -> list[Sample]:
+def _right_and_wrong(labelled: Sample, seen: Sample, other: Sample | None) -> list[Sample]:
     if seen.scores is not None:
         return [_answering(labelled, right, max(_extreme(seen), SURE)) for right in (True, False)]
-    rmse = math.sqrt(np.square(seen.predictions - seen.labels).mean())
-    error = max(TIMES_THE_RMSE * rmse, TIMES_THE_LARGEST * _extreme(seen))
+    gaps = squared_errors(seen) - (0 if other is None else squared_errors(other))
+    error = max(TIMES_THE_RMSE * rmse(seen), math.sqrt(np.abs(gaps).max()))
     return [Sample(labelled.rows, labelled.labels, labelled.labels + each) for each in (0.0, error, -error)]
 
 

@@ -1,12 +1,14 @@
 """How planted replies become predictions."""
 
 import math
+import re
 
 import numpy as np
 import pytest
 
+import tabgate
 from support import make_case
-from support.api import completion, scored, step
+from support.api import completion, odds_of, scored, step
 from tabgate import Prompt
 from tabgate.errors import CannotRun
 
@@ -84,7 +86,7 @@ def test_junk_is_counted_and_fails_the_case(project, api):
     outcome = project.run("--model", api.spec("regime=gen"), "--bench-report")
     outcome.assert_outcomes(failed=1)
     assert "30 of 100 replies give no label, such as 'I have 1 doubt'" in outcome.text
-    assert project.results()[["n_test", "invalid_rate", "verdict"]].values.tolist() == [[100, 0.3, "invalid"]]
+    assert project.results()[["n_test", "invalid_rate", "soundness"]].values.tolist() == [[100, 0.3, "invalid"]]
 
 
 @pytest.mark.parametrize(
@@ -138,3 +140,33 @@ def test_a_reply_that_is_cut_off_counts_only_if_it_opens_with_its_answer(run, ap
     api.script = [completion("1\n\nThe radius is", finish="length")]
     result = run(completion("Let me see. Maybe the answer is 1. But", finish="length"), "logprobs=False")
     assert result.predictions.valid.tolist() == [True, False]
+
+
+@pytest.mark.parametrize("method", ["default", "ensemble:2"])
+def test_the_interval_of_a_score_that_is_only_a_bound_holds_the_true_one(api, method):
+    def answer(request, listed):
+        # A label is missing wherever another token is likelier, as for most rows here.
+        odds = odds_of(request)
+        top = {
+            "0": math.log(0.5),
+            "1": math.log(0.01)
+            + odds
+            - 2 * float(re.findall(r"mean radius = (\d+)", request["messages"][-1]["content"])[-1]) / 10,
+        }
+        rivals = {"maybe": math.log(0.002)}
+        kept = dict(sorted((top | rivals).items(), key=lambda entry: -entry[1])[:listed])
+        return completion("0", [step("0", kept)])
+
+    results = []
+    for listed in (3, 2):
+        api.answer = lambda request, listed=listed: answer(request, listed)
+        results.append(tabgate.evaluate("breast_cancer", api.spec(), shots=2, method=method))
+    exact, bounded = results
+    assert "censored" in caveats(bounded)
+    for name in ("roc_auc", "log_loss"):
+        assert (
+            bounded.metrics[name].low
+            <= exact.metrics[name].low
+            < exact.metrics[name].high
+            <= bounded.metrics[name].high
+        )

@@ -35,7 +35,7 @@ def run(api):
 
     def run(answer, options="", shots=2):
         api.answer = answer
-        return tabgate.evaluate(frame, api.spec(options), shots=shots)
+        return tabgate.evaluate(frame, api.spec(options), shots=shots, keep="size")
 
     return run
 
@@ -170,11 +170,37 @@ def test_a_rate_limit_on_tokens_is_not_taken_for_a_long_prompt(run, api):
     assert run(right).roc_auc == 1
 
 
-@pytest.mark.parametrize(("read", "warned"), [(300, True), (2048, True), (2100, False), (4096, False)])
-def test_a_prompt_that_the_server_has_cut_gets_a_warning(api, read, warned):
-    api.answer = completion("1", [step("1", {"1": -0.1, "0": -3})], usage={"prompt_tokens": read})
+def counting(context, beyond=None, per_token=4):
+    """A server that counts the tokens that it reads. Beyond its context, it cuts the prompt unless it has a refusal."""
+
+    def answer(request):
+        tokens = len(request["messages"][-1]["content"]) // per_token
+        if beyond and tokens > context:
+            return beyond
+        return completion("1", [step("1", {"1": -0.1, "0": -3})], usage={"prompt_tokens": min(tokens, context)})
+
+    return answer
+
+
+def longest_prompt(api):
+    api.answer = counting(10**6)
     result = tabgate.evaluate("breast_cancer", api.spec(), shots=8, rows=4)
-    assert ("cut" in caveats(result)) == warned
+    assert len(api.requests) == 5
+    return max(len(prompt.user) for prompt in result.predictions.prompts) // 4
+
+
+@pytest.mark.parametrize("lacking", [1, 300, 1500])
+def test_a_prompt_that_the_server_has_cut_by_any_amount_gets_no_score(api, lacking):
+    api.answer = counting(longest_prompt(api) - lacking)
+    with pytest.raises(CannotRun, match="the server cuts prompts short"):
+        tabgate.evaluate("breast_cancer", api.spec(), shots=8, rows=4)
+
+
+def test_a_prompt_that_just_fits_is_scored(api):
+    tokens = longest_prompt(api)
+    for answer in (counting(tokens + 1), counting(tokens, beyond=error(400, "the prompt is too long"))):
+        api.answer = answer
+        assert tabgate.evaluate("breast_cancer", api.spec(), shots=8, rows=4).invalid_rate == 0
 
 
 @pytest.fixture

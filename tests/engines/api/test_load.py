@@ -61,7 +61,9 @@ def test_a_reply_over_the_size_limit_is_not_asked_for_again(score, api, monkeypa
 
 def test_an_outage_stops_the_model_after_a_few_requests_and_says_how_to_go_on(evaluator, api):
     api.script, api.answer = [scored] * 3, error(503, "down")
-    with pytest.raises(ModelUnavailable, match="once the service is back, the same command goes on"):
+    with pytest.raises(
+        ModelUnavailable, match="once the service is back, the same command with --bench-resume goes on"
+    ):
         evaluator.evaluate(make_case(api.spec(), rows=60))
     with pytest.raises(AlreadyFailed):
         evaluator.evaluate(make_case(api.spec(), rows=60, seed=2))

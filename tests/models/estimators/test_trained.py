@@ -20,7 +20,7 @@ from sklearn.svm import LinearSVC
 
 import tabgate
 from support.team import NUMBERS, churn
-from tabgate.errors import CannotRun, UsageError
+from tabgate.errors import CannotRun, ModelError, ModelUnavailable, UsageError
 from tabgate.models.estimators.given import Given
 from tabgate.models.estimators.reach import code_of
 from tabgate.models.specs import resolve_model
@@ -78,10 +78,13 @@ def test_classes_go_by_their_names_whatever_their_order(judged, names):
     assert not [caveat for caveat in result.caveats if caveat.kind.startswith("gate")]
 
 
-def test_numbered_classes_that_could_be_read_two_ways_get_a_warning(judged):
+def test_numbered_classes_that_could_be_read_two_ways_are_refused_until_they_are_declared(judged):
     train, test = (each.assign(churned=each.churned.map({0: "stayed", 1: "left"})) for each in (TRAIN, TEST))
-    result = judged(LogisticRegression().fit(TRAIN[NUMBERS], TRAIN.churned), train, test, positive="left")
-    assert any("0 as stayed, 1 as left; if it numbers them otherwise" in caveat.text for caveat in result.caveats)
+    model = LogisticRegression().fit(TRAIN[NUMBERS], TRAIN.churned)
+    with pytest.raises(CannotRun, match="declare the table's classes in the order"):
+        judged(model, train, test, positive="left")
+    result = judged(model, train, test, classes=[{"values": name, "meaning": name} for name in ("stayed", "left")])
+    assert result.roc_auc == pytest.approx(roc_auc_score(TEST.churned, model.decision_function(TEST[NUMBERS])))
 
 
 def test_an_encoder_gets_its_cells_as_pandas_read_them(judged):
@@ -125,7 +128,15 @@ def test_a_trained_model_takes_no_parameters():
 def test_without_a_test_file_it_may_have_seen_the_test_rows(tmp_path):
     pd.concat([TRAIN, TEST]).to_csv(path := tmp_path / "all.csv", index=False)
     tabgate.register_model("prod", LogisticRegression().fit(TRAIN[NUMBERS], TRAIN.churned))
-    assert any("declare a test_file" in each.text for each in tabgate.evaluate(path, "prod", target="churned").caveats)
+    with pytest.raises(ModelError, match=r"give the table a test_file or.*held_out=true"):
+        tabgate.evaluate(path, "prod", target="churned")
+    assert tabgate.evaluate(path, "prod", target="churned", held_out=True).roc_auc > 0.8
+
+
+def test_a_trained_part_is_not_fitted_anew_on_a_guess(judged):
+    voting = VotingClassifier([("trained", LogisticRegression().fit(TRAIN[NUMBERS], TRAIN.churned))])
+    with pytest.raises(ModelUnavailable, match=r"holds a trained LogisticRegression.*refit=True"):
+        judged(voting)
 
 
 def test_the_users_code_is_found_behind_what_cannot_be_pickled():

@@ -20,7 +20,7 @@ from tabgate.cli import main
 from tabgate.engines import training
 from tabgate.engines.lessons import FOLDER, Lesson
 from tabgate.engines.local import LocalModel
-from tabgate.errors import CannotRun, UsageError
+from tabgate.errors import CannotRun, ModelError, UsageError
 from tabgate.models.specs import resolve_model
 from tabgate.prompts.serializers import SERIALIZERS
 from tabgate.running.axes import expand
@@ -34,7 +34,7 @@ def colours(tmp_path):
     """A table and a template of the user's. The colour gives the label away."""
     frame = pd.DataFrame({"id": range(100, 190), "colour": list("xo" * 45), "label": [0, 1] * 45})
     frame.to_csv(tmp_path / "colours.csv", index=False)
-    tabgate.register_dataset("colours", file=tmp_path / "colours.csv")
+    tabgate.register_dataset("colours", file=tmp_path / "colours.csv", keep=["id", "colour"], held_out=True)
     tabgate.register_template("short", "Row {{ cells.id }}:{{ cells.colour }}", labels=["no", "yes"], chat=False)
 
 
@@ -239,6 +239,25 @@ def test_exported_weights_open_in_their_library_and_give_the_same_scores(tiny_ll
     assert tuned.predictions.scores[0] == pytest.approx(yes - no, abs=1e-4)
     assert main([*command, f"--model={model}"]) == main([*command, f"--model=hf:{tiny_llama}"]) == 4
     assert "is there already" in capsys.readouterr().err
+
+
+def test_an_exported_adapter_is_judged_only_on_rows_that_it_was_not_trained_on(tiny_llama, tmp_path):
+    out, model = tmp_path / "out", f"--model=hf:{tiny_llama},finetune=lora,epochs=1"
+    assert main(["export", "colours", "--shots=16", "--template=short", "--layout=adapter", f"--out={out}", model]) == 0
+    pd.read_csv(tmp_path / "colours.csv")[::-1].to_csv(tmp_path / "turned.csv", index=False)
+    for name in ("colours", "turned"):
+        tabgate.register_dataset(name, file=tmp_path / f"{name}.csv", keep=["id", "colour"])
+
+    def evaluate(name, **axes):
+        return tabgate.evaluate(name, f"hf:{out}", template="short", **axes)
+
+    assert evaluate("colours").n_test == 30
+    for name, axes in [("colours", {"fold": 1}), ("turned", {})]:
+        with pytest.raises(ModelError, match=r"was trained on \d+ of these 30 test rows"):
+            evaluate(name, **axes)
+    next(out.glob("*.rows")).unlink()
+    with pytest.raises(ModelError, match="give the table a test_file"):
+        evaluate("colours")
 
 
 @pytest.mark.parametrize(

@@ -153,7 +153,11 @@ def test_the_gate_fails_a_model_that_has_come_to_remember_though_its_recall_is_t
         results.append(evaluator.evaluate(make_case(spec, **PAPER, dataset="iris", shift="unseen_class")))
     old, new = results
     assert old.unseen_recall == new.unseen_recall == 1
-    assert [verdict_on(*pair).name for pair in [(new, old), (old, new), (new, new)]] == ["regressed", "ok", "ok"]
+    memory = [verdict_on(*pair).checks[-1] for pair in [(new, old), (old, new)]]
+    assert [(check.check, check.verdict) for check in memory] == [
+        ("its memory of this table", word) for word in ("worse", "passed")
+    ]
+    assert verdict_on(new, old).verdict == "worse"
 
 
 def test_a_model_that_tires_of_long_lists_supports_the_fourth_hypothesis(study):

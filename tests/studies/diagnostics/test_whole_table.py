@@ -50,19 +50,21 @@ def test_after_ten_attempts_at_one_prompt_the_whole_split_has_failed(ask, api):
     assert "none of 10 attempts" in result.predictions.warnings["unanswered"]
 
 
-def test_the_gate_fails_a_model_that_can_no_longer_answer(ask, api, evaluator):
+def test_the_gate_fails_a_model_that_cannot_answer(ask, api, evaluator):
     good = ask()
     api.answer = completion("no")
     mute = evaluator.evaluate(make_case(api.spec("extra_body={'v': 2}"), **PAPER, dataset="wine"))
     pairs = [(mute, good), (mute, mute), (good, mute), (mute, None)]
-    verdicts = [verdict_on(new, old, strict=True) for new, old in pairs]
-    assert [(each.name, each.fails) for each in verdicts] == [
-        ("invalid", True),
-        ("unanswered", False),
-        ("improved", False),
-        ("new", True),
+    verdicts = [verdict_on(new, old) for new, old in pairs]
+    assert [(each.soundness, each.fails) for each in verdicts] == [
+        ("unanswered", True),
+        ("unanswered", True),
+        ("stale", True),
+        ("unanswered", True),
     ]
-    assert verdict_on(mute, good, update=True).fails
+    assert not verdict_on(mute, None, gated=False).fails
+    assert not verdict_on(good, mute, update=True).fails
+    assert verdict_on(mute, good, update=True, accept_loss=True).fails
 
 
 def test_the_grid_is_asked_in_shuffled_hundreds_and_the_orders_vote(ask, api):

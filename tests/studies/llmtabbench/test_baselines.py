@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from support import make_case
-from tabgate import suite
+from tabgate import register_dataset, suite
 
 SEEDS = [864, 460, 142, 629, 761]
 
@@ -27,6 +27,7 @@ def test_roc_auc_is_never_flipped(evaluator, shared):
 
 @pytest.mark.parametrize("dataset", suite("llmtabbench"))
 def test_every_baseline_answers_for_every_row_of_every_table(evaluator, shared, dataset):
+    register_dataset(dataset, split="kfold")
     models = ["logreg", "logreg-plain", "naive_argmax"]
     results = [evaluator.evaluate(make_case(model, dataset=dataset, shots=2)) for model in models]
     assert {result.invalid_rate for result in results} == {0}

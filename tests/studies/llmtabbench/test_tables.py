@@ -1,8 +1,11 @@
 import pytest
 
 from support import make_case
-from tabgate import suite
+from tabgate import register_dataset, suite
+from tabgate.core.settings import Settings
 from tabgate.data.splits import split_table
+from tabgate.errors import CannotRun
+from tabgate.running.evaluation import Evaluator
 
 
 @pytest.mark.parametrize(
@@ -23,11 +26,16 @@ def test_test_sets_have_llmtabbenchs_sizes(tables, name, rows, positives):
     assert (len(test), test.target.sum()) == (rows, positives)
 
 
-def test_a_task_without_its_folds_says_that_other_rows_are_tested(evaluator, shared):
+def test_a_task_without_its_folds_runs_only_once_another_split_is_declared(evaluator, shared):
+    with pytest.raises(CannotRun, match=r"lacks its folds.*split=kfold"):
+        evaluator.evaluate(make_case(dataset="diabetes"))
+    assert evaluator.evaluate(make_case(dataset="diabetes", split="cv")).n_test == 154
+    register_dataset("diabetes", split="kfold")
+    evaluator = Evaluator(Settings(data_dirs=(shared / "data",)))
     result = evaluator.evaluate(make_case(dataset="diabetes"))
     assert result.n_test == 256
     assert "in place of the task's own folds" in result.provenance["split"]
-    assert [caveat.kind for caveat in result.caveats] == ["split"]
+    assert [caveat.kind for caveat in result.caveats] == ["note split"]
 
 
 @pytest.mark.parametrize("name", suite("llmtabbench"))
