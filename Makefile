@@ -8,8 +8,12 @@ INSTALL := -m pip install --quiet --constraint constraints.txt
 TESTS := OMP_NUM_THREADS=1 $(BIN)/pytest tests -n 2 --dist=worksteal -ra
 DEMO := --bench-dataset=breast_cancer --bench-serializer=csv --bench-rows=48
 BASELINES := --model logreg --model logreg-plain --model naive_argmax
-# Fresh, so that a change to an engine is judged and not the cache. A table that is not at hand is skipped.
-GATE := $(BIN)/pytest cases --bench-fresh --bench-dir=build/reports $(if $(wildcard ../shared/data),--bench-strict)
+# The tables that would have to be downloaded.
+PUBLIC := [cancer- or compas or concrete or heart_failure or iris_species or tabllm_blood
+# SmolLM2 gives no usable reply to a whole table, so it has no golden there.
+GATED := not (smollm2 and protocol:table) $(if $(wildcard ../shared/data),,and not ($(PUBLIC)))
+# Fresh, so that a change to an engine is judged and not the cache.
+GATE := $(BIN)/pytest cases --bench-fresh --bench-dir=build/reports $(BASELINES) --model smollm2-135m
 
 BENCHMARKS := startup memory scoring grid finetuning harness reports api gate intervals seeds baselines learning
 PACKAGES := chromium texlive-latex-recommended poppler-utils
@@ -48,7 +52,7 @@ test test-all test-gpu test-apart: export TABGATE_OFFLINE = 1
 
 test: lint
 	$(TESTS) -m 'not (slow or vllm or install or apart)'
-	OMP_NUM_THREADS=1 $(GATE) -n 2 $(BASELINES) --model smollm2-135m -k 'not smollm2 or (few_shot and iris and shots0)'
+	OMP_NUM_THREADS=1 $(GATE) -n 2 -k '$(GATED) and (not smollm2 or (few_shot and iris and shots0))'
 
 # The reports are checked in a real browser and with a real TeX. Only root gets them installed.
 programs:
@@ -75,8 +79,8 @@ test-all: lint programs test-install .venv-vllm/installed build/llama/bin/llama-
 	PATH="$$PATH:$(CURDIR)/build/llama/bin" $(TESTS) -m 'not (vllm or install or apart)'
 	.venv-vllm/bin/python -c 'import vllm'
 	.venv-vllm/bin/pytest tests/engines/test_vllm.py -rP --show-capture=stdout
-	$(GATE) $(BASELINES) --model smollm2-135m
-	$(GATE) $(DEMO) $(BASELINES) --model smollm2-135m
+	$(GATE) -k '$(GATED)'
+	$(GATE) $(DEMO)
 
 # With the extra `vllm` installed in .venv, it tries that engine too.
 test-gpu: setup
@@ -95,14 +99,15 @@ docs: setup
 	$(BIN)/python docs/write_reference.py
 
 # The first run accepts the goldens, and the second is judged by them. reports/example/ gets no value of a table.
-EXAMPLE := $(BIN)/pytest cases -n 2 --bench-dataset=cancer,transfusion --bench-serializer=csv --bench-rows=100 \
-  --bench-shots=4,16,64 --bench-seeds=864,460,142 --bench-dir=build/example --bench-golden=build/example/golden \
+EXAMPLE := $(BIN)/pytest cases -n 2 --bench-dataset=cancer,transfusion --bench-declare split=kfold \
+  --bench-serializer=csv --bench-rows=100 --bench-shots=4,16,64 --bench-seeds=864,460,142 \
+  --bench-dir=build/example --bench-golden=build/example/golden \
   --model logreg --model rf --model smollm2-135m --model smollm2-135m-lora=smollm2-135m,finetune=lora
 example: export OMP_NUM_THREADS = 1
 example: setup
 	rm -rf build/example reports/example/figures
 	$(EXAMPLE) --bench-update
-	$(EXAMPLE) --bench-strict --bench-report --bench-no-values
+	$(EXAMPLE) --bench-report --bench-no-values
 	mkdir reports/example/figures
 	cp build/example/no-values/report.md build/example/no-values/report.html reports/example/
 	cp build/example/no-values/figures/*.png reports/example/figures/

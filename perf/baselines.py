@@ -12,6 +12,8 @@ import tabgate
 
 SEEDS = (864, 460, 142, 629, 761)
 MODELS = ("rf", "logreg", "logreg-plain")
+# OpenML tasks. A local file holds none of their folds.
+TASKS = ("credit", "transfusion", "fitness", "diabetes", "biodegr", "marketing")
 # Means over the same seeds of max(AUC, 1 - AUC).
 PUBLISHED_RF = {
     **{"biodegr": 0.771, "cancer": 0.993, "compas": 0.612, "credit": 0.646, "diabetes": 0.775},
@@ -21,6 +23,8 @@ PUBLISHED_RF = {
 
 
 def figures(dataset: str) -> list[float]:
+    if dataset in TASKS:
+        tabgate.register_dataset(dataset, split="kfold")
     line = [PUBLISHED_RF[dataset]]
     for model in MODELS:
         areas = np.array(

@@ -248,7 +248,7 @@ def spread(builds: int) -> Outcome:
 def count_early(world: Any, name: str, margins: float | None, rows: int, builds: int) -> list[float]:
     """The share that passes, and the mean and the largest share of rows asked. With no `margins`, it is unchanged."""
     random = np.random.default_rng([rows, len(name)])
-    limits = Thresholds(checks=(name,)) if margins == 1 else LIMITS
+    limits = Thresholds(checks=(name,)) if margins in (0.5, 1) else LIMITS
     severity = simulated.severity_for(world, name, margins) if margins else 0.0
     found = []
     for _ in range(builds):
@@ -273,6 +273,7 @@ def until_sure(builds: int) -> Outcome:
         "lost the margin in rmse, Student's t(3)": (World((), errors="Student's t(3)"), "rmse", 1, 10_000),
         "retrained, 1,000 rows": (World(), "roc_auc", 0, 1000),
         "retrained": (World(), "roc_auc", 0, 10_000),
+        "retrained, with half of the margin lost": (World(), "roc_auc", 0.5, 10_000),
         "ruined to chance": (World(), "roc_auc", 6, 10_000),
         "unchanged behind an API": (World(), "roc_auc", None, 10_000),
         "unchanged behind an API, 20% positives": (World(FIFTH), "roc_auc", None, 10_000),

@@ -1,21 +1,17 @@
 """What the harness itself costs: collection and fully cached runs, beside plain pytest with as many items.
 
-The model is a loopback server, which only the first run asks. Each run is a process of its own.
+The model is an engine of the user's, which only the first run asks. Each run is a process of its own.
 """
 
-import multiprocessing
 import os
-import re
-import socket
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+from processes import CHECKSUM
 from tabulate import tabulate
-
-from api import serve
 
 SEEDS, MOST_SECONDS_TO_COLLECT, MOST_MILLISECONDS = 20, 5, 20
 # Ten times the work may cost this much more for each unit, and still count as linear.
@@ -48,16 +44,16 @@ def run(folder: Path, template: str, axes: object, studies: int, *arguments: str
         process = subprocess.Popen(command, cwd=folder, stdout=log, env=os.environ | {"TABGATE_CACHE_DIR": str(folder)})
         _, status, usage = os.wait4(process.pid, 0)
     seconds, text = time.perf_counter() - started, (folder / "log").read_text()
-    if status or ("--bench-update" not in arguments and re.search(r"new requests?", text)):
+    if status:
         sys.exit(text[-2000:])
     return seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
 
 
-def main(folder: Path, url: str) -> int:
+def main(folder: Path) -> int:
     data = (Path(__file__).parents[2] / "shared/data").as_posix()
-    (folder / "conftest.py").write_text('pytest_plugins = ["pytest_tabgate"]')
+    (folder / "conftest.py").write_text(f'pytest_plugins = ["pytest_tabgate"]\n{CHECKSUM}')
     (folder / "pyproject.toml").write_text(f'[tool.tabgate]\ndata_dirs = ["{data}"]\n{SETTINGS}')
-    model, axes = f"--model=openai:model,base_url={url}", f"dataset='compas', shots=16, rows=256, seed=range({SEEDS})"
+    model, axes = "--model=checksum:crc", f"dataset='compas', shots=16, rows=256, seed=range({SEEDS})"
     lines, faults = [], []
 
     grid = "dataset=['compas', 'vote'], serializer=['csv', 'json'], shots=[4, 8, 16, 32, 64], seed=range(500)"
@@ -90,6 +86,5 @@ def main(folder: Path, url: str) -> int:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch, socket.create_server(("127.0.0.1", 0)) as listener:
-        multiprocessing.Process(target=serve, args=(listener, 0), daemon=True).start()
-        sys.exit(main(Path(scratch), f"http://127.0.0.1:{listener.getsockname()[1]}/v1"))
+    with tempfile.TemporaryDirectory() as scratch:
+        sys.exit(main(Path(scratch)))

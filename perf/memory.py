@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from processes import PYTEST, cost_of, write_project
+from processes import CHECKSUM, PYTEST, cost_of, write_project
 from tabulate import tabulate
 
 TABLES = {"long": (1_000_000, 8), "wide": (30_000, 200)}
@@ -28,29 +28,12 @@ RUNS = {
     "run with a template": ["--model=checksum:crc", "--bench-template=own"],
     "run with calibrate": ["--model=checksum:crc", "--bench-method=calibrate"],
 }
-CONFTEST = """
-import zlib
-
-import tabgate
-
-
-class Checksum(tabgate.Engine):
-    identity = {"engine": "checksum"}
-
-    def score(self, prompts, labels):
-        for position, prompt in enumerate(prompts):
-            share = (zlib.crc32(prompt.user.encode()) + 1) / 2**32
-            yield position, tabgate.Reply((-0.7, -0.2 - share), "1", len(prompt.user) // 2)
-
-
-class Checksums(tabgate.LanguageProvider):
-    def engine(self, model, backends):
-        return Checksum()
-
-
-tabgate.register_provider("checksum", Checksums())
+CONFTEST = (
+    CHECKSUM
+    + """
 tabgate.register_template("own", "{{ task }}\\n{{ table }}\\n{{ row }}")
 """
+)
 SETTINGS = '[tool.tabgate.datasets.large]\nfile = "large.csv"\ntarget = "outcome"\ntask = "Is the outcome 1?"'
 
 

@@ -18,6 +18,29 @@ from pytest_tabgate import grid
 def test_it(result, golden):
     golden.check(result)
 """
+# A language model that takes no time: `checksum:crc`.
+CHECKSUM = """
+import zlib
+
+import tabgate
+
+
+class Checksum(tabgate.Engine):
+    identity = {"engine": "checksum"}
+
+    def score(self, prompts, labels):
+        for position, prompt in enumerate(prompts):
+            share = (zlib.crc32(prompt.user.encode()) + 1) / 2**32
+            yield position, tabgate.Reply((-0.7, -0.2 - share), "1", len(prompt.user) // 2)
+
+
+class Checksums(tabgate.LanguageProvider):
+    def engine(self, model, backends):
+        return Checksum()
+
+
+tabgate.register_provider("checksum", Checksums())
+"""
 
 
 class Cost(NamedTuple):

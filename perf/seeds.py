@@ -69,14 +69,16 @@ def results_of(scenario: Scenario, number: int) -> list[Result]:
     return results
 
 
-def fails(folder: Path, *sides: str) -> bool:
-    options = argparse.Namespace(a=sides[0], b=sides[1], dir=folder, metric=None, strict=False, markdown=False)
-    with contextlib.redirect_stdout(io.StringIO()):
-        return bool(compare.run(options, Settings()))
+def compared(folder: Path, *sides: str) -> tuple[bool, bool]:
+    """Whether `compare` calls the second worse, and whether it passes it."""
+    options = argparse.Namespace(a=sides[0], b=sides[1], dir=folder, metric="roc_auc", strict=False, markdown=False)
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        status = compare.run(options, Settings())
+    return "got worse" in printed.getvalue().splitlines()[0], status == 0
 
 
 def one_try(scenario: Scenario, number: int) -> list[bool]:
-    """Whether a table marks a difference, and whether `compare` fails: of two models, and of two folders."""
+    """Whether a table marks a difference, what `compare` makes of two models, and if of two folders it says worse."""
     with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
         folder = Path(scratch)
         stores = {name: stack.enter_context(contextlib.closing(Store(folder / name))) for name in ("a", "b", "both")}
@@ -84,8 +86,8 @@ def one_try(scenario: Scenario, number: int) -> list[bool]:
             for name in (result.case.model.name, "both"):
                 stores[name].put(result.record(), pack_arrays(result.arrays()))
         table = Results(Snapshot.of(stores["both"])).table(against="a").frame
-        as_folders = fails(folder, str(folder / "a"), str(folder / "b"))
-        return [bool(table.p_holm.min() < LEVEL), fails(folder / "both", "a", "b"), as_folders]
+        as_folders, _ = compared(folder, str(folder / "a"), str(folder / "b"))
+        return [bool(table.p_holm.min() < LEVEL), *compared(folder / "both", "a", "b"), as_folders]
 
 
 def main() -> int:
@@ -99,8 +101,9 @@ def main() -> int:
             shares = np.mean(list(pool.map(partial(one_try, scenario), range(tries), chunksize=20)), axis=0)
             lines.append([*scenario, *(f"{share:.1%}" for share in shares)])
             # The allowance is for the simulation's own noise.
-            too_often |= not scenario.loss and shares[:2].max() > LEVEL + 2 * np.sqrt(LEVEL * (1 - LEVEL) / tries)
-    titles = ["Seeds", "Swing", "True loss", "A table marks it", "`compare` fails", "Seeds ignored"]
+            wrong = shares[2] if scenario.loss else shares[:2].max()
+            too_often |= wrong > LEVEL + 2 * np.sqrt(LEVEL * (1 - LEVEL) / tries)
+    titles = ["Seeds", "Swing", "True loss", "A table marks it", "`compare`: worse", "passed", "Worse, seeds ignored"]
     print(tabulate(lines, titles, tablefmt="github"))
     return int(too_often)
 

@@ -54,7 +54,7 @@ def test_it_runs_under_pytest_from_the_command_line_and_in_python(shell):
     assert "Rows of" in shell("tabgate", "show", "iris", "--protocol=channel", "--shots=6", "--label-noise=0.5")
     assert "more than 2 seeds" in shell("tabgate", "compare", "logreg-plain", "prod", status=1)
     shell("pytest", *MODELS, "--bench-seeds=1,2,3,4,5,6", "--bench-label-noise=0", "--bench-dir=six", "--bench-measure")
-    assert "got worse" in shell("tabgate", "compare", "logreg-plain", "prod", "--dir=six", status=1)
+    assert "more than 6 seeds" in shell("tabgate", "compare", "logreg-plain", "prod", "--dir=six", status=1)
     case = "'wine', 'ngram:5', protocol='channel', shots=48, seed=1, rows=50"
     code = f"import tabgate; print(tabgate.evaluate({case}).roc_auc)"
     expected = results.query("dataset == 'wine' and seed == 1 and label_noise == 0").roc_auc.item()

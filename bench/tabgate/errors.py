@@ -14,7 +14,7 @@ class UnknownColumn(UsageError):
 
 
 class CannotRun(TabgateError):
-    """This case has no result, though nothing is broken: it is skipped, or fails under `--bench-strict`."""
+    """This case has no result, though nothing is broken: it is skipped, unless its model is gated."""
 
 
 class DataUnavailable(CannotRun):

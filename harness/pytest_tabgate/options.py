@@ -4,6 +4,7 @@ import math
 import os
 import re
 import shlex
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -135,7 +136,7 @@ def _read(config: pytest.Config) -> Options:
     check_settings(settings.gate)
     _check_combinations(config)
     migrated = _configuration(config)
-    axes = (migrated.axes if migrated else {}) | _axes(config)
+    axes = _axes(config, migrated.axes if migrated else {})
     written = ungrouped(given.bench_models or ())
     models = written or (migrated.models if migrated else DEFAULT_MODELS)
 
@@ -201,11 +202,14 @@ def _configuration(config: pytest.Config) -> Configuration | None:
     return configuration
 
 
-def _axes(config: pytest.Config) -> dict[str, list[Any]]:
+def _axes(config: pytest.Config, configured: Mapping[str, list[Any]]) -> dict[str, list[Any]]:
+    """Those of the options, over those of `--bench-config`."""
     given = config.option
-    paths = filter(str.strip, given.bench_dataset or ())
+    paths = filter(str.strip, given.bench_dataset or configured.get("dataset", ()))
     datasets = declare_paths(paths, config.invocation_params.dir, _declaration(config))
-    axes: dict[str, list[Any]] = {}
+    axes = dict(configured)
+    if "dataset" in axes:
+        axes["dataset"] = list(datasets)
     if given.bench_config and given.bench_profile:
         axes["search"] = [given.bench_profile]
     for name, axis in AXES.entries.items():

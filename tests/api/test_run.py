@@ -20,7 +20,7 @@ from tabgate.errors import BudgetSpent, CannotRun, UsageError
 from tabgate.running.evaluation import Evaluator
 
 CANCER = load_breast_cancer(as_frame=True).frame.iloc[::3, [0, 1, 4, -1]].rename(columns={"target": "benign"})
-OWN = {"target": "benign", "rows": 20, "progress": False}
+OWN = {"target": "benign", "held_out": True, "rows": 20, "progress": False}
 TEMPLATE = "{% for e in examples %}{{ e.row }} {{ e.answer }}\n{% endfor %}{{ row }}"
 
 
@@ -36,6 +36,7 @@ def test_a_dataframe_gives_the_numbers_that_pytest_gives_for_its_file(project, t
     project.study(axes=f"dataset='iris', rows=8, **{axes}")
     models = [f"hf:{tiny_llama}", "logreg"]
     options = ["--bench-dataset=cancer3.csv", "--bench-target=benign", "--bench-dir=there", "--bench-report"]
+    options.append("--bench-declare=held_out=true")
     assert project.run(*options, *(f"--model={model}" for model in models)).ret == 0
 
     results = tabgate.run({"cancer3": CANCER}, models, **OWN | {"rows": 8}, **axes, fresh=True)

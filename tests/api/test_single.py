@@ -35,7 +35,7 @@ def test_a_case_evaluates_as_under_pytest_and_results_load_as_a_frame(project):
 def test_a_file_is_read_anew_in_each_call(project):
     for rows in (30, 24):
         FLOWERS.assign(kind=SPECIES)[:rows].to_csv("flowers.csv")
-        assert tabgate.evaluate("flowers.csv", shots=3, target="kind").n_test == rows // 3
+        assert tabgate.evaluate("flowers.csv", shots=3, target="kind", keep=list(FLOWERS)).n_test == rows // 3
 
 
 def test_the_classifier_works_in_cross_val_score_and_loads_its_weights_once(project, tiny_llama, monkeypatch):

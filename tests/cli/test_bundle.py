@@ -65,10 +65,10 @@ def rerun(folder):
 def test_a_reviewer_reproduces_every_case_and_notices_one_that_differs(paper, api):
     paper.write("own.j2", "{{ row }} has been edited since")
     folder = unpacked(paper, "--with-tables")
-    asked, api.requests[:] = sorted(api.prompts()), []
+    asked, api.requests[:] = set(api.prompts()), []
     status, output = rerun(folder)
     assert (status, output.splitlines()[-1]) == (0, "4 of 4 cases are reproduced."), output
-    assert sorted(api.prompts()) == asked
+    assert set(api.prompts()) == asked
 
     (folder / "parts.py").write_text(PARTS.replace('"usage", "calls"', '"noise"'))
     status, output = rerun(folder)

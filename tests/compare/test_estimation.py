@@ -93,4 +93,4 @@ def test_repeating_rows_makes_no_drop_more_certain(name):
     old, new = binary(0, 150, skill=1.5), binary(1, 150)
     once, repeated = (loss_in(name, *(each.take(np.tile(each.rows, times)) for each in (old, new))) for times in (1, 5))
     assert repeated.standard_error == pytest.approx(once.standard_error, rel=0.02)
-    assert repeated.interval == pytest.approx(once.interval, rel=0.03)
+    assert repeated.interval == pytest.approx(once.interval, abs=0.05 * once.standard_error)

@@ -67,7 +67,7 @@ def test_cancer_is_the_same_from_openml_as_from_its_file(replay, tables):
 
 
 def test_a_data_folder_comes_before_any_download(replay, tables):
-    register_dataset("cancer", source="openml:15", target="Class")
+    register_dataset("cancer", source="openml:15", target="Class", repeats="keep")
     tables.load("cancer")
     assert replay.requests == []
 
@@ -83,15 +83,16 @@ def test_a_task_brings_its_own_folds(replay):
 
 
 def test_a_downloaded_table_opens_offline(replay, monkeypatch):
-    first = Tables(Settings()).load("openml:2")
+    register_dataset("anneal", source="openml:2", repeats="keep")
+    first = Tables(Settings()).load("anneal")
     replay.requests.clear()
     monkeypatch.setenv("TABGATE_OFFLINE", "1")
-    assert Tables(Settings()).load("openml:2").fingerprint == first.fingerprint
+    assert Tables(Settings()).load("anneal").fingerprint == first.fingerprint
     assert replay.requests == []
 
 
 def test_an_outage_is_tried_once_per_run_by_all_its_workers(replay):
-    register_dataset("cancer", source="openml:15", target="Class")
+    register_dataset("cancer", source="openml:15", target="Class", repeats="keep")
     replay.down = True
     for worker in (Tables(Settings(), "run"), Tables(Settings(), "run")):
         for _ in range(2):
@@ -103,7 +104,7 @@ def test_an_outage_is_tried_once_per_run_by_all_its_workers(replay):
 
 
 def test_no_connection_is_one_line(replay):
-    register_dataset("cancer", source="openml:15", target="Class")
+    register_dataset("cancer", source="openml:15", target="Class", repeats="keep")
     replay.shutdown()
     replay.server_close()
     with pytest.raises(DataUnavailable, match=r"^no data for cancer: OpenML cannot be reached; put [^\n]*$"):

@@ -108,6 +108,18 @@ def test_weights_in_16_bits_may_jitter_more():
     assert (jittered("bfloat16"), jittered("float32")) == (PASSED, CANNOT_TELL)
 
 
+def test_a_fit_may_enlarge_rounding_and_a_release_may_respell_a_baselines_parameters():
+    def refitted(old, new):
+        moved = GOOD + 0.01 * scores_with(0, 1)
+        return outcome(
+            verdict(on_rows(12, moved, {"parameters": "a"} | new), on_rows(12, GOOD, {"parameters": "a"} | old))
+        )
+
+    assert refitted({}, {}) == refitted({"tabgate": "0.1.0"}, {"parameters": "b"}) == PASSED
+    assert refitted({}, {"parameters": "b"}) == refitted(*[{"training": "as given"}] * 2) == CANNOT_TELL
+    assert refitted({"tabgate": "0.1.0", "code": "c"}, {"parameters": "b", "code": "c"}) == CANNOT_TELL
+
+
 def test_rounding_passes_under_another_fingerprint_though_it_flips_a_tie():
     scores = np.where(np.arange(400) == 3, 1e-7, GOOD)
     assert outcome(verdict(on_rows(30, scores - 1e-6, RETRAINED), on_rows(30, scores))) == PASSED

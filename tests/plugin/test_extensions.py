@@ -19,7 +19,7 @@ def negated(split):
 def ones(sample):
     return sample.predictions.mean()
 
-tabgate.register_dataset("mine", file="rows.csv", target="big")
+tabgate.register_dataset("mine", file="rows.csv", target="big", keep="size")
 tabgate.register_model("stump", DecisionTreeClassifier(max_depth=1))
 """
 

@@ -174,10 +174,10 @@ def test_a_database_that_cannot_be_read_is_named_and_left_as_it_is(project, monk
 
 def test_a_damaged_reply_is_asked_for_again_and_a_damaged_result_is_named(project, api):
     project.study(axes='dataset="breast_cancer", shots=2, rows=6')
-    project.run(*(models := ["--model", "knn", "--model", api.spec()]), "--bench-update")
+    project.run(*(models := ["--model", "knn", "--model", api.spec(), "--bench-resume"]))
     with closing(sqlite3.connect(f"{os.environ['TABGATE_CACHE_DIR']}/calls.sqlite")) as cache, cache:
         cache.execute("UPDATE calls SET reply = substr(reply, 1, 20)")
-    assert "2 cases: 2 passed" in project.run(*models).text
+    assert "2 cases: 2 measured" in project.run(*models).text
     assert len(api.requests) == 12
 
     with closing(sqlite3.connect(project.path / "reports/results.sqlite")) as store, store:

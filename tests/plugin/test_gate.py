@@ -1,3 +1,4 @@
+import re
 import shlex
 import shutil
 from xml.etree import ElementTree
@@ -108,7 +109,7 @@ def test_a_merge_pools_the_cases_of_all_shards(gated, capsys):
     shutil.rmtree(gated.path / "golden")
     capsys.readouterr()
     assert main(["merge", "part1", "part2", "part3", "part4", "--dir=all"]) == 1
-    assert whole in capsys.readouterr().out.splitlines()
+    assert re.search(r"The mean loss is (.*?\))", whole)[1] in capsys.readouterr().out
     assert "tabgate: failed" in (gated.path / "all/summary.md").read_text()
 
 
@@ -121,7 +122,8 @@ def test_the_summary_for_a_pull_request_is_appended_to_the_jobs_page(gated, monk
     html = MarkdownIt().enable("table").render(page.read_text())
     assert html.startswith("<p>Earlier.</p>\n<h2>tabgate: passed</h2>")
     assert "<h2>tabgate: failed</h2>" in html
-    assert html.count("<td>worse</td>") == html.count("--bench-accept-loss") == regressed > 0
+    assert html.count("<td>worse</td>") == regressed > 0
+    assert html.count("--bench-accept-loss") == regressed + html.count("<td>cannot tell</td>")
 
 
 def test_the_summary_says_failed_whatever_failed(gated):

@@ -21,7 +21,7 @@ def churn(rows=90, target="churned"):
 def test_a_csv_gets_an_answer_in_one_command(project, tiny_llama, capsys):
     churn().to_csv(project.path / "my churn, 2024.csv", sep=";", decimal=",")
     file = ["--bench-dataset=my churn, 2024.csv", "--bench-target", "Churned", "--bench-task", "Will they leave?"]
-    file += ["--bench-declare", "decimal=,"]
+    file += ["--bench-declare", "decimal=,", "--bench-declare", "held_out=true"]
     outcome = project.run("cases", *file, "--model", f"tiny=hf:{tiny_llama}", "--bench-shots=8", *ONE)
     outcome.assert_outcomes(passed=3)
     outcome.stdout.fnmatch_lines(["note: my_churn_2024: the positive class is Churned = yes, in * of 90 rows"])

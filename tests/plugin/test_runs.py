@@ -36,8 +36,8 @@ def test_goldens_are_written_on_request_and_catch_a_worse_model(project):
     worse = project.run("--model", "logreg=sklearn:sklearn.dummy.DummyClassifier,strategy=stratified")
     worse.assert_outcomes(failed=5)
     assert "4 cases: 4 worse" in worse.text
-    assert "logreg: failed. Worse by" in worse.text
-    project.run("--model", "logreg=naive_argmax").assert_outcomes(failed=4)
+    assert "logreg: failed. The mean loss is" in worse.text
+    project.run("--model", "logreg=naive_argmax").assert_outcomes(failed=5)
     assert project.goldens() == written
 
 
@@ -143,7 +143,8 @@ def test_a_prompt_over_the_context_gets_no_metric(project, tiny_llama):
     )
     assert project.results().shots.tolist() == [0]
     assert "the context holds 600" in (project.path / "reports/report.md").read_text()
-    project.run(*model, "--bench-strict", "--bench-update").assert_outcomes(passed=1, errors=1)
+    project.run(*model, "--bench-update").assert_outcomes(passed=1, skipped=1)
+    project.run(*model).assert_outcomes(passed=1, errors=1)
 
 
 def test_unreachable_data_skips_with_one_line_and_never_passes_for_success(project):
@@ -151,9 +152,8 @@ def test_unreachable_data_skips_with_one_line_and_never_passes_for_success(proje
     outcome.assert_outcomes(passed=6, skipped=6)
     assert outcome.text.count("put absent.csv") == 1
     assert project.run("--bench-dataset", "absent").ret == 1
-    project.run("--bench-dataset", "absent,iris", "--bench-strict", "--bench-update").assert_outcomes(
-        passed=6, errors=6
-    )
+    project.run("--bench-dataset", "absent,iris", "--bench-update").assert_outcomes(passed=6, skipped=6)
+    project.run("--bench-dataset", "absent,iris").assert_outcomes(passed=6, errors=6)
 
 
 def test_more_shots_than_a_class_has_is_said(project):
@@ -184,7 +184,7 @@ def test_users_add_their_own_parts(project, tiny_llama):
         f"""
         data_dirs = ["data"]
         models = {{ prod = {json.dumps(f"hf:{tiny_llama}")} }}
-        datasets.pets = {{ target = "kind", task = "Which pet is it?" }}
+        datasets.pets = {{ target = "kind", task = "Which pet is it?", held_out = true }}
         """
     )
     project.conftest(
@@ -260,16 +260,15 @@ def test_a_users_estimator_is_never_answered_from_the_cache_nor_averaged_over_it
 
 def test_an_update_says_what_loss_it_accepts(project):
     project.run("--model", "logreg", "--bench-update")
-    outcome = project.run(
-        "--model", "logreg=sklearn:sklearn.dummy.DummyClassifier,strategy=stratified", "--bench-update"
-    )
+    worse = "logreg=sklearn:sklearn.dummy.DummyClassifier,strategy=stratified"
+    outcome = project.run("--model", worse, "--bench-update", "--bench-accept-loss")
     outcome.stdout.fnmatch_lines(["loss: breast_cancer-*: accepted as worse: roc_auc went from 0.9* to 0.*"])
 
 
-def test_a_collapse_in_a_metric_that_is_not_gated_is_said(project):
+def test_a_collapse_of_the_decisions_fails_with_no_setting(project):
     project.run("--model", "logreg", "-k", "breast", "--bench-update")
     outcome = project.run("--model", "logreg=logreg,class_weight={0:1,1:1e-4}", "-k", "breast")
-    outcome.stdout.fnmatch_lines(["loss: breast_cancer-*: f1 fell from 0.* to 0.*, and is not gated"])
+    assert (outcome.ret, "worse: balanced_accuracy went from" in outcome.text) == (1, True)
 
 
 def test_a_result_is_marked_outdated_when_its_case_stops_running(project, tiny_llama):

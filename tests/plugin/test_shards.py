@@ -36,7 +36,9 @@ def test_merged_shards_equal_one_run(project, merge, workers):
     shutil.rmtree(project.path / "golden")
     status, output = merge("--update", "part1", "part2")
     assert (status, output.splitlines()[1]) == (0, "12 cases: 12 recorded.")
-    pd.testing.assert_frame_equal(project.results(), project.results("whole"))
+    # The shards were compared with the goldens of the whole run, which had none.
+    merged, whole = (project.results(folder).drop(columns="verdict") for folder in ("reports", "whole"))
+    pd.testing.assert_frame_equal(merged, whole)
     assert project.goldens() == goldens
 
 
@@ -75,7 +77,7 @@ def test_a_merge_fails_on_a_failure_that_left_no_result(project, merge):
 
 def test_only_the_latest_run_of_a_shard_is_merged(project, merge):
     for target in ("logreg-plain", "logreg"):
-        shard(project, 1, 1, "--model", f"prod={target}", "-k", "breast", "--bench-update")
+        shard(project, 1, 1, "--model", f"prod={target}", "-k", "breast", "--bench-update", "--bench-accept-loss")
     goldens = project.goldens()
     status, output = merge("part1", "--update")
     assert (status, output.splitlines()[1]) == (0, "2 cases: 2 recorded.")

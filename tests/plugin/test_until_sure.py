@@ -48,6 +48,12 @@ def test_an_unchanged_model_and_a_ruined_one_take_a_tenth_of_the_rows_at_most(ga
     assert gated.asked() == 250
 
 
+def test_a_loss_that_shows_early_and_is_under_the_margin_passes(gated):
+    gated.settings(gate='checks = ["roc_auc"]')
+    gated.scorer(f"{GOOD} + 1.05 * X.noise")
+    assert "loss: churn-" in gated.passes(SURE).text
+
+
 def test_a_service_proves_itself_in_a_tenth_of_the_calls(team, api):
     team.tables(team.train, churn(10_000, 2))
     team.project.settings('datasets.churn = { file = "train.csv", test_file = "test.csv", target = "churned" }')
@@ -64,6 +70,7 @@ def test_a_service_proves_itself_in_a_tenth_of_the_calls(team, api):
 
 
 def test_a_close_call_runs_to_the_end_and_gets_the_plain_verdict(gated):
+    gated.settings(gate='checks = ["roc_auc"]')
     gated.scorer(f"{GOOD} + 1.15 * X.noise")
     outcomes = []
     for options in ([SURE], []):

@@ -29,7 +29,7 @@ chat = false
 def table(tmp_path, **more):
     columns = {"age": np.arange(30) + 20, "items": list("abc") * 10, "label": ["no", "yes"] * 15}
     pd.DataFrame(columns | more).to_csv(tmp_path / "own.csv", index=False)
-    tabgate.register_dataset("own", task="Who defaults?")
+    tabgate.register_dataset("own", task="Who defaults?", held_out=True)
 
 
 def texts(evaluator, user, shots=2, fields=None, **axes):
@@ -71,7 +71,7 @@ def test_no_name_leads_to_a_test_label(evaluator, tmp_path):
     found = []
     for name, labels in {"one": frame.label, "other": 1 - frame.label}.items():
         frame.assign(label=labels).to_csv(tmp_path / f"{name}.csv", index=False)
-        tabgate.register_dataset(name, file="train.csv", test_file=f"{name}.csv")
+        tabgate.register_dataset(name, file="train.csv", test_file=f"{name}.csv", repeats="keep")
         found.append(texts(evaluator, everything, dataset=name)[1])
     assert found[0] == found[1]
 
@@ -174,7 +174,7 @@ def test_label_words_are_scored_as_by_a_plain_forward_pass(evaluator, tmp_path, 
     table(tmp_path)
     tokenizer = byte_tokenizer(merges=[("Ġ", "y"), ("Ġ", "N"), ("e", "s")])
     folder = save_checkpoint(tmp_path / "model", "llama", tokenizer)
-    tabgate.register_template("mine", CREDIT, labels=labels, chat=chat, system="Judge.")
+    tabgate.register_template("mine", CREDIT, labels=labels, labels_in_order=True, chat=chat, system="Judge.")
     result = evaluator.evaluate(make_case(f"hf:{folder}", dataset="own", template="mine", shots=2, rows=3))
     model = plain_model(folder)
     gap = " " if not chat and labels[1] != " yes" else ""

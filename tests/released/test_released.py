@@ -1,6 +1,7 @@
 """What each release wrote still opens, whole, and what it offered is still there. `write.py` made the files."""
 
 import json
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -127,8 +128,9 @@ def test_the_store_gives_the_same_tables_with_the_same_columns(old, release):
 def test_the_store_can_be_merged_and_compared(old, capsys):
     assert main(["merge", "reports", "--dir=joined"]) == 0
     assert "17 cases: 17 passed." in capsys.readouterr().out
-    assert main(["compare", "reports", "joined"]) == 0
-    assert "17 cases: 17 passed." in capsys.readouterr().out
+    # Its API model has few rows or cached replies, which prove nothing.
+    assert main(["compare", "reports", "joined"]) == 1
+    assert re.search(r"17 cases: (10 cached, 7|2 cannot tell, 15) passed", capsys.readouterr().out)
 
 
 def test_a_store_of_format_1_is_only_read_until_it_gets_a_new_result(old):

@@ -51,7 +51,7 @@ def test_the_mean_drop_of_compare_is_the_gap_in_the_leaderboard(tmp_path, capsys
     ]
     first, second = (float(line["ROC-AUC"]) for line in board_of(stored(tmp_path, results)))
     assert main(["compare", "logreg", "knn", f"--dir={tmp_path}"]) == 1
-    drop = float(re.search(r"Worse by ([\d.]+)", capsys.readouterr().out)[1])
+    drop = float(re.search(r"The mean loss is ([\d.]+)", capsys.readouterr().out)[1])
     assert drop == pytest.approx(first - second, abs=0.0011)
 
 
@@ -84,9 +84,9 @@ def test_a_greedy_and_a_sampled_run_with_no_examples_can_be_compared(project, ap
     assert "not shared" not in board
     assert board.count(f"{project.results().roc_auc[0]:.3f}") == 2
     for names in (["greedy", "sampled"], ["sampled", "greedy"]):
-        assert main(["compare", *names]) == 0
+        assert main(["compare", *names]) == 1
         output = capsys.readouterr().out
-        assert ("for the seeds" in output, "2 cases: 2 passed" in output) == (True, True)
+        assert ("for the seeds" in output, "2 cases: 2 cannot tell" in output) == (True, True)
 
 
 def test_a_users_study_is_ranked_beside_the_main_one_and_changes_none_of_its_figures(tmp_path):

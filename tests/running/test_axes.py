@@ -81,7 +81,7 @@ def test_a_store_and_goldens_that_were_written_without_an_axis_go_on_working(pro
     scaled()
     assert project.run(MODEL, "--bench-strict", "--bench-dir=new").ret == 0
     assert main(["compare", "old", "new"]) == 0
-    assert project.run(MODEL, "--bench-scale=3", "--bench-dir=old", "--bench-report").ret == 0
+    assert project.run(MODEL, "--bench-scale=3", "--bench-dir=old", "--bench-report", "--bench-measure").ret == 0
     assert project.results("old").scale.tolist() == [1, 3]
     assert main(["report", "--dir=old", "--rows=scale", "--where=scale=1.0"]) == 0
     assert main(["merge", "old", "new", "--dir=both"]) == 0

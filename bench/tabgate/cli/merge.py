@@ -110,7 +110,7 @@ def _faults_of_cases(records: list[Record], gaps: list[Gap], pooled: list[Pooled
 
 
 def _mixed_models(records: list[Record]) -> list[str]:
-    """Halves of two models would make no pooled test of either."""
+    """Halves of two models would make no pooled check of either."""
     models: dict[str, set[tuple[str, str]]] = defaultdict(set)
     for record in filter(takes_part, records):
         models[record.case.model.name].add((record.case.model.resolved, record.weights))

@@ -8,7 +8,8 @@ It is the same model if all its scores and decisions equal the golden's up to fl
 
 So decisions that merely agree on some rows prove nothing, and get an interval like any others. Rounding is a thousandth
 of the scores' standard deviation, or of a regression's RMSE. Under the same fingerprint, log-odds may move by 0.001 in
-any case, and by 0.25 for weights in 16 bits.
+any case, and by 0.25 for weights in 16 bits. A solver enlarges rounding errors, so an estimator that is fitted anew may
+move by a twentieth.
 
 The second rule is an assumption. A model that gives the golden's very scores to every test row, and others to a kind of
 row that the test set lacks, is taken for the same. Test rows have to cover what matters.
@@ -26,7 +27,7 @@ Provenance = Mapping[str, str]
 
 FEWEST_DISTINCT = 20
 # Of the scores' standard deviation, or of the RMSE.
-ROUNDING = 1e-3
+ROUNDING, ROUNDING_AFTER_A_FIT = 1e-3, 0.05
 # Goldens hold scores in float32.
 STORED_DIGITS = 1e-6
 # In log-odds: what another machine, engine or order of batches does to the same weights.
@@ -44,7 +45,9 @@ def is_same_model(pair: Pair, on_all_rows: bool = True) -> bool:
     new = provenance_of(pair.result)
     if has_fingerprint(new) and same_fingerprint(pair.provenance, new):
         in_16_bits = new.get("dtype", "").endswith("16")
-        return agree(pair.old, pair.new, JITTER_IN_16_BITS if in_16_bits else JITTER_IN_32_BITS)
+        jitter = JITTER_IN_16_BITS if in_16_bits else JITTER_IN_32_BITS
+        is_fitted = "parameters" in new and "training" not in new
+        return agree(pair.old, pair.new, jitter, ROUNDING_AFTER_A_FIT if is_fitted else ROUNDING)
     old = pair.old.take(pair.old.valid)
     distinct = len(np.unique(old.predictions if old.scores is None else old.scores, axis=0))
     return on_all_rows and distinct >= FEWEST_DISTINCT and agree(pair.old, pair.new)
@@ -66,7 +69,12 @@ def same_fingerprint(old: Provenance, new: Provenance) -> bool:
     same_examples = "training" in new or (same("example_data") if "example_data" in old else same("data", "examples"))
     same_wording = same("wording") if "wording" in old else same("prompts")
     same_spec = _spec(old) == _spec(new)
-    return same_examples and same_wording and same_spec and same(*({*old, *new} - NOT_THE_MODEL))
+    keys = {*old, *new} - NOT_THE_MODEL
+    # The spec says all about a built-in estimator, whose list of parameters changes from release to release.
+    is_built_in = ":" not in new.get("target", ":") and "code" not in new and "training" not in new
+    if is_built_in and not same("tabgate", "scikit-learn"):
+        keys.discard("parameters")
+    return same_examples and same_wording and same_spec and same(*keys)
 
 
 def _spec(provenance: Provenance) -> str:
@@ -75,20 +83,20 @@ def _spec(provenance: Provenance) -> str:
     return target.partition(",")[2] if "weights" in provenance else target
 
 
-def agree(old: Sample | None, new: Sample | None, jitter: float = 0.0) -> bool:
+def agree(old: Sample | None, new: Sample | None, jitter: float = 0.0, rounding: float = ROUNDING) -> bool:
     """Whether the answers differ by no more than rounding, or the log-odds by no more than `jitter`."""
     if old is None or new is None:
         return old is new
     answered = old.valid
-    if not (np.array_equal(answered, new.valid) and agree(old.intact, new.intact, jitter)):
+    if not (np.array_equal(answered, new.valid) and agree(old.intact, new.intact, jitter, rounding)):
         return False
     if not answered.any():
         return True
     old, new = old.take(answered), new.take(answered)
     if old.scores is None or new.scores is None:
-        return np.allclose(old.predictions, new.predictions, rtol=AS_GOOD_AS_ZERO, atol=ROUNDING * rmse(old))
+        return np.allclose(old.predictions, new.predictions, rtol=AS_GOOD_AS_ZERO, atol=rounding * rmse(old))
 
-    tolerance = max(jitter, ROUNDING * float(old.scores.std(axis=0).mean()))
+    tolerance = max(jitter, rounding * float(old.scores.std(axis=0).mean()))
     if not np.allclose(old.scores, new.scores, rtol=STORED_DIGITS, atol=tolerance):
         return False
     # Rounding can flip only a decision that was a tie. Any other has another threshold behind it.

@@ -10,8 +10,8 @@
 - A lone class: One row has a class of its own, as a row of totals would. Mend the file, or name the target in `keep`.
 - Alike classes: Two classes differ only in punctuation, as `high` and `high.` do. Likewise.
 
-Ids and leaks are looked for in tables of 20 rows or more, on at most 50,000 rows. The published tables are used as
-their studies have them.
+Ids, leaks and copies are looked for in tables of 20 rows or more, the first two on at most 50,000 rows. The published
+tables are used as their studies have them.
 """
 
 import re
@@ -70,6 +70,9 @@ def check_copies(dataset: Dataset, features: pd.DataFrame, target: NDArray[Any],
     if not (of_each_class > np.maximum(MOST_COPIES * np.bincount(tested, minlength=len(of_each_class)), 1)).any():
         return
     distinct = ~copies(features, target, None)
+    # So few kinds of row are categories, which repeat by their nature.
+    if distinct.sum() < FEWEST_ROWS:
+        return
     by_chance = copies(_shuffled(features[distinct], classes[distinct]), classes[distinct], None).mean()
     if is_copy.sum() / len(tested) > TIMES_CHANCE * by_chance:
         what = "rows repeat an earlier row" if fold is None else "test rows repeat a training row"

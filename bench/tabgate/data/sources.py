@@ -48,7 +48,7 @@ def register_source(name: str) -> Callable[[F], F]:
     ... def counting(location, files):
     ...     numbers = numpy.arange(int(location))
     ...     return pd.DataFrame({"square": numbers**2, "label": numbers > 40})
-    >>> tabgate.register_dataset("squares", source="counting:90")
+    >>> tabgate.register_dataset("squares", source="counting:90", keep="square")
     >>> tabgate.evaluate("squares", "logreg-plain").roc_auc
     1.0
     """

@@ -1,8 +1,8 @@
 """`--bench-until-sure`: ask about the test rows in a seeded order, and stop a case once its outcome is settled.
 
 The gate looks after 250 rows, then after 500, 1,000 and so on, as long as that is half of the case at most. It stops
-when a check is `worse`, or when every check has passed and each limit is well clear of its metric's interval. Otherwise
-the case runs to its end, and gets the verdict that it would get without the option.
+when a loss is shown to be over its margin, or when every check has passed and each limit is well clear of its metric's
+interval. Otherwise the case runs to its end, and gets the verdict that it would get without the option.
 
 This is a Haybittle-Peto design. The early looks share an error rate of 0.4 `alpha` for passing, beside the 0.5 `alpha`
 of the last look. So a model that lost the margin still passes with a probability under `alpha`. For `worse`, they share
@@ -50,7 +50,11 @@ def early_levels(levels: Levels, rows: int) -> Levels:
 
 def is_settled(verdicts: Sequence[Verdict], result: Result, limits: Thresholds) -> bool:
     """Whether more rows could still change what becomes of a test that has made these checks."""
-    if any(verdict.verdict == WORSE or verdict.soundness in (STALE, CACHED) for verdict in verdicts):
+    if any(verdict.soundness in (STALE, CACHED) for verdict in verdicts):
+        return True
+    # A loss that may be under the margin would pass on more rows.
+    checks = [check for verdict in verdicts for check in verdict.checks]
+    if any(check.verdict == WORSE and (check.low or 0) > (check.margin or 0) for check in checks):
         return True
     if any(verdict.soundness == INVALID for verdict in verdicts):
         unreadable = round(result.invalid_rate * result.n_test)

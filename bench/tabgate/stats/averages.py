@@ -1,4 +1,4 @@
-"""The one way in which cases are averaged, be it in the terminal, a report, `tabgate compare` or the pooled test."""
+"""The one way in which cases are averaged, be it in the terminal, a report, `tabgate compare` or the pooled check."""
 
 import math
 from collections import defaultdict

@@ -145,7 +145,7 @@ def joint_freedom(parts: Iterable[tuple[float, float]]) -> float:
     parts = list(parts)
     total = sum(variance for variance, _ in parts)
     if not 0 < total < math.inf:
-        return math.inf
+        return min((freedom for _, freedom in parts), default=math.inf)
     doubt = sum((variance / total) ** 2 / freedom for variance, freedom in parts)
     return 1 / doubt if doubt else math.inf
 

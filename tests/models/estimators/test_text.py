@@ -13,7 +13,7 @@ ROWS = 240
 
 def declared(tmp_path, name, column, labels, **fields):
     pd.DataFrame({"note": column, "label": labels.astype(int)}).to_csv(tmp_path / f"{name}.csv", index=False)
-    tabgate.register_dataset(name, file=tmp_path / f"{name}.csv", **fields)
+    tabgate.register_dataset(name, file=tmp_path / f"{name}.csv", keep="note", repeats="keep", **fields)
     return name
 
 
@@ -72,5 +72,5 @@ def test_a_published_table_keeps_its_encoding(tmp_path, evaluator):
 def test_youtube_spam_is_learnt_from_its_text(shared, model):
     """Without the date and the video: a missing date gives spam away."""
     path = shared / "data/structured/youtube_spam.csv"
-    tabgate.register_dataset("spam", file=path, target="CLASS", drop=["DATE", "VIDEO"])
+    tabgate.register_dataset("spam", file=path, target="CLASS", drop=["DATE", "VIDEO"], repeats="drop")
     assert tabgate.evaluate("spam", model).roc_auc > 0.9

@@ -153,7 +153,7 @@ def test_every_serializer_is_trained_on_as_it_is_asked(evaluator, tiny_llama, tr
 
 def test_a_regression_learns_to_write_a_number_and_to_stop(tiny_llama, tmp_path):
     pd.DataFrame({"colour": list("xo" * 30), "price": [1.5, 20] * 30}).to_csv(tmp_path / "prices.csv", index=False)
-    tabgate.register_dataset("prices", file=tmp_path / "prices.csv", target="price", regression=True)
+    tabgate.register_dataset("prices", file=tmp_path / "prices.csv", target="price", regression=True, held_out=True)
     tabgate.register_template("price", "{{ cells.colour }}")
     model = f"hf:{tiny_llama},finetune=full,learning_rate=0.01,epochs=10"
     assert tabgate.evaluate("prices", model, shots=16, template="price").rmse == 0

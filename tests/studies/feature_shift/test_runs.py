@@ -71,7 +71,7 @@ def test_a_column_is_looked_for_in_the_studies_that_run_and_in_a_users_file(proj
         assert (outcome.ret, "unknown column" in outcome.text) == (4, True)
 
     project.write(
-        "mine.csv", "рост,вес,C++,label\n" + "".join(f"{row % 7},{row % 5},{row % 2},{row % 2}\n" for row in range(30))
+        "mine.csv", "рост,вес,C++,label\n" + "".join(f"{row % 7},{row % 5},{row % 3},{row % 2}\n" for row in range(30))
     )
     options = ["--bench-dataset=mine.csv", "--bench-seeds=1", "--model", "logreg", "--bench-report"]
     project.run(*options, "--bench-shift=single").assert_outcomes(passed=3)

@@ -107,7 +107,9 @@ def test_a_config_runs_and_writes_llmtabbenchs_files_where_it_says(custom):
 def test_a_local_model_runs_from_a_config_and_options_replace_its_parts(custom, tiny_llama):
     local = f"\nlocal_model: {{name: '{tiny_llama}', gpu_memory_utilization: 0.1}}"
     custom.write("old/config.yaml", BASELINES.replace("baseline: True", "regime: local_nogen") + local)
-    custom.run("--bench-config=old/config.yaml", "--bench-shots=0", "--bench-rows=4").assert_outcomes(passed=5)
+    options = ["--bench-config=old/config.yaml", "--bench-shots=0", "--bench-rows=4"]
+    assert "--bench-declare held_out=true" in custom.run(*options).text
+    custom.run(*options, "--bench-declare=held_out=true").assert_outcomes(passed=5)
     folder = custom.path / "old/out/my_data/0_shots/llama/rs_local_nogen"
     assert [path.name.partition("my_data_")[2] for path in sorted(folder.iterdir())] == [
         "1_v7-rows.4.csv",

@@ -61,6 +61,7 @@ def test_shuffling_moves_whole_columns_by_the_seed(evaluator):
 
 def test_units_change_as_the_catalog_declares(evaluator, shared):
     register_dataset("transfusion", split="kfold")
+    register_dataset("credit", split="kfold")
     before, after = (split.test.features for split in splits(evaluator, "change_units", "transfusion"))
     np.testing.assert_allclose(after.YearsSinceLastDonation * 12, before.MonthsSinceLastDonation, atol=1e-4)
     np.testing.assert_allclose(after.LitresOfBloodDonated * 1000, before.TotalBloodDonated)

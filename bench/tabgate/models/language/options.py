@@ -100,7 +100,8 @@ class LocalOptions(Regime):
     Local weights need the `local` extra, or the `vllm` extra. A Hub model is downloaded with your `HF_TOKEN`, if you
     have one. No code from a checkpoint is run.
 
-    - `engine` (default: `auto`): `vllm` or `transformers`. `auto` is vLLM where it is installed and can run.
+    - `engine` (default: `auto`): `vllm` or `transformers`. `auto` is vLLM where its GPU build is installed and can
+      run.
     - `dtype` (default: `float32` on a CPU or MPS. On CUDA, `bfloat16`, or the checkpoint's under vLLM.): Of the body.
       The output head is always float32.
     - `revision` (default: the main branch): A branch, tag or commit on the Hub.

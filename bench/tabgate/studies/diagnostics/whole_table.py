@@ -9,9 +9,8 @@ tokens, or `max_tokens`, or what a local model's context leaves. One that cannot
 asked for again, up to 10 times. Each attempt has its own place in the call cache, so a rerun repeats them for free.
 `--bench-plan` counts first attempts only.
 
-After that the split has failed. It has no score, and reports give the rate of such splits beside each mean. The gate
-fails it where the golden has an answer. Where the golden failed too, the verdict is `unanswered`, which passes and
-guards nothing. A run with only failed splits exits with 1.
+After that the split has failed. It has no score, and reports give the rate of such splits beside each mean. It is
+`unanswered`, which fails a gated model and never becomes a golden. A run with only failed splits exits with 1.
 """
 
 import csv
