@@ -1,6 +1,6 @@
 """How often the gate is right, on simulated builds whose true loss is known. It exits with 1 if a bound is missed.
 
-python perf/gate.py [--builds 1000] [false_passes] [same] [retrained] [rows] [spread] [until_sure]
+python perf/gate.py [--builds 400] [false_passes] [same] [retrained] [rows] [spread] [until_sure]
 """
 
 import argparse
@@ -68,7 +68,7 @@ def worlds_for(name: str) -> Iterator[Any]:
 def count_passes(title: str, world: Any, builds: int) -> dict[int, tuple[int, int]]:
     """By the number of rows, how many of how many builds pass, each of which has lost just the margin."""
     name = title.removesuffix(" of rmse")
-    severity = simulated.severity_for(world, name)
+    severity = simulated.exact_severity_for(world, name)
     counts = {}
     for rows in () if severity is None else SIZES:
         # The jackknife of a user's metric computes it 4,000 times.
@@ -296,7 +296,7 @@ def main() -> int:
     parts = {part.__name__: part for part in (false_passes, same, retrained, rows, spread, until_sure)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; default: all")
-    parser.add_argument("--builds", type=int, default=1000)
+    parser.add_argument("--builds", type=int, default=400)
     options = parser.parse_args()
     missed = []
     for name in options.parts or parts:

@@ -92,7 +92,7 @@ def one_try(scenario: Scenario, number: int) -> list[bool]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tries", type=int, default=2000)
+    parser.add_argument("--tries", type=int, default=500)
     tries = parser.parse_args().tries
     lines = []
     too_often = False

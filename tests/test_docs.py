@@ -23,7 +23,12 @@ from tabgate.models.language.options import ApiOptions, LocalOptions, Regime
 from tabgate.models.specs import MODELS
 from tabgate.prompts.templates import Wording
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), ROOT / "bench/tabgate/starter/README.md"]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
+    *sorted((ROOT / "docs").glob("*.md")),
+    ROOT / "bench/tabgate/starter/README.md",
+]
 # tests/test_release_story.py and test_tutorial.py run those, on real weights.
 RUN_HERE = [page for page in PAGES if page.name not in ("release.md", "tutorial.md")]
 MOST_WORDS = 16_400
@@ -102,11 +107,6 @@ def test_the_commands_run(bench, page, api, capsys):
                 [re.sub(r"(?<=shard).?2", lambda found, part=part: found[0][:-1] + part, word) for word in words]
                 for part in "1234"
             ]
-            if "--bench-strict" in words:
-                bench.run(
-                    *(word for word in words if not word.startswith(("--bench-strict", "--bench-shard"))),
-                    "--bench-update",
-                )
             for arguments in shards if "--bench-shard" in line else [words]:
                 outcome = bench.run(*arguments)
                 assert outcome.ret == 0, (line, outcome.text[-3000:])
@@ -164,5 +164,5 @@ def test_the_reference_names_every_setting(kind):
 
 
 def test_the_manual_stays_short():
-    manual = [page for page in PAGES if page.name != "reference.md"]
+    manual = [page for page in PAGES if page.name not in ("reference.md", "CHANGELOG.md")]
     assert sum(len(page.read_text().split()) for page in manual) <= MOST_WORDS

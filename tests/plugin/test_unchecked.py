@@ -78,7 +78,7 @@ def test_a_skipped_case_with_no_golden_does_not_fail_a_run_that_judged_others(ga
 def test_a_model_with_no_goldens_is_only_measured_and_fails_in_ci(team, monkeypatch):
     team.scorer()
     outcome = team.run()
-    assert (outcome.ret, outcome.sentence) == (0, "Measured: 1 case was compared with no golden.")
+    assert (outcome.ret, outcome.sentence) == (0, "Measured: 1 case was not compared with a golden.")
     assert team.summary.startswith("## tabgate: measured")
     team.fails("--bench-strict")
     monkeypatch.setenv("CI", "true")
@@ -108,7 +108,7 @@ def test_once_a_model_has_goldens_a_case_without_one_fails(gated):
 
 
 def test_a_baseline_beside_a_gated_model_is_measured(gated):
-    assert gated.passes("--model=logreg").sentence.endswith("; 1 case was compared with no golden.")
+    assert gated.passes("--model=logreg").sentence.endswith("; 1 case was not compared with a golden.")
 
 
 def test_other_tests_alone_fail_a_run_that_names_a_gated_model_and_no_other(gated, monkeypatch):

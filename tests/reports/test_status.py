@@ -35,7 +35,8 @@ def test_a_store_with_nothing_but_errors_gets_a_report_that_fails(team, api):
 def test_a_case_that_was_never_judged_keeps_it_from_passing(passing):
     tabgate.run("iris", "naive_argmax", progress=False)
     assert (
-        top(passing) == "Measured: 1 case is shown to be no worse than its golden; 1 case was compared with no golden."
+        top(passing)
+        == "Measured: 1 case is shown to be no worse than its golden; 1 case was not compared with a golden."
     )
 
 

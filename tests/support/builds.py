@@ -130,16 +130,16 @@ def metric_of(world, name):
 
 
 @cache
-def _true_value(world, name, severity):
+def _true_value(world, name, severity, seed):
     """Of the new build, always on the same large sample, so that its noise cancels in a loss."""
-    return metric_of(world, name).value(world.builds(np.random.default_rng(0), POPULATION, severity)[1].sample)
+    return metric_of(world, name).value(world.builds(np.random.default_rng(seed), POPULATION, severity)[1].sample)
 
 
-def true_loss(world, name, severity):
+def true_loss(world, name, severity, seed=0):
     """In units of the default margin. It does not depend on the correlation."""
     world = replace(world, correlation=1.0)
     metric = metric_of(world, name)
-    before, after = (_true_value(world, name, each) for each in (0.0, severity))
+    before, after = (_true_value(world, name, each, seed) for each in (0.0, severity))
     loss = metric.sign * (before - after) / (1 if metric.bounded else before)
     return loss / Check(name, metric, None, metric.margin, LIMITS.alpha, False).margin_from(before)
 
@@ -149,7 +149,17 @@ def severity_for(world, name, margins=1.0):
     """That at which the metric has lost so many margins. None if this harm cannot do that."""
     if not true_loss(world, name, 1.0) > margins:
         return None
-    return brentq(lambda severity: true_loss(world, name, severity) - margins, 0, 1, rtol=2e-3)
+    return brentq(lambda severity: true_loss(world, name, severity) - margins, 0, 1, rtol=5e-4)
+
+
+def exact_severity_for(world, name):
+    """Corrected on ten more samples. On 100,000 rows, the error of one alone would show as false passes."""
+    world = replace(world, correlation=1.0)
+    rough = severity_for(world, name)
+    if rough is None:
+        return None
+    lost = np.mean([true_loss(world, name, rough, seed) for seed in range(1, 11)])
+    return severity_for(world, name, 1 / lost)
 
 
 def passes(world, name, rows, severity, random):

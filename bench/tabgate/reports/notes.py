@@ -120,7 +120,7 @@ def conclude(
     parts = {
         RECORDED: (recorded, "got a new golden"),
         PASSED: (passed, f"{'is' if passed == 1 else 'are'} shown to be no worse than {goldens}"),
-        MEASURED: (measured, f"{'was' if measured == 1 else 'were'} compared with no golden"),
+        MEASURED: (measured, f"{'was' if measured == 1 else 'were'} not compared with a golden"),
         "": (len(gaps), NO_RESULT),
     }
     said = {word: f"{counted(count, 'case')} {text}" for word, (count, text) in parts.items() if count}

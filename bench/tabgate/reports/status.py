@@ -35,7 +35,7 @@ MEANINGS = {
     SKIPPED: "the test was skipped",
     RECORDED: "it became the golden",
     PASSED: "any loss is shown to be under the margin",
-    MEASURED: "compared with no golden",
+    MEASURED: "not compared with a golden",
 }
 ABOUT = (
     "The gate compares each case, row by row, with its golden: the predictions that were accepted earlier. A case "
