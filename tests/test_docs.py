@@ -70,18 +70,19 @@ def bench(project, tiny_llama, api, shared, monkeypatch):
     project.write("conftest.py", CONFTEST)
     for name in ("checkpoint", "new-checkpoint", "checkpoints/latest"):
         shutil.copytree(tiny_llama, project.path / name)
-    rows = pd.DataFrame(
-        {"customer_id": range(60), "months": [row * 7 % 23 for row in range(60)], "fee": [5, 9, 9] * 20}
-    )
+    rows = pd.DataFrame({"months": [row * 7 % 23 for row in range(60)], "fee": [5, 9, 9] * 20})
     (project.path / "tables").mkdir()
     rows.assign(label=[0, 1] * 30).to_csv(project.path / "tables/one.csv", index=False)
     rows.assign(churned=[0, 1] * 30).to_csv(project.path / "churn.csv", index=False)
     (project.path / "data").mkdir()
-    for name in ("churn", "churn-2026"):
-        rows.assign(outcome=["stayed", "cancelled"] * 30).to_csv(project.path / f"data/{name}.csv", index=False)
+    for rise, name in enumerate(["churn", "churn-2026"]):
+        customers = rows.assign(customer_id=range(60), fee=rows.fee + rise, outcome=["stayed", "cancelled"] * 30)
+        customers.to_csv(project.path / f"data/{name}.csv", index=False)
     config = "data: {DF_TYPE: openml}\nopenml: {type: dataset, df_openml: [vote]}\nbaseline_model: {name: logreg}\n"
     project.write("config.yaml", config + "experiment: {baseline: true, shot_list: [4], random_states_list: [1]}")
     monkeypatch.syspath_prepend(ROOT / "docs/examples")
+    # The stand-in lies in a folder, and so would count as trained. The weights that it stands for do not.
+    monkeypatch.setattr("tabgate.models.language.providers._check_its_training_rows", lambda *arguments: None)
     return project
 
 

@@ -47,6 +47,7 @@ class Completeness:
         self._finished: set[str] = set()
         self._skipped_files: set[str] = set()
         self._collection_failed = False
+        self._worker_crashed = False
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         self._collection_failed |= report.failed
@@ -59,9 +60,13 @@ class Completeness:
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
         self._finished.add(nodeid)
 
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_handlecrashitem(self) -> None:
+        self._worker_crashed = True
+
     @property
     def broke(self) -> bool:
-        return self._collection_failed or self._session.exitstatus not in REGULAR
+        return self._collection_failed or self._worker_crashed or self._session.exitstatus not in REGULAR
 
     def errors(self, run: Run) -> list[str]:
         """What fails a run that pytest itself would pass."""

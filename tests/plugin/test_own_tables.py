@@ -91,6 +91,7 @@ def test_a_million_rows_run_within_two_gigabytes(project):
     )
     code = "import pytest, resource, sys; pytest.main(sys.argv[1:]); print(resource.getrusage(0).ru_maxrss)"
     options = ["--bench-dataset=big.csv", "--bench-target=churned", "--bench-shots=8,all", "--bench-rows=all", *ONE]
+    options.append("--bench-declare=keep=ref")
     output = subprocess.run([sys.executable, "-c", code, *options], capture_output=True, text=True, check=True).stdout
     assert "2 passed" in output
     assert int(output.split()[-1]) * 1024 < 2e9

@@ -69,10 +69,10 @@ def test_a_regression_leads_from_the_top_to_the_rows_that_changed(team, api, cap
 
 def test_display_names_keep_the_badges_and_the_links(team, api):
     runs.clean_pass(team, api)
-    team.settings('[tool.tabgate.report.names]\nverdict = "Outcome"\nok = "Fine"\nmodel = "System"\npassed = "Go"')
+    team.settings('[tool.tabgate.report.names]\nverdict = "Outcome"\npassed = "Fine"\nmodel = "System"')
     assert main(["report"]) == 0
     with opened(team.path / "reports") as page:
-        assert is_green(page.locator("#gate .badge:text-is('Go')").first)
+        assert is_green(page.locator("#gate .badge:text-is('Fine')").first)
         page.click(".counts a:text-is('8 Fine')")
         page.wait_for_selector("text=Only where Outcome is Fine")
         assert column(page, "Outcome") == ["Fine"] * 8
@@ -179,8 +179,8 @@ def test_it_fits_a_phone_works_by_keyboard_and_prints_whole(many, tmp_path):
         assert len(column(page, "verdict")) == 50
         page.pdf(path=tmp_path / "report.pdf")
     text = subprocess.check_output([program("pdftotext"), "-layout", tmp_path / "report.pdf", "-"], text=True)
-    last_columns = [line.split()[-1] for line in text.splitlines() if line.split()[:1] == ["new"]]
+    last_columns = [line.split()[-1] for line in text.splitlines() if line.split()[:1] == ["measured"]]
     assert last_columns == ["40"] * 64
-    pages = [page for page in text.split("\f") if re.search(r"^ *new .* 40$", page, re.M)]
+    pages = [page for page in text.split("\f") if re.search(r"^ *measured .* 40$", page, re.M)]
     assert len(pages) > 1
     assert all("verdict" in page for page in pages)
