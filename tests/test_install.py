@@ -57,7 +57,9 @@ def test_a_new_project_runs_its_default_models_and_every_tuned_one(shell, tmp_pa
     assert "18 cases: 18 passed." in text
 
     tuned = "--model logreg --model rf --model gboost --model knn --model logreg-plain,C=2 -W error::FutureWarning"
-    status, text = shell(python, f"pytest --bench-dataset=wine,diabetes_progression --bench-shots=16 {tuned}")
+    status, text = shell(
+        python, f"pytest --bench-dataset=wine,diabetes_progression --bench-shots=16 {tuned} --bench-measure"
+    )
     assert (status, "9 passed" in text) == (0, True), text
 
 

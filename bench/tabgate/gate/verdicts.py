@@ -94,7 +94,8 @@ def judge(result: Result, golden: Golden | None, checks: Sequence[Check], rules:
 def _without_a_golden(rules: Rules) -> Verdict:
     if rules.update or not rules.gated:
         return Verdict(MEASURED)
-    return Verdict.of_fault(Fault(NO_GOLDEN, "this case has none"), advice=rules.commands.to_record())
+    fault = Fault(NO_GOLDEN, "this case has none", ("a run that is no gate takes --bench-measure",))
+    return Verdict.of_fault(fault, advice=rules.commands.to_record())
 
 
 def _beside_the_golden(result: Result, golden: Golden, checks: Sequence[Check], rules: Rules, listed: bool) -> Verdict:
