@@ -77,6 +77,12 @@ def test_a_gate_does_not_trust_a_remote_models_earlier_replies_unless_asked(proj
     assert len(api.requests) == 2 * REQUESTS
 
 
+def test_a_server_of_your_own_is_asked_again_even_when_only_measured(project, api):
+    for options, runs in (([], 1), ([], 2), (["--bench-resume"], 2)):
+        project.run("--model", api.spec(), *options).assert_outcomes(passed=3)
+        assert len(api.requests) == runs * REQUESTS
+
+
 def test_with_no_budget_a_dear_run_is_estimated_and_nothing_is_sent(project, api):
     model = ["--model", api.spec("price_in=300,price_out=0"), "--model", "logreg"]
     outcome = project.run(*model)
