@@ -25,7 +25,7 @@ REFUSAL = pytest.StashKey[str]()
 def check_the_estimate(session: pytest.Session, evaluator: Evaluator, case: Case) -> None:
     """Before the first paid case, refuse a run that would cost more than the default budget."""
     config = session.config
-    if evaluator.context.budget is not None or not is_paid(evaluator, case):
+    if evaluator.backends.budget.is_given or not is_paid(evaluator, case):
         return
     if REFUSAL in config.stash:
         if config.stash[REFUSAL]:
@@ -49,6 +49,7 @@ def pytest_configure(config: pytest.Config) -> None:
 class Planner:
     def __init__(self) -> None:
         self._plans: list[ModelPlan] = []
+        self._cap = 0.0
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
@@ -57,9 +58,10 @@ class Planner:
         config = session.config
         with closing(Evaluator(options_of(config).settings, context_of(config))) as evaluator:
             self._plans = plan(evaluator, filter(None, map(case_of, session.items)), partial(must_ask_again, config))
+            self._cap = evaluator.backends.budget.cap
         return True
 
-    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter, config: pytest.Config) -> None:
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if not self._plans:
             return
         terminal = terminalreporter
@@ -77,12 +79,8 @@ class Planner:
         open_ended = gap_lines([gap for each in self._plans for gap in each.open_ended])
         write_notes(terminal, "lower bound", open_ended, "yellow")
         cost = sum(entry.cost or 0 for entry in self._plans)
-        options = options_of(config)
-        budget = (options.settings.budget if options.budget is None else options.budget) * context_of(
-            config
-        ).budget_share
-        if cost > budget:
-            terminal.line(f"warning: about ${cost:,.4f} in all, over the budget of ${budget:g}", yellow=True)
+        if cost > self._cap:
+            terminal.line(f"warning: about ${cost:,.4f} in all, over the budget of ${self._cap:g}", yellow=True)
 
 
 def _training_line(entry: ModelPlan) -> str:

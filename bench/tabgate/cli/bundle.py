@@ -11,6 +11,7 @@ from tabgate.core.wording import printable
 from tabgate.errors import UsageError
 from tabgate.project import REPORTS_FOLDER
 from tabgate.reports.selection import kept_to, read_conditions
+from tabgate.running.outcomes import OUTDATED
 from tabgate.store.results import Store, Stored
 
 
@@ -26,7 +27,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace, settings: Settings) -> None:
     with closing(Store(options.dir or settings.root / REPORTS_FOLDER)) as store:
         stored = Stored(store)
-        records = [record for record in stored.records if record.soundness != "outdated"]
+        records = [record for record in stored.records if record.soundness != OUTDATED]
         if not records:
             raise store.no_results()
         records = kept_to(records, read_conditions(options.where or ()))

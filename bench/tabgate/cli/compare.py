@@ -185,12 +185,11 @@ def _line(case: Case, check: CheckRecord, with_seeds: bool) -> dict[str, str]:
     line = {"study": case.study, "case": case.id}
     if with_seeds:
         line["seeds"] = str(check.seeds)
-    size, low, high = (rendering.amount(value, check.relative) for value in (check.drop, check.low, check.high))
     return line | {
         "metric": check.check,
         "A": rendering.figure(check.old),
         "B": rendering.figure(check.new),
-        f"loss [{100 * check.confidence:.4g}%]": f"{size} [{low}, {high}]",
+        f"loss [{100 * check.confidence:.4g}%]": rendering.in_a_cell(check),
         "margin": rendering.margin_of(check),
         "verdict": check.verdict,
         "settled by": " or ".join(rendering.ways_to_settle(check)),

@@ -27,8 +27,17 @@ def margin_of(check: CheckRecord) -> str:
 
 
 def with_interval(check: CheckRecord) -> str:
-    size, low, high = (amount(value, check.relative) for value in (check.drop, check.low, check.high))
+    size, low, high = _amounts(check)
     return f"{size} ({100 * check.confidence:.4g}% interval {low} to {high})"
+
+
+def in_a_cell(check: CheckRecord) -> str:
+    size, low, high = _amounts(check)
+    return f"{size} [{low}, {high}]"
+
+
+def _amounts(check: CheckRecord) -> list[str]:
+    return [amount(value, check.relative) for value in (check.drop, check.low, check.high)]
 
 
 def headline(check: CheckRecord) -> str:

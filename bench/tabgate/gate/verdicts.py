@@ -103,7 +103,7 @@ def _beside_the_golden(result: Result, golden: Golden, checks: Sequence[Check], 
     fault = fault_of_pairing(whole) or _lacking(whole, checks, listed)
     if fault:
         return _stale(result, golden, checks, fault, rules)
-    verdict = _compared(result, golden, checks, rules)
+    verdict = _compared(result, golden, whole, checks, rules)
     return _with_its_probabilities(verdict, whole, rules) if listed else verdict
 
 
@@ -125,8 +125,9 @@ def _with_its_probabilities(verdict: Verdict, pair: Pair, rules: Rules) -> Verdi
     return replace(refusal, checks=verdict.checks, notes=(fault.reason,))
 
 
-def _compared(result: Result, golden: Golden, checks: Sequence[Check], rules: Rules) -> Verdict:
-    pair, reference = golden.beside(result), golden.beside(result.whole).old
+def _compared(result: Result, golden: Golden, whole: Pair, checks: Sequence[Check], rules: Rules) -> Verdict:
+    pair = golden.beside(result) if result.stopped_early else whole
+    reference = whole.old
     checks = [check for check in checks if check.metric.suits(reference)]
     same_model = is_same_model(pair, on_all_rows=not result.stopped_early)
     losses = [estimate(pair, check.within(result), same_model) for check in checks]
@@ -150,10 +151,7 @@ def _compared(result: Result, golden: Golden, checks: Sequence[Check], rules: Ru
     failing = sorted((each for each in outcomes if each.fails), key=lambda each: each.verdict != WORSE)
     if failing:
         deciding = [each for each in losses if each.check.name == failing[0].check]
-        lines = [
-            *drifts,
-            *explanations.changes(golden, result),
-        ]
+        lines = [*drifts, *explanations.changes(golden, result)]
         lines += explanations.moved_rows(deciding[0]) if deciding else []
         verdict = replace(verdict, fails=True, explanation=explanations.of_checks(failing, lines, rules.commands))
     elif fault:

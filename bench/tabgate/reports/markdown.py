@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tabgate.compare.pooled import Pooled
-from tabgate.compare.rendering import amount, figure, margin_of
+from tabgate.compare.rendering import figure, in_a_cell, margin_of
 from tabgate.core.storage import explained, write_atomically
 from tabgate.core.wording import counted, printable
 from tabgate.reports.contents import Contents
@@ -155,6 +155,5 @@ def _line(record: Record) -> dict[str, str]:
     if check.old is not None and check.new is not None:
         line |= {"golden": figure(check.old), "new": figure(check.new)}
     if check.drop is not None:
-        size, low, high = (amount(value, check.relative) for value in (check.drop, check.low, check.high))
-        line |= {"loss [interval]": f"{size} [{low}, {high}]", "margin": margin_of(check)}
+        line |= {"loss [interval]": in_a_cell(check), "margin": margin_of(check)}
     return line

@@ -7,6 +7,7 @@ from tabgate.core.wording import counted, listed
 from tabgate.reports.entries import Entry, model_labels
 from tabgate.reports.leaderboard import Ranking, is_ranked, places_in_words
 from tabgate.reports.section import Cell, Line, Section
+from tabgate.running.outcomes import OUTDATED
 from tabgate.running.record import Gap, Record
 from tabgate.store.results import VOTE
 
@@ -27,12 +28,12 @@ def _never_ranked(ranked: Sequence[Entry], records: Sequence[Record], gaps: Sequ
     on_the_board = {entry.record.model_identity for entry in ranked}
     absent: dict[tuple[str, ...], list[Record]] = defaultdict(list)
     for record in records:
-        if record.model_identity not in on_the_board and record.soundness != "outdated":
+        if record.model_identity not in on_the_board and record.soundness != OUTDATED:
             absent[record.model_identity].append(record)
     for identity, own in sorted(absent.items()):
         yield _line(labels[identity], EVERYWHERE, _why_absent(own, ranked), own)
 
-    with_results = {record.model_identity[:2] for record in records if record.soundness != "outdated"}
+    with_results = {record.model_identity[:2] for record in records if record.soundness != OUTDATED}
     failed: dict[tuple[str, str], list[Gap]] = defaultdict(list)
     for gap in gaps:
         failed[gap.case.model.name, gap.case.model.resolved].append(gap)

@@ -7,8 +7,6 @@ WORSE = "worse"
 CANNOT_TELL = "cannot tell"
 # In place of a verdict, where no comparison was due.
 MEASURED = "measured"
-# From the gravest down.
-VERDICTS = (WORSE, CANNOT_TELL, PASSED, MEASURED)
 
 SOUND = "sound"
 INVALID = "invalid"

@@ -33,7 +33,7 @@ SCHEMA = """
 """
 # A store gets this table with its first such record, so that reading an older one writes nothing.
 LATEST_RUN = "CREATE TABLE IF NOT EXISTS latest_run (only INT PRIMARY KEY, record TEXT NOT NULL)"
-OUTDATE = "UPDATE results SET summary = json_set(summary, '$.soundness', 'outdated') WHERE key = ?"
+OUTDATE = f"UPDATE results SET summary = json_set(summary, '$.soundness', '{OUTDATED}') WHERE key = ?"
 
 T = TypeVar("T")
 # How many rows' influence is kept, since several tables ask for the same.

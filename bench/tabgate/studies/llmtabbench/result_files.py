@@ -33,6 +33,7 @@ from tabgate.errors import UsageError
 from tabgate.reports.measures import values_of
 from tabgate.running.axes import MAIN_STUDY
 from tabgate.running.case import AXES, LEADING
+from tabgate.running.outcomes import OUTDATED
 from tabgate.store.results import Store
 
 METRICS = ("roc_auc", "f1", "time", "roc_auc_flipped")
@@ -74,7 +75,7 @@ class Place:
 
 def exportable(records: Sequence[Record]) -> list[Record]:
     """LLMTabBench's files hold binary tasks."""
-    return [record for record in records if record.task == "binary" and record.soundness != "outdated"]
+    return [record for record in records if record.task == "binary" and record.soundness != OUTDATED]
 
 
 def export_store(store: Store, folder: Path, tag: str | None) -> list[str]:
