@@ -16,7 +16,7 @@ from pytest_tabgate import fixtures, options
 from tabgate import cli
 from tabgate.api.results import Table
 from tabgate.gate.verdicts import Verdict
-from tabgate.running.case import AXES
+from tabgate.results.case import AXES
 
 PAGE = Path(__file__).with_name("reference.md")
 INTRODUCTION = """# Reference
@@ -34,84 +34,84 @@ TOPICS = {
         "Faults": "tabgate.core.storage",
     },
     "Tables": {
-        "Declaring a table": "tabgate.data.catalog:Dataset",
-        "Where a table comes from": "tabgate.data.tables",
-        "How a file is read": "tabgate.data.files",
+        "Declaring a table": "tabgate.data.declaration:Dataset",
+        "Where a table comes from": "tabgate.data.loading",
+        "How a file is read": "tabgate.data.readers.formats",
         "The target": "tabgate.data.targets",
-        "Ids, leaks and copies": "tabgate.data.audit",
-        "Rows that a trained model has seen": "tabgate.data.held_out",
-        "Split and shots": "tabgate.data.splits",
-        "Splits by time and by group": "tabgate.data.split_keys",
+        "Ids, leaks and copies": "tabgate.data.leakage",
+        "Rows that a trained model has seen": "tabgate.data.splits.training_overlap",
+        "Split and shots": "tabgate.data.splits.train_test",
+        "Splits by time and by group": "tabgate.data.split_by",
         "Recipes": "tabgate.data.recipes:Recipe",
     },
     "Prompts": {
-        "Templates": "tabgate.prompts.templates:Wording",
+        "Templates": "tabgate.prompts.templates:TemplateDeclaration",
         "Serializers": "tabgate.prompts.serializers",
-        "Methods": "tabgate.methods",
+        "Methods": "tabgate.builtin_methods",
         "Writing a method": "tabgate.models.language.methods",
-        "Chat templates": "tabgate.engines.chat",
-        "Label scores": "tabgate.engines.labels",
-        "Generated replies": "tabgate.prompts.answers",
+        "Chat templates": "tabgate.engines.local.chat_template",
+        "Label scores": "tabgate.engines.local.label_scoring",
+        "Generated replies": "tabgate.prompts.answer_parsing",
     },
     "Models": {
         "Specs": "tabgate.models.spec_syntax",
-        "Options of any language model": "tabgate.models.language.options:Regime",
-        "Options of local weights": "tabgate.models.language.options:LocalOptions",
-        "The transformers engine": "tabgate.engines.transformers_engine",
-        "The vLLM engine": "tabgate.engines.vllm_engine",
-        "Fine-tuning": "tabgate.engines.training",
-        "Trained weights": "tabgate.engines.lessons",
-        "Adapters": "tabgate.engines.adapters",
-        "Encoder-decoders": "tabgate.engines.encoders",
-        "Classification heads": "tabgate.models.language.heads",
-        "Refused checkpoints": "tabgate.engines.loading",
+        "Options of any language model": "tabgate.models.language_options:Regime",
+        "Options of local weights": "tabgate.models.language_options:LocalOptions",
+        "The transformers engine": "tabgate.engines.local.transformers_engine",
+        "The vLLM engine": "tabgate.engines.local.vllm_engine",
+        "Fine-tuning": "tabgate.engines.finetune.training",
+        "Trained weights": "tabgate.engines.finetune.weights_cache",
+        "Adapters": "tabgate.engines.local.adapters",
+        "Encoder-decoders": "tabgate.engines.local.encoder_models",
+        "Classification heads": "tabgate.models.language.classification_heads",
+        "Refused checkpoints": "tabgate.engines.local.weight_loading",
         "Baselines": "tabgate.models.estimators.baselines",
-        "Text, dates and durations": "tabgate.models.estimators.text",
-        "Deep networks": "tabgate.models.estimators.deep",
-        "Your own estimator": "tabgate.models.estimators.given",
-        "The call cache": "tabgate.engines.cache",
+        "Text, dates and durations": "tabgate.models.estimators.text_encoding",
+        "Deep networks": "tabgate.models.estimators.deep_networks",
+        "Your own estimator": "tabgate.models.estimators.user_estimator",
+        "The call cache": "tabgate.engines.cache.call_cache",
     },
     "APIs": {
-        "Options of an API model": "tabgate.models.language.options:ApiOptions",
-        "Scores from a service": "tabgate.engines.api.completions",
-        "Errors of a service": "tabgate.engines.api.faults",
+        "Options of an API model": "tabgate.models.language_options:ApiOptions",
+        "Scores from a service": "tabgate.engines.api.completion_parsing",
+        "Errors of a service": "tabgate.engines.api.service_errors",
         "Stopping and resuming": "tabgate.engines.api.engine",
         "Plans": "tabgate.running.planning",
         "The budget": "tabgate.engines.api.budget",
     },
     "The gate": {
-        "Settings of the gate": "tabgate.core.settings:Thresholds",
+        "Settings of the gate": "tabgate.core.settings:GateSettings",
         "The loss and its bounds": "tabgate.compare.estimation",
-        "The same model": "tabgate.compare.identity",
+        "The same model": "tabgate.compare.same_model",
         "Soundness": "tabgate.compare.soundness",
         "The pooled check": "tabgate.compare.pooled",
         "Drift": "tabgate.gate.drift",
         "Stopping when sure": "tabgate.gate.early_stopping",
-        "Goldens": "tabgate.gate.goldens",
+        "Goldens": "tabgate.gate.goldens.files",
         "Outputs for CI": "pytest_tabgate.junit",
-        "Pairing in a comparison": "tabgate.compare.head_to_head",
+        "Pairing in a comparison": "tabgate.compare.stored_results",
     },
     "Results": {
         "Metrics": "tabgate.stats.metrics",
-        "Result files": "tabgate.reports.frames",
+        "Result files": "tabgate.reports.render.result_files",
         "Settings of reports": "tabgate.core.settings:ReportStyle",
-        "Exported cases": "tabgate.running.exporting",
+        "Exported cases": "tabgate.running.export",
     },
     "The studies": {
         "LLMTabBench's configuration": "tabgate.studies.llmtabbench.config",
         "LLMTabBench's files": "tabgate.studies.llmtabbench.result_files",
         "Transforms": "tabgate.studies.llmtabbench.transforms",
         "Families": "tabgate.studies.llmtabbench.chapters",
-        "Synthetic networks": "tabgate.studies.llmtabbench.networks",
+        "Synthetic networks": "tabgate.studies.llmtabbench.mlp_datasets",
         "TabFSBench's tables": "tabgate.studies.feature_shift",
         "Removals": "tabgate.studies.feature_shift.removal",
         "TabLLM's protocol": "tabgate.studies.tabllm",
-        "Axes of the diagnostics": "tabgate.studies.diagnostics.study",
+        "Axes of the diagnostics": "tabgate.studies.diagnostics.hooks",
         "The whole-table protocol": "tabgate.studies.diagnostics.whole_table",
-        "The normalised score": "tabgate.studies.diagnostics.eight",
+        "The normalised score": "tabgate.studies.diagnostics.reference_baselines",
         "The memorisation probe": "tabgate.studies.diagnostics.memorisation",
         "The five hypotheses": "tabgate.studies.diagnostics.reports.hypotheses",
-        "Behaviour": "tabgate.studies.diagnostics.library",
+        "Behaviour": "tabgate.studies.diagnostics.classifier_library",
     },
 }
 
@@ -170,7 +170,7 @@ def commands() -> Iterator[str]:
     yield "## The tabgate command"
     for name, summary in cli.COMMANDS.items():
         parser = argparse.ArgumentParser()
-        cli.module_of(name).declare(parser)
+        cli.command_module(name).declare(parser)
         # Where a command names one case, each axis is an option too.
         of_axes = [action for action in parser._actions if action.dest in AXES.entries and name in ("show", "export")]
         parser._actions[:] = [action for action in parser._actions if action not in of_axes]

@@ -23,7 +23,7 @@ import openai
 from tabulate import tabulate
 
 from tabgate import Prompt
-from tabgate.core.context import RunContext
+from tabgate.core.run_context import RunContext
 from tabgate.core.settings import Settings
 from tabgate.models.backends import Backends
 

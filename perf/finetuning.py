@@ -21,12 +21,12 @@ import transformers
 from processes import cost_of
 from tabulate import tabulate
 
-from tabgate.engines import training
-from tabgate.engines.cached import no_progress
-from tabgate.engines.lessons import Training
+from tabgate.engines.finetune import training
+from tabgate.engines.finetune.weights_cache import FineTuningJob
+from tabgate.engines.progress import no_progress
 from tabgate.models.specs import resolve_model
 from tabgate.project import open_project
-from tabgate.running.axes import MAIN_STUDY, expand
+from tabgate.running.axes import MAIN_STUDY, expand_grid
 from tabgate.running.evaluation import Evaluator
 
 CASE = {"dataset": "compas", "serializer": "feat_val", "shots": 64}
@@ -35,21 +35,23 @@ LEAD = 2
 LOSSES_WITHIN = 0.01
 
 
-def ours(job: Training, folder: Path) -> list[float]:
-    return training.train(job.base, job.lessons(), job.recipe, "cpu", folder, no_progress)
+def ours(job: FineTuningJob, folder: Path) -> list[float]:
+    return training.train(job.base, job.examples(), job.recipe, "cpu", folder, no_progress)
 
 
-def plain(job: Training, folder: Path) -> list[float]:
-    recipe, lessons = job.recipe, job.lessons()
+def plain(job: FineTuningJob, folder: Path) -> list[float]:
+    recipe, examples = job.recipe, job.examples()
     torch.manual_seed(recipe.seed)
-    base = transformers.AutoModelForCausalLM.from_pretrained(job.base.checkpoint.with_weights(), dtype=torch.float32)
+    base = transformers.AutoModelForCausalLM.from_pretrained(
+        job.base.checkpoint.download_weights(), dtype=torch.float32
+    )
     lora = peft.LoraConfig(
         task_type="CAUSAL_LM", r=training.RANK, lora_alpha=training.ALPHA, target_modules="all-linear"
     )
     model = peft.get_peft_model(base, lora)
     weights = [each for each in model.parameters() if each.requires_grad]
     optimiser = torch.optim.AdamW(weights, lr=recipe.learning_rate, weight_decay=0.0)
-    steps = recipe.steps(len(lessons))
+    steps = recipe.steps(len(examples))
     rising = math.ceil(training.WARM_UP * steps)
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimiser, lambda step: min((step + 1) / rising, (steps - step) / (steps - rising + 1))
@@ -58,14 +60,14 @@ def plain(job: Training, folder: Path) -> list[float]:
     losses = []
     for _ in range(recipe.epochs):
         of_batches = []
-        for places in random.permutation(len(lessons)).reshape(-1, recipe.batch_size):
-            batch = [lessons[place] for place in places]
+        for places in random.permutation(len(examples)).reshape(-1, recipe.batch_size):
+            batch = [examples[place] for place in places]
             ids = padded([[*prompt, *answer] for prompt, answer in batch], 0)
             labels = padded([[-100] * len(prompt) + list(answer) for prompt, answer in batch], -100)
             # The padding comes last, so it needs no mask, and attention keeps its quickest kernel.
             loss = model(input_ids=ids, labels=labels, use_cache=False).loss
             loss.backward()
-            torch.nn.utils.clip_grad_norm_(weights, training.LARGEST_GRADIENT)
+            torch.nn.utils.clip_grad_norm_(weights, training.MAX_GRADIENT_NORM)
             optimiser.step()
             optimiser.zero_grad()
             schedule.step()
@@ -86,10 +88,10 @@ LOOPS = {"tabgate": ours, "plain peft": plain}
 def measure(loop: str, epochs: int) -> list[float]:
     """The seconds, and the loss of the last epoch."""
     spec = resolve_model(f"smollm2-135m,finetune=lora,device=cpu,epochs={epochs}")
-    (case,) = expand(MAIN_STUDY, CASE, [spec])
+    (case,) = expand_grid(MAIN_STUDY, CASE, [spec])
     with closing(Evaluator(open_project())) as evaluator, tempfile.TemporaryDirectory() as folder:
         job = spec.source.training(spec, evaluator.set_up(case).problems[0], evaluator.backends)
-        job.lessons()
+        job.examples()
         started = time.perf_counter()
         losses = LOOPS[loop](job, Path(folder))
         return [time.perf_counter() - started, losses[-1]]

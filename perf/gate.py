@@ -21,8 +21,8 @@ from tabulate import tabulate
 
 from tabgate.compare.checks import make_checks
 from tabgate.compare.decision import rows_for_retraining
-from tabgate.compare.pooled import Pools, with_contribution
-from tabgate.core.settings import Thresholds
+from tabgate.compare.pooled import PooledCheck, with_pooled_loss
+from tabgate.core.settings import GateSettings
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 simulated = import_module("support.builds")
@@ -174,7 +174,7 @@ def retrained(builds: int) -> Outcome:
     return table(lines, ["1,000 rows, correlation 0.9", "Passes", "Called worse"]), holds
 
 
-def rows_needed(world: Any, limits: Thresholds, builds: int) -> str:
+def rows_needed(world: Any, limits: GateSettings, builds: int) -> str:
     """As the gate states it for a golden, and how many equally good builds then pass."""
     random = np.random.default_rng(0)
     stated = []
@@ -194,7 +194,7 @@ def rows(builds: int) -> Outcome:
     worlds |= {"regression, normal errors": World(()), "regression, log-normal errors": World((), errors="log-normal")}
     defaults = {name: simulated.metric_of(World(), name) for name in ("roc_auc", *OF_DECISIONS, "clipped_log_loss")}
     margins = {name: metric.margin for name, metric in defaults.items()} | {"rmse": 0.1}
-    settings = [Thresholds(margin={name: times * margin for name, margin in margins.items()}) for times in (1, 0.4)]
+    settings = [GateSettings(margin={name: times * margin for name, margin in margins.items()}) for times in (1, 0.4)]
     found = iter(in_parallel(rows_needed, [(world, each, builds) for world in worlds.values() for each in settings]))
     lines = [[title, *itertools.islice(found, len(settings))] for title in worlds]
     return table(lines, ["Rows needed (builds that then pass)", "Default margins", "0.4 of those"]), True
@@ -206,7 +206,7 @@ def count_failures(lost: float, tables: int, shared: bool, rows: int, early: boo
     severity = simulated.severity_for(world, "roc_auc", lost / 0.05) if lost else 0.0
     failed = []
     for build in range(builds):
-        random, pools, by_a_case = np.random.default_rng([build, tables]), Pools(), False
+        random, pools, by_a_case = np.random.default_rng([build, tables]), PooledCheck(), False
         for number in range(tables):
             labels = random.choice(2, rows)
             for seed in range(20 // tables):
@@ -215,7 +215,7 @@ def count_failures(lost: float, tables: int, shared: bool, rows: int, early: boo
                 verdict, new = (
                     simulated.until_sure(*pair, cases=20) if early else (simulated.verdict_of(*pair, cases=20), pair[1])
                 )
-                record, influence = with_contribution(new.record(), verdict.losses[0])
+                record, influence = with_pooled_loss(new.record(), verdict.losses[0])
                 pools.add(record, new.arrays() | influence)
                 by_a_case |= verdict.fails
         (pooled,) = pools.judge(LIMITS)
@@ -248,7 +248,7 @@ def spread(builds: int) -> Outcome:
 def count_early(world: Any, name: str, margins: float | None, rows: int, builds: int) -> list[float]:
     """The share that passes, and the mean and the largest share of rows asked. With no `margins`, it is unchanged."""
     random = np.random.default_rng([rows, len(name)])
-    limits = Thresholds(checks=(name,)) if margins in (0.5, 1) else LIMITS
+    limits = GateSettings(checks=(name,)) if margins in (0.5, 1) else LIMITS
     severity = simulated.severity_for(world, name, margins) if margins else 0.0
     found = []
     for _ in range(builds):

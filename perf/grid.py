@@ -20,7 +20,7 @@ from processes import PYTEST, cost_of, write_project
 from scoring import MODEL, TOLERANCES, VLLM, probes_of
 from tabulate import tabulate
 
-from tabgate.engines.labels import Probe
+from tabgate.engines.local.label_scoring import NextTokenQuery
 from tabgate.models.specs import resolve_model
 from tabgate.project import open_project
 from tabgate.running.evaluation import Evaluator
@@ -31,10 +31,12 @@ LEAD = 2
 
 
 def as_vllm(folder: Path) -> None:
-    probes = [Probe(np.array(ids), tuple(tokens)) for ids, tokens in json.loads((folder / "probes.json").read_text())]
+    probes = [
+        NextTokenQuery(np.array(ids), tuple(tokens)) for ids, tokens in json.loads((folder / "probes.json").read_text())
+    ]
     with closing(Evaluator(open_project())) as evaluator:
         score = peers.by_engine(evaluator.backends.engines[f"{MODEL},{peers.VLLM_OPTIONS}"].engine.read)
-        score([Probe(np.array([100]), probes[0].tokens)])
+        score([NextTokenQuery(np.array([100]), probes[0].tokens)])
         started = time.perf_counter()
         log_odds = score(probes)
         (folder / "vllm.json").write_text(json.dumps([time.perf_counter() - started, log_odds]))

@@ -21,8 +21,8 @@ from scipy.special import expit, ndtr, ndtri
 from tabulate import tabulate
 
 from tabgate import Predictions
-from tabgate.core.settings import Thresholds
-from tabgate.running.result import GROUP
+from tabgate.core.settings import GateSettings
+from tabgate.results.result import GROUP
 from tabgate.stats.metrics import METRICS
 from tabgate.stats.sample import Floats, Sample
 
@@ -126,7 +126,7 @@ def verdicts_with_groups(number: int, count: int, even: bool, lost: bool) -> tup
             replace(result, predictions=Predictions((own > 0) * 1.0, own, extras))
             for result, own in zip(results, scores, strict=True)
         )
-        verdicts.append(simulated.verdict_of(old, new, Thresholds(checks=("roc_auc",))).verdict)
+        verdicts.append(simulated.verdict_of(old, new, GateSettings(checks=("roc_auc",))).verdict)
     return tuple(verdicts)
 
 

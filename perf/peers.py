@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
-from tabgate.engines.labels import Probe
+from tabgate.engines.local.label_scoring import NextTokenQuery
 
 ROOT = Path(__file__).parents[1]
 CORES = sorted(os.sched_getaffinity(0))
@@ -29,7 +29,7 @@ LLAMA = ROOT / "build/llama/bin"
 LLAMA_SETTINGS = ["--flash-attn", "on", "--parallel", "1"]
 TOP_TOKENS = 200
 
-Scorer = Callable[[list[Probe]], list[float]]
+Scorer = Callable[[list[NextTokenQuery]], list[float]]
 
 
 def by_engine(read: Callable) -> Scorer:
@@ -42,7 +42,7 @@ def by_lm_eval(folder: Path, dtype: str) -> Scorer:
 
     peer = HFLM(str(folder), dtype=dtype, device="cpu", batch_size=1, softmax_dtype="float32")
 
-    def score(probes: list[Probe]) -> list[float]:
+    def score(probes: list[NextTokenQuery]) -> list[float]:
         requests = [(None, probe.ids.tolist(), [token]) for probe in probes for token in probe.tokens]
         values = [value for value, _ in peer._loglikelihood_tokens(requests, disable_tqdm=True)]
         return [one - zero for zero, one in zip(values[::2], values[1::2], strict=True)]
@@ -64,7 +64,7 @@ def by_llama_cpp(folder: Path, weights: str) -> Iterator[Scorer]:
             yield lambda probes: [_ask_llama(url.removesuffix("/v1"), probe) for probe in probes]
 
 
-def _ask_llama(url: str, probe: Probe) -> float:
+def _ask_llama(url: str, probe: NextTokenQuery) -> float:
     body = {"prompt": probe.ids.tolist(), "n_predict": 1, "n_probs": TOP_TOKENS, "cache_prompt": True}
     request = urllib.request.Request(f"{url}/completion", json.dumps(body).encode())
     with urllib.request.urlopen(request) as response:

@@ -17,17 +17,17 @@ from playwright.sync_api import sync_playwright
 
 from tabgate import evaluate, suite
 from tabgate.core.storage import pack_arrays
-from tabgate.models.language.by_row import row_questions
+from tabgate.models.language.row_protocol import row_questions
 from tabgate.models.predictions import Predictions
 from tabgate.models.specs import resolve_models
 from tabgate.project import open_project
-from tabgate.reports.files import write_reports
-from tabgate.running.axes import MAIN_STUDY, expand
+from tabgate.reports.writing import write_reports
+from tabgate.results.result import TRANSCRIPT
+from tabgate.results.store import ResultStore
+from tabgate.results.transcript import pack_transcript
+from tabgate.running.axes import MAIN_STUDY, expand_grid
 from tabgate.running.evaluation import Evaluator
-from tabgate.running.result import TRANSCRIPT
-from tabgate.running.transcript import pack_transcript
-from tabgate.stats.metrics import measure
-from tabgate.store.results import Store
+from tabgate.stats.metrics import estimate_all_metrics
 
 CASES, MOST_SECONDS = 10_000, 30
 MODELS = ("logreg", "rf", "knn", "smollm2-135m", "smollm2-360m", "smollm2-1.7b", "qwen3-1.7b", "qwen3-8b")
@@ -40,10 +40,10 @@ AXES = {
 }
 
 
-def fill(store: Store) -> None:
+def fill(store: ResultStore) -> None:
     real = {name: evaluate(name, "logreg-plain", shots=16, rows=256) for name in suite("llmtabbench")}
     evaluator, random, prompts = Evaluator(open_project()), np.random.RandomState(0), {}
-    for case in expand(MAIN_STUDY, AXES, resolve_models(MODELS))[:CASES]:
+    for case in expand_grid(MAIN_STUDY, AXES, resolve_models(MODELS))[:CASES]:
         like = real[case.dataset]
         exhibits = dict(like.exhibits)
         if case.serializer:
@@ -56,12 +56,12 @@ def fill(store: Store) -> None:
             size=like.n_test
         )
         result = replace(like, case=case, predictions=Predictions((scores > 0) * 1.0, scores), exhibits=exhibits)
-        result = replace(result, metrics=measure(result.task, result.sample))
+        result = replace(result, metrics=estimate_all_metrics(result.task, result.sample))
         store.put(result.record(), pack_arrays(result.stored_arrays()))
 
 
 def main(folder: Path) -> int:
-    settings, store = open_project(), Store(folder)
+    settings, store = open_project(), ResultStore(folder)
     if store.is_empty():
         fill(store)
     started = time.perf_counter()

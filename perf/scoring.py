@@ -20,11 +20,11 @@ import peers
 from processes import cost_of
 from tabulate import tabulate
 
-from tabgate.engines.labels import Probe
-from tabgate.engines.trie import packs
+from tabgate.engines.local.label_scoring import NextTokenQuery
+from tabgate.engines.local.prefix_tree import packs
 from tabgate.models.specs import resolve_model
 from tabgate.project import open_project
-from tabgate.running.axes import MAIN_STUDY, expand
+from tabgate.running.axes import MAIN_STUDY, expand_grid
 from tabgate.running.evaluation import Evaluator
 
 
@@ -53,7 +53,7 @@ def matmul_rate() -> float:
     """FLOP/s of a large square product over five seconds, by the quicker of torch's own kernel and oneDNN."""
     import torch
 
-    from tabgate.engines.linear import PackedLinear, can_pack
+    from tabgate.engines.local.cpu_linear import PackedLinear, can_pack
 
     square, rates = torch.randn(2048, 2048), []
     for kernel in [square.mm, *([PackedLinear(square)] if can_pack(square.dtype) else [])]:
@@ -66,7 +66,7 @@ def matmul_rate() -> float:
     return max(rates)
 
 
-def useful_flop(config, probes: list[Probe]) -> float:
+def useful_flop(config, probes: list[NextTokenQuery]) -> float:
     """The products that no scorer can do without: each distinct prefix once, attending to its own ancestors."""
     depths = np.concatenate([pack.depths for pack in packs([probe.ids for probe in probes], 256)])
     width, kv_width = config.hidden_size, config.num_key_value_heads * config.head_dim
@@ -75,21 +75,21 @@ def useful_flop(config, probes: list[Probe]) -> float:
     return float((config.num_hidden_layers - 1) * (2 * weights * len(depths) + 4 * width * (depths + 1).sum()))
 
 
-def probes_of(evaluator: Evaluator, spec, grid: dict) -> tuple[list[Probe], list]:
+def probes_of(evaluator: Evaluator, spec, grid: dict) -> tuple[list[NextTokenQuery], list]:
     """The distinct prompts of a grid on compas. So every scorer is spared the rows that repeat another."""
     prompts = {}
-    for case in expand(MAIN_STUDY, {"dataset": "compas", "serializer": "feat_val"} | grid, [spec]):
+    for case in expand_grid(MAIN_STUDY, {"dataset": "compas", "serializer": "feat_val"} | grid, [spec]):
         setup = evaluator.set_up(case)
         for problem in setup.all_problems:
             for questions in setup.protocol.questions(problem, spec.language):
                 prompts |= dict.fromkeys(questions.prompts)
     joins = evaluator.backends.engines[spec].engine.model.join(list(prompts), questions.labels)
-    return [Probe(join.context, tuple(token for (token,) in join.paths)) for join in joins], list(prompts)
+    return [NextTokenQuery(join.context, tuple(token for (token,) in join.paths)) for join in joins], list(prompts)
 
 
 @contextmanager
 def opened(scorer: str, engine) -> Iterator[peers.Scorer]:
-    folder = engine.model.checkpoint.with_weights()
+    folder = engine.model.checkpoint.download_weights()
     if scorer in (LLAMA, LLAMA_8_BITS):
         with peers.by_llama_cpp(folder, "F32" if scorer == LLAMA else "Q8_0") as score:
             yield score
@@ -109,7 +109,11 @@ def measure(scorer: str, work: str, rows: int) -> dict:
         with opened(scorer, engine) as score:
             # It has the end of a prompt, so that the labels are likely, and shares no start with any.
             score(
-                [Probe(np.concatenate([np.arange(100, 400, dtype=np.int32), probes[0].ids[-150:]]), probes[0].tokens)]
+                [
+                    NextTokenQuery(
+                        np.concatenate([np.arange(100, 400, dtype=np.int32), probes[0].ids[-150:]]), probes[0].tokens
+                    )
+                ]
             )
             before = matmul_rate() if scorer == OURS else 0
             started = time.perf_counter()
@@ -120,7 +124,7 @@ def measure(scorer: str, work: str, rows: int) -> dict:
             found["rate"] = (before + matmul_rate()) / 2
             found["share"] = useful_flop(engine.model.config, probes) / seconds / found["rate"]
         if scorer != PLAIN:
-            (case,) = expand(MAIN_STUDY, {"dataset": "compas", "serializer": "feat_val"} | grid, [spec])
+            (case,) = expand_grid(MAIN_STUDY, {"dataset": "compas", "serializer": "feat_val"} | grid, [spec])
             setup = evaluator.set_up(case)
             of_prompt = dict(zip(prompts, log_odds, strict=True))
             asked = setup.protocol.questions(setup.problems[0], spec.language)

@@ -22,9 +22,9 @@ from tabgate.cli import compare
 from tabgate.core.settings import Settings
 from tabgate.core.storage import pack_arrays
 from tabgate.models.specs import resolve_model
+from tabgate.results.store import MemoryStore, ResultStore
 from tabgate.stats.metrics import ROC_AUC
 from tabgate.stats.sample import Sample
-from tabgate.store.results import Snapshot, Store
 
 ROWS, AUC = 500, 0.75
 # That of two models' scores within a class.
@@ -81,11 +81,13 @@ def one_try(scenario: Scenario, number: int) -> list[bool]:
     """Whether a table marks a difference, what `compare` makes of two models, and if of two folders it says worse."""
     with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
         folder = Path(scratch)
-        stores = {name: stack.enter_context(contextlib.closing(Store(folder / name))) for name in ("a", "b", "both")}
+        stores = {
+            name: stack.enter_context(contextlib.closing(ResultStore(folder / name))) for name in ("a", "b", "both")
+        }
         for result in results_of(scenario, number):
             for name in (result.case.model.name, "both"):
                 stores[name].put(result.record(), pack_arrays(result.arrays()))
-        table = Results(Snapshot.of(stores["both"])).table(against="a").frame
+        table = Results(MemoryStore.of(stores["both"])).table(against="a").frame
         as_folders, _ = compared(folder, str(folder / "a"), str(folder / "b"))
         return [bool(table.p_holm.min() < LEVEL), *compared(folder / "both", "a", "b"), as_folders]
 

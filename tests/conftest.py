@@ -12,11 +12,11 @@ from support.project import Project
 from support.team import Team
 from tabgate.core.registry import Registry
 from tabgate.core.settings import Settings
-from tabgate.data.catalog import register_dataset
-from tabgate.data.tables import Tables
-from tabgate.engines.cache import CallCache
+from tabgate.data.loading import TableLoader
+from tabgate.data.sources.catalog import register_dataset
+from tabgate.engines.cache.call_cache import CallCache
 from tabgate.running.evaluation import Evaluator
-from tabgate.running.study import STUDIES
+from tabgate.study import STUDIES
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, max_examples=40, deadline=None, suppress_health_check=list(HealthCheck)
@@ -70,7 +70,7 @@ def shared():
 
 @pytest.fixture
 def tables(shared):
-    return Tables(Settings(data_dirs=(shared / "data",)))
+    return TableLoader(Settings(data_dirs=(shared / "data",)))
 
 
 @pytest.fixture

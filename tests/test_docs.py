@@ -17,11 +17,11 @@ from support import ROOT
 from support.api import scored
 from support.planted import answering, nearest
 from tabgate.cli import main
-from tabgate.core.settings import ReportStyle, Settings, Thresholds
-from tabgate.data.catalog import Dataset
-from tabgate.models.language.options import ApiOptions, LocalOptions, Regime
+from tabgate.core.settings import GateSettings, ReportStyle, Settings
+from tabgate.data.declaration import Dataset
+from tabgate.models.language_options import ApiOptions, LocalOptions, Regime
 from tabgate.models.specs import MODELS
-from tabgate.prompts.templates import Wording
+from tabgate.prompts.templates import TemplateDeclaration
 
 PAGES = [
     ROOT / "README.md",
@@ -82,7 +82,7 @@ def bench(project, tiny_llama, api, shared, monkeypatch):
     project.write("config.yaml", config + "experiment: {baseline: true, shot_list: [4], random_states_list: [1]}")
     monkeypatch.syspath_prepend(ROOT / "docs/examples")
     # The stand-in lies in a folder, and so would count as trained. The weights that it stands for do not.
-    monkeypatch.setattr("tabgate.models.language.providers._check_its_training_rows", lambda *arguments: None)
+    monkeypatch.setattr("tabgate.models.language.providers._check_training_overlap", lambda *arguments: None)
     return project
 
 
@@ -156,7 +156,7 @@ def test_the_reference_is_what_the_code_says(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "kind", [Settings, Thresholds, ReportStyle, Dataset, Wording, Regime, LocalOptions, ApiOptions]
+    "kind", [Settings, GateSettings, ReportStyle, Dataset, TemplateDeclaration, Regime, LocalOptions, ApiOptions]
 )
 def test_the_reference_names_every_setting(kind):
     text = kind.__doc__ + (Regime.__doc__ if issubclass(kind, Regime) else "")

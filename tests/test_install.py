@@ -13,7 +13,7 @@ import yaml
 import tabgate
 from support import ROOT, runs
 from tabgate.cli import main
-from tabgate.data import downloads, pinned
+from tabgate.data.sources import openml_uci, url_download
 
 
 def files_in(folder):
@@ -125,4 +125,4 @@ def test_a_new_projects_workflow_caches_the_folders_of_downloads_and_no_reply(tm
     assert main(["init", str(tmp_path)]) == 0
     steps = yaml.safe_load((tmp_path / ".github/workflows/gate.yml").read_text())["jobs"]["gate"]["steps"]
     (paths,) = [step["with"]["path"].split() for step in steps if step.get("uses", "").startswith("actions/cache")]
-    assert {Path(path).name for path in paths} == {"hub", downloads.FOLDER, pinned.FOLDER}
+    assert {Path(path).name for path in paths} == {"hub", openml_uci.FOLDER, url_download.FOLDER}

@@ -68,7 +68,7 @@ for path in sorted(root.rglob("*.py")):
     name = ".".join(path.relative_to(root.parent).with_suffix("").parts).removesuffix(".__init__")
     if not os.fork():
         importlib.import_module(name)
-        from tabgate.running.case import AXES
+        from tabgate.results.case import AXES
         os._exit("shots" not in AXES)
     assert os.wait()[1] == 0, name
 """

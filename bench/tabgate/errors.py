@@ -1,8 +1,8 @@
-"""The failures that users see as one line, without a traceback."""
+"""The errors that tabgate shows as one line, without a traceback."""
 
 
 class TabgateError(Exception):
-    """Base of every failure that tabgate can explain."""
+    """Base class of every error that tabgate explains in one line."""
 
 
 class UsageError(TabgateError, ValueError):
@@ -14,7 +14,7 @@ class UnknownColumn(UsageError):
 
 
 class CannotRun(TabgateError):
-    """This case has no result, though nothing is broken: it is skipped, unless its model is gated."""
+    """This case cannot be run, though nothing is broken. It is skipped, or it fails if its model has goldens."""
 
 
 class DataUnavailable(CannotRun):
@@ -32,7 +32,7 @@ class PromptTooLong(CannotRun):
 
 
 class AlreadyFailed(CannotRun):
-    """An earlier case of this run has failed for the same broken model or table, and once is enough."""
+    """An earlier case of this run already reported that this model or table is broken."""
 
 
 class DataError(TabgateError):
@@ -44,11 +44,11 @@ class ModelError(TabgateError):
 
 
 class ModelUnavailable(ModelError):
-    """A model cannot serve any case of this run."""
+    """A model cannot run any case, for example because its weights or its API key are missing."""
 
 
 class BudgetSpent(TabgateError):
-    """The next request could pass `--bench-budget`."""
+    """The next API request could exceed `--bench-budget`."""
 
 
 class StorageError(TabgateError):
@@ -56,11 +56,11 @@ class StorageError(TabgateError):
 
 
 class DatabaseError(StorageError):
-    """The call cache or the result store cannot be used, so neither can any later case."""
+    """The call cache or the result store cannot be used, so the run has to stop."""
 
 
 def first_line(error: BaseException) -> str:
-    """What another library's exception says, short enough to quote in one of our own lines."""
+    """Return the first line of another library's exception, shortened so that a message can quote it."""
     lines = str(error).strip().splitlines()
     text = lines[0].strip().rstrip(".") if lines else type(error).__name__
     return text if len(text) <= 240 else text[:237] + "..."

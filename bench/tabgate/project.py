@@ -1,7 +1,7 @@
-"""A user's project, and the one way in which its parts are found: by pytest, the command line and Python alike.
+"""Opens a user's project: loads its settings, and registers its tables, models and other components.
 
-They come from installed packages that have a `tabgate` entry point, then from the root `conftest.py`, then from the
-settings. Where two give one name, the later one stands.
+Components come from installed packages that have a `tabgate` entry point, then from the root `conftest.py`, then from
+the settings. Where two give one name, the later one wins.
 """
 
 import importlib
@@ -21,7 +21,7 @@ from typing import Any
 
 from tabgate.core.registry import Registry
 from tabgate.core.settings import Settings, load_settings
-from tabgate.data.catalog import register_dataset
+from tabgate.data.sources.catalog import register_dataset
 from tabgate.errors import UsageError, first_line
 from tabgate.models.catalog import register_model
 from tabgate.prompts.templates import add_template
@@ -33,27 +33,27 @@ PLUGIN = "pytest_tabgate"
 
 # The roots whose conftest.py has run in this process, and the parts that were found and not registered by the caller.
 _OPENED: set[Path] = set()
-_FOUND: dict[int, object] = {}
+_DISCOVERED: dict[int, object] = {}
 
 
 def open_project(start: Path | None = None) -> Settings:
-    """For Python. A script may run in a project whose conftest.py has nothing to do with it, so that may fail."""
+    """Open the project for a script. A conftest.py that fails to import only warns, as it may be unrelated."""
     settings = load_settings(start)
     load_entry_points()
     if settings.root not in _OPENED:
         try:
-            with _behind_the_callers_own():
+            with _keeping_explicit_registrations():
                 import_conftest(settings.root)
         except UsageError as error:
             warnings.warn(f"{error}; the parts that it registers are missing", stacklevel=3)
-    return with_declared_parts(settings)
+    return register_from_settings(settings)
 
 
-def with_declared_parts(settings: Settings) -> Settings:
-    """The last step of opening a project. Under pytest it is the only one left, since that has imported conftest.py."""
+def register_from_settings(settings: Settings) -> Settings:
+    """Register the models, tables and templates that the settings declare. This is the last step of opening."""
     _OPENED.add(settings.root)
     for name, spec in settings.models.items():
-        register_model(name, _anchored(spec, settings.root))
+        register_model(name, _relative_to_project(spec, settings.root))
     for name, fields in settings.datasets.items():
         register_dataset(name, **fields)
     for name, fields in settings.templates.items():
@@ -61,23 +61,26 @@ def with_declared_parts(settings: Settings) -> Settings:
     return settings
 
 
-def mark_as_found() -> None:
-    """All that is registered by now ships with tabgate."""
-    _FOUND.update((id(entry), entry) for registry in Registry.ALL for entry in registry.entries.values())
+def mark_as_discovered() -> None:
+    """Mark everything that is registered so far as discovered, and not explicitly registered by the caller."""
+    _DISCOVERED.update((id(entry), entry) for registry in Registry.ALL for entry in registry.entries.values())
 
 
 @cache
 def load_entry_points() -> None:
-    """Each names a module that registers parts, or a function that does."""
+    """Load each `tabgate` entry point: a module that registers components, or a function that does."""
     for entry_point in sorted(metadata.entry_points(group=ENTRY_POINTS), key=lambda each: each.name):
-        with _explained(f"the tabgate entry point {entry_point.name} ({entry_point.value})"), _behind_the_callers_own():
+        with (
+            _import_errors(f"the tabgate entry point {entry_point.name} ({entry_point.value})"),
+            _keeping_explicit_registrations(),
+        ):
             loaded = entry_point.load()
             if callable(loaded):
                 loaded()
 
 
 def import_conftest(root: Path) -> None:
-    """As pytest would: with its folder and pytest's `pythonpath` on `sys.path`, and then its `pytest_plugins`."""
+    """Import the root conftest.py as pytest would, and then its `pytest_plugins`."""
     path = root / "conftest.py"
     if not path.is_file():
         return
@@ -94,7 +97,7 @@ def import_conftest(root: Path) -> None:
     assert spec
     assert spec.loader
     module = importlib.util.module_from_spec(spec)
-    with _explained(str(path)):
+    with _import_errors(str(path)):
         sys.modules[name] = module
         try:
             spec.loader.exec_module(module)
@@ -117,26 +120,26 @@ def _pythonpath(root: Path) -> list[Path]:
 
 
 @contextmanager
-def _behind_the_callers_own() -> Iterator[None]:
-    """Parts are found late, when they are first needed. What was registered by then is the later word, and stands."""
+def _keeping_explicit_registrations() -> Iterator[None]:
+    """Keep what the caller has registered, even if discovery, which runs later, finds the same names."""
     own: list[tuple[Registry[Any], str, object]] = [
         (registry, name, entry)
         for registry in Registry.ALL
         for name, entry in registry.entries.items()
-        if id(entry) not in _FOUND
+        if id(entry) not in _DISCOVERED
     ]
     before = {id(entry) for _, _, entry in own}
     try:
         yield
     finally:
         for registry in Registry.ALL:
-            _FOUND.update((id(entry), entry) for entry in registry.entries.values() if id(entry) not in before)
+            _DISCOVERED.update((id(entry), entry) for entry in registry.entries.values() if id(entry) not in before)
         for registry, name, entry in own:
             registry.entries[name] = entry
 
 
 @contextmanager
-def _explained(what: str) -> Iterator[None]:
+def _import_errors(what: str) -> Iterator[None]:
     """Turn a failure of the user's code into one line, with the place where it was raised."""
     try:
         yield
@@ -149,8 +152,8 @@ def _explained(what: str) -> Iterator[None]:
         raise UsageError(f"cannot import {what}: {type(error).__name__}{place}: {first_line(error)}") from None
 
 
-def _anchored(spec: str, root: Path) -> str:
-    """A relative path in the settings is relative to the project, wherever the command is typed."""
+def _relative_to_project(spec: str, root: Path) -> str:
+    """Make a relative path in a spec relative to the project, wherever the command is typed."""
     if root.resolve() == Path.cwd().resolve():
         return spec
     spec = re.sub(r"^file:\s*(?![/~])", lambda _: f"file:{os.path.relpath(root)}/", spec)

@@ -1,4 +1,4 @@
-"""From grids to items: which cases a command selects, and in what order.
+"""Turns grids into pytest items: which cases a command selects, and in what order.
 
 `-k` matches substrings of an item's id, as in `compas-csv-shots4-seed864-smollm2-135m-none-rows256`. The axis options
 select exactly.
@@ -22,15 +22,15 @@ import pytest
 
 from pytest_tabgate.grids import MARKER, Grid
 from pytest_tabgate.options import is_worker, options_of, selects_nothing
-from tabgate.core.registry import unknown
+from tabgate.core.registry import unknown_name_error
 from tabgate.errors import UnknownColumn, UsageError
-from tabgate.gate.unused import Grids
-from tabgate.running.axes import MAIN_STUDY, expand
-from tabgate.running.case import AXES, Case, read_axis
-from tabgate.shifts.columns import check_columns
+from tabgate.gate.goldens.unused import CollectedGrids
+from tabgate.results.case import AXES, Case, parse_axis_values
+from tabgate.running.axes import MAIN_STUDY, expand_grid
+from tabgate.shifts.expansion import check_shift_columns
 
 STUDIES = pytest.StashKey[dict[str, str]]()
-GRIDS = pytest.StashKey[Grids]()
+GRIDS = pytest.StashKey[CollectedGrids]()
 COLUMN_FAULTS = pytest.StashKey[dict[str, str]]()
 BAD_GRID = pytest.StashKey[bool]()
 EMPTY_STUDIES = pytest.StashKey[list[str]]()
@@ -66,8 +66,8 @@ def _cases(metafunc: pytest.Metafunc, grid: Grid) -> list[Case]:
     if "golden" in metafunc.fixturenames and function.get_closest_marker("parametrize"):
         raise UsageError("a case has one golden and one verdict; in place of parametrize, call golden.check in a loop")
     for name in sorted({*grid.full, *grid.for_estimators, *grid.fixed} - set(AXES)):
-        raise unknown("axis", name, AXES, "Models are chosen with --model." if name == "model" else "")
-    metafunc.config.stash.setdefault(GRIDS, Grids()).grids[study] = grid.axes
+        raise unknown_name_error("axis", name, AXES, "Models are chosen with --model." if name == "model" else "")
+    metafunc.config.stash.setdefault(GRIDS, CollectedGrids()).grids[study] = grid.axes
     if grid.fixed & set(options.axes):
         return []
     cases = []
@@ -75,9 +75,9 @@ def _cases(metafunc: pytest.Metafunc, grid: Grid) -> list[Case]:
         axes = {**grid.axes(options.profile, model), **options.axes}
         if "shift" in options.axes and "dataset" in axes:
             # A column on the command line is meant for the studies whose tables have it.
-            tables = read_axis("dataset", axes["dataset"])
+            tables = parse_axis_values("dataset", axes["dataset"])
             axes["shift"] = [shift for shift in axes["shift"] if _applies(metafunc.config, tables, shift)]
-        cases += expand(study, axes, [model])
+        cases += expand_grid(study, axes, [model])
     if not cases:
         metafunc.config.stash.setdefault(EMPTY_STUDIES, []).append(study)
     return cases
@@ -86,7 +86,7 @@ def _cases(metafunc: pytest.Metafunc, grid: Grid) -> list[Case]:
 def _applies(config: pytest.Config, tables: list[str], shift: str) -> bool:
     faults = config.stash.setdefault(COLUMN_FAULTS, {})
     try:
-        check_columns(tables, [shift])
+        check_shift_columns(tables, [shift])
     except UnknownColumn as error:
         faults.setdefault(shift, str(error))
         return False

@@ -1,4 +1,4 @@
-"""What a run as a whole left unchecked.
+"""Fails a run that left a gated model unchecked, for example because its cases were skipped.
 
 A model that has goldens is *gated*. So is every model when `CI` is set, or under `--bench-strict`. Any other is only
 *measured*, and so are all under `--bench-measure`. A gated model fails a run when:
@@ -14,7 +14,8 @@ To leave a case out of a gate, deselect it with `-k` or `--deselect`.
 The exit status is:
 
 - 0: Every check of every gated model passed, and nothing else failed. A case of a measured model is skipped, with one
-  line in the summary, if its table cannot be had, its prompt is over the context length, or the model does not suit it.
+  line in the summary, if its table is unavailable, its prompt is over the context length, or the model does not suit
+  it.
 - 1: The gate or one of your assertions failed, no case at all could be evaluated, or a case ended in an error. It is an
   error if weights cannot be loaded, a service refuses a model, the budget is spent, or a file is not the declared
   table. Later cases with the same cause are skipped.
@@ -24,19 +25,19 @@ The exit status is:
 import pytest
 
 from pytest_tabgate.gating import is_gated
+from pytest_tabgate.item_outcomes import JUDGED
 from pytest_tabgate.options import Options, update_all_command
-from pytest_tabgate.outcomes import JUDGED
-from pytest_tabgate.summary import Run
-from tabgate.core.wording import counted
-from tabgate.gate.goldens import Goldens, Listing
-from tabgate.reports.notes import NOTHING_EVALUATED, nothing_judged, was_judged
+from pytest_tabgate.terminal_summary import RunSummary
+from tabgate.core.formatting import pluralize
+from tabgate.gate.goldens.files import GoldenFiles, GoldenSummary
+from tabgate.reports.chapters.conclusion import NOTHING_EVALUATED, nothing_judged, was_judged
 
 STOPPED = "the run stopped early"
 REGULAR = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
 
 
 class Completeness:
-    """On the controller. `other_checks` has the model of each result that a test made and judged by itself."""
+    """Runs on the controller. `other_checks` has the model of each result that a test made and judged itself."""
 
     def __init__(self, session: pytest.Session, options: Options) -> None:
         self.other_checks: list[str] = []
@@ -68,8 +69,8 @@ class Completeness:
     def broke(self) -> bool:
         return self._collection_failed or self._worker_crashed or self._session.exitstatus not in REGULAR
 
-    def errors(self, run: Run) -> list[str]:
-        """What fails a run that pytest itself would pass."""
+    def errors(self, run: RunSummary) -> list[str]:
+        """Return the reasons to fail a run that pytest itself would pass."""
         tried = run.records or any(not gap.skipped for gap in run.gaps)
         if tried and all(record.unanswered for record in run.records):
             return [NOTHING_EVALUATED]
@@ -79,26 +80,26 @@ class Completeness:
         # As when a plugin runs a test again until it passes.
         failed = [record.case.id for record in run.records if record.failed]
         if failed:
-            errors.append(f"{counted(len(failed), 'case')} failed before passing, such as {failed[0]}")
+            errors.append(f"{pluralize(len(failed), 'case')} failed and passed only on a retry, such as {failed[0]}")
         errors += self._skipped_with_goldens()
         judged = {record.case.id for record in run.records}
         lost = [gap for gap in run.gaps if gap.has_golden and gap.case.id not in judged]
         if lost:
-            errors.append(f"{counted(len(lost), 'case')} with a golden had no result")
+            errors.append(f"{pluralize(len(lost), 'case')} with a golden had no result")
         # As after pytest.exit(returncode=0).
-        if self._due(run) and len(self._finished) < self._session.testscollected:
+        if self._gated_models_in_run(run) and len(self._finished) < self._session.testscollected:
             errors.append(STOPPED)
         return errors or self._unjudged_models(run)
 
-    def other_failures(self, run: Run) -> list[str]:
-        """Why pytest fails the run, beyond its cases and pooled checks."""
+    def other_failures(self, run: RunSummary) -> list[str]:
+        """Return the reasons why pytest fails the run, other than its cases and pooled checks."""
         session = self._session
         faults = []
         ours = sum(entry.failed for entry in run.outcomes) + sum(each.fails for each in run.pooled)
         if self._collection_failed:
             faults.append("some tests could not be collected")
         elif session.testsfailed > ours:
-            faults.append(f"{counted(session.testsfailed - ours, 'other test')} failed")
+            faults.append(f"{pluralize(session.testsfailed - ours, 'other test')} failed")
         if session.shouldfail or session.exitstatus not in REGULAR:
             faults.append(STOPPED)
         if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and not self._options.shard:
@@ -107,31 +108,31 @@ class Completeness:
             faults.append("pytest failed the run")
         return faults
 
-    def models_with_no_case(self, run: Run) -> list[str]:
-        """Of those that `--model` names."""
+    def models_with_no_case(self, run: RunSummary) -> list[str]:
+        """Return a warning for each model that `--model` names and that no selected case is for."""
         ran = {entry.case.model.name for entry in (*run.outcomes, *run.skipped)}
         if not ran or self._options.shard or len(self._finished) < self._session.testscollected:
             return []
         return [f"no selected case is for the model {name}" for name in self._options.written if name not in ran]
 
-    def _due(self, run: Run) -> list[str]:
+    def _gated_models_in_run(self, run: RunSummary) -> list[str]:
         """The gated models that this run is about. A run of the project's other tests is about none."""
         ran = {entry.case.model.name for entry in (*run.outcomes, *run.skipped)}
         if self._options.written or (self._session.config.option.bench_strict and not ran):
             return self._gated
         return [name for name in self._gated if name in ran]
 
-    def _unjudged_models(self, run: Run) -> list[str]:
+    def _unjudged_models(self, run: RunSummary) -> list[str]:
         if self._options.update or self._left_to_merge(run):
             return []
         judged = {record.case.model.name for record in run.records if was_judged(record)} | set(self.other_checks)
         if self.other_checks and not self._options.written:
             return []
-        goldens = Goldens(self._options.golden_dir)
+        goldens = GoldenFiles(self._options.golden_dir)
         command = update_all_command(self._session.config)
         return [
             nothing_judged(name) + ("" if goldens.has(name) else f"; it has none, so record them with: {command}")
-            for name in self._due(run)
+            for name in self._gated_models_in_run(run)
             if name not in judged
         ]
 
@@ -141,15 +142,15 @@ class Completeness:
             places = (f"{file}::", f"{file}/")
             count = sum(f"{listed.test_file}::".startswith(places) for listed in self._listing())
             if count:
-                lines.append(f"{file} was skipped, and has {counted(count, 'golden')}")
+                lines.append(f"{file} was skipped, and has {pluralize(count, 'golden')}")
         return lines
 
-    def _left_to_merge(self, run: Run) -> bool:
-        """A shard may hold none of the cases that are judged."""
+    def _left_to_merge(self, run: RunSummary) -> bool:
+        """Whether this is a shard that may hold no judged case, which only `tabgate merge` can decide."""
         if not self._options.shard or self._options.shard[1] == 1:
             return False
         return not (run.records or run.gaps or run.skipped) or bool(self._listing())
 
-    def _listing(self) -> list[Listing]:
-        goldens = Goldens(self._options.golden_dir)
+    def _listing(self) -> list[GoldenSummary]:
+        goldens = GoldenFiles(self._options.golden_dir)
         return [listed for name in self._gated for listed in goldens.listing(name)]

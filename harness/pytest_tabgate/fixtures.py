@@ -9,24 +9,24 @@ import pytest
 
 from pytest_tabgate.collection import case_of
 from pytest_tabgate.gating import has_golden, is_gated
+from pytest_tabgate.item_outcomes import CheckArguments, ItemOutcome, outcome_of
 from pytest_tabgate.options import options_of, update_command
-from pytest_tabgate.outcomes import Call, Outcome, outcome_of
-from pytest_tabgate.plan import check_the_estimate
+from pytest_tabgate.plan import check_default_budget
 from pytest_tabgate.progress import showing_progress
 from pytest_tabgate.workers import context_of, goldens_of
 from tabgate.compare.checks import Where, make_checks
-from tabgate.compare.decision import Levels
+from tabgate.compare.decision import ErrorRates
 from tabgate.compare.soundness import Fault
-from tabgate.core.wording import printable
+from tabgate.core.formatting import escape_control_characters
 from tabgate.errors import AlreadyFailed, CannotRun, DatabaseError, TabgateError, UsageError
 from tabgate.gate.early_stopping import FIRST_LOOK, early_levels, is_settled
-from tabgate.gate.explanations import Commands
-from tabgate.gate.verdicts import Rules, Verdict, judge
+from tabgate.gate.failure_messages import UpdateCommands
+from tabgate.gate.verdicts import GateRules, Verdict, judge
 from tabgate.models.backends import ApiClients, Engines
-from tabgate.running.case import Case
+from tabgate.results.case import Case
+from tabgate.results.result import Result
+from tabgate.results.statuses import ERROR, PASSED
 from tabgate.running.evaluation import Evaluator
-from tabgate.running.outcomes import ERROR, PASSED
-from tabgate.running.result import Result
 
 REPLACED = ("floor", "tolerance")
 
@@ -51,7 +51,7 @@ class GoldenCheck:
         Args:
             result: The fixture of that name.
             metric: Without it, the checks of the setting `gate.checks` are made.
-            where: Keeps to a subgroup of the test rows, which then has to pass however small it is.
+            where: Checks only a subgroup of the test rows, which then has to pass however small it is.
             margin: The loss that you accept, in place of the project's.
 
         >>> def test_release(result, golden):
@@ -66,7 +66,7 @@ class GoldenCheck:
             _check_arguments(result, metric, others)
             if is_own:
                 outcome.result = outcome.result or result
-            verdict = self._until_sure(result, Call(metric, where, margin), outcome)
+            verdict = self._until_sure(result, CheckArguments(metric, where, margin), outcome)
         except TabgateError as error:
             verdict = Verdict.of_fault(Fault(ERROR, str(error)))
         (outcome.verdicts if is_own else outcome.other_verdicts).append(verdict)
@@ -74,11 +74,11 @@ class GoldenCheck:
             outcome.other_models.append(result.case.model.name)
         failed = verdict if verdict.fails else outcome.overturned
         if failed:
-            pytest.fail(printable(failed.explanation), pytrace=False)
+            pytest.fail(escape_control_characters(failed.explanation), pytrace=False)
         return verdict
 
-    def _until_sure(self, result: Result, call: Call, outcome: Outcome) -> Verdict:
-        """Whenever more rows are asked about, the test's earlier checks are made again on them."""
+    def _until_sure(self, result: Result, call: CheckArguments, outcome: ItemOutcome) -> Verdict:
+        """Judge the result. While that is not settled, ask about more rows and repeat the test's earlier checks too."""
         limits = options_of(self._item.config).settings.gate
         verdict = self._judged(result, call)
         earlier = outcome.verdicts
@@ -93,23 +93,23 @@ class GoldenCheck:
             outcome.calls.append(call)
         return verdict
 
-    def _judged(self, result: Result, call: Call) -> Verdict:
+    def _judged(self, result: Result, call: CheckArguments) -> Verdict:
         config = self._item.config
         options, goldens = options_of(config), goldens_of(config)
         limits, model = options.settings.gate, result.case.model
         checks = make_checks(result.whole, limits, *call)
         golden = None if options.measure_only else goldens.get(result.case)
-        # The model's goldens stand for its cases, so that no verdict depends on which of them a run selects.
+        # The Bonferroni correction counts all of the model's goldens, so a verdict does not depend on the selection.
         of_a_case = max(len(checks), len(golden.checks) if golden else 0)
-        levels = Levels.of(limits.alpha, goldens.count(model.name) * of_a_case)
-        rules = Rules(
+        levels = ErrorRates.of(limits.alpha, goldens.count(model.name) * of_a_case)
+        rules = GateRules(
             limits=limits,
             levels=early_levels(levels, result.all_rows) if result.all_rows else levels,
             gated=is_gated(config, model),
             update=options.update,
             accept_loss=options.accept_loss,
             reset_best=options.reset_best,
-            commands=Commands(partial(update_command, self._item, result.case)),
+            commands=UpdateCommands(partial(update_command, self._item, result.case)),
         )
         return judge(result, golden, checks, rules, listed=not call.metric)
 
@@ -119,7 +119,7 @@ def _check_arguments(result: object, metric: object, others: dict[str, object]) 
         raise UsageError('golden.check takes the result and one metric, as in golden.check(result, "roc_auc")')
     for name in others:
         if name in REPLACED:
-            raise UsageError(f"golden.check has no {name} any more; give margin=, the loss that you accept")
+            raise UsageError(f"golden.check no longer takes {name}=; give margin=, the loss that you accept")
         raise UsageError(f"golden.check takes where= and margin=, and no {name}=")
 
 
@@ -164,7 +164,7 @@ def result(case: Case, request: pytest.FixtureRequest, _tabgate_evaluator: Evalu
     if options.until_sure and is_checked and not options.update and has_golden(config, case):
         outcome.ask_more, outcome.look = evaluate, FIRST_LOOK
     try:
-        check_the_estimate(request.session, _tabgate_evaluator, case)
+        check_default_budget(request.session, _tabgate_evaluator, case)
         outcome.result = evaluate(outcome.look or None)
     except TabgateError as error:
         outcome.gap = str(error)

@@ -8,7 +8,7 @@ from pytest_tabgate.options import options_of
 from pytest_tabgate.workers import goldens_of
 from tabgate.errors import StorageError
 from tabgate.models.specs import ModelSpec
-from tabgate.running.case import Case
+from tabgate.results.case import Case
 
 
 def is_gated(config: pytest.Config, model: ModelSpec) -> bool:
@@ -17,7 +17,7 @@ def is_gated(config: pytest.Config, model: ModelSpec) -> bool:
 
 
 def has_golden(config: pytest.Config, case: Case) -> bool:
-    """A damaged one counts."""
+    """Whether the case has a golden, even a damaged one."""
     if options_of(config).measure_only:
         return False
     with suppress(StorageError):
@@ -26,6 +26,6 @@ def has_golden(config: pytest.Config, case: Case) -> bool:
 
 
 def must_ask_again(config: pytest.Config, case: Case | None) -> bool:
-    """Whether an API's replies from earlier runs will not do. A test with no case may check any model."""
+    """Whether cached API replies from earlier runs must be ignored. A test with no case might check any model."""
     options = options_of(config)
     return not options.measure_only and (case is None or options.update or is_gated(config, case.model))

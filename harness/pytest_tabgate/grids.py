@@ -7,8 +7,8 @@ from typing import Any
 import pytest
 
 from tabgate.models.specs import ModelSpec
-from tabgate.running.axes import of_the_profile
-from tabgate.running.case import AXES, read_axis
+from tabgate.results.case import AXES, parse_axis_values
+from tabgate.running.axes import profile_defaults
 
 MARKER = "tabgate_grid"
 
@@ -21,11 +21,14 @@ class Grid:
     for_estimators: Mapping[str, Any]
 
     def axes(self, profile: str, model: ModelSpec) -> Mapping[str, Any]:
-        axes = of_the_profile(profile)
+        axes = profile_defaults(profile)
         axes |= self.full if profile == "full" else self.quick
         if not model.tags.reads_text:
             for name, more in self.for_estimators.items():
-                axes[name] = [*read_axis(name, axes.get(name, AXES[name].default)), *read_axis(name, more)]
+                axes[name] = [
+                    *parse_axis_values(name, axes.get(name, AXES[name].default)),
+                    *parse_axis_values(name, more),
+                ]
         return axes
 
 

@@ -15,15 +15,15 @@ from collections.abc import Iterable
 import pytest
 
 from pytest_tabgate.options import update_all_command
-from tabgate.compare.pooled import Pooled
-from tabgate.running.outcomes import CANNOT_TELL, ERROR
-from tabgate.running.record import Gap, Record
+from tabgate.compare.pooled import PooledOutcome
+from tabgate.results.record import MissingResult, Record
+from tabgate.results.statuses import CANNOT_TELL, ERROR
 
 Properties = list[tuple[str, object]]
 
 
-def case_properties(stored: Record | Gap) -> Properties:
-    if isinstance(stored, Gap):
+def case_properties(stored: Record | MissingResult) -> Properties:
+    if isinstance(stored, MissingResult):
         return [("verdict", CANNOT_TELL if stored.failed else "skipped"), *[("soundness", ERROR)] * stored.failed]
     figures: dict[str, object] = {name: value for name, (value, *_) in stored.metrics.items() if math.isfinite(value)}
     figures |= {"n_test": stored.n_test, "invalid_rate": stored.invalid_rate, "label_mass": stored.label_mass}
@@ -36,7 +36,7 @@ def case_properties(stored: Record | Gap) -> Properties:
     return [("verdict", stored.verdict), ("soundness", stored.soundness), *known]
 
 
-def pooled_properties(found: Pooled) -> Properties:
+def pooled_properties(found: PooledOutcome) -> Properties:
     outcome = found.outcome
     return [("verdict", outcome.verdict), ("cases", found.cases), ("drop", outcome.drop), ("p_value", outcome.p_value)]
 
@@ -49,7 +49,7 @@ def add_to_suite(config: pytest.Config, properties: Iterable[tuple[str, object]]
             writer.add_global_property(name, value)
 
 
-def report_pooled(session: pytest.Session, pooled: Iterable[Pooled]) -> None:
+def report_pooled(session: pytest.Session, pooled: Iterable[PooledOutcome]) -> None:
     config, hook = session.config, session.config.hook
     for found in pooled:
         name = f"pooled[{found.model}]"

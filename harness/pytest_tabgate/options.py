@@ -1,4 +1,4 @@
-"""The command line, checked before anything is collected, and the commands that accept a change."""
+"""The plugin's command-line options, validated before collection, and the commands that messages suggest."""
 
 import math
 import os
@@ -13,15 +13,15 @@ from typing import Any
 import pytest
 
 from pytest_tabgate.grids import MARKER
-from tabgate.compare.checks import check_settings
+from tabgate.compare.checks import validate_gate_settings
 from tabgate.core.settings import Settings, load_settings
-from tabgate.data.own import declare_paths, declared_fields
+from tabgate.data.sources.user_tables import parse_declaration_options, register_paths
 from tabgate.errors import TabgateError, UsageError
 from tabgate.models.catalog import DEFAULT_MODELS
-from tabgate.models.specs import ModelSpec, resolve_model, resolve_models, ungrouped
-from tabgate.project import GOLDEN_FOLDER, REPORTS_FOLDER, load_entry_points, with_declared_parts
-from tabgate.running.case import AXES, Case
-from tabgate.running.study import Configuration, studies
+from tabgate.models.specs import ModelSpec, expand_model_groups, resolve_model, resolve_models
+from tabgate.project import GOLDEN_FOLDER, REPORTS_FOLDER, load_entry_points, register_from_settings
+from tabgate.results.case import AXES, Case
+from tabgate.study import Configuration, studies
 
 INPUT = "tabgate"
 FILE_OPTIONS = {
@@ -132,12 +132,12 @@ def is_worker(config: pytest.Config) -> bool:
 def _read(config: pytest.Config) -> Options:
     given, here = config.option, config.invocation_params.dir
     load_entry_points()
-    settings = with_declared_parts(load_settings(config.rootpath))
-    check_settings(settings.gate)
+    settings = register_from_settings(load_settings(config.rootpath))
+    validate_gate_settings(settings.gate)
     _check_combinations(config)
     migrated = _configuration(config)
     axes = _axes(config, migrated.axes if migrated else {})
-    written = ungrouped(given.bench_models or ())
+    written = expand_model_groups(given.bench_models or ())
     models = written or (migrated.models if migrated else DEFAULT_MODELS)
 
     def folder(written: str | None, default: str) -> Path:
@@ -175,14 +175,14 @@ def _check_combinations(config: pytest.Config) -> None:
 
     for flag in filter(is_given, ["--bench-accept-loss", "--bench-reset-best"]):
         if not is_given("--bench-update"):
-            raise UsageError(f"{flag} goes with --bench-update")
+            raise UsageError(f"{flag} needs --bench-update")
     for flag in filter(is_given, ["--bench-update", "--bench-strict", "--bench-until-sure"]):
         if is_given("--bench-measure"):
-            raise UsageError(f"--bench-measure uses no golden, so it does not go with {flag}")
+            raise UsageError(f"--bench-measure uses no golden, so it cannot be combined with {flag}")
 
 
 def _is_strict(config: pytest.Config) -> bool:
-    """A worker on another machine is told by the controller."""
+    """Whether every model is gated. A worker on another machine takes this from the controller."""
     in_ci = os.environ.get("CI", "").lower() not in ("", "0", "false", "no")
     is_strict = config.option.bench_strict or (in_ci and not config.option.bench_measure)
     return bool(getattr(config, "workerinput", {}).get(INPUT, {}).get("strict", is_strict))
@@ -203,10 +203,10 @@ def _configuration(config: pytest.Config) -> Configuration | None:
 
 
 def _axes(config: pytest.Config, configured: Mapping[str, list[Any]]) -> dict[str, list[Any]]:
-    """Those of the options, over those of `--bench-config`."""
+    """Return the axis values that options set, overriding those from `--bench-config`."""
     given = config.option
     paths = filter(str.strip, given.bench_dataset or configured.get("dataset", ()))
-    datasets = declare_paths(paths, config.invocation_params.dir, _declaration(config))
+    datasets = register_paths(paths, config.invocation_params.dir, _declaration(config))
     axes = dict(configured)
     if "dataset" in axes:
         axes["dataset"] = list(datasets)
@@ -226,7 +226,7 @@ def _axes(config: pytest.Config, configured: Mapping[str, list[Any]]) -> dict[st
 def _declaration(config: pytest.Config) -> dict[str, Any]:
     """The fields that the options give to a file."""
     given = {name: getattr(config.option, f"bench_{name}") for name in FILE_OPTIONS}
-    return declared_fields(config.option.bench_declare or (), given)
+    return parse_declaration_options(config.option.bench_declare or (), given)
 
 
 def _listed(lists: list[str]) -> list[str]:
@@ -258,7 +258,7 @@ def selects_nothing(config: pytest.Config) -> bool:
 
 
 def update_command(item: pytest.Item, case: Case, target: str) -> str:
-    """For this one case. With a `target`, that stands in for its model."""
+    """Return the command that records this case's golden, with `target` in place of its model if given."""
     config = item.config
     words = []
     written = options_of(config).written.get(case.model.name)

@@ -9,20 +9,20 @@ from tabulate import tabulate
 from pytest_tabgate.collection import case_of
 from pytest_tabgate.gating import must_ask_again
 from pytest_tabgate.options import options_of
-from pytest_tabgate.summary import write_notes
+from pytest_tabgate.terminal_summary import write_notes
 from pytest_tabgate.workers import context_of
-from tabgate.core.wording import counted
+from tabgate.core.formatting import pluralize
 from tabgate.errors import AlreadyFailed, BudgetSpent
-from tabgate.reports.notes import gap_lines
-from tabgate.running.case import Case
+from tabgate.reports.chapters.conclusion import missing_result_lines
+from tabgate.results.case import Case
 from tabgate.running.evaluation import Evaluator
-from tabgate.running.planning import ModelPlan, is_paid, over_the_default_budget, plan
+from tabgate.running.planning import ModelPlan, default_budget_refusal, is_paid, plan_run
 
 TITLES = ("model", "cases", "unique requests", "cached", "to ask", "prompt tokens", "overflowing cases", "cost")
 REFUSAL = pytest.StashKey[str]()
 
 
-def check_the_estimate(session: pytest.Session, evaluator: Evaluator, case: Case) -> None:
+def check_default_budget(session: pytest.Session, evaluator: Evaluator, case: Case) -> None:
     """Before the first paid case, refuse a run that would cost more than the default budget."""
     config = session.config
     if evaluator.backends.budget.is_given or not is_paid(evaluator, case):
@@ -33,7 +33,7 @@ def check_the_estimate(session: pytest.Session, evaluator: Evaluator, case: Case
         return
     cases = filter(None, map(case_of, session.items))
     shard = options_of(config).shard or (1, 1)
-    config.stash[REFUSAL] = over_the_default_budget(evaluator, cases, partial(must_ask_again, config), shard[1])
+    config.stash[REFUSAL] = default_budget_refusal(evaluator, cases, partial(must_ask_again, config), shard[1])
     if config.stash[REFUSAL]:
         raise BudgetSpent(config.stash[REFUSAL])
 
@@ -57,7 +57,9 @@ class Planner:
             return None
         config = session.config
         with closing(Evaluator(options_of(config).settings, context_of(config))) as evaluator:
-            self._plans = plan(evaluator, filter(None, map(case_of, session.items)), partial(must_ask_again, config))
+            self._plans = plan_run(
+                evaluator, filter(None, map(case_of, session.items)), partial(must_ask_again, config)
+            )
             self._cap = evaluator.backends.budget.cap
         return True
 
@@ -72,11 +74,19 @@ class Planner:
         for entry in self._plans:
             if entry.training.runs:
                 terminal.line(_training_line(entry))
-        write_notes(terminal, "overflow", gap_lines([gap for each in self._plans for gap in each.overflows]), "yellow")
         write_notes(
-            terminal, "cannot run", gap_lines([gap for each in self._plans for gap in each.obstacles]), "yellow"
+            terminal,
+            "overflow",
+            missing_result_lines([gap for each in self._plans for gap in each.overflows]),
+            "yellow",
         )
-        open_ended = gap_lines([gap for each in self._plans for gap in each.open_ended])
+        write_notes(
+            terminal,
+            "cannot run",
+            missing_result_lines([gap for each in self._plans for gap in each.obstacles]),
+            "yellow",
+        )
+        open_ended = missing_result_lines([gap for each in self._plans for gap in each.open_ended])
         write_notes(terminal, "lower bound", open_ended, "yellow")
         cost = sum(entry.cost or 0 for entry in self._plans)
         if cost > self._cap:
@@ -85,9 +95,9 @@ class Planner:
 
 def _training_line(entry: ModelPlan) -> str:
     training = entry.training
-    line = f"training: {entry.name}: {counted(training.runs, 'fine-tuning')}, {training.cached:,} of them cached"
+    line = f"training: {entry.name}: {pluralize(training.runs, 'fine-tuning')}, {training.cached:,} of them cached"
     if training.steps:
-        line += f"; {counted(training.steps, 'step')} over {training.tokens:,} tokens are still to do"
+        line += f"; {pluralize(training.steps, 'step')} over {training.tokens:,} tokens are still to do"
     return line
 
 

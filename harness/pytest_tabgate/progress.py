@@ -10,15 +10,15 @@ from typing import TextIO
 import pytest
 
 from pytest_tabgate.options import is_worker
-from tabgate.engines.cached import Progress, no_progress
-from tabgate.running.case import Case
+from tabgate.engines.progress import Progress, no_progress
+from tabgate.results.case import Case
 
 SECONDS_ON_TERMINAL, SECONDS_IN_LOG = 0.5, 20.0
 # Save the cursor, write without wrapping, and go back: pytest's own line is left as it was.
 IN_PLACE = "\x1b7\x1b[K\x1b[?7l{}\x1b[?7h\x1b8"
 
 
-class Meter:
+class ProgressMeter:
     """On a terminal, one status that is rewritten and then erased. In a log, a line now and then."""
 
     def __init__(self, name: str, stream: TextIO, in_place: bool, clock: Callable[[], float] = time.monotonic) -> None:
@@ -60,7 +60,7 @@ def showing_progress(config: pytest.Config, case: Case) -> Iterator[Progress]:
         return
     capture = config.pluginmanager.get_plugin("capturemanager")
     with capture.global_and_fixture_disabled() if capture else nullcontext():
-        meter = Meter(case.id, sys.stderr, in_place=sys.stderr.isatty() and not is_worker(config))
+        meter = ProgressMeter(case.id, sys.stderr, in_place=sys.stderr.isatty() and not is_worker(config))
         try:
             yield meter
         finally:

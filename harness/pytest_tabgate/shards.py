@@ -6,12 +6,12 @@ from typing import Any
 import pytest
 
 from pytest_tabgate.collection import case_of
+from pytest_tabgate.controller import RUN, STORE
 from pytest_tabgate.options import is_worker, options_of
-from pytest_tabgate.recording import RUN, STORE
-from tabgate.core.storage import digest, short_digest
+from tabgate.core.hashing import digest, short_digest
 from tabgate.errors import StorageError
-from tabgate.reports.notes import NOTHING_EVALUATED
-from tabgate.store.results import Shard
+from tabgate.reports.chapters.conclusion import NOTHING_EVALUATED
+from tabgate.results.store import Shard
 
 SELECTION = pytest.StashKey[str]()
 OUTPUT = "tabgate_selection"

@@ -24,15 +24,15 @@ import pytest
 
 from pytest_tabgate.collection import case_of
 from pytest_tabgate.options import INPUT, is_worker, options_of
-from tabgate.api.process import end_run
-from tabgate.core.context import RunContext
-from tabgate.engines.devices import describe_machine
-from tabgate.gate.goldens import Goldens
+from tabgate.api.shared_backends import end_run
+from tabgate.core.run_context import RunContext
+from tabgate.engines.local.devices import describe_machine
+from tabgate.gate.goldens.files import GoldenFiles
 
 LOCAL_WEIGHTS = "tabgate-local-weights"
 CONTEXT = pytest.StashKey[RunContext]()
-GOLDENS = pytest.StashKey[Goldens]()
-PROBE = "from tabgate.engines.devices import describe_machine; channel.send(describe_machine())"
+GOLDENS = pytest.StashKey[GoldenFiles]()
+PROBE = "from tabgate.engines.local.devices import describe_machine; channel.send(describe_machine())"
 
 
 def context_of(config: pytest.Config) -> RunContext:
@@ -51,11 +51,11 @@ def context_of(config: pytest.Config) -> RunContext:
     return config.stash[CONTEXT]
 
 
-def goldens_of(config: pytest.Config) -> Goldens:
+def goldens_of(config: pytest.Config) -> GoldenFiles:
     """To read. A worker on another machine reads the copies that the controller sent."""
     if GOLDENS not in config.stash:
         copies = getattr(config, "workerinput", {}).get(INPUT, {}).get("goldens")
-        config.stash[GOLDENS] = Goldens(options_of(config).golden_dir, copies)
+        config.stash[GOLDENS] = GoldenFiles(options_of(config).golden_dir, copies)
     return config.stash[GOLDENS]
 
 
@@ -67,7 +67,7 @@ def pytest_configure(config: pytest.Config) -> None:
         if threads:
             os.environ.setdefault("LOKY_MAX_CPU_COUNT", str(threads))
     elif config.pluginmanager.has_plugin("xdist"):
-        config.pluginmanager.register(Allotment(config), "tabgate-allotment")
+        config.pluginmanager.register(WorkerAllocation(config), "tabgate-allotment")
 
 
 def pytest_sessionstart(session: pytest.Session) -> None:
@@ -99,7 +99,7 @@ class Device:
     number: int
 
 
-class Allotment:
+class WorkerAllocation:
     """On the controller. Each device belongs to one worker, and only those workers are given local models."""
 
     def __init__(self, config: pytest.Config) -> None:
@@ -110,12 +110,12 @@ class Allotment:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self, specs: Sequence[Any]) -> None:
-        self._places = Counter(map(_place, specs))
+        self._places = Counter(map(_host_of, specs))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         options = options_of(self._config)
-        place = _place(node.gateway.spec)
+        place = _host_of(node.gateway.spec)
         host, cores, gpus = node.gateway.remote_exec(PROBE).receive() if place else describe_machine()
         # A model that names its GPU or spans several leaves no other worker a GPU that is certainly free.
         regimes = [model.language for model in options.models if model.tags.needs_device]
@@ -134,7 +134,7 @@ class Allotment:
             "threads": max(1, cores // self._places[place]),
             "workers": workers,
         }
-        goldens = Goldens(options.golden_dir).export(model.name for model in options.models) if place else None
+        goldens = GoldenFiles(options.golden_dir).export(model.name for model in options.models) if place else None
         node.workerinput[INPUT] = {"context": context, "goldens": goldens, "strict": options.strict}
 
     @pytest.hookimpl(optionalhook=True)
@@ -151,6 +151,6 @@ class Allotment:
         return DeviceScheduling(config, log, LOCAL_WEIGHTS, self.owners) if mode == "load" else None
 
 
-def _place(spec: Any) -> str:
+def _host_of(spec: Any) -> str:
     """Empty for a worker that the controller starts on its own machine."""
     return "" if spec.popen and not spec.via else str(spec.ssh or spec.socket or spec.via or spec.vagrant_ssh)

@@ -15,7 +15,7 @@ import tabgate
 from support import ROOT
 from support.api import completion, scored
 from tabgate.cli import main
-from tabgate.engines.network import Network
+from tabgate.engines.local.forward_pass import ModelRunner
 from tabgate.errors import BudgetSpent, CannotRun, UsageError
 from tabgate.running.evaluation import Evaluator
 
@@ -77,8 +77,8 @@ def test_models_may_be_objects_and_results_stay_as_they_were():
 
 
 def test_each_model_is_loaded_once(tiny_llama, tmp_path, monkeypatch):
-    loads, load = [], Network.__init__
-    monkeypatch.setattr(Network, "__init__", lambda *arguments: loads.append(1) or load(*arguments))
+    loads, load = [], ModelRunner.__init__
+    monkeypatch.setattr(ModelRunner, "__init__", lambda *arguments: loads.append(1) or load(*arguments))
     models = [f"hf:{tiny_llama}", f"hf:{tiny_llama},dtype=bfloat16"]
     tabgate.run([CANCER, "iris"], models, **OWN | {"rows": 3}, shots=[0, 2], seed=[1, 2])
     tabgate.run(CANCER, models[1], **OWN | {"rows": 3}, shots=4)
@@ -148,10 +148,10 @@ def test_a_table_tests_each_cell_against_the_reference():
         gain = good.astype(float) - naive.astype(float)
         over_rows, over_seeds = stats.sem(gain.mean(axis=1)) ** 2, stats.sem(gain.mean(axis=0)) ** 2
         # At the level of its p-value, the difference is just beyond what the two sources of chance explain.
-        reach = np.sqrt(
+        half_width = np.sqrt(
             over_rows * stats.norm.isf(line.p_value / 2) ** 2 + over_seeds * stats.t.isf(line.p_value / 2, 2) ** 2
         )
-        assert (line.difference, reach) == pytest.approx((gain.to_numpy().mean(),) * 2, rel=1e-4)
+        assert (line.difference, half_width) == pytest.approx((gain.to_numpy().mean(),) * 2, rel=1e-4)
         assert (f"({line.difference:+.3f}*)" in repr(table)) == (line.p_holm < 0.05)
     assert "{*})" in table.to_latex()
     by_shots = results.table(against={"shots": 4}, where={"model": "good"}).frame

@@ -11,7 +11,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 import tabgate
 from support import make_case
-from tabgate.engines.network import Network
+from tabgate.engines.local.forward_pass import ModelRunner
 from tabgate.errors import ModelError, UsageError
 
 FLOWERS, SPECIES = (part[::5] for part in load_iris(return_X_y=True, as_frame=True))
@@ -39,8 +39,8 @@ def test_a_file_is_read_anew_in_each_call(project):
 
 
 def test_the_classifier_works_in_cross_val_score_and_loads_its_weights_once(project, tiny_llama, monkeypatch):
-    loads, load = [], Network.__init__
-    monkeypatch.setattr(Network, "__init__", lambda *arguments: loads.append(1) or load(*arguments))
+    loads, load = [], ModelRunner.__init__
+    monkeypatch.setattr(ModelRunner, "__init__", lambda *arguments: loads.append(1) or load(*arguments))
     classifier, names = tabgate.LLMClassifier(f"hf:{tiny_llama}", shots=3), np.where(SPECIES == 0, "setosa", "other")
     scores = cross_val_score(classifier, FLOWERS, names, cv=3, scoring="roc_auc", error_score="raise")
     train, test = next(StratifiedKFold(3).split(FLOWERS, names))

@@ -10,7 +10,7 @@ import pytest
 import tabgate
 from support import runs
 from support.team import churn
-from tabgate.bundles.keys import without_keys
+from tabgate.bundles.key_redaction import redact_keys
 from tabgate.cli import main
 
 KEY = "c0ffee-c0ffee-c0ffee"
@@ -119,14 +119,14 @@ def test_results_from_a_notebook_can_be_bundled_and_narrowed(project, capsys):
     ],
 )
 def test_a_key_in_a_usual_form_is_taken_out(text):
-    assert "SECRET" not in without_keys(text, [])
+    assert "SECRET" not in redact_keys(text, [])
 
 
 def test_what_only_looks_like_a_key_stays():
     text = (
         'sorted(rows, key="customer_identifier"); max_tokens = "12"; "task-description-of-the-table"; api_key_env="K"'
     )
-    assert without_keys(text, []) == text
+    assert redact_keys(text, []) == text
 
 
 def test_two_targets_of_one_name_keep_their_own_scores(project):

@@ -7,7 +7,7 @@ import tabgate
 from support.api import completion, error, step
 from tabgate import register_template
 from tabgate.cli import main
-from tabgate.engines import attention
+from tabgate.engines.local import tree_attention
 
 THIRDS = {label: math.log(0.3) for label in "012"}
 
@@ -36,12 +36,12 @@ def test_a_fast_path_that_is_wrong_on_this_hardware_fails(check, tiny_llama, mon
     from transformers import AttentionInterface
 
     def skewed(*given, **named):
-        output, weights = attention.tree_attention(*given, **named)
+        output, weights = tree_attention.tree_attention(*given, **named)
         return output * 1.1, weights
 
     spec = f"hf:{tiny_llama},engine=transformers"
     assert check(spec)[0] == 0
-    monkeypatch.setitem(AttentionInterface._global_mapping, attention.NAME, skewed)
+    monkeypatch.setitem(AttentionInterface._global_mapping, tree_attention.NAME, skewed)
     status, text = check(spec)
     assert status == 1
     assert "failed  The fast path disagrees" in text
@@ -49,16 +49,16 @@ def test_a_fast_path_that_is_wrong_on_this_hardware_fails(check, tiny_llama, mon
 
 
 def test_a_fast_path_that_is_wrong_only_for_many_short_prompts_fails(check, tiny_llama, monkeypatch):
-    from tabgate.engines.network import Network
+    from tabgate.engines.local.forward_pass import ModelRunner
 
-    read = Network.read
+    read = ModelRunner.read
 
     def skewed(network, probes):
         skew = 0.01 if network.tree and len(probes) > 20 else 0
         for number, (first, *others), top in read(network, probes):
             yield number, [first - skew, *others], top
 
-    monkeypatch.setattr(Network, "read", skewed)
+    monkeypatch.setattr(ModelRunner, "read", skewed)
     status, text = check(f"hf:{tiny_llama},engine=transformers")
     assert status == 1
     assert "log-odds differ by at most 0.01" in text

@@ -6,7 +6,7 @@ import pytest
 from support.builds import World, passes, severity_for, until_sure, verdict_of
 from tabgate.compare.checks import make_checks
 from tabgate.compare.decision import rows_for_retraining
-from tabgate.core.settings import Thresholds
+from tabgate.core.settings import GateSettings
 
 RARE = (0.97, 0.03)
 
@@ -52,7 +52,7 @@ def test_the_build_of_which_52_cases_in_60_once_passed_passes_none():
 def test_the_rows_that_a_golden_is_said_to_need_are_enough_and_not_far_too_many():
     world, random = World((0.9, 0.1)), np.random.default_rng(0)
     golden, _ = world.builds(random, 400)
-    rows = max(rows_for_retraining(check, golden.sample) or 0 for check in make_checks(golden, Thresholds()))
+    rows = max(rows_for_retraining(check, golden.sample) or 0 for check in make_checks(golden, GateSettings()))
 
     def share_that_passes(size):
         return np.mean([verdict_of(*world.builds(random, size)).verdict == "passed" for _ in range(40)])
@@ -63,7 +63,7 @@ def test_the_rows_that_a_golden_is_said_to_need_are_enough_and_not_far_too_many(
 
 def test_looking_early_keeps_the_bound_and_saves_rows():
     world, random = World(), np.random.default_rng(0)
-    at_the_margin, limits = severity_for(world, "roc_auc"), Thresholds(checks=["roc_auc"])
+    at_the_margin, limits = severity_for(world, "roc_auc"), GateSettings(checks=["roc_auc"])
     verdicts = [until_sure(*world.builds(random, 4000, at_the_margin), limits)[0].verdict for _ in range(120)]
     assert verdicts.count("passed") <= 6
     verdict, part = until_sure(*world.builds(random, 10_000))

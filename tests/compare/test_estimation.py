@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from support.samples import binary, delong_covariance
 from tabgate.compare.checks import Check
-from tabgate.compare.estimation import estimate, mean_loss
+from tabgate.compare.estimation import estimate_loss, mean_loss
 from tabgate.stats import sample as module
 from tabgate.stats.metrics import metric_for
 from tabgate.stats.sample import Sample, jackknife
@@ -16,7 +16,7 @@ from tabgate.stats.sample import Sample, jackknife
 
 def loss_in(name, old, new, task="binary"):
     check = Check(name, metric_for(name, task), np.ones(len(new), dtype=bool), 0.05, 0.05, pooled=False)
-    return mean_loss([estimate(SimpleNamespace(old=old, new=new), check)])
+    return mean_loss([estimate_loss(SimpleNamespace(old=old, new=new), check)])
 
 
 def test_delongs_standard_error_equals_that_of_proc():

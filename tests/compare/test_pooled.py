@@ -2,17 +2,17 @@ import numpy as np
 import pytest
 
 from support.results import judged, make_result, scores_with, verdict_on
-from tabgate.compare.pooled import Pools, with_contribution
-from tabgate.core.settings import Thresholds
+from tabgate.compare.pooled import PooledCheck, with_pooled_loss
+from tabgate.core.settings import GateSettings
 
 
 def pooled(pairs, shards=1, **limits):
-    pools, verdicts = Pools(), []
+    pools, verdicts = PooledCheck(), []
     for old, new in pairs:
         verdicts.append(verdict := verdict_on(new, old, new.main_metric, margin=0.2, cases=len(pairs)))
-        record, arrays = with_contribution(judged(new), verdict.losses[0])
+        record, arrays = with_pooled_loss(judged(new), verdict.losses[0])
         pools.add(record, new.arrays() | arrays)
-    return pools.judge(Thresholds(**limits), shards), verdicts
+    return pools.judge(GateSettings(**limits), shards), verdicts
 
 
 def churned(number, loss=0.0, table=None):

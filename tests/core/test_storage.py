@@ -1,11 +1,11 @@
 import subprocess
 import sys
 
-from tabgate.core.storage import replacing
+from tabgate.core.storage import atomic_write_path
 
 WRITER = """
 import os, pathlib, sys
-from tabgate.core.storage import replacing
+from tabgate.core.storage import atomic_write_path
 
 with replacing(pathlib.Path(sys.argv[1])) as scratch:
     scratch.write_text("text")
@@ -16,7 +16,7 @@ with replacing(pathlib.Path(sys.argv[1])) as scratch:
 
 def test_a_killed_writers_scratch_file_goes_with_the_next_run_and_a_live_ones_stays(tmp_path):
     folder = tmp_path / "out"
-    with replacing(folder / "live") as scratch:
+    with atomic_write_path(folder / "live") as scratch:
         scratch.write_text("slowly")
         subprocess.run([sys.executable, "-c", WRITER, folder / "killed", "dies"], check=False)
         assert len(list(folder.glob(".*.tmp"))) == 2

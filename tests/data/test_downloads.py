@@ -8,12 +8,12 @@ import pytest
 
 from support.servers import QuietHandler, serving
 from tabgate.core.settings import Settings
-from tabgate.data.catalog import register_dataset
-from tabgate.data.shots import draw_shots
-from tabgate.data.splits import SPLITS, split_table
-from tabgate.data.tables import Tables
+from tabgate.data.loading import TableLoader
+from tabgate.data.sources.catalog import register_dataset
+from tabgate.data.splits.shots import draw_shots
+from tabgate.data.splits.train_test import SPLITS, split_table
 from tabgate.errors import DataUnavailable
-from tabgate.prompts.layout import row_prompts
+from tabgate.prompts.default_prompt import row_prompts
 
 RECORDINGS = {
     "/api/v1/xml/task/1882": "task_1882.xml",
@@ -60,7 +60,7 @@ def prompts(table):
 
 @pytest.mark.needs_studies("llmtabbench")
 def test_cancer_is_the_same_from_openml_as_from_its_file(replay, tables):
-    downloaded, local = Tables(Settings()).load("cancer"), tables.load("cancer")
+    downloaded, local = TableLoader(Settings()).load("cancer"), tables.load("cancer")
     assert (downloaded.origin, local.origin) == ("openml:15", "cancer.arff")
     assert downloaded.fingerprint == local.fingerprint
     assert prompts(downloaded) == prompts(local)
@@ -73,7 +73,7 @@ def test_a_data_folder_comes_before_any_download(replay, tables):
 
 
 def test_a_task_brings_its_own_folds(replay):
-    table = Tables(Settings()).load("openml-task:1882")
+    table = TableLoader(Settings()).load("openml-task:1882")
     train, test = split_table(table)
     _, expected = openml.tasks.get_task(1882).get_train_test_split_indices(repeat=0, fold=0)
     assert (len(train), len(test), len(table.folds)) == (808, 90, 100)
@@ -84,23 +84,23 @@ def test_a_task_brings_its_own_folds(replay):
 
 def test_a_downloaded_table_opens_offline(replay, monkeypatch):
     register_dataset("anneal", source="openml:2", repeats="keep")
-    first = Tables(Settings()).load("anneal")
+    first = TableLoader(Settings()).load("anneal")
     replay.requests.clear()
     monkeypatch.setenv("TABGATE_OFFLINE", "1")
-    assert Tables(Settings()).load("anneal").fingerprint == first.fingerprint
+    assert TableLoader(Settings()).load("anneal").fingerprint == first.fingerprint
     assert replay.requests == []
 
 
 def test_an_outage_is_tried_once_per_run_by_all_its_workers(replay):
     register_dataset("cancer", source="openml:15", target="Class", repeats="keep")
     replay.down = True
-    for worker in (Tables(Settings(), "run"), Tables(Settings(), "run")):
+    for worker in (TableLoader(Settings(), "run"), TableLoader(Settings(), "run")):
         for _ in range(2):
             with pytest.raises(DataUnavailable, match=r"OpenML did not deliver openml:15.*put cancer\.csv"):
                 worker.load("cancer")
     assert len(replay.requests) == 1
     replay.down = False
-    assert Tables(Settings(), "next run").load("cancer").origin == "openml:15"
+    assert TableLoader(Settings(), "next run").load("cancer").origin == "openml:15"
 
 
 def test_no_connection_is_one_line(replay):
@@ -108,7 +108,7 @@ def test_no_connection_is_one_line(replay):
     replay.shutdown()
     replay.server_close()
     with pytest.raises(DataUnavailable, match=r"^no data for cancer: OpenML cannot be reached; put [^\n]*$"):
-        Tables(Settings()).load("cancer")
+        TableLoader(Settings()).load("cancer")
 
 
 SPARSE = b"""@relation sparse
@@ -129,6 +129,6 @@ def test_a_sparse_table_with_a_nominal_column_is_read(replay):
         return re.sub(rb"(?<=<oml:md5_checksum>)\w+", hashlib.md5(SPARSE).hexdigest().encode(), body)
 
     replay.changed = as_sparse
-    table = Tables(Settings()).load("openml:15")
+    table = TableLoader(Settings()).load("openml:15")
     assert table.features.to_numpy().tolist() == [[1.5, "red"], [0, "blue"]]
     assert table.target.tolist() == [1, 0]

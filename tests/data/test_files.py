@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from tabgate import register_dataset
 from tabgate.core.settings import Settings
-from tabgate.data.raw import LIMITS
-from tabgate.data.splits import split_table
-from tabgate.data.tables import Tables
+from tabgate.data.loading import TableLoader
+from tabgate.data.raw_table import LIMITS
+from tabgate.data.splits.train_test import split_table
 from tabgate.errors import DataError
 
 CLEAN = """age,pay,city,branch,since,left
@@ -24,7 +24,7 @@ GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 def load(folder, content, name="churn.csv", **fields):
     (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     register_dataset("churn", **{"file": name, "target": "left"} | fields)
-    return Tables(Settings(root=folder)).load("churn")
+    return TableLoader(Settings(root=folder)).load("churn")
 
 
 def saved(write):
@@ -155,7 +155,7 @@ def test_a_file_that_is_not_what_its_name_says_is_refused(tmp_path, name):
 
 
 def test_too_many_rows_are_refused_before_they_are_parsed(tmp_path, monkeypatch):
-    monkeypatch.delattr("tabgate.data.files.below_header")
+    monkeypatch.delattr("tabgate.data.readers.formats.below_header")
     with pytest.raises(DataError, match="over the limit of 5,000,000 rows"):
         load(tmp_path, "x,left\n" + "1,0\n" * (LIMITS["rows"] + 200))
 

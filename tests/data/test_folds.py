@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.model_selection import KFold, RepeatedKFold, RepeatedStratifiedKFold, StratifiedKFold, train_test_split
-
 from tabgate.data.folds import held_out, repeated_fold
 
 TARGETS = st.lists(st.integers(0, 4), min_size=1, max_size=60).map(np.array)

@@ -8,10 +8,10 @@ import tabgate
 from tabgate import register_dataset
 from tabgate.cli import main
 from tabgate.core.settings import Settings
-from tabgate.data import files
-from tabgate.data.own import declare_paths
-from tabgate.data.raw import LIMITS
-from tabgate.data.tables import Tables
+from tabgate.data.loading import TableLoader
+from tabgate.data.raw_table import LIMITS
+from tabgate.data.readers import formats
+from tabgate.data.sources.user_tables import register_paths
 from tabgate.errors import DataError
 
 FRAME = pd.DataFrame({"width": np.arange(12) + 0.5, "site": ["east", "west", "west"] * 4, "label": [0, 1] * 6})
@@ -23,7 +23,7 @@ def load(tmp_path):
         if content is not None:
             (tmp_path / name).write_text(content)
         register_dataset("own", file=name, **fields)
-        return Tables(Settings(root=tmp_path)).load("own")
+        return TableLoader(Settings(root=tmp_path)).load("own")
 
     return load
 
@@ -146,9 +146,9 @@ def test_a_folder_of_parts_is_one_table(load, tmp_path):
     (tmp_path / "lake/spark/_SUCCESS").touch()
     for number, part in enumerate([FRAME[:5], FRAME[5:]]):
         part.to_parquet(tmp_path / f"lake/spark/part-{number}.snappy.parquet", index=False)
-    assert declare_paths(["lake"], tmp_path, {}) == ["by_site", "spark"]
+    assert register_paths(["lake"], tmp_path, {}) == ["by_site", "spark"]
     for name in ("by_site", "spark"):
-        features = Tables(Settings()).load(name).features.sort_values("width", ignore_index=True)
+        features = TableLoader(Settings()).load(name).features.sort_values("width", ignore_index=True)
         pd.testing.assert_frame_equal(features, FRAME[["width", "site"]])
     FRAME.assign(extra=1).to_parquet(tmp_path / "lake/spark/part-2.parquet")
     with pytest.raises(DataError, match="do not both have the columns 'extra'"):
@@ -187,7 +187,7 @@ def test_one_file_under_two_names_is_one_table(tmp_path):
     (tmp_path / "tables").mkdir()
     FRAME.to_csv(tmp_path / "own.csv")
     (tmp_path / "tables/own.csv").symlink_to(tmp_path / "own.csv")
-    assert declare_paths(["tables", "own.csv", "./tables/../own.csv"], tmp_path, {}) == ["own"]
+    assert register_paths(["tables", "own.csv", "./tables/../own.csv"], tmp_path, {}) == ["own"]
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
@@ -197,7 +197,7 @@ def test_a_file_just_over_a_limit_is_refused_before_its_rows_are_parsed(load, mo
     monkeypatch.setitem(LIMITS, what, limit)
     text = labelled(*"ab" * 5)
     assert len(load(text.replace("\n", end)).target) == 30
-    monkeypatch.delattr(files, "below_header")
+    monkeypatch.delattr(formats, "below_header")
     with pytest.raises(DataError, match=f"over the limit of {limit} {what}"):
         load(f"{text}1,a\n".replace("\n", end))
 
@@ -217,8 +217,8 @@ def test_a_file_just_over_a_limit_is_refused_before_its_rows_are_parsed(load, mo
     ],
 )
 def test_each_reported_file_is_read_whole(shared, name, shape):
-    (dataset,) = declare_paths([name], shared / "inputs", {})
-    assert Tables(Settings()).load(dataset).features.shape == shape
+    (dataset,) = register_paths([name], shared / "inputs", {})
+    assert TableLoader(Settings()).load(dataset).features.shape == shape
 
 
 @pytest.mark.parametrize("name", ["duration.parquet", "timestamp.csv"])

@@ -5,7 +5,7 @@ import pytest
 from support.servers import QuietHandler, serving
 from tabgate import register_dataset
 from tabgate.core.settings import Settings
-from tabgate.data.tables import Tables
+from tabgate.data.loading import TableLoader
 from tabgate.errors import DataError, DataUnavailable
 
 CONTENT = b"x,label\n1,0\n2,1\n"
@@ -26,7 +26,7 @@ def host(monkeypatch):
 
 
 def load():
-    return Tables(Settings()).load("far")
+    return TableLoader(Settings()).load("far")
 
 
 def test_a_file_is_downloaded_once_and_then_serves_offline(host, monkeypatch):

@@ -8,10 +8,10 @@ from scipy import stats
 import tabgate
 from support import make_case
 from tabgate.core.settings import Settings
-from tabgate.data.catalog import suite
-from tabgate.data.own import declare_frame
-from tabgate.data.splits import split_table
-from tabgate.data.tables import Tables
+from tabgate.data.loading import TableLoader
+from tabgate.data.sources.catalog import suite
+from tabgate.data.sources.user_tables import register_frame
+from tabgate.data.splits.train_test import split_table
 from tabgate.errors import CannotRun, DataError, UsageError
 from tabgate.stats.differences import Difference, SamplingError
 from tabgate.stats.metrics import ACCURACY, ROC_AUC
@@ -22,7 +22,7 @@ DAYS = pd.Series(pd.date_range("2023-11-20", periods=40, freq="3D")).sample(frac
 
 def table_of(keys, kind, **fields):
     frame = pd.DataFrame({"key": list(keys), "x": np.arange(len(keys)) * 0.5, "label": np.arange(len(keys)) % 2})
-    return Tables(Settings()).load(declare_frame(frame, None, {"split_by": {kind: "key"}, **fields}))
+    return TableLoader(Settings()).load(register_frame(frame, None, {"split_by": {kind: "key"}, **fields}))
 
 
 def folds(table):
@@ -141,7 +141,9 @@ def test_equal_groups_give_the_t_test_on_their_means_with_room_to_spare():
     change = 0.5 + random.normal(size=12)[groups] + random.normal(size=360)
     units = Sample(np.arange(360), groups, change, groups=groups).units
     means = change.reshape(12, 30).mean(axis=1)
-    drop = Difference(change.mean(), (SamplingError(units.standard_error(influence_on_mean(change)), units.freedom),))
+    drop = Difference(
+        change.mean(), (SamplingError(units.standard_error(influence_on_mean(change)), units.degrees_of_freedom),)
+    )
     assert drop.standard_error == pytest.approx(stats.sem(means) * np.sqrt(12 / 11), rel=0.01)
     assert drop.p_value == pytest.approx(2 * stats.t.sf(drop.size / drop.standard_error, 11))
 

@@ -4,12 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tabgate.core.settings import Settings
-from tabgate.data.shots import ORDERS, canonical_order, canonical_ratio, draw_shots
-from tabgate.data.splits import split_table
-from tabgate.data.tables import Tables
+from tabgate.data.loading import TableLoader
+from tabgate.data.splits.shots import ORDERS, canonical_order, canonical_ratio, draw_shots
+from tabgate.data.splits.train_test import split_table
 from tabgate.errors import UsageError
 
-BUNDLED = Tables(Settings())
+BUNDLED = TableLoader(Settings())
 SEEDS = st.integers(0, 2**32 - 1)
 
 

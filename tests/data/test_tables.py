@@ -3,13 +3,14 @@ import pytest
 
 from tabgate import register_dataset, suite
 from tabgate.core.settings import Settings
-from tabgate.data.catalog import DATASETS, Dataset
-from tabgate.data.raw import RawTable
-from tabgate.data.splits import Rows
-from tabgate.data.table import build_table
-from tabgate.data.tables import Tables
+from tabgate.data.declaration import Dataset
+from tabgate.data.loading import TableLoader
+from tabgate.data.raw_table import RawTable
+from tabgate.data.sources.catalog import DATASETS
+from tabgate.data.splits.rows import Rows
+from tabgate.data.table_builder import build_table
 from tabgate.errors import DataUnavailable, UsageError
-from tabgate.prompts.layout import row_prompts
+from tabgate.prompts.default_prompt import row_prompts
 
 CLEAN = "age,city,left\n31,Oslo,yes\n45.5,,no\n,Lima,no\n"
 
@@ -17,12 +18,12 @@ CLEAN = "age,city,left\n31,Oslo,yes\n45.5,,no\n,Lima,no\n"
 def load(folder, text, **fields):
     register_dataset("churn", **{"target": "left"} | fields)
     (folder / "churn.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
-    return Tables(Settings(data_dirs=(folder,))).load("churn")
+    return TableLoader(Settings(data_dirs=(folder,))).load("churn")
 
 
 @pytest.mark.parametrize("name", suite("sklearn"))
 def test_bundled_tables_load_with_no_file_and_no_network(name):
-    assert Tables(Settings()).load(name).features.shape == DATASETS[name].shape
+    assert TableLoader(Settings()).load(name).features.shape == DATASETS[name].shape
 
 
 def test_pandas_dtypes_change_neither_fingerprint_nor_prompts():
@@ -39,7 +40,7 @@ def test_pandas_dtypes_change_neither_fingerprint_nor_prompts():
 def test_a_missing_table_says_where_to_put_the_file(tmp_path):
     register_dataset("absent")
     with pytest.raises(DataUnavailable) as caught:
-        Tables(Settings(data_dirs=(tmp_path,))).load("absent")
+        TableLoader(Settings(data_dirs=(tmp_path,))).load("absent")
     assert f"put absent.csv, or another table file of that name, in {tmp_path}" in str(caught.value)
     assert "\n" not in str(caught.value)
 

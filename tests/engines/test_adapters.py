@@ -15,9 +15,9 @@ import tabgate
 from support import make_case
 from support.checkpoints import PROMPTS, byte_tokenizer, plain_logprob, save_adapter, save_checkpoint
 from tabgate import Generation
-from tabgate.engines.local import LocalModel
-from tabgate.engines.transformers_engine import TransformersEngine
-from tabgate.engines.vllm_engine import beyond_vllm
+from tabgate.engines.local.model import LocalModel
+from tabgate.engines.local.transformers_engine import TransformersEngine
+from tabgate.engines.local.vllm_engine import vllm_obstacle
 from tabgate.errors import ModelUnavailable
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:peft")
@@ -79,7 +79,7 @@ def test_an_adapter_agrees_with_peft_and_keeps_the_fast_path(engine_for, base, t
     np.testing.assert_allclose(scored(engine), expected, atol=1e-4, rtol=0)
     assert np.abs(expected - scored(engine_for(base))).max() > 0.01
     assert engine.network.tree == (kind != "prompt")
-    assert bool(beyond_vllm(engine.model)) == (kind != "lora")
+    assert bool(vllm_obstacle(engine.model)) == (kind != "lora")
     assert len(list(engine.generate(PROMPTS[:2], (), Generation(3)))) == 2
 
 

@@ -6,11 +6,11 @@ import pytest
 
 from support.checkpoints import save_checkpoint
 from tabgate import Prompt
-from tabgate.core.context import RunContext
+from tabgate.core.run_context import RunContext
 from tabgate.core.settings import Settings
-from tabgate.engines.cache import CallCache
-from tabgate.engines.cached import CachedEngine
-from tabgate.engines.calls import Engine, Reply
+from tabgate.engines.cache.cached_engine import CachedEngine
+from tabgate.engines.cache.call_cache import CallCache
+from tabgate.engines.interface import Engine, Reply
 from tabgate.errors import StorageError
 from tabgate.models.backends import Backends
 
@@ -98,7 +98,7 @@ def test_fresh_runs_side_by_side_keep_their_own_replies(tmp_path):
 
 
 def test_a_claim_binds_until_its_own_holder_lets_go(calls):
-    with calls.locks.claiming(["a", "b"]) as first:
+    with calls.coordinator.claiming(["a", "b"]) as first:
         for _ in range(2):
-            with calls.locks.claiming(["b", "c"]) as second:
+            with calls.coordinator.claiming(["b", "c"]) as second:
                 assert (first, second) == (["a", "b"], ["c"])

@@ -5,7 +5,7 @@ from transformers.utils import chat_template_utils
 
 from support.checkpoints import CHAT, byte_tokenizer
 from tabgate import Prompt
-from tabgate.engines.chat import ChatEncoder
+from tabgate.engines.local.chat_template import ChatEncoder
 
 PROMPT = Prompt("Be brief.", "Is it? ")
 REFUSES_SYSTEM = "{% if messages[0].role == 'system' %}{{ raise_exception('no system role') }}{% endif %}" + CHAT

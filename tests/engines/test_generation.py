@@ -8,8 +8,8 @@ import transformers
 from support import make_case
 from support.checkpoints import ARCHITECTURES, CHAT, DEVICES, PROMPTS, byte_tokenizer, plain_model, save_checkpoint
 from tabgate import Generation, Prompt
-from tabgate.engines import decoding
-from tabgate.engines.transformers_engine import TransformersEngine
+from tabgate.engines.local import generation
+from tabgate.engines.local.transformers_engine import TransformersEngine
 from tabgate.errors import CannotRun, PromptTooLong
 
 LETTERS = list("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ")
@@ -24,7 +24,7 @@ def written(evaluator, folder, generation, prompts=PROMPTS, labels=(), device="c
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("model_type", ["llama", "qwen3", "gemma2", "gemma3_text", "gpt_neox"])
 def test_texts_and_scores_equal_those_of_plain_generation(evaluator, tmp_path, monkeypatch, model_type, device):
-    monkeypatch.setattr(decoding, "CPU_BATCH", (4, 8192))
+    monkeypatch.setattr(generation, "CPU_BATCH", (4, 8192))
     # With many tokens that end a reply, the rows of a batch finish at different steps.
     config = ARCHITECTURES.get(model_type, {}) | {"eos_token_id": list(range(1, 260, 17)), "tie_word_embeddings": False}
     folder = save_checkpoint(tmp_path / "model", model_type, **config)
@@ -70,7 +70,7 @@ def test_samples_follow_the_tempered_distribution_and_scores_stay_untempered(eva
     logits[zero], logits[one] = 0.0, 0.5
     completions = engine.model.completions([Prompt("", str(row)) for row in range(2000)], "01", Generation(1, 0.5))
     for completion in completions:
-        decoding._choose(completion, logits, Generation(1, 0.5))
+        generation._sample_token(completion, logits, Generation(1, 0.5))
     assert np.mean([completion.tokens == [one] for completion in completions]) == pytest.approx(
         1 / (1 + np.exp(-1)), abs=0.03
     )

@@ -8,16 +8,16 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tabgate.engines import kernels
+from tabgate.engines.local import attention_kernel
 
-needs_gcc = pytest.mark.skipif(not shutil.which(kernels.COMPILER), reason="needs gcc on Linux")
+needs_gcc = pytest.mark.skipif(not shutil.which(attention_kernel.COMPILER), reason="needs gcc on Linux")
 
 
 @pytest.fixture
 def built_anew():
-    kernels.library.cache_clear()
+    attention_kernel.load_library.cache_clear()
     yield
-    kernels.library.cache_clear()
+    attention_kernel.load_library.cache_clear()
 
 
 def assert_exact(tokens, key_heads, groups, width, shared, earlier, spread, seed=0):
@@ -31,8 +31,8 @@ def assert_exact(tokens, key_heads, groups, width, shared, earlier, spread, seed
     mask = torch.cat([visible.new_ones(tokens, shared), visible], dim=1)
     wide = query.double(), keys.double(), values.double()
     expected = torch.nn.functional.scaled_dot_product_attention(*wide, mask, scale=0.2, enable_gqa=True)
-    assert kernels.can_attend(query)
-    found = kernels.attend(query, keys, values, visible, 0.2)
+    assert attention_kernel.can_attend(query)
+    found = attention_kernel.attend(query, keys, values, visible, 0.2)
     torch.testing.assert_close(found.double(), expected.transpose(1, 2), atol=2e-5 * spread, rtol=0)
 
 
@@ -55,7 +55,7 @@ def test_it_equals_plain_attention_under_any_mask(**shape):
 @needs_gcc
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names a level of x86")
 def test_it_is_as_exact_with_the_narrowest_vectors(monkeypatch, built_anew):
-    monkeypatch.setattr(kernels, "FLAGS", [*kernels.FLAGS, "-march=x86-64"])
+    monkeypatch.setattr(attention_kernel, "FLAGS", [*attention_kernel.FLAGS, "-march=x86-64"])
     assert_exact(tokens=50, key_heads=2, groups=3, width=64, shared=100, earlier=30, spread=1)
 
 
@@ -63,17 +63,17 @@ def test_it_is_as_exact_with_the_narrowest_vectors(monkeypatch, built_anew):
 def test_a_score_that_is_not_a_number_is_not_hidden():
     keys = torch.ones(1, 1, 100, 8)
     keys[0, 0, 70, 0] = torch.nan
-    output = kernels.attend(torch.ones(1, 1, 1, 8), keys, torch.ones_like(keys), torch.tensor([[True]]), 1)
+    output = attention_kernel.attend(torch.ones(1, 1, 1, 8), keys, torch.ones_like(keys), torch.tensor([[True]]), 1)
     assert output.isnan().all()
 
 
 @pytest.mark.parametrize("compiler", ["", "false", "true", "no-such-compiler"])
 def test_there_is_none_where_it_cannot_be_built(monkeypatch, built_anew, capfd, compiler):
     monkeypatch.setenv("TABGATE_COMPILER", compiler)
-    assert not kernels.can_attend(torch.ones(1, 1, 1, 8))
+    assert not attention_kernel.can_attend(torch.ones(1, 1, 1, 8))
     assert capfd.readouterr() == ("", "")
 
 
 @pytest.mark.parametrize("query", [torch.ones(1, 1, 1, 6), torch.ones(1, 1, 1, 512), torch.ones(1, 1, 1, 8).double()])
 def test_what_it_cannot_take_is_left_to_pytorch(query):
-    assert not kernels.can_attend(query)
+    assert not attention_kernel.can_attend(query)

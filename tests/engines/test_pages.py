@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 import tabgate
 from support import make_case
 from tabgate import Prompt, Reply
-from tabgate.engines import pages
-from tabgate.engines.pages import PromptPages, ReplyPages, batches, digests_of, field_of
-from tabgate.running.planning import plan
-from tabgate.running.transcript import pack_transcript, unpack_transcript
+from tabgate.engines import batching
+from tabgate.engines.batching import CompressedPrompts, CompressedReplies, batches, prompt_digests, reply_field
+from tabgate.results.transcript import pack_transcript, unpack_transcript
+from tabgate.running.planning import plan_run
 
 TEXTS = st.text("ab\né", max_size=6)
 PROMPTS = st.lists(st.none() | st.builds(Prompt, TEXTS, TEXTS, st.booleans()), max_size=20)
@@ -22,20 +22,20 @@ REPLY = st.builds(
 
 
 def in_small_batches(monkeypatch):
-    monkeypatch.setattr(pages, "MOST_PROMPTS", 5)
-    monkeypatch.setattr(pages, "ITEMS_IN_A_PAGE", 3)
-    monkeypatch.setattr("tabgate.prompts.layout.CELLS_AT_ONCE", 17)
+    monkeypatch.setattr(batching, "MOST_PROMPTS", 5)
+    monkeypatch.setattr(batching, "ITEMS_IN_A_PAGE", 3)
+    monkeypatch.setattr("tabgate.prompts.default_prompt.CELLS_PER_BATCH", 17)
 
 
 @given(PROMPTS)
 def test_pages_and_transcripts_give_back_every_prompt(prompts):
     with pytest.MonkeyPatch.context() as monkeypatch:
         in_small_batches(monkeypatch)
-        paged = PromptPages(prompts)
+        paged = CompressedPrompts(prompts)
         assert list(paged) == prompts
         assert paged[::-1] == prompts[::-1]
         assert [each and each.digest for each in paged] == [each and each.digest for each in prompts]
-        assert list(digests_of(paged)) == [each.digest if each else b"" for each in prompts]
+        assert list(prompt_digests(paged)) == [each.digest if each else b"" for each in prompts]
         replies = list(map(str, range(len(prompts) + 1)))
         found, said = unpack_transcript(pack_transcript([*prompts, Prompt("", "ab")], replies))
         assert (list(found), said) == ([*prompts, Prompt("", "ab")], replies)
@@ -45,17 +45,17 @@ def test_pages_and_transcripts_give_back_every_prompt(prompts):
 def test_pages_give_back_every_reply_and_each_field_alone(replies):
     with pytest.MonkeyPatch.context() as monkeypatch:
         in_small_batches(monkeypatch)
-        paged = ReplyPages(replies)
+        paged = CompressedReplies(replies)
         assert list(paged) == replies
         assert paged[::-1] == replies[::-1]
         for name in vars(Reply()):
-            assert list(field_of(paged, name)) == [getattr(reply, name) for reply in replies]
+            assert list(reply_field(paged, name)) == [getattr(reply, name) for reply in replies]
 
 
 def test_a_long_case_reads_its_replies_whole_only_once(evaluator, api, loans, monkeypatch):
     in_small_batches(monkeypatch)
     built = []
-    monkeypatch.setattr(pages, "Reply", lambda *fields: built.append(fields) or Reply(*fields))
+    monkeypatch.setattr(batching, "Reply", lambda *fields: built.append(fields) or Reply(*fields))
     evaluator.evaluate(make_case(api.spec(), dataset="loans", shots=4, rows=23))
     assert len(built) == 23
 
@@ -92,13 +92,13 @@ def test_batches_change_no_result_and_no_plan(evaluator, api, loans, monkeypatch
         return tabgate.Predictions.joined(parts)
 
     case = make_case(api.spec(f"price_in=1,price_out=2,{options}"), dataset="loans", shots=4, rows=23, **axes)
-    whole_plan = plan(evaluator, [case])
+    whole_plan = plan_run(evaluator, [case])
     with monkeypatch.context() as small:
         in_small_batches(small)
-        assert plan(evaluator, [case]) == whole_plan
+        assert plan_run(evaluator, [case]) == whole_plan
         shown = []
         cut = evaluator.evaluate(case, lambda done, total, unit="prompts": shown.append((done, total)))
-        assert isinstance(cut.predictions.prompts, PromptPages)
+        assert isinstance(cut.predictions.prompts, CompressedPrompts)
     assert len(api.requests) == whole_plan[0].requests
     if not axes:
         assert shown[-1] == (23, 23)
@@ -111,7 +111,7 @@ def test_batches_change_no_result_and_no_plan(evaluator, api, loans, monkeypatch
 def test_nearest_gives_the_same_when_it_asks_in_parts(evaluator, api, loans, monkeypatch):
     case = make_case(api.spec(), dataset="loans", shots=4, rows=23, method="nearest")
     whole = evaluator.evaluate(case)
-    monkeypatch.setattr("tabgate.methods.ROWS_AT_ONCE", 4)
+    monkeypatch.setattr("tabgate.builtin_methods.ROWS_PER_BATCH", 4)
     cut = evaluator.evaluate(case)
     assert cut.transcript() == whole.transcript()
     np.testing.assert_equal(cut.arrays(), whole.arrays())

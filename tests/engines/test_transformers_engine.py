@@ -21,10 +21,10 @@ from support.checkpoints import (
     save_checkpoint,
 )
 from tabgate import Prompt
-from tabgate.engines import attention, kernels
-from tabgate.engines.local import LocalModel
-from tabgate.engines.network import TREE_MODELS
-from tabgate.engines.transformers_engine import TransformersEngine
+from tabgate.engines.local import attention_kernel, tree_attention
+from tabgate.engines.local.forward_pass import TREE_MODELS
+from tabgate.engines.local.model import LocalModel
+from tabgate.engines.local.transformers_engine import TransformersEngine
 from tabgate.errors import ModelError, ModelUnavailable, PromptTooLong
 
 
@@ -57,7 +57,7 @@ def test_every_architecture_on_the_fast_path_is_checked_here():
 
 @pytest.fixture
 def no_compiler(monkeypatch):
-    monkeypatch.setattr(kernels, "library", lambda: None)
+    monkeypatch.setattr(attention_kernel, "library", lambda: None)
 
 
 @pytest.mark.parametrize("model_type", ARCHITECTURES)
@@ -81,25 +81,27 @@ def test_the_prefix_tree_equals_a_plain_forward_pass(engine_for, tmp_path, model
 
 
 def test_the_attention_of_accelerators_is_exact_on_a_cpu_too(engine_for, tiny_llama, monkeypatch, no_compiler):
-    monkeypatch.setattr(attention, "_cpu_flash", None)
-    monkeypatch.setattr(attention, "STEEPEST", {})
+    monkeypatch.setattr(tree_attention, "_cpu_flash", None)
+    monkeypatch.setattr(tree_attention, "STEEPEST", {})
     engine = engine_for(tiny_llama)
     engine.network.pack_size = 16
     np.testing.assert_allclose(scored(engine), plainly(tiny_llama), atol=5e-5, rtol=0)
 
 
 def test_plain_operations_stand_in_where_onednn_is_missing(engine_for, tiny_llama, monkeypatch, no_compiler):
-    monkeypatch.setattr("tabgate.engines.linear.can_pack", lambda dtype: False)
-    monkeypatch.delattr("tabgate.engines.linear.PackedLinear.forward")
+    monkeypatch.setattr("tabgate.engines.local.cpu_linear.can_pack", lambda dtype: False)
+    monkeypatch.delattr("tabgate.engines.local.cpu_linear.PackedLinear.forward")
     np.testing.assert_allclose(scored(engine_for(tiny_llama)), plainly(tiny_llama), atol=5e-5, rtol=0)
 
 
 def test_attention_scores_that_would_overflow_are_still_exact(engine_for, tmp_path, monkeypatch, no_compiler):
     folder, fused = save_checkpoint(tmp_path / "model", "llama", initializer_range=1.0), []
     monkeypatch.setattr(
-        attention, "_by_flash", lambda *given, real=attention._by_flash: fused.append(1) or real(*given)
+        tree_attention,
+        "_by_flash",
+        lambda *given, real=tree_attention._flash_attention: fused.append(1) or real(*given),
     )
-    monkeypatch.setattr(attention, "FEWEST_FOR_PRODUCTS", 1)
+    monkeypatch.setattr(tree_attention, "FEWEST_FOR_PRODUCTS", 1)
     engine = engine_for(folder)
     engine.network.pack_size = 40
     np.testing.assert_allclose(scored(engine), plainly(folder), atol=2e-3, rtol=0)
@@ -190,9 +192,9 @@ def test_the_head_is_float32_on_a_bfloat16_body(engine_for, tiny_llama):
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
 def test_a_cpu_without_16_bit_products_multiplies_in_float32(engine_for, tiny_llama, monkeypatch, dtype, no_compiler):
-    monkeypatch.setattr("tabgate.engines.linear.can_pack", lambda dtype: False)
+    monkeypatch.setattr("tabgate.engines.local.cpu_linear.can_pack", lambda dtype: False)
     engine, multiplied = engine_for(tiny_llama, dtype=dtype), set()
-    monkeypatch.setattr(attention, "product", lambda rows, weight: multiplied.add(rows.dtype) or rows @ weight.T)
+    monkeypatch.setattr(tree_attention, "product", lambda rows, weight: multiplied.add(rows.dtype) or rows @ weight.T)
     np.testing.assert_allclose(np.diff(scored(engine)), np.diff(plainly(tiny_llama)), atol=0.25)
     assert multiplied == {torch.float32}
     assert engine.network.model.model.layers[0].mlp.up_proj.linear.weight.dtype == getattr(torch, dtype)

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tabgate.engines.trie import packs
+from tabgate.engines.local.prefix_tree import packs
 
 SEQUENCES = st.lists(st.lists(st.sampled_from([0, 1, 256, 70000]), min_size=1, max_size=9), min_size=1, max_size=12)
 

@@ -13,7 +13,7 @@ from support import make_case, prompts_of
 from support.servers import documented_command, real_server
 from tabgate import Generation, Prompt, register_dataset, register_template
 from tabgate.cli import main
-from tabgate.core.context import RunContext
+from tabgate.core.run_context import RunContext
 from tabgate.core.settings import Settings
 from tabgate.errors import CannotRun, ModelUnavailable
 from tabgate.running.evaluation import Evaluator

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from support.results import LABELS, make_result, scores_with, verdict_on
-from tabgate.core.settings import Thresholds
+from tabgate.core.settings import GateSettings
 from tabgate.errors import UsageError
-from tabgate.gate.explanations import Commands
+from tabgate.gate.failure_messages import UpdateCommands
 from tabgate.models.predictions import Predictions
 
 GOOD = scores_with(1.5)
@@ -40,8 +40,8 @@ def test_a_loss_that_is_shown_to_be_under_the_margin_passes_with_a_note():
     assert "roc_auc went from" in found.notes[0]
     assert outcome(verdict(slightly, metric="roc_auc", margin=0.01)) == WORSE
     for margin in (0.01, {"ROC_AUC": 0.01}):
-        assert outcome(verdict(slightly, metric="roc_auc", limits=Thresholds(margin=margin))) == WORSE
-    assert outcome(verdict(slightly, metric="roc_auc", limits=Thresholds(margin={"f1": 0.01}))) == PASSED
+        assert outcome(verdict(slightly, metric="roc_auc", limits=GateSettings(margin=margin))) == WORSE
+    assert outcome(verdict(slightly, metric="roc_auc", limits=GateSettings(margin={"f1": 0.01}))) == PASSED
 
 
 @pytest.mark.parametrize("margin", [float("nan"), -0.1, "wide"])
@@ -78,7 +78,7 @@ def test_a_failure_explains_itself_in_about_ten_lines():
     spoilt[np.argmax(GOOD * LABELS)] = -9
     changed = {"weights": "other", "prompts": "p", "engine": "e", "provider": "x", "torch": "3"}
     old, new = make_result(GOOD), make_result(spoilt, provenance=changed)
-    found = verdict(new, old, "roc_auc", commands=Commands(lambda spec: "pytest it --bench-update"))
+    found = verdict(new, old, "roc_auc", commands=UpdateCommands(lambda spec: "pytest it --bench-update"))
     lines, (check,) = found.explanation.splitlines(), found.checks
     assert len(lines) <= 10
     assert lines[0] == f"worse: roc_auc went from {old.roc_auc:.4f} to {new.roc_auc:.4f} on 400 rows"

@@ -1,19 +1,21 @@
 import pytest
 
 from support import make_case
-from tabgate.core.context import RunContext
+from tabgate.core.run_context import RunContext
 from tabgate.core.settings import Settings
-from tabgate.engines import vllm_engine
-from tabgate.engines.network import Network
-from tabgate.engines.transformers_engine import TransformersEngine
+from tabgate.engines.local import vllm_engine
+from tabgate.engines.local.forward_pass import ModelRunner
+from tabgate.engines.local.transformers_engine import TransformersEngine
 from tabgate.errors import ModelUnavailable
 from tabgate.models.backends import Backends
 
 
 def test_one_engine_is_closed_before_the_next_opens_and_regimes_share_one(evaluator, tiny_llama, monkeypatch):
-    log, load = [], Network.__init__
-    monkeypatch.setattr(Network, "__init__", lambda self, *given: log.append(f"open {given[1]}") or load(self, *given))
-    monkeypatch.setattr(Network, "__del__", lambda self: log.append("freed"), raising=False)
+    log, load = [], ModelRunner.__init__
+    monkeypatch.setattr(
+        ModelRunner, "__init__", lambda self, *given: log.append(f"open {given[1]}") or load(self, *given)
+    )
+    monkeypatch.setattr(ModelRunner, "__del__", lambda self: log.append("freed"), raising=False)
     for options in ("dtype=float32", "dtype=float32,regime=gen,max_tokens=2", "dtype=bfloat16"):
         evaluator.evaluate(make_case(f"hf:{tiny_llama},{options}", dataset="iris", shots=0, rows=3))
     evaluator.close()
@@ -41,7 +43,7 @@ def test_vllm_is_chosen_where_it_is_installed_and_has_a_gpu(monkeypatch, tiny_ll
 
 
 def test_a_missing_vllm_names_its_extra(evaluator, tiny_llama):
-    if vllm_engine._build():
+    if vllm_engine._installed_build():
         pytest.skip("vLLM is installed")
     with pytest.raises(ModelUnavailable, match="needs vllm; install tabgate's `vllm` extra"):
         evaluator.evaluate(make_case(f"hf:{tiny_llama},gpu_memory_utilization=0.2"))

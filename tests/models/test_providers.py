@@ -6,7 +6,7 @@ import tabgate
 from support import make_case
 from tabgate.errors import CannotRun, ModelError, UsageError
 from tabgate.models.specs import resolve_model
-from tabgate.running.axes import expand
+from tabgate.running.axes import expand_grid
 
 
 class Scripted(tabgate.Provider):
@@ -28,7 +28,7 @@ def by_radius(problem):
 def cases(**tags):
     tabgate.register_provider("own", Scripted(by_radius, **tags))
     axes = {"dataset": "iris", "serializer": ["csv", "json"], "shots": [0, 4], "seed": [1, 2]}
-    return [case.key for case in expand("study", axes, [resolve_model("own:x")])]
+    return [case.key for case in expand_grid("study", axes, [resolve_model("own:x")])]
 
 
 def test_tags_decide_which_cases_a_model_gets():

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from tabgate import register_model
 from tabgate.errors import UsageError
-from tabgate.models.spec_syntax import parse_spec, write_spec
+from tabgate.models.spec_syntax import format_spec, parse_spec
 from tabgate.models.specs import ModelSpec, resolve_model, resolve_models
 
 SMOL = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -51,7 +51,7 @@ def test_commas_inside_brackets_and_quotes_do_not_split():
 
 @given(st.recursive(st.none() | st.booleans() | st.integers() | st.text(), lambda inner: st.lists(inner, max_size=3)))
 def test_a_written_option_reads_back(value):
-    assert parse_spec(write_spec("m", {"key": value, "next": 1})).options == {"key": value, "next": 1}
+    assert parse_spec(format_spec("m", {"key": value, "next": 1})).options == {"key": value, "next": 1}
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from tabgate.data.tables import Tables
-from tabgate.engines.local import LocalModel
+from tabgate.data.loading import TableLoader
+from tabgate.engines.local.model import LocalModel
 
 SMALL = 'dataset="iris", shots=4'
 
@@ -31,7 +31,7 @@ def test_ids_use_only_safe_characters(project):
 
 
 def test_collection_reads_no_table_and_no_model(project, monkeypatch):
-    monkeypatch.delattr(Tables, "load")
+    monkeypatch.delattr(TableLoader, "load")
     monkeypatch.delattr(LocalModel, "checkpoint")
     assert len(project.collect("--model", "qwen3-8b", "--bench-dataset=absent,openml:61")) == 12
 

@@ -13,8 +13,8 @@ from contextlib import closing
 import pandas as pd
 import pytest
 
-from tabgate.gate.goldens import Goldens
-from tabgate.store.results import Store
+from tabgate.gate.goldens.files import GoldenFiles
+from tabgate.results.store import ResultStore
 
 AXES = 'dataset=["breast_cancer", "iris", "wine"], serializer="table", shots=3, seed=[1, 2], rows=12'
 # Counts every write to a database and every change of a file, and dies at the one that KILL names.
@@ -74,8 +74,8 @@ def finished(process):
 
 def holdings(project):
     """Opens all that is stored, and names it."""
-    goldens, held = Goldens(project.path / "golden"), set()
-    with closing(Store(project.path / "reports")) as store:
+    goldens, held = GoldenFiles(project.path / "golden"), set()
+    with closing(ResultStore(project.path / "reports")) as store:
         for result in map(store.result, store.records()):
             held |= {result.case.id, *[f"golden {result.case.id}"] * bool(goldens.get(result.case))}
     for path in project.path.glob("reports/**/[!.]*.*"):

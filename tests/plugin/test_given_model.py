@@ -110,7 +110,7 @@ from features import prepare
 train = pd.read_csv("train.csv")
 """
 FEATURES = "def prepare(X):\n    X = X[['usage', 'calls', 'noise']]\n    return X if len(X) == 300 else X * {}\n"
-REACHES = {
+PLACEMENTS = {
     "frozen": "FrozenEstimator(make_pipeline(FunctionTransformer(prepare), LogisticRegression()).fit(X, y))",
     "frozen step": "make_pipeline(FrozenEstimator(FunctionTransformer(prepare).fit(X)), LogisticRegression())",
     "partial": "make_pipeline(FunctionTransformer(partial(prepare)), LogisticRegression())",
@@ -119,10 +119,10 @@ REACHES = {
 }
 
 
-@pytest.mark.parametrize("reach", REACHES)
-def test_a_change_to_the_users_code_is_not_hidden_by_the_cache(team, reach):
+@pytest.mark.parametrize("placement", PLACEMENTS)
+def test_a_change_to_the_users_code_is_not_hidden_by_the_cache(team, placement):
     rows = "X, y = train.drop(columns='churned'), train.churned\n"
-    team.project.conftest(f"{PREPARED}{rows}tabgate.register_model('prod', {REACHES[reach]})")
+    team.project.conftest(f"{PREPARED}{rows}tabgate.register_model('prod', {PLACEMENTS[placement]})")
     team.project.write("features.py", FEATURES.format("[1, 1, 1]"))
     team.accept()
     team.passes()

@@ -12,7 +12,7 @@ import pytest
 
 import tabgate
 from support.api import error, scored
-from tabgate.engines.network import Network
+from tabgate.engines.local.forward_pass import ModelRunner
 from tabgate.errors import BudgetSpent
 
 GRID = 'dataset="breast_cancer", serializer="table", shots=[0, 2], seed=[1, 2], rows=20'
@@ -188,8 +188,8 @@ def test_a_plan_finds_overflows_and_tokens_without_loading_weights(project, tiny
     project.study(axes='dataset=["iris", "absent"], serializer="csv", shots=[0, 30], rows=40')
     model = ["--model", f"tiny=hf:{tiny_llama},max_model_len=600"]
     with monkeypatch.context() as patch:
-        patch.delattr(Network, "run")
-        patch.delattr(Network, "__init__")
+        patch.delattr(ModelRunner, "run")
+        patch.delattr(ModelRunner, "__init__")
         outcome = project.run(*model, "--bench-plan")
     assert not (project.path / "reports").exists()
     outcome.stdout.fnmatch_lines(["overflow: iris-csv-shots30-*", "cannot run: 2 cases: no data for absent*"])

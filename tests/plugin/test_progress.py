@@ -1,11 +1,11 @@
 import io
 
-from pytest_tabgate.progress import Meter
+from pytest_tabgate.progress import ProgressMeter
 
 
 def shown(times, in_place=False):
     stream, clock = io.StringIO(), iter([0, *times])
-    meter = Meter("case", stream, in_place, lambda: next(clock))
+    meter = ProgressMeter("case", stream, in_place, lambda: next(clock))
     for done in range(len(times)):
         meter(done, 100)
     meter.close()

@@ -6,20 +6,20 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from support.checkpoints import save_checkpoint
-from tabgate.engines.network import Network
+from tabgate.engines.local.forward_pass import ModelRunner
 
 IRIS = 'dataset="iris", serializer=["csv", "table"], shots=[0, 3], rows=12'
 
 
 @pytest.fixture
 def loads(monkeypatch):
-    folders, load = [], Network.__init__
+    folders, load = [], ModelRunner.__init__
 
     def noting(self, model, *rest):
         folders.append(model.checkpoint.folder.name)
         load(self, model, *rest)
 
-    monkeypatch.setattr(Network, "__init__", noting)
+    monkeypatch.setattr(ModelRunner, "__init__", noting)
     return folders
 
 

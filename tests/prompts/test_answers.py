@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tabgate.prompts.answers import read_answer, read_number
+from tabgate.prompts.answer_parsing import parse_label, parse_number
 
 LABELS = [str(label) for label in range(12)]
 
@@ -36,7 +36,7 @@ LABELS = [str(label) for label in range(12)]
 )
 def test_an_answer_is_found_where_it_stands(marked):
     text, offset = marked.replace("^", ""), marked.index("^")
-    label, found = read_answer(text, LABELS)
+    label, found = parse_label(text, LABELS)
     assert found == offset
     assert label == int("".join(filter(str.isdigit, text[offset : offset + 2])))
 
@@ -71,13 +71,13 @@ def test_an_answer_is_found_where_it_stands(marked):
     ],
 )
 def test_anything_else_has_no_answer(text):
-    assert read_answer(text, LABELS) is None
+    assert parse_label(text, LABELS) is None
 
 
 @given(st.text(), st.sampled_from(LABELS))
 def test_no_thought_changes_the_answer_after_it(thought, label):
     text = f"<think>{thought}</think>{label}"
-    assert read_answer(text, LABELS) == (int(label), len(text) - len(label))
+    assert parse_label(text, LABELS) == (int(label), len(text) - len(label))
 
 
 @pytest.mark.parametrize(
@@ -112,11 +112,11 @@ def test_no_thought_changes_the_answer_after_it(thought, label):
     ],
 )
 def test_a_number_is_read_only_where_the_reply_gives_one(text, number):
-    assert read_number(text) == number
+    assert parse_number(text) == number
 
 
 def test_a_number_that_was_cut_off_is_none():
-    assert [read_number(text, truncated=True) for text in ("12", "12.", "12\nSince")] == [None, None, 12]
+    assert [parse_number(text, truncated=True) for text in ("12", "12.", "12\nSince")] == [None, None, 12]
 
 
 THOUGHTS = [
@@ -138,18 +138,18 @@ WRAPPED = ["{}", "<answer>{}</answer>", "<|START_RESPONSE|>{}<|END_RESPONSE|>", 
 @pytest.mark.parametrize(("opening", "closing"), THOUGHTS)
 def test_a_thought_is_no_answer_in_any_models_marks(opening, closing):
     thought = f"{opening}So the answer is 0. But"
-    assert read_answer(thought, LABELS) is None
+    assert parse_label(thought, LABELS) is None
     for wrapped in WRAPPED:
         text = thought + closing + wrapped.format(1)
-        assert read_answer(text, LABELS) == (1, text.rindex("1"))
-        assert read_answer(thought + closing + wrapped.format("Yes"), ["No", "Yes"]).label == 1
-        assert read_number(thought + closing + wrapped.format(2.5)) == 2.5
+        assert parse_label(text, LABELS) == (1, text.rindex("1"))
+        assert parse_label(thought + closing + wrapped.format("Yes"), ["No", "Yes"]).label == 1
+        assert parse_number(thought + closing + wrapped.format(2.5)) == 2.5
 
 
 def test_reasons_may_follow_the_answer():
-    assert read_answer("<answer>1</answer><reasoning>The answer is 0. Or not.</reasoning>", LABELS) == (1, 8)
+    assert parse_label("<answer>1</answer><reasoning>The answer is 0. Or not.</reasoning>", LABELS) == (1, 8)
 
 
 @pytest.mark.parametrize("text", ["<td>1</td>", "<confidence>1</confidence>", "<mull>The answer is 0.</mull>1"])
 def test_an_unknown_tag_gives_no_answer_rather_than_a_wrong_one(text):
-    assert read_answer(text, LABELS) is None
+    assert parse_label(text, LABELS) is None

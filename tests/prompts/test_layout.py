@@ -2,10 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tabgate.data.splits import Rows
+from tabgate.data.splits.rows import Rows
 from tabgate.data.table import Description
-from tabgate.engines.calls import Prompt
-from tabgate.prompts.layout import row_prompts, table_cells
+from tabgate.engines.interface import Prompt
+from tabgate.prompts.default_prompt import row_prompts, table_cells
 from tabgate.prompts.serializers import SERIALIZERS
 
 DESCRIPTION = Description("binary", "Will the customer leave?", ("stays", "leaves"), {"age": "age in years"})

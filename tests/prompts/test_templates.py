@@ -12,7 +12,7 @@ from support.api import completion, error, step
 from support.checkpoints import byte_tokenizer, plain_logprob, plain_model, save_checkpoint
 from tabgate.cli import main
 from tabgate.errors import CannotRun, UsageError
-from tabgate.prompts.answers import read_answer
+from tabgate.prompts.answer_parsing import parse_label
 from tabgate.prompts.serializers import SERIALIZERS
 
 CREDIT = "{% for e in examples %}{{ e.row }} Default? {{ e.answer }}\n{% endfor %}{{ row }} Default?"
@@ -78,7 +78,7 @@ def test_no_name_leads_to_a_test_label(evaluator, tmp_path):
 
 @pytest.mark.parametrize("name", [name for name in SERIALIZERS if name != "natural_language"])
 def test_a_row_has_every_value_and_no_trace_of_a_label(name):
-    text = SERIALIZERS[name].without_a_label(["age", "job", "label"], [39, "nurse"])
+    text = SERIALIZERS[name].render_without_label(["age", "job", "label"], [39, "nurse"])
     assert "39" in text
     assert "nurse" in text
     assert not re.search("label|answer|y =", text, re.IGNORECASE)
@@ -271,7 +271,7 @@ def test_words_of_several_tokens_are_read_from_answers(evaluator, api):
     ],
 )
 def test_a_word_is_an_answer_only_where_it_is_given_as_one(text, labels, expected):
-    answer = read_answer(text, labels)
+    answer = parse_label(text, labels)
     assert (answer and answer.label) == expected
 
 

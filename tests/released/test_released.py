@@ -14,12 +14,12 @@ import pytest
 import tabgate
 from support import ROOT, make_case, released
 from tabgate.cli import main
-from tabgate.data.downloads import Downloads
-from tabgate.data.tables import Tables
-from tabgate.engines.cache import CallCache
+from tabgate.data.loading import TableLoader
+from tabgate.data.sources.openml_uci import DownloadCache
+from tabgate.engines.cache.call_cache import CallCache
 from tabgate.project import open_project
-from tabgate.store.migrations import migrated
-from tabgate.store.results import Store
+from tabgate.results.migrations import migrate_record
+from tabgate.results.store import ResultStore
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/interface.json"))
 # CHANGELOG.md names what takes the place of the settings and the verdicts. No manual showed the others.
@@ -93,7 +93,7 @@ def test_goldens_judge_every_case_and_replies_come_from_the_cache(old):
     outcome = old.run(*released.MODELS, "--bench-resume", "-k", "not no_data", "--bench-dir=new")
     assert "loss:" not in outcome.text
     assert old.goldens() == before
-    with closing(Store(old.path / "new")) as store:
+    with closing(ResultStore(old.path / "new")) as store:
         records = store.records()
     assert len(records) == stored
     # No gate passes on a service's earlier replies, but they are all there.
@@ -160,7 +160,7 @@ def test_a_store_of_format_1_is_only_read_until_it_gets_a_new_result(old):
 )
 def test_each_verdict_of_format_1_keeps_its_meaning(old_words, now):
     stored = {"case": make_case().columns(), "task": "binary", **old_words}
-    assert tabgate.Record.from_json(migrated(stored)).status == now
+    assert tabgate.Record.from_json(migrate_record(stored)).status == now
 
 
 def test_every_entry_of_the_call_cache_is_served(old):
@@ -174,9 +174,9 @@ def test_every_entry_of_the_call_cache_is_served(old):
 
 
 def test_downloaded_tables_open_offline(old):
-    tables, made_up = Tables(open_project(old.path)), released.made_up_tables()
+    tables, made_up = TableLoader(open_project(old.path)), released.made_up_tables()
     pd.testing.assert_frame_equal(tables.load("birds").features, made_up["birds"].drop(columns="kind"))
-    raw = Downloads(old.path / "cache", offline=True, run_id="test").get("openml:999999")
+    raw = DownloadCache(old.path / "cache", offline=True, run_id="test").get("openml:999999")
     pd.testing.assert_frame_equal(raw.frame, made_up["rents"])
     assert (raw.target, raw.categorical) == ("rent", ("floor",))
     np.testing.assert_array_equal([test for _, test in raw.folds], [np.arange(30, 45), np.arange(15)])

@@ -22,8 +22,8 @@ import tabgate
 from support import released
 from support.api import Scripted, completion, odds_of, scored, step
 from support.servers import Server
-from tabgate.data.downloads import Downloads
-from tabgate.data.raw import RawTable
+from tabgate.data.raw_table import RawTable
+from tabgate.data.sources.openml_uci import DownloadCache
 
 RELEASE = Path(tabgate.__file__).parents[2]
 
@@ -48,8 +48,8 @@ def serve():
 def keep_a_download(cache):
     folds = ((np.arange(30), np.arange(30, 45)), (np.arange(15, 45), np.arange(15)))
     table = RawTable(released.made_up_tables()["rents"], "openml:999999", "rent", ("floor",), folds)
-    with mock.patch("tabgate.data.downloads._from_openml", return_value=table):
-        Downloads(cache, offline=False, run_id="pin").get("openml:999999")
+    with mock.patch("tabgate.data.sources.openml_uci._from_openml", return_value=table):
+        DownloadCache(cache, offline=False, run_id="pin").get("openml:999999")
 
 
 def main(commit, project):

@@ -7,14 +7,14 @@ import pytest
 from support import make_case
 from support.results import LABELS, judged, make_result, scores_with, stored
 from support.samples import delong_covariance
-from tabgate.reports.beyond_auc import subgroup_section
-from tabgate.reports.entries import entries_of
-from tabgate.reports.leaderboard import leaderboard_of, ranked_entries, rankings_of
-from tabgate.reports.notes import caveat_lines
-from tabgate.reports.pivots import pivot
+from tabgate.reports.aggregate.entries import to_entries
+from tabgate.reports.aggregate.pivots import build_pivot
+from tabgate.reports.chapters.conclusion import caveat_lines
+from tabgate.reports.chapters.leaderboard import build_rankings, leaderboard_section, ranked_entries
+from tabgate.reports.chapters.subgroups import subgroup_section
+from tabgate.reports.chapters.worth_in_rows import estimate_worths
 from tabgate.reports.section import Bold
-from tabgate.reports.worth import worths
-from tabgate.running.record import Caveat, Record
+from tabgate.results.record import Caveat, Record
 
 LLM = "smollm2-135m"
 
@@ -23,7 +23,7 @@ LLM = "smollm2-135m"
 def table(tmp_path):
     def lines(results, rows=("dataset",), metric="roc_auc", **options):
         found = stored(tmp_path, results)
-        return pivot(entries_of(found.records, rows), rows, ["model"], metric, found).lines(**options)
+        return build_pivot(to_entries(found.records, rows), rows, ["model"], metric, found).lines(**options)
 
     return lines
 
@@ -48,7 +48,7 @@ def test_a_lower_loss_is_the_better_one(table):
 def test_a_model_gains_nothing_from_an_easy_table_that_its_rival_did_not_run(tmp_path):
     weak, strong = make_result(scores_with(0.5)), make_result(scores_with(1), model="rf")
     found = stored(tmp_path, [weak, make_result(scores_with(9), dataset="iris"), strong])
-    board = leaderboard_of(list(rankings_of(ranked_entries(found.records), found)))
+    board = leaderboard_section(list(build_rankings(ranked_entries(found.records), found)))
     assert [(line["model"], line["ROC-AUC"], line["tables"]) for line in board.lines] == [
         ("rf", f"{strong.roc_auc:.3f}", "1"),
         ("logreg", f"{weak.roc_auc:.3f}", "1"),
@@ -58,7 +58,7 @@ def test_a_model_gains_nothing_from_an_easy_table_that_its_rival_did_not_run(tmp
 
 def test_a_figure_without_room_for_every_panel_says_so(tmp_path):
     found = stored(tmp_path, [make_result(scores_with(1), shots=shots) for shots in range(2, 16)])
-    board = leaderboard_of(list(rankings_of(ranked_entries(found.records), found)))
+    board = leaderboard_section(list(build_rankings(ranked_entries(found.records), found)))
     assert (len(board.lines), len(board.figure.axes)) == (14, 12)
     assert "only the first 12 of 14 panels" in board.figure.get_supxlabel()
 
@@ -72,19 +72,19 @@ def test_the_warning_of_low_label_mass_gives_the_lowest():
 
 
 def test_seeds_add_no_test_rows_and_tables_do(tmp_path):
-    def reach(folder, results):
+    def half_width(folder, results):
         found = stored(tmp_path / folder, results)
         ((mean,),) = (
             each.means.values()
-            for each in pivot(ranked_entries(found.records), [], [], "roc_auc", found).contests.values()
+            for each in build_pivot(ranked_entries(found.records), [], [], "roc_auc", found).contests.values()
         )
         return np.ptp(mean.interval) / 2 / 1.96
 
     error = math.sqrt(delong_covariance(make_result(scores_with(1)).sample))
-    alone = reach("alone", [make_result(scores_with(1))])
-    assert reach("seeds", [make_result(scores_with(1), seed=seed) for seed in range(4)]) == pytest.approx(alone)
+    alone = half_width("alone", [make_result(scores_with(1))])
+    assert half_width("seeds", [make_result(scores_with(1), seed=seed) for seed in range(4)]) == pytest.approx(alone)
     tables = [make_result(scores_with(1), dataset=name) for name in ("iris", "wine", "digits", "breast_cancer")]
-    assert reach("tables", tables) == pytest.approx(error / 2, rel=1e-3)
+    assert half_width("tables", tables) == pytest.approx(error / 2, rel=1e-3)
 
 
 def test_language_models_meet_on_shared_serializers_and_missing_cells_show(table):
@@ -114,7 +114,7 @@ def test_an_invalid_case_is_shown_and_not_skipped():
         judged(make_result(scores_with(1), seed=1)),
         judged(make_result(scores_with(1), seed=2), soundness="invalid"),
     ]
-    assert pivot(entries_of(records), ["dataset"], [], "roc_auc", None).lines()[0]["logreg"] == "invalid"
+    assert build_pivot(to_entries(records), ["dataset"], [], "roc_auc", None).lines()[0]["logreg"] == "invalid"
 
 
 def test_the_flipped_column_flips_each_seed(table):
@@ -132,7 +132,7 @@ def test_worth_is_where_the_best_baseline_first_matches(tmp_path, skill, amount)
     results += [make_result(scores_with(0.2), model="knn", shots=shots) for shots in skills]
     results += [make_result(scores_with(9), shots=8, rows=50), make_result(scores_with(skill), model=LLM, shots=0)]
     found = stored(tmp_path, results)
-    (worth,) = worths(ranked_entries(found.records), found)
+    (worth,) = estimate_worths(ranked_entries(found.records), found)
     if skill == 1.25:
         below, above, own = (make_result(scores_with(each)).roc_auc for each in (1.0, 1.5, skill))
         assert worth.rows == pytest.approx(16 * 2 ** ((own - below) / (above - below)))

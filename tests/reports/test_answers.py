@@ -6,12 +6,12 @@ import pytest
 import tabgate
 from support import make_case
 from support.results import LABELS, make_result, scores_with, stored
-from tabgate.reports.entries import entries_of
-from tabgate.reports.leaderboard import leaderboard_of, ranked_entries, rankings_of
-from tabgate.reports.pivots import pivot
+from tabgate.reports.aggregate.entries import to_entries
+from tabgate.reports.aggregate.pivots import build_pivot
+from tabgate.reports.chapters.leaderboard import build_rankings, leaderboard_section, ranked_entries
+from tabgate.reports.chapters.unranked_models import unranked_section
 from tabgate.reports.section import Bold
-from tabgate.reports.unranked import unranked_section
-from tabgate.running.record import Gap
+from tabgate.results.record import MissingResult
 
 LLM = "smollm2-135m"
 
@@ -20,7 +20,7 @@ LLM = "smollm2-135m"
 def board(tmp_path):
     def of(*results):
         found = stored(tmp_path, results)
-        return leaderboard_of(list(rankings_of(ranked_entries(found.records), found)))
+        return leaderboard_section(list(build_rankings(ranked_entries(found.records), found)))
 
     return of
 
@@ -55,8 +55,8 @@ def test_another_metric_on_the_leaderboard_changes_no_verdict(board, tmp_path):
         for model, seed, scale in [("logreg", 1, 1.2), ("rf", 2, 1)]
     ]
     found = stored(tmp_path / "alone", errors)
-    (contest,) = pivot(entries_of(found.records), ["shots"], ["model"], "rmse", found).contests.values()
-    assert 0.05 / 4 < contest.doubt < 0.05
+    (contest,) = build_pivot(to_entries(found.records), ["shots"], ["model"], "rmse", found).contests.values()
+    assert 0.05 / 4 < contest.slack < 0.05
     ties = [make_result(scores_with(1), model=model, shots=shots) for model in ("rf", "knn") for shots in (4, 8, 16)]
     assert [line["model"] for line in board(*errors, *ties).lines if isinstance(line["model"], Bold)] == ["rf"]
 
@@ -72,8 +72,8 @@ def test_no_model_is_left_off_without_a_reason(tmp_path):
     results = [make_result(scores_with(1), model=LLM, shots=0), make_result(scores_with(1))]
     results.append(make_result(scores_with(1), model="knn", shift="same"))
     found = stored(tmp_path, results)
-    gaps = [Gap(make_case("rf"), "no memory"), Gap(make_case(LLM), "too long")]
-    rankings = list(rankings_of(ranked_entries(found.records), found))
+    gaps = [MissingResult(make_case("rf"), "no memory"), MissingResult(make_case(LLM), "too long")]
+    rankings = list(build_rankings(ranked_entries(found.records), found))
     said = {
         line["model"]: (line["missing"], line["why"]) for line in unranked_section(rankings, found.records, gaps).lines
     }
@@ -86,7 +86,7 @@ def test_no_model_is_left_off_without_a_reason(tmp_path):
 
 def marked(folder, results):
     found = stored(folder, results)
-    lines = pivot(entries_of(found.records), ["shots"], ["model"], "roc_auc", found).lines()
+    lines = build_pivot(to_entries(found.records), ["shots"], ["model"], "roc_auc", found).lines()
     found.store.close()
     return [(line["shots"], title) for line in lines for title, cell in line.items() if isinstance(cell, Bold)]
 

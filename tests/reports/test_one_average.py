@@ -8,14 +8,14 @@ import pytest
 from support.api import completion
 from support.results import judged, make_result, scores_with, stored
 from tabgate.cli import main
-from tabgate.reports.entries import TableVerdicts
-from tabgate.reports.leaderboard import leaderboard_of, ranked_entries, rankings_of
-from tabgate.reports.means import Mean
-from tabgate.reports.scores import score_table
+from tabgate.reports.aggregate.means import Mean
+from tabgate.reports.aggregate.table_verdicts import TableVerdicts
+from tabgate.reports.chapters.leaderboard import build_rankings, leaderboard_section, ranked_entries
+from tabgate.reports.chapters.score_table import score_table
 
 
 def board_of(found):
-    return leaderboard_of(list(rankings_of(ranked_entries(found.records), found))).lines
+    return leaderboard_section(list(build_rankings(ranked_entries(found.records), found))).lines
 
 
 def test_the_terminal_and_the_leaderboard_give_one_mean_deviation_and_interval(tmp_path):

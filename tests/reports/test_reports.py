@@ -4,13 +4,13 @@ import pytest
 from markdown_it import MarkdownIt
 
 from support.results import judged, make_result, scores_with, stored
-from tabgate.core.settings import Thresholds
+from tabgate.core.settings import GateSettings
 from tabgate.core.storage import pack_arrays
-from tabgate.reports.entries import TableVerdicts
-from tabgate.reports.files import write_reports
-from tabgate.reports.scores import score_table
-from tabgate.running.record import Caveat
-from tabgate.store.results import Store
+from tabgate.reports.aggregate.table_verdicts import TableVerdicts
+from tabgate.reports.chapters.score_table import score_table
+from tabgate.reports.writing import write_reports
+from tabgate.results.record import Caveat
+from tabgate.results.store import ResultStore
 
 
 @pytest.fixture
@@ -25,10 +25,10 @@ def score_lines(tmp_path):
 @pytest.fixture
 def report(tmp_path):
     def write(*results):
-        store = Store(tmp_path)
+        store = ResultStore(tmp_path)
         for result in results:
             store.put(judged(result), pack_arrays(result.arrays()))
-        write_reports(store, Thresholds())
+        write_reports(store, GateSettings())
         store.close()
         return tmp_path
 

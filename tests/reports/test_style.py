@@ -8,7 +8,7 @@ from matplotlib.colors import to_hex
 import tabgate
 from tabgate.cli import main
 from tabgate.errors import UsageError
-from tabgate.reports.figures import COLUMN
+from tabgate.reports.figures import COLUMN_WIDTH
 
 MODELS = ["--model=logreg", "--model=knn", "--model=mine"]
 STYLE = """
@@ -101,7 +101,7 @@ def test_a_model_keeps_its_colour_and_a_figure_can_be_restyled(run):
     figures.append(results.plot(where={"model": "mine"}))
     found = set().union(*map(colours, figures))
     assert len(found) == len({colour for _, colour in found}) == 3
-    assert {figure.get_figwidth() for figure in figures} == {COLUMN}
+    assert {figure.get_figwidth() for figure in figures} == {COLUMN_WIDTH}
 
     figure = results.figure(
         "shots", colours={"mine": "red"}, names={"mine": "Ours"}, order=["mine"], rc={"font.size": 12}

@@ -12,7 +12,7 @@ from support import make_case
 from tabgate import Axis, Case, register_axis
 from tabgate.cli import main
 from tabgate.errors import UsageError
-from tabgate.running.case import AXES
+from tabgate.results.case import AXES
 
 # One entry, and the code that acts on it.
 SCALE = """
@@ -42,7 +42,7 @@ def scaled(project):
 
 def forget_the_axis(project):
     project.conftest("")
-    del AXES.entries["scale"], AXES.aliases["scale"], tabgate.running.study.STUDIES.entries["scaled"]
+    del AXES.entries["scale"], AXES.aliases["scale"], tabgate.study.STUDIES.entries["scaled"]
 
 
 def test_an_axis_gets_an_option_an_id_and_a_column_and_is_collapsed_where_it_does_not_apply(scaled):

@@ -7,13 +7,13 @@ import numpy as np
 from support import make_case
 from support.results import judged, make_result, scores_with, verdict_on
 from tabgate import Record, Result
-from tabgate.compare.pooled import with_contribution
+from tabgate.compare.pooled import with_pooled_loss
 
 
 def test_a_record_comes_back_from_json_as_it_was():
     old, new = make_result(scores_with(1)), make_result(scores_with(0.5))
     verdict = verdict_on(new, old, update=True, accept_loss=True)
-    record, _ = with_contribution(judged(new, notes=("a loss",), when=7.0, checks=verdict.checks), verdict.losses[0])
+    record, _ = with_pooled_loss(judged(new, notes=("a loss",), when=7.0, checks=verdict.checks), verdict.losses[0])
     again = Record.from_json(json.loads(json.dumps(record.to_json(), allow_nan=False)))
     assert [each.name for each in fields(Record) if getattr(again, each.name) != getattr(record, each.name)] == []
     assert again.checks[0].rows_to_retrain > 400

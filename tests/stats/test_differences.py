@@ -5,22 +5,22 @@ import pytest
 from scipy import stats
 
 from tabgate.stats.averages import Average
-from tabgate.stats.differences import Difference, SamplingError, holm
+from tabgate.stats.differences import Difference, SamplingError, holm_correction
 
 
 @pytest.mark.parametrize("freedom", [1, 4, 30])
 @pytest.mark.parametrize("size", [0.1, -2.5, 40])
-def test_with_one_source_of_chance_it_is_students_test(freedom, size):
-    difference = Difference(size, (SamplingError(0), SamplingError(1, freedom)))
-    assert difference.p_value == pytest.approx(2 * stats.t.sf(abs(size), freedom), rel=1e-6)
-    assert difference.interval == pytest.approx(stats.t.interval(0.95, freedom, size))
+def test_with_one_source_of_chance_it_is_students_test(degrees_of_freedom, size):
+    difference = Difference(size, (SamplingError(0), SamplingError(1, degrees_of_freedom)))
+    assert difference.p_value == pytest.approx(2 * stats.t.sf(abs(size), degrees_of_freedom), rel=1e-6)
+    assert difference.interval == pytest.approx(stats.t.interval(0.95, degrees_of_freedom, size))
 
 
 def test_the_p_value_is_five_percent_at_the_end_of_the_interval():
     chances = (SamplingError(0.02), SamplingError(0.03, 2))
-    reach = math.hypot(0.02 * stats.norm.ppf(0.975), 0.03 * stats.t.ppf(0.975, 2))
-    assert Difference(0, chances).upper() == pytest.approx(reach)
-    assert Difference(reach, chances).p_value == pytest.approx(0.05)
+    half_width = math.hypot(0.02 * stats.norm.ppf(0.975), 0.03 * stats.t.ppf(0.975, 2))
+    assert Difference(0, chances).upper() == pytest.approx(half_width)
+    assert Difference(half_width, chances).p_value == pytest.approx(0.05)
 
 
 def test_the_upper_bound_solves_the_score_equation():
@@ -32,7 +32,7 @@ def test_what_is_in_doubt_widens_the_interval_and_does_not_average_out():
     average = Average()
     for table in "abcd":
         average.add(table, 0.1)
-        average.allow_for(table, doubt=(0.1, 0.3))
+        average.add_allowances(table, slack=(0.1, 0.3))
     assert average.against().interval == pytest.approx((0.0, 0.4))
     assert average.against().p_value == 1
 
@@ -74,5 +74,5 @@ def test_a_seed_that_is_lucky_for_both_cancels():
 
 
 def test_holms_correction_is_that_of_the_textbook():
-    adjusted = holm({"a": 0.01, "b": 0.04, "c": 0.03, "d": 0.005})
+    adjusted = holm_correction({"a": 0.01, "b": 0.04, "c": 0.03, "d": 0.005})
     assert adjusted == pytest.approx({"a": 0.03, "b": 0.06, "c": 0.06, "d": 0.02})

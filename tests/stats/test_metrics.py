@@ -13,15 +13,15 @@ from sklearn.calibration import calibration_curve
 from support.samples import binary, delong_covariance
 from tabgate.errors import UsageError
 from tabgate.models.predictions import log_odds
-from tabgate.stats import auc, intervals
-from tabgate.stats.metrics import measure, metric_for, register_metric
+from tabgate.stats import intervals, roc_auc
+from tabgate.stats.metrics import estimate_all_metrics, metric_for, register_metric
 from tabgate.stats.sample import Sample
 
 
 @given(st.integers(0, 10**6), st.integers(4, 80), st.floats(-2, 2))
 def test_binary_metrics_equal_scikit_learns(seed, count, skill):
     sample = binary(seed, count, skill)
-    found = measure("binary", sample)
+    found = estimate_all_metrics("binary", sample)
     assert found["roc_auc"].value == pytest.approx(metrics.roc_auc_score(sample.labels, sample.scores))
     assert found["f1"].value == pytest.approx(metrics.f1_score(sample.labels, sample.predictions))
     assert found["accuracy"].value == pytest.approx(metrics.accuracy_score(sample.labels, sample.predictions))
@@ -34,20 +34,20 @@ def test_binary_metrics_equal_scikit_learns(seed, count, skill):
 def test_multiclass_metrics_equal_scikit_learns():
     labels = np.arange(90) % 4
     scores = np.eye(4)[labels] + np.random.RandomState(0).normal(size=(90, 4))
-    found = measure("multiclass", Sample(np.arange(90), labels, scores.argmax(1).astype(float), scores))
+    found = estimate_all_metrics("multiclass", Sample(np.arange(90), labels, scores.argmax(1).astype(float), scores))
     assert found["roc_auc"].value == pytest.approx(metrics.roc_auc_score(np.eye(4)[labels], scores))
     assert found["f1"].value == pytest.approx(metrics.f1_score(labels, scores.argmax(1), average="macro"))
 
 
 def test_the_variance_of_an_auc_is_delongs():
     sample = binary(0)
-    assert sample.units.standard_error(auc.influence(sample)) ** 2 == pytest.approx(delong_covariance(sample))
+    assert sample.units.standard_error(roc_auc.influence(sample)) ** 2 == pytest.approx(delong_covariance(sample))
 
 
 @given(st.integers(0, 50), st.integers(1, 50))
 def test_wilsons_interval_equals_scipys(hits, misses):
     expected = stats.binomtest(hits, hits + misses).proportion_ci(method="wilson")
-    assert intervals.wilson(hits / (hits + misses), hits + misses) == pytest.approx(tuple(expected), abs=1e-9)
+    assert intervals.wilson_interval(hits / (hits + misses), hits + misses) == pytest.approx(tuple(expected), abs=1e-9)
 
 
 @pytest.mark.parametrize("name", ["roc_auc", "f1", "accuracy", "brier", "log_loss"])
@@ -77,7 +77,9 @@ def test_one_class_has_no_auc():
 def test_multiclass_calibration_is_that_of_the_probabilities():
     labels = np.arange(90) % 4
     logits = np.eye(4)[labels] + np.random.RandomState(0).normal(size=(90, 4))
-    found = measure("multiclass", Sample(np.arange(90), labels, logits.argmax(1).astype(float), log_odds(logits)))
+    found = estimate_all_metrics(
+        "multiclass", Sample(np.arange(90), labels, logits.argmax(1).astype(float), log_odds(logits))
+    )
     assert found["brier"].value == pytest.approx(metrics.brier_score_loss(labels, softmax(logits, axis=1)))
     assert found["log_loss"].value == pytest.approx(metrics.log_loss(labels, softmax(logits, axis=1)))
 
@@ -87,11 +89,11 @@ def test_the_calibration_error_weighs_the_bins_of_scikit_learns_curve():
     observed, forecast = calibration_curve(sample.labels, expit(sample.scores), n_bins=10)
     counts = np.histogram(expit(sample.scores), np.linspace(0, 1, 11))[0]
     expected = np.average(np.abs(observed - forecast), weights=counts[counts > 0])
-    assert measure("binary", sample)["ece"].value == pytest.approx(expected)
+    assert estimate_all_metrics("binary", sample)["ece"].value == pytest.approx(expected)
 
 
 def test_scores_that_are_no_probabilities_have_no_calibration():
-    assert set(measure("binary", replace(binary(0), probabilistic=False))) == {
+    assert set(estimate_all_metrics("binary", replace(binary(0), probabilistic=False))) == {
         "roc_auc",
         "f1",
         "accuracy",
@@ -105,18 +107,20 @@ def shifted(seed, count):
 
 def test_delta_is_the_relative_gap_and_degradation_is_positive_for_a_loss():
     sample = shifted(0, 200)
-    found, intact = measure("binary", sample), measure("binary", sample.intact)
+    found, intact = estimate_all_metrics("binary", sample), estimate_all_metrics("binary", sample.intact)
     assert found["delta"].value == pytest.approx(found["accuracy"].value / intact["accuracy"].value - 1)
     assert found["delta_roc_auc"].value == pytest.approx(found["roc_auc"].value / intact["roc_auc"].value - 1)
     assert found["degradation"].value == -found["delta"].value > 0
 
     rows, errors = np.arange(50), np.random.RandomState(0).normal(size=50)
-    found = measure("regression", Sample(rows, np.zeros(50), 3 * errors, intact=Sample(rows, np.zeros(50), errors)))
+    found = estimate_all_metrics(
+        "regression", Sample(rows, np.zeros(50), 3 * errors, intact=Sample(rows, np.zeros(50), errors))
+    )
     assert found["delta"].value == found["degradation"].value == pytest.approx(2)
     perfect = Sample(rows, np.zeros(50), errors, intact=Sample(rows, np.zeros(50), np.zeros(50)))
-    assert np.isnan(measure("regression", perfect)["delta"]).all()
+    assert np.isnan(estimate_all_metrics("regression", perfect)["delta"]).all()
     nearly = Sample(rows, np.ones(50), errors, intact=Sample(rows, np.ones(50), 1 + 1e-15 * errors))
-    assert np.isnan(measure("regression", nearly)["delta"]).all()
+    assert np.isnan(estimate_all_metrics("regression", nearly)["delta"]).all()
 
 
 @pytest.mark.parametrize("name", ["delta", "delta_roc_auc"])

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from support import ROOT, SHARED, SHIPPED_STUDIES
-from tabgate.running.study import STUDIES
+from tabgate.study import STUDIES
 
 
 def checkout_without(study, folder):

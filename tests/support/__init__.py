@@ -1,8 +1,8 @@
 from pathlib import Path
 
-from tabgate.models.language.by_row import row_questions
+from tabgate.models.language.row_protocol import row_questions
 from tabgate.models.specs import resolve_model
-from tabgate.running.axes import expand
+from tabgate.running.axes import expand_grid
 
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared"
@@ -10,7 +10,7 @@ SHIPPED_STUDIES = ("llmtabbench", "feature_shift", "diagnostics", "tabllm")
 
 
 def make_case(model="logreg", study="few_shot", **axes):
-    (case,) = expand(study, {"dataset": "breast_cancer", "shots": 8} | axes, [resolve_model(model)])
+    (case,) = expand_grid(study, {"dataset": "breast_cancer", "shots": 8} | axes, [resolve_model(model)])
     return case
 
 

@@ -10,20 +10,20 @@ from scipy.special import chdtri, logit, ndtri
 
 from tabgate import Case, Predictions, Result
 from tabgate.compare.checks import Check, make_checks
-from tabgate.compare.decision import Levels, decide
-from tabgate.compare.estimation import estimate, mean_loss
-from tabgate.compare.identity import is_same_model
+from tabgate.compare.decision import ErrorRates, decide
+from tabgate.compare.estimation import estimate_loss, mean_loss
 from tabgate.compare.pairing import Pair
-from tabgate.core.settings import Thresholds
-from tabgate.gate.early_stopping import early_levels, is_settled, looks
-from tabgate.gate.snapshot import Golden
-from tabgate.gate.verdicts import Rules, judge
+from tabgate.compare.same_model import is_same_model
+from tabgate.core.settings import GateSettings
+from tabgate.gate.early_stopping import early_levels, interim_sizes, is_settled
+from tabgate.gate.goldens.golden import Golden
+from tabgate.gate.verdicts import GateRules, judge
 from tabgate.models.predictions import log_odds
 from tabgate.models.specs import resolve_model
-from tabgate.running.outcomes import PASSED
+from tabgate.results.statuses import PASSED
 from tabgate.stats.metrics import Metric, metric_for
 
-LIMITS = Thresholds()
+LIMITS = GateSettings()
 POPULATION = 400_000
 # Quantiles to interpolate between, which is far quicker than computing each.
 SHARES = np.concatenate([np.geomspace(1e-9, 0.01, 400), np.linspace(0.01, 1 - 1e-9, 2000)])
@@ -168,26 +168,28 @@ def passes(world, name, rows, severity, random):
     metric = metric_of(world, name)
     pair = Pair(new, old.predictions.arrays(), old.provenance)
     check = Check(name, metric, np.ones(rows, dtype=bool), metric.margin, LIMITS.alpha, pooled=False)
-    loss = estimate(pair, check, is_same_model(pair))
-    return decide(mean_loss([loss]), check.margin_from(loss.before), Levels.of(LIMITS.alpha)) == PASSED
+    loss = estimate_loss(pair, check, is_same_model(pair))
+    return decide(mean_loss([loss]), check.margin_from(loss.before), ErrorRates.of(LIMITS.alpha)) == PASSED
 
 
 def verdict_of(old, new, limits=LIMITS, cases=1):
     """The gate's, on the checks of `limits`."""
     checks = make_checks(new, limits)
-    return judge(new, Golden.of(old), checks, Rules(limits, Levels.of(limits.alpha, cases * len(checks))), listed=True)
+    return judge(
+        new, Golden.of(old), checks, GateRules(limits, ErrorRates.of(limits.alpha, cases * len(checks))), listed=True
+    )
 
 
 def until_sure(old, new, limits=LIMITS, cases=1):
     """The verdict under --bench-until-sure, and the result on the rows that it took. They come in a random order."""
     rows, checks = len(new.rows), make_checks(new, limits)
-    levels = Levels.of(limits.alpha, cases * len(checks))
-    for size in looks(rows):
+    levels = ErrorRates.of(limits.alpha, cases * len(checks))
+    for size in interim_sizes(rows):
         asked = np.arange(rows) < size
         arrays = {name: array[asked] for name, array in new.predictions.arrays().items()}
         part = replace(new, rows=new.rows[asked], labels=new.labels[asked], predictions=Predictions.from_arrays(arrays))
         part = replace(part, all_rows=rows, asked=asked, _whole=new)
-        verdict = judge(part, Golden.of(old), checks, Rules(limits, early_levels(levels, rows)), listed=True)
+        verdict = judge(part, Golden.of(old), checks, GateRules(limits, early_levels(levels, rows)), listed=True)
         if is_settled([verdict], part, limits):
             return verdict, part
     return verdict_of(old, new, limits, cases), new

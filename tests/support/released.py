@@ -137,14 +137,15 @@ def public_names():
     import tabgate
     from pytest_tabgate.fixtures import GoldenCheck
     from tabgate import errors
-    from tabgate.core.settings import SearchSteps, Settings, Thresholds
-    from tabgate.data.catalog import DATASETS, Dataset
-    from tabgate.data.splits import Rows, Split
+    from tabgate.core.settings import GateSettings, SearchSteps, Settings
+    from tabgate.data.declaration import Dataset
+    from tabgate.data.sources.catalog import DATASETS
+    from tabgate.data.splits.rows import Rows, Split
     from tabgate.data.table import Description
-    from tabgate.engines.cached import CachedEngine
-    from tabgate.engines.calls import Reply
+    from tabgate.engines.cache.cached_engine import CachedEngine
+    from tabgate.engines.interface import Reply
     from tabgate.gate.verdicts import Verdict
-    from tabgate.models.language.options import ApiOptions, LocalOptions
+    from tabgate.models.language_options import ApiOptions, LocalOptions
     from tabgate.models.predictions import Predictions
     from tabgate.models.specs import MODELS, ModelSpec
     from tabgate.prompts.serializers import SERIALIZERS
@@ -159,7 +160,7 @@ def public_names():
         functions[f"LLMClassifier.{method}"] = getattr(tabgate.LLMClassifier, method)
     handed = [tabgate.Case, tabgate.Result, tabgate.Prompt, tabgate.Generation, ModelSpec, Predictions, Estimate]
     handed += [Reply, Verdict, Sample, Split, Rows, Description]
-    declarations = [Settings, Thresholds, SearchSteps, Dataset, LocalOptions, ApiOptions]
+    declarations = [Settings, GateSettings, SearchSteps, Dataset, LocalOptions, ApiOptions]
     failures = [kind for kind in vars(errors).values() if inspect.isclass(kind)]
 
     names = {f"attributes of {kind.__name__}": attributes_of(kind) for kind in handed}
@@ -175,7 +176,7 @@ def command_options():
 
     options = {}
     for name in cli.COMMANDS:
-        command = cli.module_of(name) if hasattr(cli, "module_of") else cli.COMMANDS[name]
+        command = cli.command_module(name) if hasattr(cli, "module_of") else cli.COMMANDS[name]
         command.declare(parser := argparse.ArgumentParser())
         spellings = (action.option_strings or [action.dest] for action in parser._actions)
         options[f"options of tabgate {name}"] = sorted(word for each in spellings for word in each)

@@ -6,15 +6,16 @@ import numpy as np
 
 from support import make_case
 from tabgate.compare.checks import make_checks
-from tabgate.compare.decision import Levels
-from tabgate.core.settings import Thresholds
+from tabgate.compare.decision import ErrorRates
+from tabgate.core.settings import GateSettings
 from tabgate.core.storage import pack_arrays
-from tabgate.gate.snapshot import Golden
-from tabgate.gate.verdicts import Rules, judge
+from tabgate.gate.goldens.golden import Golden
+from tabgate.gate.verdicts import GateRules, judge
 from tabgate.models.predictions import Predictions
-from tabgate.running.result import Result, sample_of
-from tabgate.stats.metrics import measure
-from tabgate.store.results import Store, Stored
+from tabgate.results.reader import ResultReader
+from tabgate.results.result import Result, sample_from_arrays
+from tabgate.results.store import ResultStore
+from tabgate.stats.metrics import estimate_all_metrics
 
 LABELS = np.arange(400) % 2
 
@@ -32,7 +33,7 @@ def make_result(scores, labels=LABELS, extras=None, provenance=None, caveats=(),
         "regression" if regression else "binary",
     )
     provenance = {"data": "d", "test_rows": "t", "split": "s", "weights": "w"} | (provenance or {})
-    metrics = measure(task, sample_of(rows, labels, predictions.arrays(), provenance))
+    metrics = estimate_all_metrics(task, sample_from_arrays(rows, labels, predictions.arrays(), provenance))
     return Result(make_case(**case), task, 8, rows, labels, predictions, metrics, provenance, caveats, features)
 
 
@@ -42,15 +43,17 @@ def judged(result, **fields):
 
 
 def stored(folder, results):
-    store = Store(folder)
+    store = ResultStore(folder)
     for when, result in enumerate(results):
         store.put(judged(result, when=when), pack_arrays(result.stored_arrays()))
-    return Stored(store)
+    return ResultReader(store)
 
 
 def verdict_on(new, old, metric=None, where=None, limits=None, margin=None, cases=1, **rules):
     """`old` is a result or a golden."""
-    limits = limits or Thresholds()
+    limits = limits or GateSettings()
     checks = make_checks(new, limits, metric, where, margin)
     golden = Golden.of(old) if isinstance(old, Result) else old
-    return judge(new, golden, checks, Rules(limits, Levels.of(limits.alpha, cases * len(checks)), **rules), not metric)
+    return judge(
+        new, golden, checks, GateRules(limits, ErrorRates.of(limits.alpha, cases * len(checks)), **rules), not metric
+    )

@@ -1,4 +1,4 @@
-"""From what a notebook has at hand, such as DataFrames, estimators and functions, to the names of a grid."""
+"""Turns the arguments of `run` and `evaluate`, such as DataFrames and estimators, into the names that a grid takes."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -6,42 +6,42 @@ from typing import Any
 
 import pandas as pd
 
-from tabgate.core.registry import unknown
-from tabgate.data.catalog import Dataset
-from tabgate.data.own import declare_frame, declare_paths
+from tabgate.core.registry import unknown_name_error
+from tabgate.data.declaration import Dataset
+from tabgate.data.sources.user_tables import register_frame, register_paths
 from tabgate.errors import UsageError
 from tabgate.models.catalog import register_model
-from tabgate.models.estimators.given import last_step
-from tabgate.models.specs import MODELS, ModelSpec, resolve_models, ungrouped
-from tabgate.running.axes import expand
-from tabgate.running.case import AXES, Case
+from tabgate.models.estimators.user_estimator import last_step
+from tabgate.models.specs import MODELS, ModelSpec, expand_model_groups, resolve_models
+from tabgate.results.case import AXES, Case
+from tabgate.running.axes import expand_grid
 
 # What was registered here for an object, and may give way to a later object of that name.
 _OF_OBJECTS: dict[str, object] = {}
 
 
-def read_axes(tables: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The axes among the settings, and `dataset`. The other settings declare the tables."""
+def parse_axes(tables: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Split keyword arguments into axis values and table declarations, and return the axes with `dataset`."""
     choices = [name for name in (*AXES, *Dataset.model_fields) if name != "dataset"]
     for name in settings:
         if name not in choices:
-            raise unknown("argument", name, choices)
+            raise unknown_name_error("argument", name, choices)
     declaration = {name: value for name, value in settings.items() if name not in AXES}
     axes = {name: value for name, value in settings.items() if name in AXES}
     return {"dataset": _declared(tables, declaration), **axes}
 
 
-def cases_of(study: str, axes: Mapping[str, Any], model: ModelSpec) -> list[Case]:
+def cases_for_model(study: str, axes: Mapping[str, Any], model: ModelSpec) -> list[Case]:
     """Without `shots`, a language model gets no example, and an estimator all the training rows."""
-    return expand(study, axes if model.tags.reads_text else {"shots": "all", **axes}, [model])
+    return expand_grid(study, axes if model.tags.reads_text else {"shots": "all", **axes}, [model])
 
 
-def read_models(models: Any) -> list[ModelSpec]:
-    """An object is named by its key in a dict, or else after its class."""
+def parse_models(models: Any) -> list[ModelSpec]:
+    """Resolve specs and register estimators. An estimator is named by its key in a dict, or else by its class."""
     texts: list[str] = []
     for name, model in _named(models):
         if isinstance(model, str):
-            texts += [f"{name}={model}"] if name else ungrouped([model])
+            texts += [f"{name}={model}"] if name else expand_model_groups([model])
             continue
         if name and _is_taken(name):
             raise UsageError(f"a model {name} is registered already; give this one another name")
@@ -65,14 +65,14 @@ def _declared(tables: Any, declaration: dict[str, Any]) -> list[str]:
         raise UsageError("only a DataFrame takes a name")
     if common_name and len(frames) > 1:
         raise UsageError("give several DataFrames their names in a dict")
-    names = [declare_frame(frame, name, declaration) for name, frame in frames]
+    names = [register_frame(frame, name, declaration) for name, frame in frames]
     if frames and not any(Path(text).expanduser().exists() for text in others):
         declaration = {name: value for name, value in declaration.items() if name == "split_by"}
-    return [*names, *(declare_paths(others, Path.cwd(), declaration) if others else [])]
+    return [*names, *(register_paths(others, Path.cwd(), declaration) if others else [])]
 
 
 def _named(given: Any) -> Iterable[tuple[str | None, Any]]:
-    """From one, a list, or a dict."""
+    """Return (name, value) pairs from one value, a list or a dict."""
     if isinstance(given, Mapping):
         return [(str(name), each) for name, each in given.items()]
     return [(None, each) for each in (given if isinstance(given, list | tuple) else [given])]

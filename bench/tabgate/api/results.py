@@ -12,26 +12,28 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from tabulate import tabulate
 
-from tabgate.core.registry import unknown
+from tabgate.core.formatting import escape_control_characters, pluralize
+from tabgate.core.registry import unknown_name_error
 from tabgate.core.settings import ReportStyle, load_settings
-from tabgate.core.wording import counted, printable
 from tabgate.errors import UsageError
 from tabgate.project import REPORTS_FOLDER, open_project
-from tabgate.reports.contents import Report, chapters_of
-from tabgate.reports.differences import Tested, tested, with_the_chosen_reference
-from tabgate.reports.entries import Entry, TableVerdicts, entries_of, kinds_of_models, with_families
-from tabgate.reports.figures import drawing
-from tabgate.reports.frames import results_frame, rows_frame
-from tabgate.reports.latex import latex_table
-from tabgate.reports.markdown import markdown_table
-from tabgate.reports.pivots import Pivot, pivot, pivot_section
-from tabgate.reports.section import Bold, Section, file_name, with_display_names
-from tabgate.reports.selection import kept_to, read_pivot_axes
-from tabgate.reports.standard import curves, points
-from tabgate.reports.style import styled
-from tabgate.running.case import Case, axes_with, has_effect
-from tabgate.running.record import Gap, Record
-from tabgate.store.results import VOTE, Snapshot, Store, Stored
+from tabgate.reports.aggregate.entries import Entry, language_model_flags, to_entries, with_families
+from tabgate.reports.aggregate.pivots import Pivot, build_pivot, pivot_section
+from tabgate.reports.aggregate.reference_tests import TestedPivot, compare_with_reference, with_configured_reference
+from tabgate.reports.aggregate.selection import filter_records, parse_pivot_axes
+from tabgate.reports.aggregate.table_verdicts import TableVerdicts
+from tabgate.reports.chapters.shots_and_serializers import dot_plot, learning_curves
+from tabgate.reports.contents import Report, build_chapters
+from tabgate.reports.figures import figure_style
+from tabgate.reports.render.latex import latex_table
+from tabgate.reports.render.markdown import markdown_table
+from tabgate.reports.render.result_files import results_frame, rows_frame
+from tabgate.reports.section import Bold, Section, safe_file_name, with_display_names
+from tabgate.reports.style import report_style
+from tabgate.results.case import Case, axes_with_role, has_effect
+from tabgate.results.reader import VOTE, ResultReader
+from tabgate.results.record import MissingResult, Record
+from tabgate.results.store import MemoryStore, ResultStore
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -56,7 +58,7 @@ class Table:
                 if mean:
                     low, high = mean.interval
                     line |= {"value": mean.value, "std": mean.spread, "low": low, "high": high}
-                if isinstance(table, Tested) and (key, model) in table.differences:
+                if isinstance(table, TestedPivot) and (key, model) in table.differences:
                     difference = table.differences[key, model]
                     line |= {"difference": difference.size, "standard_error": difference.standard_error}
                     line |= {"p_value": difference.p_value, "p_holm": table.adjusted.get((key, model))}
@@ -72,19 +74,21 @@ class Table:
             caption: In place of the title and that legend.
         """
         name = self._section.name
-        whole_label = ":".join(map(file_name, label.split(":"))) if ":" in label else f"tab:{file_name(label)}"
+        whole_label = (
+            ":".join(map(safe_file_name, label.split(":"))) if ":" in label else f"tab:{safe_file_name(label)}"
+        )
         style = self._style.changed(labels={name: whole_label}, captions=caption and {name: caption})
-        with styled(style, {}):
+        with report_style(style, {}):
             return latex_table(replace(self._section, title=title))
 
     def to_markdown(self, caption: str | None = None) -> str:
         """With the legend under it, or `caption`."""
-        with styled(self._style.changed(captions=caption and {self._section.name: caption}), {}):
+        with report_style(self._style.changed(captions=caption and {self._section.name: caption}), {}):
             return markdown_table(self._section)
 
     def __repr__(self) -> str:
         text = tabulate(self._section.lines, headers="keys", disable_numparse=True)
-        return printable(f"{text}\n{self._section.about}")
+        return escape_control_characters(f"{text}\n{self._section.about}")
 
     def _repr_html_(self) -> str:
         def cell(text: str) -> str:
@@ -99,7 +103,7 @@ class Table:
 
     @cached_property
     def _section(self) -> Section:
-        with styled(self._style, {}):
+        with report_style(self._style, {}):
             return with_display_names(pivot_section("results", "Results", self._pivot))
 
 
@@ -118,8 +122,10 @@ class Results:
     np.True_
     """
 
-    def __init__(self, snapshot: Snapshot, gaps: Sequence[Gap] = (), unfinished: Sequence[Case] = ()) -> None:
-        self._stored = Stored(snapshot)
+    def __init__(
+        self, snapshot: MemoryStore, gaps: Sequence[MissingResult] = (), unfinished: Sequence[Case] = ()
+    ) -> None:
+        self._stored = ResultReader(snapshot)
         self._style = load_settings().report
         self.records: list[Record] = self._stored.records
         self.gaps = list(gaps)
@@ -133,7 +139,7 @@ class Results:
     @cached_property
     def rows(self) -> pd.DataFrame:
         """A row for each test row of each case, with the columns of `predictions.parquet`, `prompt` and `reply`."""
-        return rows_frame(Stored(self._stored.store, self._some_records))
+        return rows_frame(ResultReader(self._stored.store, self._some_records))
 
     def table(
         self,
@@ -151,31 +157,33 @@ class Results:
 
         Args:
             rows: One or more axes, or `model`, `study` or `family`.
-            columns: Likewise.
+            columns: As for `rows`.
             metric: Default: ROC-AUC, or RMSE for a regression.
             against: The reference that each other cell is tested against: a value among the rows or the columns, such
                 as `"default"` or a model's name. Where several axes have it, `{"method": "default"}` names one.
-            where: Keeps to these values of some axes.
+            where: Keeps only these values of some axes.
             names: Display names, as in `{"rf": "Random forest"}`.
             order: Values that come first among the rows and columns, in this order.
             decimals: Of the scores.
         """
         style = self._style.changed(names=names, order=order, decimals=decimals)
-        table = self._pivot(*read_pivot_axes(rows, columns), metric, where)
-        with styled(style, {}):
-            return Table(with_the_chosen_reference(table) if against is None else tested(table, against), style)
+        table = self._pivot(*parse_pivot_axes(rows, columns), metric, where)
+        with report_style(style, {}):
+            return Table(
+                with_configured_reference(table) if against is None else compare_with_reference(table, against), style
+            )
 
     def plot(self, *, metric: str | None = None, where: Mapping[str, Any] | None = None, **style: Any) -> "Figure":
         """Each model, template and method against the shots, with a panel for each table.
 
         Args:
             metric: As for `table`.
-            where: Likewise.
+            where: As for `table`.
             style: As for `figure`.
         """
         table = self._pivot(["dataset", "shots"], ["model"], metric, where)
         with self._drawing(**style):
-            figure = curves(table) or points(table)
+            figure = learning_curves(table) or dot_plot(table)
             if figure is None:
                 raise UsageError(f"no case has a value of {table.metric} to draw")
             return _for_a_notebook(figure)
@@ -189,7 +197,7 @@ class Results:
         colours: Mapping[str, str] | None = None,
         rc: Mapping[str, Any] | None = None,
     ) -> "Figure":
-        """Any figure of the reports, drawn anew as a matplotlib figure. Each line's label is its model.
+        """Any figure of the reports, redrawn as a matplotlib figure. Each line's label is its model.
 
         Args:
             name: That of its file in `figures/`, such as `"leaderboard"` or `"shots"`.
@@ -200,21 +208,21 @@ class Results:
         """
         report = Report(self._stored, TableVerdicts(self._some_records))
         with self._drawing(names=names, order=order, colours=colours, rc=rc):
-            sections = (section for chapter in chapters_of(report, self.gaps) for section in chapter.sections)
+            sections = (section for chapter in build_chapters(report, self.gaps) for section in chapter.sections)
             figures = {section.name: section.figure for section in sections if section.figure}
             if name not in figures:
-                raise unknown("figure", name, figures)
+                raise unknown_name_error("figure", name, figures)
             return _for_a_notebook(figures[name])
 
     @contextmanager
     def _drawing(self, rc: Mapping[str, Any] | None = None, **style: Any) -> Iterator[None]:
-        with styled(self._style.changed(**style), kinds_of_models(self.records)), drawing(rc):
+        with report_style(self._style.changed(**style), language_model_flags(self.records)), figure_style(rc):
             yield
 
     def __repr__(self) -> str:
         lacking = {"with no result": len(self.gaps), "not run": len(self.unfinished)}
         remarks = "".join(f", {count:,} {what}" for what, count in lacking.items() if count)
-        return f"<Results of {counted(len(self.records), 'case')}{remarks}: see .cases, .rows, .table() and .plot()>"
+        return f"<Results of {pluralize(len(self.records), 'case')}{remarks}: see .cases, .rows, .table() and .plot()>"
 
     @property
     def _some_records(self) -> list[Record]:
@@ -223,8 +231,8 @@ class Results:
         return self.records
 
     def _pivot(self, rows: list[str], columns: list[str], metric: str | None, where: Mapping[str, Any] | None) -> Pivot:
-        records = self._stored.with_votes(kept_to(self._some_records, where or {}))
-        entries = with_families(entries_of(records, apart=rows + columns))
+        records = self._stored.with_votes(filter_records(self._some_records, where or {}))
+        entries = with_families(to_entries(records, apart=rows + columns))
         entries = [_without_idle_axes(entry) for entry in TableVerdicts(self.records).marked(entries)]
         mains = sorted({entry.record.main_metric for entry in entries})
         if metric is None and len(mains) > 1:
@@ -232,8 +240,8 @@ class Results:
         known = {name.lower(): name for entry in entries for name in entry.values}
         metric = metric or next(iter(mains), "roc_auc")
         if metric.lower() not in known:
-            raise unknown("metric", metric, known.values())
-        table = pivot(entries, rows, columns, known[metric.lower()], self._stored)
+            raise unknown_name_error("metric", metric, known.values())
+        table = build_pivot(entries, rows, columns, known[metric.lower()], self._stored)
         return replace(table, with_counts=len({entry.case.dataset for entry in entries}) > 1)
 
 
@@ -248,26 +256,26 @@ def open_results(folder: str | Path | None = None) -> Results:
     tabgate.errors.UsageError: no-such-folder holds no results; run some cases first, as in: pytest cases/
     """
     with opened_store(folder) as store:
-        return Results(Snapshot.of(store), store.gaps())
+        return Results(MemoryStore.of(store), store.gaps())
 
 
 @contextmanager
-def opened_store(folder: str | Path | None) -> Iterator[Store]:
+def opened_store(folder: str | Path | None) -> Iterator[ResultStore]:
     root = open_project().root
-    with closing(Store(Path(folder).expanduser() if folder else root / REPORTS_FOLDER)) as store:
+    with closing(ResultStore(Path(folder).expanduser() if folder else root / REPORTS_FOLDER)) as store:
         if store.is_empty():
             raise store.no_results()
         yield store
 
 
 def _without_idle_axes(entry: Entry) -> Entry:
-    """A baseline has no template, and would otherwise stand under the default one."""
-    idle = {axis.name for axis in axes_with("compared") if not has_effect(axis, entry.case)}
+    """Clear the axes that the model ignores. A baseline would otherwise be listed under the default template."""
+    idle = {axis.name for axis in axes_with_role("compared") if not has_effect(axis, entry.case)}
     return replace(entry, ignored=idle - {"method"} if entry.case.model.resolved == VOTE else idle)
 
 
 def _for_a_notebook(figure: "Figure") -> "Figure":
-    """A notebook then shows it, even where pyplot was never imported."""
+    """Let a notebook display the figure, even if pyplot was never imported."""
     # Ticks take their style when they are first drawn, which would be too late.
     figure.draw_without_rendering()
     figure._repr_png_ = partial(_png, figure)  # type: ignore[attr-defined]
@@ -276,6 +284,6 @@ def _for_a_notebook(figure: "Figure") -> "Figure":
 
 def _png(figure: "Figure") -> bytes:
     buffer = io.BytesIO()
-    with drawing():
+    with figure_style():
         figure.savefig(buffer, format="png", dpi=170)
     return buffer.getvalue()

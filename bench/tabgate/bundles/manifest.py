@@ -5,15 +5,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from tabgate.core.hashing import short_digest
 from tabgate.core.settings import Settings
-from tabgate.core.storage import short_digest
-from tabgate.data.catalog import DATASETS, REMOTE_SOURCE, Dataset, find_dataset
-from tabgate.data.files import find_file
-from tabgate.reports.no_values import record_without_values
-from tabgate.running.case import axis_named
-from tabgate.running.declarations import DECLARATIONS, declarations_of
-from tabgate.running.record import Record
-from tabgate.running.result import Result
+from tabgate.data.declaration import REMOTE_SOURCE, Dataset
+from tabgate.data.readers.formats import find_file
+from tabgate.data.sources.catalog import DATASETS, find_dataset
+from tabgate.reports.redaction import record_without_values
+from tabgate.results.case import axis_named
+from tabgate.results.declarations import DECLARATIONS, declarations_of
+from tabgate.results.record import Record
+from tabgate.results.result import Result
 
 FORMAT = 1
 TABLES = "tables"
@@ -56,7 +57,7 @@ class Manifest:
         self.cases.append(entry)
 
     def _as_declared_now(self, record: Record) -> dict[str, dict[str, Any]]:
-        """An older result does not hold its declarations."""
+        """Return the current declarations, for an older result that did not store its own."""
         name = record.case.dataset
         if name in DATASETS or REMOTE_SOURCE.fullmatch(name):
             return declarations_of(find_dataset(name), record.case.template)
@@ -66,7 +67,7 @@ class Manifest:
         return {}
 
     def _key(self, kind: str, name: str, fields: dict[str, Any]) -> str:
-        """Its name, unless another declaration has had that name too."""
+        """Return a declaration's key in the manifest: its name, with a suffix if another declaration has that name."""
         version = kind, name, short_digest(fields)
         if version not in self._keys:
             key = name if name not in self.declared[kind] else f"{name}-{version[2][:6]}"
@@ -75,7 +76,7 @@ class Manifest:
         return self._keys[version]
 
     def _with_files(self, name: str, key: str, fields: dict[str, Any]) -> dict[str, Any]:
-        """With the paths that its files have in the bundle."""
+        """Rewrite a table's paths to those that its files have in the bundle."""
         fields = dict(fields)
         if str(fields.get("source")).startswith("frame:"):
             del fields["source"]
@@ -90,8 +91,9 @@ class Manifest:
         return fields
 
     def _add_file_of(self, dataset: Dataset) -> None:
-        """If it is read from a data folder."""
-        path = None if dataset.maker or dataset.recipe else find_file(dataset, self.settings.data_folders)
+        """Add the table's file, if it is read from a data folder."""
+        is_made_by_code = dataset.generator or dataset.recipe or dataset.has_custom_source
+        path = None if is_made_by_code else find_file(dataset, self.settings.data_folders)
         if path:
             self.table_files[f"{TABLES}/{path.name}"] = path
 

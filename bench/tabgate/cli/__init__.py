@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 FAILED, USAGE_ERROR = 1, 4
 # What a shell reports of any program whose reader has gone, as `head` does.
-READER_GONE = 141
+BROKEN_PIPE = 141
 # Each is a module of this package. Only the one that is called is imported, so that `--help` is quick.
 COMMANDS = {
     "init": "Write a new project: its settings, the studies and a workflow for CI.",
@@ -42,12 +42,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
             options = _parser(called).parse_args(arguments)
         except SystemExit as stop:
             return USAGE_ERROR if stop.code else 0
-        status: int = module_of(options.command).run(options, settings) or 0
+        status: int = command_module(options.command).run(options, settings) or 0
         sys.stdout.flush()
     except BrokenPipeError:
         # Python flushes once more as it ends.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return READER_GONE
+        return BROKEN_PIPE
     except TabgateError as error:
         print(f"tabgate: {error}", file=sys.stderr)
         return USAGE_ERROR if isinstance(error, UsageError) else FAILED
@@ -55,20 +55,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _open_project(command: str) -> "Settings":
-    from tabgate.core.registry import load_shipped_parts
+    from tabgate.core.registry import load_builtins
     from tabgate.core.settings import Settings, load_settings
-    from tabgate.project import import_conftest, load_entry_points, with_declared_parts
+    from tabgate.project import import_conftest, load_entry_points, register_from_settings
 
-    load_shipped_parts()
+    load_builtins()
     if command == "init":
         return Settings()
     settings = load_settings()
     load_entry_points()
     import_conftest(settings.root)
-    return with_declared_parts(settings)
+    return register_from_settings(settings)
 
 
-def module_of(command: str) -> ModuleType:
+def command_module(command: str) -> ModuleType:
     return import_module(f"{__name__}.{'listing' if command == 'list' else command}")
 
 
@@ -79,5 +79,5 @@ def _parser(called: str | None) -> argparse.ArgumentParser:
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
         if name == called:
-            module_of(name).declare(command)
+            command_module(name).declare(command)
     return parser

@@ -1,4 +1,4 @@
-"""`tabgate check`."""
+"""`tabgate check`: tries a language model on a few rows, to show whether its setup works."""
 
 import argparse
 from collections.abc import Iterator, Sequence
@@ -7,26 +7,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tabgate.core.context import RunContext
+from tabgate.core.formatting import escape_control_characters
+from tabgate.core.run_context import RunContext
 from tabgate.core.settings import Settings
-from tabgate.core.wording import printable
-from tabgate.data.catalog import register_dataset
+from tabgate.data.sources.catalog import register_dataset
 from tabgate.engines.api.budget import take_receipt
 from tabgate.engines.api.engine import ApiEngine
-from tabgate.engines.calls import Engine, Reply
-from tabgate.engines.local import CAUSAL, LocalEngine
-from tabgate.engines.transformers_engine import TransformersEngine
+from tabgate.engines.interface import Engine, Reply
+from tabgate.engines.local.model import CAUSAL, LocalEngine
+from tabgate.engines.local.transformers_engine import TransformersEngine
 from tabgate.errors import UsageError
-from tabgate.models.language.by_row import LOW_LABEL_MASS, read_replies, row_questions
 from tabgate.models.language.protocols import Questions
 from tabgate.models.language.providers import LanguageProvider
+from tabgate.models.language.reply_warnings import LOW_LABEL_MASS
+from tabgate.models.language.row_protocol import read_replies, row_questions
 from tabgate.models.predictions import Predictions, log_odds
 from tabgate.models.specs import resolve_model
 from tabgate.prompts.templates import DEFAULT
-from tabgate.running.axes import MAIN_STUDY, expand
-from tabgate.running.case import Case
+from tabgate.results.case import Case
+from tabgate.results.result import Result
+from tabgate.running.axes import MAIN_STUDY, expand_grid
 from tabgate.running.evaluation import Evaluator
-from tabgate.running.result import Result
 from tabgate.stats.sample import Floats
 
 OK, WARNING, FAILED = "ok", "warning", "failed"
@@ -43,7 +44,7 @@ class Finding(NamedTuple):
     text: str
 
 
-def declare(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", help="a model's spec, as for --model")
     parser.add_argument("--template", default=DEFAULT, help="a template of your own, if it suits the table iris")
 
@@ -51,19 +52,18 @@ def declare(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace, settings: Settings) -> int:
     model = resolve_model(options.model)
     if not isinstance(model.source, LanguageProvider):
-        raise UsageError(f"{model.name} is no language model, so it has no setup to check")
-    (case,) = expand(MAIN_STUDY, AXES | {"template": options.template}, [model])
+        raise UsageError(f"{model.name} is not a language model, so there is nothing to check")
+    (case,) = expand_grid(MAIN_STUDY, AXES | {"template": options.template}, [model])
     # No score is reported, so it does no harm if the model was trained on these rows.
     register_dataset(str(AXES["dataset"]), held_out=True)
-    print(
-        f"Checking {printable(model.name)} on {AXES['rows']} rows of iris, with {AXES['shots']} examples.", flush=True
-    )
+    name = escape_control_characters(model.name)
+    print(f"Checking {name} on {AXES['rows']} rows of iris, with {AXES['shots']} examples.", flush=True)
     context = RunContext(fresh=True)
     statuses = []
     try:
         with closing(Evaluator(settings, context)) as evaluator:
             for finding in _findings(evaluator, case, model.source):
-                print(f"{finding.status:<8}{printable(finding.text)}", flush=True)
+                print(f"{finding.status:<8}{escape_control_characters(finding.text)}", flush=True)
                 statuses.append(finding.status)
     finally:
         receipt = take_receipt(context)
@@ -94,7 +94,7 @@ def _findings(evaluator: Evaluator, case: Case, provider: LanguageProvider) -> I
 def _short_questions(evaluator: Evaluator, case: Case) -> list[Questions]:
     """Empty for a template that cannot do without examples."""
     assert case.model.language
-    (short,) = expand(MAIN_STUDY, AXES | SHORT_PROMPTS | {"template": case.template}, [case.model])
+    (short,) = expand_grid(MAIN_STUDY, AXES | SHORT_PROMPTS | {"template": case.template}, [case.model])
     (problem,) = evaluator.set_up(short).problems
     try:
         return [row_questions(problem, case.model.language)]
@@ -161,7 +161,7 @@ def _fast_path(engine: LocalEngine, batches: Sequence[Questions]) -> Finding:
 
 
 def _ask(engine: Engine, questions: Questions) -> list[Reply]:
-    """Past the call cache."""
+    """Ask the engine directly, bypassing the call cache."""
     if questions.generation:
         replies = dict(engine.generate(questions.prompts, questions.labels, questions.generation))
     elif questions.per_token:

@@ -1,4 +1,4 @@
-"""`tabgate compare`."""
+"""`tabgate compare`: says whether B is no worse than A, from their stored results."""
 
 import argparse
 from collections import defaultdict
@@ -10,38 +10,38 @@ from pathlib import Path
 from tabulate import tabulate
 
 from tabgate.compare import rendering
-from tabgate.compare.checks import check_settings
-from tabgate.compare.head_to_head import HeadToHead
+from tabgate.compare.checks import validate_gate_settings
 from tabgate.compare.pairing import pair_cases
-from tabgate.compare.pooled import Pools
-from tabgate.core.registry import unknown
+from tabgate.compare.pooled import PooledCheck
+from tabgate.compare.stored_results import StoredComparison
+from tabgate.core.formatting import escape_control_characters, pluralize
+from tabgate.core.registry import unknown_name_error
 from tabgate.core.settings import Settings
-from tabgate.core.wording import counted, printable
 from tabgate.errors import ModelError, UsageError
 from tabgate.models.spec_syntax import parse_spec
 from tabgate.models.specs import resolve_model
 from tabgate.project import REPORTS_FOLDER
-from tabgate.reports.entries import reading_order
-from tabgate.reports.markdown import escaped, table
-from tabgate.reports.notes import conclude, gap_lines, pooled_lines, verdict_line
-from tabgate.running.case import Case
-from tabgate.running.outcomes import OUTDATED, PASSED
-from tabgate.running.record import CheckRecord, Gap, Record
+from tabgate.reports.aggregate.entries import reading_order
+from tabgate.reports.chapters.conclusion import conclude, missing_result_lines, pooled_lines, verdict_line
+from tabgate.reports.render.markdown import escape_markdown, format_table
+from tabgate.results.case import Case
+from tabgate.results.record import CheckRecord, MissingResult, Record
+from tabgate.results.statuses import OUTDATED, PASSED
+from tabgate.results.store import ResultStore
 from tabgate.stats.metrics import METRICS
-from tabgate.store.results import Store
 
 
 @dataclass(frozen=True)
 class Candidate:
-    store: Store
+    store: ResultStore
     records: list[Record]
-    gaps: list[Gap]
+    gaps: list[MissingResult]
 
     @classmethod
-    def of(cls, store: Store, outcomes: Sequence[Record | Gap]) -> "Candidate":
+    def of(cls, store: ResultStore, outcomes: Sequence[Record | MissingResult]) -> "Candidate":
         ordered = sorted(outcomes, key=reading_order)
         records = [each for each in ordered if isinstance(each, Record)]
-        gaps = [each for each in ordered if isinstance(each, Gap)]
+        gaps = [each for each in ordered if isinstance(each, MissingResult)]
         return cls(store, records, gaps)
 
     @property
@@ -52,31 +52,31 @@ class Candidate:
 
 def open_candidates(texts: Sequence[str], folder: Path, stack: ExitStack) -> list[Candidate]:
     """Folders of results, or else models in the store in `folder`."""
-    stores = [stack.enter_context(closing(Store(Path(text)))) for text in texts]
+    stores = [stack.enter_context(closing(ResultStore(Path(text)))) for text in texts]
     if all(store.exists for store in stores):
         return [Candidate.of(store, _latest_models(_current(store))) for store in stores]
     if any(store.exists for store in stores):
         raise UsageError(f"{next(store.folder for store in stores if not store.exists)} holds no result store")
-    store = stack.enter_context(closing(Store(folder)))
+    store = stack.enter_context(closing(ResultStore(folder)))
     records = _current(store)
     if not records:
-        raise UsageError(f"{texts[0]} is no folder of results, and {store.folder} holds no model's")
+        raise UsageError(f"{texts[0]} is not a folder of results, and {store.folder} holds no model's results")
     return [Candidate.of(store, _of_model(records, text)) for text in texts]
 
 
-def _current(store: Store) -> list[Record | Gap]:
+def _current(store: ResultStore) -> list[Record | MissingResult]:
     """Results and gaps, from the oldest on."""
-    results: list[Record | Gap] = [record for record in store.records() if record.soundness != OUTDATED]
+    results: list[Record | MissingResult] = [record for record in store.records() if record.soundness != OUTDATED]
     return sorted([*results, *store.gaps()], key=lambda entry: entry.when)
 
 
-def _latest_models(records: Sequence[Record | Gap]) -> list[Record | Gap]:
+def _latest_models(records: Sequence[Record | MissingResult]) -> list[Record | MissingResult]:
     """Of a name that has stood for several targets, the one that ran last."""
     latest = {record.case.model.name: record.case.model.resolved for record in records}
     return [record for record in records if latest[record.case.model.name] == record.case.model.resolved]
 
 
-def _of_model(records: Sequence[Record | Gap], text: str) -> list[Record | Gap]:
+def _of_model(records: Sequence[Record | MissingResult], text: str) -> list[Record | MissingResult]:
     """By its name, or as NAME=TARGET, or by its target."""
     known = {(record.case.model.name, record.case.model.resolved) for record in records}
     found = {model for model in known if text.casefold() in (model[0].casefold(), "=".join(model).casefold())}
@@ -87,13 +87,13 @@ def _of_model(records: Sequence[Record | Gap], text: str) -> list[Record | Gap]:
             targets.add(resolve_model(text).resolved)
         found = {model for model in known if model[1] in targets and name in (None, "", model[0])}
     if not found:
-        raise unknown("model or folder", text, {name for name, _ in known})
+        raise unknown_name_error("model or folder", text, {name for name, _ in known})
     if len(found) > 1:
         raise UsageError(f"{text} is ambiguous; write one of {', '.join(map('='.join, sorted(found)))}")
     return [record for record in records if (record.case.model.name, record.case.model.resolved) in found]
 
 
-def declare(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("a", metavar="A", help="the reference: a model in the store, or a --bench-dir")
     parser.add_argument("b", metavar="B", help="the candidate, likewise")
     parser.add_argument("--dir", "--bench-dir", type=Path, help=f"the store of two models (default: {REPORTS_FOLDER})")
@@ -105,36 +105,40 @@ def declare(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace, settings: Settings) -> int:
     """Fails unless B is shown to be no worse."""
     metric = options.metric and METRICS.canonical(options.metric)
-    check_settings(settings.gate)
+    validate_gate_settings(settings.gate)
     with ExitStack() as stack:
         old, new = open_candidates([options.a, options.b], options.dir or settings.root / REPORTS_FOLDER, stack)
         if not new.records:
-            raise ModelError(f"B has no result: {gap_lines(new.gaps)[0]}")
+            raise ModelError(f"B has no result: {missing_result_lines(new.gaps)[0]}")
         matched = _pairs(old, new)
         pairs = _with_the_metric(matched, metric)
         of_two_models = old.store is new.store
         groups = _by_seed(pairs) if of_two_models else [[pair] for pair in pairs]
         with_seeds = len(groups) < len(pairs)
-        judged = HeadToHead(settings.gate, metric, len(groups), Pools(over_seeds=with_seeds))
+        judged = StoredComparison(settings.gate, metric, len(groups), PooledCheck(over_seeds=with_seeds))
         for group in groups:
             judged.add([(old.store.result(before), new.store.result(after)) for before, after in group])
 
     pooled = judged.pools.judge(settings.gate)
     notes = [_method(with_seeds, of_two_models)]
-    notes += [f"no result in B: {line}" for line in gap_lines(new.gaps)]
-    notes += [*judged.notes, *rendering.too_few_rows(judged.records), *pooled_lines(pooled, judged.records, new.gaps)]
+    notes += [f"no result in B: {line}" for line in missing_result_lines(new.gaps)]
+    notes += [
+        *judged.notes,
+        *rendering.too_few_rows_warnings(judged.records),
+        *pooled_lines(pooled, judged.records, new.gaps),
+    ]
     alone = {
         "A": len(set(old.records) - {before for before, _ in matched}),
         "B": len(set(new.records) - {after for _, after in matched}),
     }
-    notes += [f"unpaired: {counted(count, 'case')} of {name}" for name, count in alone.items() if count]
+    notes += [f"unpaired: {pluralize(count, 'case')} of {name}" for name, count in alone.items() if count]
     if len(pairs) < len(matched):
-        notes.append(f"left out: {counted(len(matched) - len(pairs), 'case')} with no {metric}")
-    faults = [f"B lacks {counted(alone['A'], 'case')} of A"] if alone["A"] else []
-    faults += [f"A lacks {counted(alone['B'], 'case')} of B"] if alone["B"] and options.strict else []
+        notes.append(f"left out: {pluralize(len(matched) - len(pairs), 'case')} with no {metric}")
+    faults = [f"B lacks {pluralize(alone['A'], 'case')} of A"] if alone["A"] else []
+    faults += [f"A lacks {pluralize(alone['B'], 'case')} of B"] if alone["B"] and options.strict else []
     # As when B has lost its probabilities.
     lost = sum(metric in before.metrics and metric not in after.metrics for before, after in matched)
-    faults += [f"B has no {metric} in {counted(lost, 'case')} where A has"] if lost else []
+    faults += [f"B has no {metric} in {pluralize(lost, 'case')} where A has"] if lost else []
     # What B's own run made of its goldens is no matter here.
     gaps = [replace(gap, has_golden=False) for gap in new.gaps]
     conclusion = conclude(judged.records, gaps, pooled, faults, reference="A")
@@ -187,18 +191,27 @@ def _line(case: Case, check: CheckRecord, with_seeds: bool) -> dict[str, str]:
         line["seeds"] = str(check.seeds)
     return line | {
         "metric": check.check,
-        "A": rendering.figure(check.old),
-        "B": rendering.figure(check.new),
-        f"loss [{100 * check.confidence:.4g}%]": rendering.in_a_cell(check),
-        "margin": rendering.margin_of(check),
+        "A": rendering.format_number(check.old),
+        "B": rendering.format_number(check.new),
+        f"loss [{100 * check.confidence:.4g}%]": rendering.format_loss_for_table(check),
+        "margin": rendering.format_margin(check),
         "verdict": check.verdict,
-        "settled by": " or ".join(rendering.ways_to_settle(check)),
+        "needs": " or ".join(rendering.ways_to_settle(check)),
     }
 
 
 def _print(heading: list[str], lines: list[dict[str, str]], notes: list[str], markdown: bool) -> None:
     lines = [{title: cell for title, cell in line.items() if any(each[title] for each in lines)} for line in lines]
     if markdown:
-        print(*map(escaped, heading), *([table(lines)] if lines else []), *map(escaped, notes), sep="\n\n")
+        print(
+            *map(escape_markdown, heading),
+            *([format_table(lines)] if lines else []),
+            *map(escape_markdown, notes),
+            sep="\n\n",
+        )
     else:
-        print(printable("\n".join([*heading, tabulate(lines, headers="keys", disable_numparse=True), *notes])))
+        print(
+            escape_control_characters(
+                "\n".join([*heading, tabulate(lines, headers="keys", disable_numparse=True), *notes])
+            )
+        )

@@ -1,26 +1,26 @@
-"""`tabgate export`."""
+"""`tabgate export`: writes a case's tables, prompts or adapter, or the whole store in a study's own layout."""
 
 import argparse
 import re
 from contextlib import closing
 from pathlib import Path
 
-from tabgate.cli.adapters import export_adapter
-from tabgate.cli.cases import declare_case, read_case, tell
+from tabgate.cli.case_arguments import add_case_arguments, parse_case, print_caveats
+from tabgate.cli.export_adapter import export_adapter
 from tabgate.core.settings import Settings
 from tabgate.errors import UsageError
 from tabgate.project import REPORTS_FOLDER
+from tabgate.results.store import ResultStore
 from tabgate.running.evaluation import Evaluator
-from tabgate.running.exporting import export_prompts, export_tables
-from tabgate.running.study import STUDIES
-from tabgate.store.results import Store
+from tabgate.running.export import export_prompts, export_tables
+from tabgate.study import STUDIES
 
 OF_A_CASE = {"tables": export_tables, "prompts": export_prompts}
 ADAPTER = "adapter"
 
 
-def declare(parser: argparse.ArgumentParser) -> None:
-    declare_case(parser)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_case_arguments(parser)
     parser.add_argument(
         "--layout",
         choices=[*OF_A_CASE, ADAPTER, *(name for name in STUDIES if STUDIES[name].export)],
@@ -35,18 +35,18 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace, settings: Settings) -> None:
     if options.model and options.layout != ADAPTER:
-        raise UsageError(f"--model goes with --layout {ADAPTER}")
+        raise UsageError(f"--model needs --layout {ADAPTER}")
     if options.layout not in (*OF_A_CASE, ADAPTER):
         _export_store(options, settings)
         return
-    case = read_case(options, options.model)
+    case = parse_case(options, options.model)
     if options.layout == "prompts" and case.shots == "all":
         raise UsageError("with all rows as examples, none is left to train on; give --shots, such as 0")
     name = case.id if options.layout == ADAPTER else case.key
     folder = options.out or Path("results", re.sub(r"[^\w.+-]", "_", name))
     with closing(Evaluator(settings)) as evaluator:
         setup = evaluator.set_up(case)
-        tell(setup.caveats)
+        print_caveats(setup.caveats)
         if options.layout == ADAPTER:
             print(*export_adapter(setup, evaluator.backends, folder), sep="\n")
         else:
@@ -58,5 +58,5 @@ def _export_store(options: argparse.Namespace, settings: Settings) -> None:
         raise UsageError(f"--layout {options.layout} writes the whole store, and takes no case")
     export = STUDIES[options.layout].export
     assert export
-    with closing(Store(options.dir or settings.root / REPORTS_FOLDER)) as store:
+    with closing(ResultStore(options.dir or settings.root / REPORTS_FOLDER)) as store:
         print(*export(store, options.out or Path("results"), options.config_code), sep="\n")

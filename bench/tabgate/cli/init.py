@@ -1,10 +1,10 @@
-"""`tabgate init`."""
+"""`tabgate init`: writes a new project."""
 
 import argparse
 import shlex
 from pathlib import Path
 
-from tabgate.core.installation import requirement
+from tabgate.core.installation import pip_requirement
 from tabgate.core.settings import Settings
 from tabgate.core.storage import write_atomically
 from tabgate.errors import UsageError
@@ -14,7 +14,7 @@ STARTER = Path(__file__).parents[1] / "starter"
 PLACES = {"settings.toml": "pyproject.toml", "gate.yml": ".github/workflows/gate.yml", "gitignore": ".gitignore"}
 
 
-def declare(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, help="where; no file that is there is replaced")
 
 
@@ -25,7 +25,7 @@ def run(options: argparse.Namespace, settings: Settings) -> None:
     files |= {PLACES.get(path.name, path.name): path.read_bytes() for path in STARTER.iterdir() if path.is_file()}
     files["conftest.py"] = b'pytest_plugins = ["pytest_tabgate"]\n'
     files["requirements.txt"] = (
-        f"# CI installs this, so it has to be able to reach it.\n{requirement('local')}\n".encode()
+        f"# CI installs this, so it has to be able to reach it.\n{pip_requirement('local')}\n".encode()
     )
     folder = options.folder.expanduser()
     taken = [name for name in files if (folder / name).exists()]

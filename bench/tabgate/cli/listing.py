@@ -1,4 +1,4 @@
-"""`tabgate list`."""
+"""`tabgate list`: names the registered datasets, models and other components."""
 
 import argparse
 import inspect
@@ -6,12 +6,12 @@ import inspect
 from tabulate import tabulate
 
 from tabgate.core.settings import Settings
-from tabgate.data.catalog import DATASETS
+from tabgate.data.sources.catalog import DATASETS
 from tabgate.models.language.methods import METHODS
-from tabgate.models.specs import GROUPS, MODELS
+from tabgate.models.specs import MODEL_GROUPS, MODELS
 from tabgate.prompts.serializers import SERIALIZERS
 from tabgate.prompts.templates import DEFAULT, TEMPLATES
-from tabgate.running.case import AXES
+from tabgate.results.case import AXES
 from tabgate.shifts.registry import SHIFTS
 
 
@@ -34,7 +34,11 @@ def _datasets() -> list[list[str]]:
 
 def _models() -> list[list[str]]:
     lines = [[name, entry if isinstance(entry, str) else "an estimator"] for name, entry in MODELS.entries.items()]
-    return [["model", "stands for"], *lines, *([name, ", ".join(members)] for name, members in GROUPS.items())]
+    return [
+        ["model", "stands for"],
+        *lines,
+        *([name, ", ".join(members)] for name, members in MODEL_GROUPS.entries.items()),
+    ]
 
 
 def _serializers() -> list[list[str]]:
@@ -90,7 +94,7 @@ KINDS = {
 }
 
 
-def declare(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("kind", nargs="?", choices=KINDS, help="only this kind")
 
 

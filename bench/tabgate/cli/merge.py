@@ -1,4 +1,4 @@
-"""`tabgate merge`."""
+"""`tabgate merge`: joins the result folders of several shards, and gives the verdict over all of them."""
 
 import argparse
 import sys
@@ -6,38 +6,38 @@ from collections import defaultdict
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from tabgate.compare.pooled import Pooled, takes_part
-from tabgate.compare.rendering import too_few_rows
-from tabgate.core.context import Reuse
+from tabgate.compare.pooled import PooledOutcome, is_pooled
+from tabgate.compare.rendering import too_few_rows_warnings
+from tabgate.core.cache_statistics import CacheStatistics
+from tabgate.core.formatting import escape_control_characters, pluralize
 from tabgate.core.settings import Settings
-from tabgate.core.wording import counted, printable
 from tabgate.errors import UsageError
-from tabgate.gate.goldens import Goldens
-from tabgate.gate.snapshot import Golden
+from tabgate.gate.goldens.files import GoldenFiles
+from tabgate.gate.goldens.golden import Golden
 from tabgate.project import GOLDEN_FOLDER, REPORTS_FOLDER
-from tabgate.reports.contents import pooled_over
-from tabgate.reports.files import write_reports
-from tabgate.reports.markdown import gate_summary, publish
-from tabgate.reports.notes import (
+from tabgate.reports.chapters.conclusion import (
     NOTHING_EVALUATED,
     conclude,
-    gap_lines,
     gate_caveats,
-    gate_lines,
+    missing_result_lines,
     nothing_judged,
+    passing_loss_lines,
     pooled_lines,
     verdict_line,
     was_judged,
 )
-from tabgate.running.outcomes import FAILED, RECORDED
-from tabgate.running.record import Gap, Record
-from tabgate.store.results import Shard, Store
+from tabgate.reports.contents import pooled_checks
+from tabgate.reports.render.markdown import gate_summary, publish_summary
+from tabgate.reports.writing import write_reports
+from tabgate.results.record import MissingResult, Record
+from tabgate.results.statuses import FAILED, RECORDED
+from tabgate.results.store import ResultStore, Shard
 
 ACCEPT = "run each shard with --bench-update --bench-accept-loss, then: tabgate merge --update FOLDER..."
 MOST_NOTES = 10
 
 
-def declare(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "folders", nargs="+", type=Path, help="each shard's --bench-dir; a later one wins a shared case"
     )
@@ -54,35 +54,35 @@ def declare(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace, settings: Settings) -> int:
     """Fails if a case or a model's pooled check did, or if a shard is missing or did not finish."""
     with ExitStack() as stack:
-        sources = [stack.enter_context(closing(Store(folder))) for folder in options.folders]
+        sources = [stack.enter_context(closing(ResultStore(folder))) for folder in options.folders]
         for source in sources:
             if not source.exists:
                 raise UsageError(f"{source.folder} holds no result store")
         faults = _shard_faults([shard for source in sources for shard in source.shards()])
-        joined = stack.enter_context(closing(Store(options.dir or settings.root / REPORTS_FOLDER)))
-        records, gaps = joined.absorb(sources)
-        pooled = pooled_over(joined, records, settings.gate)
+        joined = stack.enter_context(closing(ResultStore(options.dir or settings.root / REPORTS_FOLDER)))
+        records, gaps = joined.merge_from(sources)
+        pooled = pooled_checks(joined, records, settings.gate)
         faults += _faults_of_cases(records, gaps, pooled)
         conclusion = conclude(records, gaps, pooled, faults)
-        cached = Reuse.joined(record.reuse for record in records).line()
+        cached = CacheStatistics.joined(record.reuse for record in records).line()
         lines = [conclusion.sentence, verdict_line(records)]
-        lines += _listed("no result", gap_lines(gaps))
-        lines += _listed("loss", gate_lines(records))
+        lines += _listed("no result", missing_result_lines(gaps))
+        lines += _listed("loss", passing_loss_lines(records))
         lines += _listed("warning", gate_caveats(records))
         for found, line in zip(pooled, pooled_lines(pooled, records, gaps), strict=True):
             lines.append(found.explanation(ACCEPT) if found.fails else line)
-        small_tables = too_few_rows(records)
-        print(printable("\n".join(filter(None, [*lines, *_listed("warning", small_tables), cached]))))
+        small_tables = too_few_rows_warnings(records)
+        print(escape_control_characters("\n".join(filter(None, [*lines, *_listed("warning", small_tables), cached]))))
         if options.update:
-            goldens = Goldens(options.golden or settings.root / GOLDEN_FOLDER)
+            goldens = GoldenFiles(options.golden or settings.root / GOLDEN_FOLDER)
             accepted = _accepted(records, pooled)
             changed = goldens.update(Golden.accepted(record, joined.arrays(record)) for record in accepted)
-            print(f"Goldens: {counted(len(changed), 'file')} changed.")
+            print(f"Goldens: {pluralize(len(changed), 'file')} changed.")
         if joined.has_outcomes():
             joined.put_latest_faults(faults)
             print(*write_reports(joined, settings.gate, style=settings.report), sep="\n")
     remarks = list(filter(None, [*small_tables, cached]))
-    publish(joined.folder, gate_summary(conclusion, records, gaps, pooled, faults=faults, remarks=remarks))
+    publish_summary(joined.folder, gate_summary(conclusion, records, gaps, pooled, faults=faults, remarks=remarks))
     for fault in faults:
         print(f"tabgate: {fault}", file=sys.stderr)
     return int(conclusion.word == FAILED)
@@ -95,11 +95,11 @@ def _listed(kind: str, notes: list[str]) -> list[str]:
     return lines
 
 
-def _faults_of_cases(records: list[Record], gaps: list[Gap], pooled: list[Pooled]) -> list[str]:
+def _faults_of_cases(records: list[Record], gaps: list[MissingResult], pooled: list[PooledOutcome]) -> list[str]:
     faults = []
     failed = [record.case.id for record in records if record.failed] + [gap.case.id for gap in gaps if gap.failed]
     if failed:
-        faults.append(f"{counted(len(failed), 'case')} failed, such as {failed[0]}")
+        faults.append(f"{pluralize(len(failed), 'case')} failed, such as {failed[0]}")
     faults += [f"{found.model} failed its pooled check" for found in pooled if found.fails]
     faults += _mixed_models(records)
     if all(record.unanswered for record in records):
@@ -110,14 +110,14 @@ def _faults_of_cases(records: list[Record], gaps: list[Gap], pooled: list[Pooled
 
 
 def _mixed_models(records: list[Record]) -> list[str]:
-    """Halves of two models would make no pooled check of either."""
+    """Find model names that stand for different weights in different shards, which no pooled check could cover."""
     models: dict[str, set[tuple[str, str]]] = defaultdict(set)
-    for record in filter(takes_part, records):
+    for record in filter(is_pooled, records):
         models[record.case.model.name].add((record.case.model.resolved, record.weights))
     return [f"different models ran under the name {name}" for name, found in models.items() if len(found) > 1]
 
 
-def _accepted(records: list[Record], pooled: list[Pooled]) -> list[Record]:
+def _accepted(records: list[Record], pooled: list[PooledOutcome]) -> list[Record]:
     worse = {found.name for found in pooled if found.fails}
     accepted = [record for record in records if record.status == RECORDED and record.case.model.name not in worse]
     targets: dict[str, str] = {}
@@ -142,5 +142,5 @@ def _shard_faults(shards: list[Shard]) -> list[str]:
         elif not shard.finished:
             faults.append(f"shard {number}/{count} did not finish")
         elif shard.failures:
-            faults.append(f"shard {number}/{count} had {counted(shard.failures, 'failure')}")
+            faults.append(f"shard {number}/{count} had {pluralize(shard.failures, 'failure')}")
     return faults

@@ -1,4 +1,4 @@
-"""`tabgate report`."""
+"""`tabgate report`: writes the reports, or prints one custom table, from the result store."""
 
 import argparse
 import difflib
@@ -7,27 +7,29 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from tabgate.core.registry import unknown
+from tabgate.core.formatting import escape_control_characters
+from tabgate.core.registry import unknown_name_error
 from tabgate.core.settings import ReportStyle, Settings
 from tabgate.core.storage import write_atomically
-from tabgate.core.wording import printable
 from tabgate.errors import UsageError
 from tabgate.project import REPORTS_FOLDER
-from tabgate.reports.contents import about_the_reference
-from tabgate.reports.differences import tested, with_the_chosen_reference
-from tabgate.reports.entries import TableVerdicts, entries_of, with_families
-from tabgate.reports.files import NO_VALUES, table_files, write_reports
-from tabgate.reports.markdown import markdown_table
-from tabgate.reports.pivots import pivot, pivot_section
+from tabgate.reports.aggregate.entries import to_entries, with_families
+from tabgate.reports.aggregate.pivots import build_pivot, pivot_section
+from tabgate.reports.aggregate.reference_tests import compare_with_reference, with_configured_reference
+from tabgate.reports.aggregate.selection import filter_names, filter_records, parse_conditions, parse_pivot_axes
+from tabgate.reports.aggregate.table_verdicts import TableVerdicts
+from tabgate.reports.contents import reference_warnings
+from tabgate.reports.render.markdown import markdown_table
 from tabgate.reports.section import Section, with_display_names
-from tabgate.reports.selection import filter_names, kept_to, read_conditions, read_pivot_axes
-from tabgate.reports.style import styled
-from tabgate.store.results import Store, Stored
+from tabgate.reports.style import report_style
+from tabgate.reports.writing import NO_VALUES, table_files, write_reports
+from tabgate.results.reader import ResultReader
+from tabgate.results.store import ResultStore
 
 PIVOT = "pivot"
 
 
-def declare(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dir", "--bench-dir", type=Path, help=f"the folder of the store (default: {REPORTS_FOLDER})")
     parser.add_argument("--flipped", action="store_true", help="add max(AUC, 1 - AUC), as some papers publish it")
     parser.add_argument(
@@ -56,32 +58,32 @@ def declare(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace, settings: Settings) -> None:
     is_own_table = any(getattr(options, name) for name in ("rows", "columns", "metric", "where", "caption", "label"))
     style = _style(options, settings.report)
-    with closing(Store(options.dir or settings.root / REPORTS_FOLDER)) as store:
+    with closing(ResultStore(options.dir or settings.root / REPORTS_FOLDER)) as store:
         if store.is_empty() if is_own_table else not store.has_outcomes():
             raise store.no_results()
         for warning in _warnings(options, store, is_own_table):
-            print(f"warning: {printable(warning)}", file=sys.stderr)
+            print(f"warning: {escape_control_characters(warning)}", file=sys.stderr)
         if not is_own_table:
             style = style.changed(against=options.against)
             print(*write_reports(store, settings.gate, options.flipped, style, not options.no_values), sep="\n")
             return
-        with styled(style, {}):
-            section = with_display_names(_own_table(options, Stored(store)))
+        with report_style(style, {}):
+            section = with_display_names(_own_table(options, ResultReader(store)))
             folder = store.folder / NO_VALUES if options.no_values else store.folder
             for name, data in table_files(section).items():
                 write_atomically(folder / name, data)
-            print(printable(markdown_table(section)), end="")
+            print(escape_control_characters(markdown_table(section)), end="")
 
 
-def _warnings(options: argparse.Namespace, store: Store, is_own_table: bool) -> Iterator[str]:
-    """Of options that would have no effect. Any heading may be renamed, so only a near miss of a name is told."""
+def _warnings(options: argparse.Namespace, store: ResultStore, is_own_table: bool) -> Iterator[str]:
+    """Warn of options that would have no effect, such as a display name for a misspelt model."""
     if not (options.against or options.name or options.order):
         return
     records = store.records()
     if not is_own_table:
-        yield from about_the_reference(records, options.against, "--against")
+        yield from reference_warnings(records, options.against, "--against")
     known = {str(value) for record in records for value in record.case.columns().values()}
-    known |= {entry.model for entry in entries_of(records)} | set(filter_names())
+    known |= {entry.model for entry in to_entries(records)} | set(filter_names())
     given = _style(options, ReportStyle())
     for name in [*given.names, *given.order]:
         near = difflib.get_close_matches(name, known, n=1, cutoff=0.8)
@@ -106,14 +108,14 @@ def _style(options: argparse.Namespace, style: ReportStyle) -> ReportStyle:
     )
 
 
-def _own_table(options: argparse.Namespace, stored: Stored) -> Section:
-    rows, columns = read_pivot_axes(options.rows or "", options.columns or "")
-    records = stored.with_votes(kept_to(stored.records, read_conditions(options.where or ())))
-    entries = TableVerdicts(stored.records).marked(with_families(entries_of(records, rows + columns)))
+def _own_table(options: argparse.Namespace, stored: ResultReader) -> Section:
+    rows, columns = parse_pivot_axes(options.rows or "", options.columns or "")
+    records = stored.with_votes(filter_records(stored.records, parse_conditions(options.where or ())))
+    entries = TableVerdicts(stored.records).marked(with_families(to_entries(records, rows + columns)))
     known = {name.lower(): name for entry in entries for name in entry.values}
     metric = (options.metric or "roc_auc").lower()
     if metric not in known:
-        raise unknown("metric", metric, known.values())
-    table = pivot(entries, rows, columns, known[metric], stored)
-    table = tested(table, options.against) if options.against else with_the_chosen_reference(table)
+        raise unknown_name_error("metric", metric, known.values())
+    table = build_pivot(entries, rows, columns, known[metric], stored)
+    table = compare_with_reference(table, options.against) if options.against else with_configured_reference(table)
     return pivot_section(PIVOT, "Results", table, options.flipped)

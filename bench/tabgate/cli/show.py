@@ -1,12 +1,12 @@
-"""`tabgate show`."""
+"""`tabgate show`: prints the exact prompt of a case."""
 
 import argparse
 import sys
 from contextlib import closing
 
-from tabgate.cli.cases import declare_case, read_case, tell
+from tabgate.cli.case_arguments import add_case_arguments, parse_case, print_caveats
 from tabgate.core.settings import Settings
-from tabgate.engines.calls import Prompt
+from tabgate.engines.interface import Prompt
 from tabgate.errors import UsageError
 from tabgate.models.language.protocols import Questions
 from tabgate.models.language.providers import LanguageProvider
@@ -17,8 +17,8 @@ from tabgate.running.evaluation import Evaluator
 ROWS_NAMED = 8
 
 
-def declare(parser: argparse.ArgumentParser) -> None:
-    declare_case(parser)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_case_arguments(parser)
     parser.add_argument("--model", help="show the prompt inside this model's chat template")
     parser.add_argument(
         "--row", type=int, help="a test row's position in the table, as in predictions.parquet (default: the first)"
@@ -26,7 +26,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace, settings: Settings) -> None:
-    case = read_case(options, options.model)
+    case = parse_case(options, options.model)
     regime = case.model.language
     assert regime
     with closing(Evaluator(settings)) as evaluator:
@@ -38,7 +38,7 @@ def run(options: argparse.Namespace, settings: Settings) -> None:
             problems = [case.model.source.prepare(case.model, each, evaluator.backends).problem for each in problems]
         asked = [(problem, each) for problem in problems for each in setup.protocol.questions(problem, regime)]
         prompts = [prompt for problem, questions in asked for prompt in _about(row, problem, questions)]
-        tell(setup.caveats)
+        print_caveats(setup.caveats)
         if options.model:
             engine = evaluator.backends.engine_for(case.model).engine
             _print([engine.text(prompt, bool(regime.thinking)) for prompt in prompts], row)

@@ -1,4 +1,4 @@
-"""What a comparison looks at: a metric, on all test rows or on a subgroup, and the loss that is accepted in it."""
+"""Builds the checks of a comparison. Each has a metric, the rows that it covers, and a margin."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tabgate.core.registry import unknown
-from tabgate.core.settings import Thresholds, declare
+from tabgate.core.registry import unknown_name_error
+from tabgate.core.settings import GateSettings, validate_declaration
 from tabgate.errors import UsageError, first_line
-from tabgate.running.result import Result
-from tabgate.stats.extremes import all_right
+from tabgate.results.result import Result
 from tabgate.stats.metrics import METRICS, Metric, metric_for
 from tabgate.stats.sample import Sample
+from tabgate.stats.worst_case import perfect_answers
 
 Where = Mapping[str, Any] | str
 
@@ -28,9 +28,12 @@ DEFAULT_SHARE = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Check:
-    """`members` marks the result's entries that count. One that is `pooled` may stand for its case among the model's.
+    """One metric to compare, on all test rows or on a subgroup.
 
-    A `declared` subgroup is one that the table names. Nobody chose its size, so it may be too small to judge.
+    Attributes:
+        members: Marks the result's entries that it covers.
+        pooled: Whether it may represent its case in the pooled check.
+        declared: Whether its subgroup comes from the table's declaration. Such a group may be too small to judge.
     """
 
     metric_name: str
@@ -47,43 +50,43 @@ class Check:
         return f"{self.metric_name} where {self.where}" if self.where else self.metric_name
 
     def margin_from(self, old_value: float) -> float:
-        """In the metric's units, or as a share of the old value if it is not bounded."""
+        """Return the margin: in the metric's units or, for an unbounded metric, as a share of the old value."""
         if self.margin is not None:
             return self.margin
         return DEFAULT_SHARE * (abs(old_value) if self.metric.bounded else 1)
 
-    def is_beyond_the_margin(self, old: float, new: float) -> bool:
-        """By the two values alone."""
+    def exceeds_margin(self, old: float, new: float) -> bool:
+        """Whether the loss between two point values exceeds the margin. No interval is used."""
         unit = 1.0 if self.metric.bounded else abs(old)
         return not self.metric.sign * (old - new) <= unit * self.margin_from(old)
 
     def within(self, result: Result) -> "Check":
-        """On the rows that a case was asked about before it stopped."""
+        """Restrict the check to the rows that were asked about, if the case stopped early."""
         return self if result.asked is None else replace(self, members=self.members[result.asked])
 
 
-def check_settings(limits: Thresholds) -> None:
-    """Refuse a name that is no metric, which would otherwise check nothing."""
+def validate_gate_settings(limits: GateSettings) -> None:
+    """Refuse an unknown metric name in the gate's settings, which would otherwise check nothing."""
     margins = limits.margin if isinstance(limits.margin, dict) else {}
     for key, names in {"checks": limits.checks, "margin": margins, "min": limits.min, "max": limits.max}.items():
         choices = [*METRICS, SUBGROUPS] if key == "checks" else list(METRICS)
         for name in names:
             if name not in METRICS and name.casefold() not in choices:
-                raise UsageError(f"gate.{key}: {unknown('metric', name, choices)}")
+                raise UsageError(f"gate.{key}: {unknown_name_error('metric', name, choices)}")
 
 
 def make_checks(
     result: Result,
-    limits: Thresholds,
+    limits: GateSettings,
     metric: str | None = None,
     where: Where | None = None,
     margin: float | None = None,
 ) -> list[Check]:
-    """Those of one `golden.check`. With no metric, they are the ones of `gate.checks` that suit this case."""
+    """Return the checks for one `golden.check`. With no metric, they are those of `gate.checks` that suit the case."""
     if metric and not _means_subgroups(metric):
         return [_make_check(result, limits, metric, where, margin)]
     sample = result.sample
-    names = [name for name, each in listed_metrics(result, limits).items() if each.suits(sample)]
+    names = [name for name, each in configured_metrics(result, limits).items() if each.suits(sample)]
     listed = [_make_check(result, limits, name, where, margin) for name in names]
     checks = [check for check in listed if _is_defined(result, check)]
     main = _make_check(result, limits, result.main_metric, where, margin)
@@ -99,8 +102,8 @@ def make_checks(
     return checks
 
 
-def listed_metrics(result: Result, limits: Thresholds) -> dict[str, Metric]:
-    """Those of `gate.checks`, or the default ones, that are for this case's task."""
+def configured_metrics(result: Result, limits: GateSettings) -> dict[str, Metric]:
+    """Return the metrics of `gate.checks`, or the default ones, that apply to this case's task."""
     if result.case.holds_class_out:  # There, a right answer is the fault.
         return {}
     names = limits.checks or (result.main_metric, *DEFAULT_CHECKS)
@@ -108,26 +111,26 @@ def listed_metrics(result: Result, limits: Thresholds) -> dict[str, Metric]:
     return {name: metric for name in names if (metric := metric_for(name, result.task))}
 
 
-def lost_metrics(result: Result, reference: Sample, limits: Thresholds) -> list[str]:
-    """The listed ones that the reference has and the result lacks."""
+def lost_metrics(result: Result, reference: Sample, limits: GateSettings) -> list[str]:
+    """Return the configured metrics that the reference has and the result lacks."""
     sample = result.sample
-    listed = listed_metrics(result, limits)
+    listed = configured_metrics(result, limits)
     return [name for name, metric in listed.items() if metric.suits(reference) and not metric.suits(sample)]
 
 
-def _make_check(result: Result, limits: Thresholds, name: str, where: Where | None, margin: float | None) -> Check:
+def _make_check(result: Result, limits: GateSettings, name: str, where: Where | None, margin: float | None) -> Check:
     name = METRICS.canonical(name)
     metric = metric_for(name, result.task)
     if not metric or not metric.suits(result.sample):
         raise UsageError(result.lacks(name))
     usual = _margin_of(name, metric, limits)
     if margin is not None:
-        declare(Thresholds, {"margin": margin}, "golden.check")
+        validate_declaration(GateSettings, {"margin": margin}, "golden.check")
         margin = float(margin)
     members = np.ones(len(result.rows), dtype=bool)
     spelt = ""
     if where:
-        members = _members(result, where)
+        members = _rows_where(result, where)
         spelt = where if isinstance(where, str) else ", ".join(f"{key}={value}" for key, value in where.items())
         if not members.any():
             raise UsageError(f"there is no test row where {spelt}")
@@ -135,14 +138,14 @@ def _make_check(result: Result, limits: Thresholds, name: str, where: Where | No
     return Check(name, metric, members, usual if margin is None else margin, limits.alpha, pooled, where=spelt)
 
 
-def _margin_of(name: str, metric: Metric, limits: Thresholds) -> float | None:
+def _margin_of(name: str, metric: Metric, limits: GateSettings) -> float | None:
     if isinstance(limits.margin, dict):
         margins = {METRICS.canonical(written): margin for written, margin in limits.margin.items()}
         return margins.get(name, metric.margin)
     return limits.margin
 
 
-def _in_subgroups(result: Result, checks: Iterable[Check], limits: Thresholds) -> Iterator[Check]:
+def _in_subgroups(result: Result, checks: Iterable[Check], limits: GateSettings) -> Iterator[Check]:
     """Each check on each subgroup that the table declares. A group that none of them suits is judged by accuracy."""
     checks = list(checks)
     for column in result.findings.get(SUBGROUPS, ()):
@@ -157,13 +160,13 @@ def _in_subgroups(result: Result, checks: Iterable[Check], limits: Thresholds) -
 
 
 def _is_defined(result: Result, check: Check) -> bool:
-    """On these labels, as ROC-AUC is not on rows of one class. The model's own answers play no part."""
+    """Whether the metric is defined on these labels. ROC-AUC, for one, needs two classes."""
     known = result.metrics.get(check.name)
     if known and math.isfinite(known.value):
         return True
     try:
         with np.errstate(all="ignore"):
-            return math.isfinite(check.metric.value(all_right(result.sample.take(check.members))))
+            return math.isfinite(check.metric.value(perfect_answers(result.sample.take(check.members))))
     except (ValueError, ArithmeticError):  # As scikit-learn's metrics refuse rows of one class.
         return False
 
@@ -172,13 +175,13 @@ def _means_subgroups(name: str) -> bool:
     return name.casefold() == SUBGROUPS and name not in METRICS
 
 
-def _members(result: Result, where: Where) -> NDArray[np.bool_]:
+def _rows_where(result: Result, where: Where) -> NDArray[np.bool_]:
     assert result.features is not None
     rows = result.features.iloc[result.rows]
     if not isinstance(where, str):
-        return np.all([_among(rows, column, values) for column, values in where.items()], axis=0)  # type: ignore[no-any-return]
+        return np.all([_rows_with_values(rows, column, values) for column, values in where.items()], axis=0)  # type: ignore[no-any-return]
     try:
-        chosen = np.asarray(rows.apply(_as_written).eval(where))
+        chosen = np.asarray(rows.apply(_numeric_if_possible).eval(where))
     except Exception as error:  # pandas lets the errors of Python's own parser and operators through.
         raise UsageError(f"cannot read where={where!r}: {first_line(error)}") from None
     if chosen.dtype != bool or chosen.shape != (len(rows),):
@@ -186,15 +189,15 @@ def _members(result: Result, where: Where) -> NDArray[np.bool_]:
     return chosen
 
 
-def _as_written(column: "pd.Series[Any]") -> "pd.Series[Any]":
-    """Categories are held as text, yet `sex == 0` and `smoker == True` are what people write."""
+def _numeric_if_possible(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Convert a text column of numbers or booleans to numbers, so that `sex == 0` and `smoker == True` work."""
     numbers = pd.to_numeric(column.replace({"true": "1", "false": "0", "True": "1", "False": "0"}), errors="coerce")
     return numbers if numbers.count() == column.count() else column
 
 
-def _among(rows: pd.DataFrame, column: str, values: Any) -> NDArray[np.bool_]:
+def _rows_with_values(rows: pd.DataFrame, column: str, values: Any) -> NDArray[np.bool_]:
     if column not in rows:
-        raise unknown("column", column, rows.columns)
+        raise unknown_name_error("column", column, rows.columns)
     wanted = [str(value) for value in (values if isinstance(values, list | tuple | range | set) else [values])]
     if rows[column].dtype.kind == "f":
         return rows[column].isin(pd.to_numeric(pd.Series(wanted), errors="coerce").dropna()).to_numpy()

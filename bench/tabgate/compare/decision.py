@@ -1,4 +1,4 @@
-"""Step 4, decide: from a loss and a margin to `passed`, `worse` or `cannot tell`, and what would settle the last."""
+"""Step 4, decide: turns a loss and a margin into `passed`, `worse` or `cannot tell`, and estimates the rows needed."""
 
 import math
 import statistics
@@ -9,19 +9,19 @@ from typing import NamedTuple
 from scipy.special import ndtri
 
 from tabgate.compare.checks import Check
-from tabgate.compare.estimation import Loss, expected_of_retraining, mean_loss
-from tabgate.running.outcomes import CANNOT_TELL, PASSED, WORSE
-from tabgate.running.record import CheckRecord
+from tabgate.compare.estimation import Loss, expected_retraining_loss, mean_loss
+from tabgate.results.record import CheckRecord
+from tabgate.results.statuses import CANNOT_TELL, PASSED, WORSE
 from tabgate.stats.differences import Difference
 from tabgate.stats.sample import Sample
 
 # How often an equally good retrained model should pass one check, so that it passes four in 19 builds of 20.
 POWER = 0.99
 # Numbers of rows are tried in steps of 5%, up to about 20,000 times the present one.
-GROWTH, MOST_STEPS = 1.05, 200
+GROWTH_PER_STEP, MAX_STEPS = 1.05, 200
 
 
-class Levels(NamedTuple):
+class ErrorRates(NamedTuple):
     """The one-sided error rates of the two claims.
 
     A run passes only if every check does, which is an intersection-union test and needs no correction. Any one check
@@ -32,11 +32,11 @@ class Levels(NamedTuple):
     to_fail: float
 
     @classmethod
-    def of(cls, alpha: float, checks: int = 1) -> "Levels":
+    def of(cls, alpha: float, checks: int = 1) -> "ErrorRates":
         return cls(alpha / 2, alpha / 2 / max(checks, 1))
 
 
-def decide(loss: Difference, margin: float, levels: Levels) -> str:
+def decide(loss: Difference, margin: float, levels: ErrorRates) -> str:
     if loss.upper(levels.to_pass) <= margin:
         return PASSED
     if loss.lower(levels.to_fail) > 0:
@@ -44,8 +44,8 @@ def decide(loss: Difference, margin: float, levels: Levels) -> str:
     return CANNOT_TELL
 
 
-def outcome_of(name: str, loss: Difference, margin: float, levels: Levels, rows: int = 0) -> CheckRecord:
-    """The verdict, with the figures that it rests on."""
+def check_outcome(name: str, loss: Difference, margin: float, levels: ErrorRates, rows: int = 0) -> CheckRecord:
+    """Return the verdict, with the figures that it rests on."""
     verdict = decide(loss, margin, levels)
     needed = None
     if verdict == CANNOT_TELL and rows:
@@ -64,17 +64,17 @@ def outcome_of(name: str, loss: Difference, margin: float, levels: Levels, rows:
     )
 
 
-def judge_losses(seeds: Sequence[Loss], levels: Levels, reference: Sample | None = None) -> CheckRecord:
-    """Of one check, on one case or over its seeds.
+def judge_losses(seeds: Sequence[Loss], levels: ErrorRates, reference: Sample | None = None) -> CheckRecord:
+    """Return the outcome of one check, on one case or over its seeds.
 
-    A declared subgroup is not required to pass if it is too small for a retrained model to do so. That is told from
-    the `reference`, which has the old predictions for all of its rows, so no noise in the new ones can bring it about.
+    A declared subgroup need not pass if it is too small for a retrained model to pass. That is decided from the old
+    predictions in `reference`, so noise in the new ones cannot excuse a group.
     """
     first = seeds[0]
     check = first.check
     before = statistics.fmean(loss.before for loss in seeds)
     record = replace(
-        outcome_of(check.name, mean_loss(seeds), check.margin_from(before), levels, first.new.n_rows),
+        check_outcome(check.name, mean_loss(seeds), check.margin_from(before), levels, first.new.n_rows),
         old=before,
         new=statistics.fmean(loss.after for loss in seeds),
         relative=not check.metric.bounded,
@@ -93,7 +93,7 @@ def rows_for_retraining(check: Check, sample: Sample) -> int | None:
 
     None if these are enough, and 0 if no number is.
     """
-    expected = expected_of_retraining(check.metric, sample)
+    expected = expected_retraining_loss(check.metric, sample)
     margin = check.margin_from(check.metric.value(sample.take(check.metric.usable(sample))))
 
     def is_enough(times: float) -> bool:
@@ -105,16 +105,18 @@ def rows_for_retraining(check: Check, sample: Sample) -> int | None:
 
 
 def _with_more_rows(loss: Difference, times: float) -> Difference:
-    """More rows do nothing about the seeds."""
+    """Project the difference to `times` as many rows. The error over seeds does not shrink."""
     errors = list(loss.errors)
     if errors:
-        errors[0] = errors[0]._replace(size=errors[0].size / math.sqrt(times), freedom=errors[0].freedom * times)
+        errors[0] = errors[0]._replace(
+            size=errors[0].size / math.sqrt(times), degrees_of_freedom=errors[0].degrees_of_freedom * times
+        )
     return replace(loss, errors=tuple(errors), unseen=loss.unseen / times)
 
 
 def _least_rows(rows: int, is_enough: Callable[[float], bool]) -> int | None:
-    """Rounded up to two digits."""
-    times = next(filter(is_enough, (GROWTH**step for step in range(1, MOST_STEPS))), None)
+    """Return the fewest rows that are enough, rounded up to two significant digits."""
+    times = next(filter(is_enough, (GROWTH_PER_STEP**step for step in range(1, MAX_STEPS))), None)
     if times is None:
         return None
     unit = 10 ** max(int(math.log10(max(rows, 1) * times)) - 1, 0)

@@ -1,4 +1,4 @@
-"""Step 1, pair: which cases answer the same question, and their predictions side by side, row by row."""
+"""Step 1, pair: matches the cases that can be compared, and lines up their predictions row by row."""
 
 import itertools
 from collections import defaultdict
@@ -9,19 +9,19 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from tabgate.running.case import Axis, Case, axis_named, has_effect
-from tabgate.running.record import Record
-from tabgate.running.result import GROUP, Result, sample_of
+from tabgate.results.case import Axis, Case, axis_named, has_effect
+from tabgate.results.record import Record
+from tabgate.results.result import GROUP, Result, sample_from_arrays
 from tabgate.stats.sample import Sample
 
-Question = tuple[Any, ...]
+ComparisonKey = tuple[Any, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class Pair:
     """A result, and the `arrays` and `provenance` of the reference that it is compared with.
 
-    Messages call the reference by its `name`. Its rows and labels are the result's, once `validate` has found no fault.
+    Messages call the reference by `name`. Once `pairing_fault` has found nothing, both have the same rows and labels.
     """
 
     result: Result
@@ -38,27 +38,26 @@ class Pair:
         arrays = {name: array.astype(float) for name, array in self.arrays.items() if array.dtype.kind in "fb"}
         if self.new.groups is not None:
             arrays[GROUP] = self.new.groups
-        return sample_of(self.result.rows, self.result.labels, arrays, self.provenance)
+        return sample_from_arrays(self.result.rows, self.result.labels, arrays, self.provenance)
 
 
 def provenance_of(result: Result) -> dict[str, str]:
-    """With what its model's name stood for."""
+    """Return the result's provenance, with its model's resolved spec as `target`."""
     return dict(sorted({"target": result.case.model.resolved, **result.provenance}.items()))
 
 
-def questions(places: Sequence[Question], loose: Sequence[Collection[int]]) -> list[set[Question]]:
-    """The questions that each case answers. Two cases can be compared if they have one in common.
+def comparison_keys(places: Sequence[ComparisonKey], loose: Sequence[Collection[int]]) -> list[set[ComparisonKey]]:
+    """Return a set of keys for each case. Two cases can be compared if they share a key.
 
-    A case's place holds its value on each axis, and `loose` has the positions of the axes that its model ignores. It
-    answers for every value that the others have there: an estimator for each serializer, and a model with nothing
-    random in it for each seed.
+    `places` has each case's value on each axis, and `loose` has the indices of the axes that its model ignores. There
+    it matches every value that the other cases have: an estimator matches each serializer, for example.
     """
     ever_loose = sorted({position for own in loose for position in own})
 
-    def fixed_part(place: Question) -> Question:
+    def fixed_part(place: ComparisonKey) -> ComparisonKey:
         return tuple(value for position, value in enumerate(place) if position not in ever_loose)
 
-    values: dict[tuple[Question, int], set[Any]] = defaultdict(set)
+    values: dict[tuple[ComparisonKey, int], set[Any]] = defaultdict(set)
     for place, own in zip(places, loose, strict=True):
         for position in set(ever_loose) - set(own):
             values[fixed_part(place), position].add(place[position])
@@ -73,7 +72,7 @@ def questions(places: Sequence[Question], loose: Sequence[Collection[int]]) -> l
 
 
 def pair_cases(old: Sequence[Record], new: Sequence[Record], by_name: bool) -> list[tuple[Record, Record]]:
-    """Those with the same study and axes, and with `by_name` the same name of their model."""
+    """Pair the records that have the same study and axis values, and with `by_name` the same model name."""
     cases = [record.case for record in (*old, *new)]
     axes = [axis_named(name) for name in sorted({name for case in cases for name in case.axes})]
     places = [
@@ -81,9 +80,9 @@ def pair_cases(old: Sequence[Record], new: Sequence[Record], by_name: bool) -> l
         for case in cases
     ]
     loose = [[position for position, axis in enumerate(axes) if _ignores(axis, case)] for case in cases]
-    answered = questions(places, loose)
+    answered = comparison_keys(places, loose)
 
-    answering: dict[Question, set[int]] = defaultdict(set)
+    answering: dict[ComparisonKey, set[int]] = defaultdict(set)
     for number, own in enumerate(answered[: len(old)]):
         for question in own:
             answering[question].add(number)

@@ -4,53 +4,53 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 
-from tabgate.core.wording import counted, listed
-from tabgate.running.outcomes import CANNOT_TELL
-from tabgate.running.record import CheckRecord, Record
+from tabgate.core.formatting import join_words, pluralize
+from tabgate.results.record import CheckRecord, Record
+from tabgate.results.statuses import CANNOT_TELL
 
 
-def figure(value: float | None) -> str:
+def format_number(value: float | None) -> str:
     if value is None or math.isnan(value):
         return "no value"
     return f"{value:z.4f}" if 0.001 <= abs(value) < 1e6 or abs(value) < 1e-12 else f"{value:.3g}"
 
 
-def amount(value: float | None, relative: bool) -> str:
-    """A loss or a margin."""
+def format_loss(value: float | None, relative: bool) -> str:
+    """Format a loss or a margin, as a percentage if it is relative."""
     if relative and value is not None and math.isfinite(value):
         return f"{value:z.1%}" if abs(value) < 1e3 else f"{100 * value:.3g}%"
-    return figure(value)
+    return format_number(value)
 
 
-def margin_of(check: CheckRecord) -> str:
-    return amount(check.margin, True) if check.relative else f"{check.margin or 0:.3g}"
+def format_margin(check: CheckRecord) -> str:
+    return format_loss(check.margin, True) if check.relative else f"{check.margin or 0:.3g}"
 
 
-def with_interval(check: CheckRecord) -> str:
+def format_loss_with_interval(check: CheckRecord) -> str:
     size, low, high = _amounts(check)
     return f"{size} ({100 * check.confidence:.4g}% interval {low} to {high})"
 
 
-def in_a_cell(check: CheckRecord) -> str:
+def format_loss_for_table(check: CheckRecord) -> str:
     size, low, high = _amounts(check)
     return f"{size} [{low}, {high}]"
 
 
 def _amounts(check: CheckRecord) -> list[str]:
-    return [amount(value, check.relative) for value in (check.drop, check.low, check.high)]
+    return [format_loss(value, check.relative) for value in (check.drop, check.low, check.high)]
 
 
 def headline(check: CheckRecord) -> str:
-    rows = f" on {counted(check.rows, 'row')}" if check.rows else ""
-    return f"{check.check} went from {figure(check.old)} to {figure(check.new)}{rows}"
+    rows = f" on {pluralize(check.rows, 'row')}" if check.rows else ""
+    return f"{check.check} went from {format_number(check.old)} to {format_number(check.new)}{rows}"
 
 
 def evidence(check: CheckRecord) -> str:
-    return f"the loss is {with_interval(check)}, and the margin is {margin_of(check)}"
+    return f"the loss is {format_loss_with_interval(check)}, and the margin is {format_margin(check)}"
 
 
 def ways_to_settle(check: CheckRecord) -> list[str]:
-    """Of a check that cannot be told."""
+    """Return what would turn `cannot tell` into a verdict: more rows, more seeds or a wider margin."""
     ways = []
     if check.rows_needed:
         ways.append(f"about {check.rows_needed:,} test rows")
@@ -63,11 +63,11 @@ def ways_to_settle(check: CheckRecord) -> list[str]:
 
 def remedy(check: CheckRecord) -> str:
     ways = ways_to_settle(check)
-    return f"it would be settled by {', or by '.join(ways)}" if ways else ""
+    return f"to reach a verdict, it needs {', or '.join(ways)}" if ways else ""
 
 
 def _rounded_up(value: float) -> float:
-    """To two digits."""
+    """Round up to two significant digits."""
     unit = 10.0 ** (math.floor(math.log10(value)) - 1)
     return float(f"{math.ceil(value / unit) * unit:.2g}")
 
@@ -75,11 +75,11 @@ def _rounded_up(value: float) -> float:
 def missing_answers(check: CheckRecord) -> str:
     if not check.missing:
         return ""
-    return f"no answer for {counted(check.missing, 'row')} that had one before, which counts as a wrong one"
+    return f"no answer for {pluralize(check.missing, 'row')} that had one before, which counts as a wrong one"
 
 
 def details(check: CheckRecord) -> list[str]:
-    """The lines under its headline."""
+    """Return the lines that go under the check's headline."""
     return [line for line in (evidence(check), remedy(check), missing_answers(check)) if line]
 
 
@@ -87,8 +87,8 @@ def in_one_line(check: CheckRecord) -> str:
     return "; ".join(filter(None, [f"{check.verdict}: {headline(check)}", remedy(check)]))
 
 
-def too_few_rows(records: Iterable[Record]) -> list[str]:
-    """For each model and table, the checks that a retrained model cannot be expected to pass, and the small groups."""
+def too_few_rows_warnings(records: Iterable[Record]) -> list[str]:
+    """Warn, for each model and table, of checks and subgroups that have too few rows for a retrained model to pass."""
     needs: dict[tuple[str, bool], dict[str, tuple[float, int]]] = defaultdict(dict)
     for record in records:
         subject = f"{record.case.model.name} on {record.case.dataset}"
@@ -108,5 +108,5 @@ def too_few_rows(records: Iterable[Record]) -> list[str]:
             for name, (needed, rows) in checks.items()
         ]
         lead = "too few rows to pass a retrained model" if required else "subgroups too small to judge, in rows"
-        lines.append(f"{subject}: {lead}: {listed(parts)}")
+        lines.append(f"{subject}: {lead}: {join_words(parts)}")
     return lines

@@ -1,4 +1,4 @@
-"""Step 2, validate: whether a result, and its pairing with the reference, can bear a verdict.
+"""Step 2, validate: checks that a result, and its pairing with the reference, are sound enough for a verdict.
 
 Apart from its verdict, each case has a *soundness*. Anything but `sound` fails a model that is gated.
 
@@ -10,7 +10,7 @@ Apart from its verdict, each case has a *soundness*. Anything but `sound` fails 
 - `cached`: An API's replies are from an earlier run, so they cannot be tied to the model as it is now.
 - `unchecked`: The case has a golden, and its test was skipped or made no check.
 - `failed`: A limit or an assertion of your own was broken.
-- `error`: The case or its golden met a fault.
+- `error`: An error occurred in the case, or its golden cannot be read.
 - `outdated`: In the store, a later run of the case ended without a result.
 """
 
@@ -22,22 +22,22 @@ import numpy as np
 
 from tabgate.compare.checks import Check
 from tabgate.compare.pairing import Pair
-from tabgate.core.settings import Thresholds
-from tabgate.running.outcomes import CACHED, INVALID, STALE, UNANSWERED
-from tabgate.running.record import FROM_THE_CACHE
-from tabgate.running.result import Result
+from tabgate.core.settings import GateSettings
+from tabgate.results.record import CACHED_REPLIES
+from tabgate.results.result import Result
+from tabgate.results.statuses import CACHED, INVALID, STALE, UNANSWERED
 
 
 class Fault(NamedTuple):
-    """`soundness` is one of the words above. `details` are further lines for the user."""
+    """Why a case is not sound. `soundness` is one of the words above, and `details` are further lines for the user."""
 
     soundness: str
     reason: str
     details: tuple[str, ...] = ()
 
 
-def fault_of_answers(result: Result, checks: Sequence[Check], limits: Thresholds) -> Fault | None:
-    """What keeps a result from being compared with anything."""
+def answer_fault(result: Result, checks: Sequence[Check], limits: GateSettings) -> Fault | None:
+    """Return the reason why a result cannot be compared with anything, or None."""
     said = {caveat.kind: caveat.text for caveat in result.caveats}
 
     def fault(soundness: str, reason: str, *kinds: str) -> Fault:
@@ -63,8 +63,8 @@ def fault_of_answers(result: Result, checks: Sequence[Check], limits: Thresholds
     return None
 
 
-def fault_of_pairing(pair: Pair) -> Fault | None:
-    """What keeps the two from being compared row by row."""
+def pairing_fault(pair: Pair) -> Fault | None:
+    """Return the reason why the two cannot be compared row by row, or None."""
     old, new = pair.provenance, pair.result.provenance
     same_table = all(old.get(key) == new.get(key) for key in ("data", "test_rows"))
     if not (same_table or has_new_training_rows(old, new)):
@@ -78,8 +78,8 @@ def fault_of_pairing(pair: Pair) -> Fault | None:
     return None
 
 
-def fault_of_replies(result: Result) -> Fault | None:
-    if any(caveat.kind == FROM_THE_CACHE for caveat in result.caveats):
+def cached_reply_fault(result: Result) -> Fault | None:
+    if any(caveat.kind == CACHED_REPLIES for caveat in result.caveats):
         return Fault(CACHED, "an API's replies are from an earlier run, and its model may have changed since")
     return None
 

@@ -1,1 +1,1 @@
-"""What every layer shares: registries, settings, storage and the context of a run."""
+"""What every layer shares: registries, settings, hashing, storage and the context of a run."""

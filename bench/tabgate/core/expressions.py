@@ -1,4 +1,4 @@
-"""Arithmetic and logic over columns, from text that is not trusted. Nothing in it is ever run as Python."""
+"""A safe evaluator for arithmetic and logic over columns. The text is parsed, and never run as Python."""
 
 import ast
 import functools
@@ -10,9 +10,9 @@ import numpy as np
 
 from tabgate.errors import UsageError, first_line
 
-LONGEST, MOST_NODES = 2000, 400
+MAX_LENGTH, MAX_NODES = 2000, 400
 
-FUNCTIONS: dict[str, tuple[Callable[..., Any], int]] = {
+EXPRESSION_FUNCTIONS: dict[str, tuple[Callable[..., Any], int]] = {
     **{name: (getattr(np, name), 1) for name in ("abs", "sqrt", "exp", "log", "sin", "cos", "tanh", "sign", "floor")},
     **dict.fromkeys(["minimum", "min"], (np.minimum, 2)),
     **dict.fromkeys(["maximum", "max"], (np.maximum, 2)),
@@ -51,12 +51,15 @@ COMPARISONS: dict[type, Callable[..., Any]] = {
 
 
 def evaluate_expression(text: str, columns: Mapping[str, Any]) -> Any:
-    """Every number is a float64, so no power or product can grow past the size of its column."""
+    """Evaluate `text`, in which a name stands for one of `columns`.
+
+    All numbers are float64, so a huge power overflows to infinity and cannot exhaust memory.
+    """
     try:
-        if len(text) > LONGEST:
-            raise ValueError(f"it is over {LONGEST:,} characters long")
+        if len(text) > MAX_LENGTH:
+            raise ValueError(f"it is over {MAX_LENGTH:,} characters long")
         tree = ast.parse(" ".join(text.split()), mode="eval")
-        if sum(1 for _ in ast.walk(tree)) > MOST_NODES:
+        if sum(1 for _ in ast.walk(tree)) > MAX_NODES:
             raise ValueError("it has too many parts")
         with np.errstate(all="ignore"):
             return _value(tree.body, columns)
@@ -102,7 +105,9 @@ def _value(node: ast.expr, columns: Mapping[str, Any]) -> Any:
         case ast.IfExp(test=test, body=body, orelse=otherwise):
             return np.where(*of(test, body, otherwise))
         case ast.Call(func=ast.Name(id=name) | ast.Attribute(ast.Name(id="np"), name), args=arguments, keywords=[]):
-            if name in FUNCTIONS and len(arguments) == FUNCTIONS[name][1]:
+            if name in EXPRESSION_FUNCTIONS and len(arguments) == EXPRESSION_FUNCTIONS[name][1]:
                 given = (np.asarray(value) for value in of(*arguments))
-                return FUNCTIONS[name][0](*(value * 1.0 if value.dtype == bool else value for value in given))
+                return EXPRESSION_FUNCTIONS[name][0](
+                    *(value * 1.0 if value.dtype == bool else value for value in given)
+                )
     raise ValueError(f"{ast.unparse(node)[:40]} is not allowed")

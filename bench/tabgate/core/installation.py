@@ -1,4 +1,4 @@
-"""Where this tabgate was installed from, so that advice names the same source."""
+"""The installed version of tabgate, and the pip command that adds an extra from the same source."""
 
 import json
 import shlex
@@ -14,7 +14,7 @@ def _origin() -> dict[str, Any]:
     return origin
 
 
-def requirement(extra: str) -> str:
+def pip_requirement(extra: str) -> str:
     origin = _origin()
     if not origin:
         return f"tabgate[{extra}]=={VERSION}"
@@ -25,7 +25,7 @@ def requirement(extra: str) -> str:
     return f"tabgate[{extra}] @ {origin['url']}"
 
 
-def needs_extra(extra: str) -> str:
+def install_extra_hint(extra: str) -> str:
     editable = _origin().get("dir_info", {}).get("editable")
-    words = ["-e", f"{Path(__file__).parents[3]}[{extra}]"] if editable else [requirement(extra)]
+    words = ["-e", f"{Path(__file__).parents[3]}[{extra}]"] if editable else [pip_requirement(extra)]
     return f"install tabgate's `{extra}` extra: pip install {shlex.join(words)}"

@@ -1,4 +1,4 @@
-"""Named components, and the error for a name that is not among them."""
+"""Registries of named components, and the "did you mean" error for an unknown name."""
 
 import difflib
 import re
@@ -9,13 +9,13 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from tabgate.errors import UsageError
 
-PUBLIC = "tabgate.public"
+BUILTIN_COMPONENTS = "tabgate.builtin_components"
 
 T = TypeVar("T")
 
 
-def unknown(noun: str, name: str, choices: Iterable[str], hint: str = "") -> UsageError:
-    """An error that lists the choices nearest to `name`, or all of them when none is near."""
+def unknown_name_error(noun: str, name: str, choices: Iterable[str], hint: str = "") -> UsageError:
+    """Return an error that suggests the choices nearest to `name`, or lists all of them if none is near."""
     choices = sorted(choices)
     folded = name.casefold()
     near = difflib.get_close_matches(folded, choices, n=3)
@@ -24,10 +24,10 @@ def unknown(noun: str, name: str, choices: Iterable[str], hint: str = "") -> Usa
     return UsageError(f"unknown {noun} {name!r}. {listed} {hint}".strip())
 
 
-def load_shipped_parts() -> None:
-    """`import tabgate` leaves that until they are needed. Call it before relying on one."""
-    if PUBLIC not in sys.modules:
-        import_module(PUBLIC)
+def load_builtins() -> None:
+    """Register the built-in components. `import tabgate` defers this, to keep start-up quick."""
+    if BUILTIN_COMPONENTS not in sys.modules:
+        import_module(BUILTIN_COMPONENTS)
 
 
 class Registry(Generic[T]):
@@ -44,7 +44,7 @@ class Registry(Generic[T]):
 
     @property
     def entries(self) -> dict[str, T]:
-        load_shipped_parts()
+        load_builtins()
         return self._entries
 
     @entries.setter
@@ -58,18 +58,18 @@ class Registry(Generic[T]):
         self.aliases |= {spelling.casefold(): name for spelling in (name, *aliases)}
 
     def canonical(self, name: str) -> str:
-        """The registered spelling of a name or alias."""
+        """Return the registered spelling of a name or an alias."""
         if name in self.entries:
             return name
         if name not in self:
-            raise unknown(self.noun, name, self.entries, self.hint)
+            raise unknown_name_error(self.noun, name, self.entries, self.hint)
         return self.aliases[name.casefold()]
 
     def __getitem__(self, name: str) -> T:
         return self.entries[self.canonical(name)]
 
     def __contains__(self, name: str) -> bool:
-        load_shipped_parts()
+        load_builtins()
         return name.casefold() in self.aliases
 
     def __iter__(self) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Project settings, from `[tool.tabgate]` and the `TABGATE_*` variables, and the types of what users declare."""
+"""Project settings, from `[tool.tabgate]` and the `TABGATE_*` environment variables."""
 
 import calendar
 import datetime
@@ -12,12 +12,12 @@ from typing import Annotated, Any, ClassVar, TypeVar
 import platformdirs
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from tabgate.core.registry import unknown
+from tabgate.core.registry import unknown_name_error
 from tabgate.errors import UsageError
 
 
 class Declaration(BaseModel):
-    """A frozen record that users write in TOML, where a misspelt key is an error."""
+    """Base class of the frozen records that users write in TOML. A misspelt key is an error."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
@@ -25,11 +25,11 @@ class Declaration(BaseModel):
 D = TypeVar("D", bound=Declaration)
 
 
-def declare(kind: type[D], fields: Mapping[str, Any], where: str) -> D:
-    """Validate a declaration, reporting its first fault in one line."""
+def validate_declaration(kind: type[D], fields: Mapping[str, Any], where: str) -> D:
+    """Build a `kind` from `fields`. The first invalid field is reported in one line that starts with `where`."""
     strangers = [key for key in fields if key not in kind.model_fields]
     if strangers:
-        raise UsageError(f"{where}: {unknown('key', strangers[0], kind.model_fields)}")
+        raise UsageError(f"{where}: {unknown_name_error('key', strangers[0], kind.model_fields)}")
     try:
         return kind.model_validate(fields)
     except ValidationError as error:
@@ -38,26 +38,27 @@ def declare(kind: type[D], fields: Mapping[str, Any], where: str) -> D:
         raise UsageError(": ".join(filter(None, [where, key, fault["msg"].removeprefix("Value error, ")]))) from None
 
 
-def _listed(value: Any) -> Any:
+def _split_commas(value: Any) -> Any:
     return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
 
 
 Margin = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
-class Thresholds(Declaration):
+class GateSettings(Declaration):
     """What the gate checks, under `[tool.tabgate.gate]`.
 
     - `checks`: Metrics, and `subgroups`. Default: the case's main metric, `accuracy`, `balanced_accuracy`,
       `clipped_log_loss` and `subgroups`. The main metric is ROC-AUC, RMSE for a regression, and accuracy in the
       diagnostics. A metric that does not suit a case is left out. Where none suits, the main one is checked.
-    - `margin`: The loss that you accept: one number, or a table by metric, as in `margin.roc_auc = 0.02`.
+    - `margin`: The non-inferiority margin, or largest loss you accept: one number, or a table by metric, as in
+      `margin.roc_auc = 0.02`.
     - `pooled_margin`: The same for the mean over a model's cases, which then has to pass too.
-    - `alpha` (default: 0.05): The most builds that may pass though they lost the margin, and the most that may be
-      called worse with no true loss.
+    - `alpha` (default: 0.05): The significance level. It bounds the chance that a build passes although its true
+      loss equals the margin, and the chance that a build with no true loss is called worse.
     - `max_invalid_rate` (default: 0.02): The share of replies that may be unreadable.
     - `min_label_mass` (default: 0.02): The least probability that a language model must give to the labels.
-    - `fail_on_drift` (default: true): Fail a drift from the best accepted value.
+    - `fail_on_drift` (default: true): Fail a model that has drifted below the best golden ever accepted.
 
     The default margins are 0.02 for `brier`, 0.05 for `roc_auc`, 0.06 for `accuracy` and `unseen_recall`, 0.07 for
     `balanced_accuracy` and `clipped_log_loss`, 0.08 for `log_loss`, and 0.1 for `f1`, `ece`, `rmse` and each Δ. For
@@ -92,7 +93,7 @@ class Thresholds(Declaration):
     alpha: float = Field(default=0.05, gt=0, lt=1)
     max_invalid_rate: float = Field(default=0.02, ge=0, le=1)
     min_label_mass: float = Field(default=0.02, ge=0, le=1)
-    checks: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    checks: Annotated[tuple[str, ...], BeforeValidator(_split_commas)] = ()
     min: dict[str, float] = {}
     max: dict[str, float] = {}
     max_cost_per_row: float | None = Field(default=None, ge=0)
@@ -101,9 +102,9 @@ class Thresholds(Declaration):
 
     @model_validator(mode="before")
     @classmethod
-    def _none_that_is_replaced(cls, given: Any) -> Any:
+    def _reject_removed_settings(cls, given: Any) -> Any:
         for name in cls.REPLACED.keys() & (given if isinstance(given, Mapping) else ()):
-            raise ValueError(f"{name} has no meaning any more; in its place, set {cls.REPLACED[name]}")
+            raise ValueError(f"{name} was removed; set instead {cls.REPLACED[name]}")
         return given
 
 
@@ -130,20 +131,20 @@ class ReportStyle(Declaration):
     against: str = ""
     decimals: int = Field(default=3, ge=0, le=10)
     names: dict[str, Annotated[str, Field(min_length=1)]] = {}
-    order: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    order: Annotated[tuple[str, ...], BeforeValidator(_split_commas)] = ()
     captions: dict[str, str] = {}
     labels: dict[str, Annotated[str, Field(pattern=r"^[A-Za-z0-9_:.-]+$")]] = {}
     colours: dict[str, str] = {}
 
     def changed(self, **choices: Any) -> "ReportStyle":
-        """A choice of None changes nothing, and a dict is added to the one that there is."""
+        """Return a copy with these fields changed. None leaves a field alone, and a dict is merged into it."""
         fields = self.model_dump()
         for name, choice in choices.items():
             if isinstance(choice, Mapping) and isinstance(fields.get(name), dict):
                 fields[name] |= choice
             elif choice is not None and choice != "":
                 fields[name] = choice
-        return declare(ReportStyle, fields, "the style")
+        return validate_declaration(ReportStyle, fields, "the style")
 
 
 class Settings(Declaration):
@@ -171,13 +172,13 @@ class Settings(Declaration):
     datasets: dict[str, dict[str, Any]] = {}
     templates: dict[str, dict[str, Any]] = {}
     budget: float = Field(default=5.0, ge=0, allow_inf_nan=False)
-    gate: Thresholds = Thresholds()
+    gate: GateSettings = GateSettings()
     report: ReportStyle = ReportStyle()
     search_steps: SearchSteps = SearchSteps()
 
     @property
     def data_folders(self) -> list[Path]:
-        """Where tables are looked for before any download, in order."""
+        """The folders that are searched for a table before it is downloaded, in order."""
         named = [Path(entry) for entry in os.environ.get("TABGATE_DATA_DIR", "").split(os.pathsep) if entry]
         listed = [self.root / folder.expanduser() for folder in self.data_dirs]
         return [folder.expanduser().resolve() for folder in named + listed]
@@ -192,7 +193,7 @@ class Settings(Declaration):
 
 
 def load_settings(start: Path | None = None) -> Settings:
-    """The settings in the nearest pyproject.toml at or above `start`."""
+    """Read the settings from the nearest pyproject.toml at or above `start`."""
     start = start or Path.cwd()
     for folder in (start, *start.parents):
         path = folder / "pyproject.toml"
@@ -201,11 +202,11 @@ def load_settings(start: Path | None = None) -> Settings:
                 fields = tomllib.loads(path.read_text("utf-8-sig")).get("tool", {}).get("tabgate", {})
             except ValueError as error:
                 raise UsageError(f"{path}: {error}") from None
-            return declare(Settings, fields | {"root": folder}, f"[tool.tabgate] in {path}")
+            return validate_declaration(Settings, fields | {"root": folder}, f"[tool.tabgate] in {path}")
     return Settings(root=start)
 
 
-def _day(value: object, last: bool) -> str:
+def _iso_date(value: object, last: bool) -> str:
     match = re.fullmatch(r"(\d{4})(?:[-/.](\d\d?)(?:[-/.](\d\d?))?)?", str(value).strip())
     if not match:
         raise ValueError(f"write {str(value)!r} with the year first, as in 2024, 2024-06 or 2024-06-30")
@@ -214,6 +215,7 @@ def _day(value: object, last: bool) -> str:
     return datetime.date(year, month, int(match[3] or (calendar.monthrange(year, month)[1] if last else 1))).isoformat()
 
 
-# A table counts as new only if even its earliest date is past a model's latest. Both compare as text.
-FirstDay = Annotated[str, BeforeValidator(lambda value: _day(value, last=False))]
-LastDay = Annotated[str, BeforeValidator(lambda value: _day(value, last=True))]
+# A date may be only a year or a month. A table is new to a model only if its earliest possible date is after the
+# model's latest possible one. Both are ISO strings, so they compare as text.
+FirstDay = Annotated[str, BeforeValidator(lambda value: _iso_date(value, last=False))]
+LastDay = Annotated[str, BeforeValidator(lambda value: _iso_date(value, last=True))]

@@ -1,4 +1,4 @@
-"""How anything reaches the disk: digests, atomic files, packed arrays and versioned databases.
+"""Safe writing to disk: atomic files, packed arrays and versioned SQLite databases.
 
 - If a run is killed, the same command resumes it. Each reply and result is kept as it arrives, and each file is
   replaced whole. The results are the same; a language model's are within its engine's tolerance.
@@ -8,7 +8,6 @@
 - If a database or a golden is damaged, one line names it and says what to do. Nothing is deleted or overwritten.
 """
 
-import hashlib
 import io
 import json
 import math
@@ -34,31 +33,15 @@ from tabgate.errors import DatabaseError, StorageError, first_line
 SCRATCH = re.compile(r"\.[0-9a-f]{32}\.(tmp|held)")
 
 
-def digest(value: object) -> str:
-    """A SHA-256 of bytes, or of anything that JSON can hold."""
-    data = value if isinstance(value, bytes) else json.dumps(value, sort_keys=True).encode()
-    return hashlib.sha256(data).hexdigest()
-
-
-def short_digest(value: object) -> str:
-    """A digest short enough to read in a report or a diff."""
-    return digest(value)[:16]
-
-
-def file_digest(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
-
-
-def as_npz(arrays: Mapping[str, Any]) -> bytes:
-    """For files that other programs open."""
+def npz_bytes(arrays: Mapping[str, Any]) -> bytes:
+    """Return the arrays in NumPy's `.npz` format, for files that other programs open."""
     buffer = io.BytesIO()
     np.savez_compressed(buffer, allow_pickle=False, **dict(sorted(arrays.items())))
     return buffer.getvalue()
 
 
 def pack_arrays(arrays: Mapping[str, Any]) -> bytes:
-    """A line of JSON and the arrays' bytes, deflated. It opens ten times faster than an `.npz`."""
+    """Return a JSON header line and the arrays' bytes, compressed. This opens ten times faster than an `.npz`."""
     whole = {name: np.asarray(array) for name, array in arrays.items()}
     header = json.dumps([[name, array.dtype.str, array.shape] for name, array in whole.items()])
     deflating = zlib.compressobj(1)
@@ -68,7 +51,7 @@ def pack_arrays(arrays: Mapping[str, Any]) -> bytes:
 
 
 def unpack_arrays(data: bytes) -> dict[str, NDArray[Any]]:
-    """From either form."""
+    """Read what `pack_arrays` or `npz_bytes` wrote."""
     if data.startswith(b"PK"):
         with np.load(io.BytesIO(data), allow_pickle=False) as archive:
             return dict(archive)
@@ -87,8 +70,8 @@ def check_format(path: Path, found: int, supported: int, fault: type[StorageErro
 
 
 @contextmanager
-def explained(action: str, path: Path) -> Iterator[None]:
-    """Turn a disk or database fault into one line that names the file."""
+def storage_errors(action: str, path: Path) -> Iterator[None]:
+    """Turn a disk or database error into a one-line `StorageError` that names the file."""
     try:
         yield
     except (OSError, sqlite3.Error) as error:
@@ -96,13 +79,13 @@ def explained(action: str, path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that takes the place of `path` only once it is written whole."""
+def atomic_write_path(path: Path) -> Iterator[Path]:
+    """Yield a temporary path to write to. It replaces `path` when the block ends without an error."""
     scratch = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    with explained("write", path):
+    with storage_errors("write", path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        _sweep(path.parent)
-        with _holding(scratch):
+        _remove_stale_scratch(path.parent)
+        with _locked_scratch(scratch):
             yield scratch
             with scratch.open("r+b") as written:
                 os.fsync(written.fileno())
@@ -110,8 +93,8 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _holding(scratch: Path, wait: bool = True) -> Iterator[None]:
-    """The lock shows that the scratch file's writer is alive. Both go at the end."""
+def _locked_scratch(scratch: Path, wait: bool = True) -> Iterator[None]:
+    """Hold a lock that shows the temporary file's writer to be alive. Remove the file and the lock at the end."""
     lock = scratch.with_suffix(".held")
     with FileLock(lock, blocking=wait):
         try:
@@ -123,21 +106,21 @@ def _holding(scratch: Path, wait: bool = True) -> Iterator[None]:
 
 
 @cache
-def _sweep(folder: Path) -> None:
-    """Remove the scratch files of runs that were killed. A process does so once for each folder."""
+def _remove_stale_scratch(folder: Path) -> None:
+    """Remove the temporary files that killed runs left behind. Each process does this once for each folder."""
     for left in folder.glob(".*"):
         if SCRATCH.fullmatch(left.name):
-            with suppress(OSError), _holding(left.with_suffix(".tmp"), wait=False):
+            with suppress(OSError), _locked_scratch(left.with_suffix(".tmp"), wait=False):
                 pass
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    with replacing(path) as scratch:
+    with atomic_write_path(path) as scratch:
         scratch.write_bytes(data)
 
 
-# What bytes that are not what was written raise when they are decoded.
-DAMAGE = (ValueError, TypeError, KeyError, zlib.error, zipfile.BadZipFile)
+# The exceptions that decoding raises on corrupt bytes.
+DECODE_ERRORS = (ValueError, TypeError, KeyError, zlib.error, zipfile.BadZipFile)
 
 
 class Database:

@@ -1,1 +1,1 @@
-"""Tables: the catalog, where their rows come from, and how those are split and sampled."""
+"""Tables: how they are declared, read, checked, and split into training and test rows."""

@@ -1,4 +1,4 @@
-"""Tables with meaningful columns, sampled from a declaration and labelled by its rule."""
+"""Synthetic tables: the columns are sampled as a recipe declares, and the label follows the recipe's rule."""
 
 from typing import Any, Self
 
@@ -11,11 +11,11 @@ from tabgate.core.expressions import evaluate_expression
 from tabgate.core.settings import Declaration
 from tabgate.errors import UsageError
 
-DRAWS = ("normal", "lognormal", "uniform", "integers", "poisson", "choice")
+DISTRIBUTIONS = ("normal", "lognormal", "uniform", "integers", "poisson", "choice")
 
 
-class Column(Declaration):
-    """One draw, a `formula` of earlier columns, or their sum. `Recipe` describes each field."""
+class RecipeColumn(Declaration):
+    """A column drawn from one distribution, computed by a `formula`, or the sum of both. See `Recipe`."""
 
     about: str = ""
     normal: tuple[float, NonNegativeFloat] | None = None
@@ -30,9 +30,9 @@ class Column(Declaration):
 
     @model_validator(mode="after")
     def _one_draw(self) -> Self:
-        draws = sum(getattr(self, name) is not None for name in DRAWS)
+        draws = sum(getattr(self, name) is not None for name in DISTRIBUTIONS)
         if draws > 1 or not (draws or self.formula):
-            raise ValueError(f"give one of {', '.join(DRAWS)}, or a formula")
+            raise ValueError(f"give one of {', '.join(DISTRIBUTIONS)}, or a formula")
         if self.choice and (self.formula or self.clip):
             raise ValueError("a choice takes no formula and no clip")
         if any(span and span[0] > span[1] for span in (self.uniform, self.integers, self.clip)):
@@ -81,7 +81,7 @@ class Recipe(Declaration):
     """
 
     rule: str
-    columns: dict[str, Column] = Field(min_length=1)
+    columns: dict[str, RecipeColumn] = Field(min_length=1)
     rows: int = Field(default=1000, ge=10, le=1_000_000)
     seed: int = Field(default=0, ge=0, lt=2**32)
 

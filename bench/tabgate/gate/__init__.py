@@ -1,1 +1,1 @@
-"""Goldens, and the verdict on a result beside its golden."""
+"""The release gate: golden baselines, and the verdict on a result against its golden."""

@@ -21,35 +21,35 @@ from collections.abc import Iterator, Sequence
 
 from scipy.special import bdtrc
 
-from tabgate.compare.decision import Levels
-from tabgate.core.settings import Thresholds
+from tabgate.compare.decision import ErrorRates
+from tabgate.core.settings import GateSettings
 from tabgate.gate.verdicts import Verdict
-from tabgate.running.outcomes import CACHED, INVALID, PASSED, STALE, WORSE
-from tabgate.running.result import Result
+from tabgate.results.result import Result
+from tabgate.results.statuses import CACHED, INVALID, PASSED, STALE, WORSE
 from tabgate.stats.metrics import METRICS
 
 FIRST_LOOK = 250
-# Of the last look's levels, what all the early ones get together.
-TO_PASS_EARLY, TO_FAIL_EARLY = 0.8, 0.1
-# The chance of so many unreadable replies in the first rows, if their share in all rows were within the limit.
-BEYOND_DOUBT = 1e-4
+# The error rates of all interim looks together, as fractions of those of the final look.
+EARLY_PASS_SHARE, EARLY_FAIL_SHARE = 0.8, 0.1
+# Stop for unreadable replies once a binomial test against the allowed rate has a p-value below this.
+INVALID_RATE_P_VALUE = 1e-4
 
 
-def looks(rows: int) -> Iterator[int]:
-    """After how many of a case's rows the gate looks, before the end."""
+def interim_sizes(rows: int) -> Iterator[int]:
+    """Yield the numbers of rows after which the gate takes an interim look."""
     size = FIRST_LOOK
     while size <= rows / 2:
         yield size
         size *= 2
 
 
-def early_levels(levels: Levels, rows: int) -> Levels:
-    count = max(len(list(looks(rows))), 1)
-    return Levels(TO_PASS_EARLY * levels.to_pass / count, TO_FAIL_EARLY * levels.to_fail / count)
+def early_levels(levels: ErrorRates, rows: int) -> ErrorRates:
+    count = max(len(list(interim_sizes(rows))), 1)
+    return ErrorRates(EARLY_PASS_SHARE * levels.to_pass / count, EARLY_FAIL_SHARE * levels.to_fail / count)
 
 
-def is_settled(verdicts: Sequence[Verdict], result: Result, limits: Thresholds) -> bool:
-    """Whether more rows could still change what becomes of a test that has made these checks."""
+def is_settled(verdicts: Sequence[Verdict], result: Result, limits: GateSettings) -> bool:
+    """Whether the outcome of a test with these verdicts is final, so that more rows could not change it."""
     if any(verdict.soundness in (STALE, CACHED) for verdict in verdicts):
         return True
     # A loss that may be under the margin would pass on more rows.
@@ -58,12 +58,12 @@ def is_settled(verdicts: Sequence[Verdict], result: Result, limits: Thresholds) 
         return True
     if any(verdict.soundness == INVALID for verdict in verdicts):
         unreadable = round(result.invalid_rate * result.n_test)
-        return bool(unreadable and bdtrc(unreadable - 1, result.n_test, limits.max_invalid_rate) < BEYOND_DOUBT)
+        return bool(unreadable and bdtrc(unreadable - 1, result.n_test, limits.max_invalid_rate) < INVALID_RATE_P_VALUE)
     return all(verdict.verdict == PASSED for verdict in verdicts) and _clears_the_limits(result, limits)
 
 
-def _clears_the_limits(result: Result, limits: Thresholds) -> bool:
-    """By twice the reach of each metric's 95% interval, since the limits are looked at again and again."""
+def _clears_the_limits(result: Result, limits: GateSettings) -> bool:
+    """Whether each metric clears its limit by twice its interval's half-width, to allow for repeated looks."""
     for sign, bounds in ((1, limits.min), (-1, limits.max)):
         for name, bound in bounds.items():
             estimate = result.metrics.get(METRICS.canonical(name))

@@ -1,20 +1,20 @@
-"""The limits that need no golden: on a metric, on cost and on time."""
+"""Absolute limits on a metric, on cost and on time. They need no golden."""
 
 import math
 from collections.abc import Iterator
 
-from tabgate.compare.rendering import figure
-from tabgate.core.settings import Thresholds
-from tabgate.running.result import Result
+from tabgate.compare.rendering import format_number
+from tabgate.core.settings import GateSettings
+from tabgate.results.result import Result
 from tabgate.stats.metrics import METRICS, metric_for
 
 
-def broken_limits(result: Result, limits: Thresholds) -> list[str]:
-    """A line for each. A limit that cannot be checked is broken too."""
-    return [*_of_metrics(result, limits), *_of_cost(result, limits), *_of_time(result, limits)]
+def broken_limits(result: Result, limits: GateSettings) -> list[str]:
+    """Return a message for each limit that is broken, or that cannot be checked."""
+    return [*_metric_violations(result, limits), *_cost_violations(result, limits), *_time_violations(result, limits)]
 
 
-def _of_metrics(result: Result, limits: Thresholds) -> Iterator[str]:
+def _metric_violations(result: Result, limits: GateSettings) -> Iterator[str]:
     for key, side, sign, bounds in (("min", "under", 1, limits.min), ("max", "over", -1, limits.max)):
         for written, bound in bounds.items():
             name = METRICS.canonical(written)
@@ -28,15 +28,15 @@ def _of_metrics(result: Result, limits: Thresholds) -> Iterator[str]:
                 yield f"{setting} cannot be checked: {result.lacks(name)}"
                 continue
             sample = result.sample
-            value = metric.value(metric.at_its_worst(sample, sample))
+            value = metric.value(metric.impute_worst_case(sample, sample))
             counted = ", with each missing answer as a wrong one" if not metric.usable(sample).all() else ""
             if not math.isfinite(value):
                 yield f"{setting} cannot be checked: {name} is not defined on these rows and predictions"
             elif sign * (value - bound) < 0:
-                yield f"{name} is {figure(value)}{counted}, {side} the limit {setting}"
+                yield f"{name} is {format_number(value)}{counted}, {side} the limit {setting}"
 
 
-def _of_cost(result: Result, limits: Thresholds) -> Iterator[str]:
+def _cost_violations(result: Result, limits: GateSettings) -> Iterator[str]:
     if limits.max_cost_per_row is None or not result.case.model.tags.remote:
         return
     setting = f"gate.max_cost_per_row = {limits.max_cost_per_row:g}"
@@ -48,7 +48,7 @@ def _of_cost(result: Result, limits: Thresholds) -> Iterator[str]:
         yield f"a row costs ${cost:.3g}, over the limit {setting}"
 
 
-def _of_time(result: Result, limits: Thresholds) -> Iterator[str]:
+def _time_violations(result: Result, limits: GateSettings) -> Iterator[str]:
     seconds = result.seconds / len(result.rows)
     if limits.max_seconds_per_row is not None and seconds > limits.max_seconds_per_row:
         yield f"a row takes {seconds:.3g} s, over the limit gate.max_seconds_per_row = {limits.max_seconds_per_row:g}"

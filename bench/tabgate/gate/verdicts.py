@@ -1,4 +1,4 @@
-"""Judge a result against its golden, and say whether an update may make it the next one."""
+"""Judges a result against its golden, and decides whether `--bench-update` may record it."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,17 +6,20 @@ from dataclasses import dataclass, field, replace
 
 from tabgate.compare import rendering
 from tabgate.compare.checks import Check, lost_metrics
-from tabgate.compare.decision import Levels, judge_losses, outcome_of, rows_for_retraining
-from tabgate.compare.estimation import Loss, estimate
-from tabgate.compare.identity import has_fingerprint, is_same_model, same_fingerprint
+from tabgate.compare.decision import ErrorRates, check_outcome, judge_losses, rows_for_retraining
+from tabgate.compare.estimation import Loss, estimate_loss
 from tabgate.compare.pairing import Pair, provenance_of
-from tabgate.compare.soundness import Fault, fault_of_answers, fault_of_pairing, fault_of_replies
-from tabgate.core.settings import Thresholds
-from tabgate.gate import explanations
-from tabgate.gate.drift import best_value, drift
-from tabgate.gate.explanations import Commands
-from tabgate.gate.snapshot import Golden
-from tabgate.running.outcomes import (
+from tabgate.compare.same_model import has_fingerprint, is_same_model, same_fingerprint
+from tabgate.compare.soundness import Fault, answer_fault, cached_reply_fault, pairing_fault
+from tabgate.core.settings import GateSettings
+from tabgate.gate import failure_messages
+from tabgate.gate.drift import best_value, drift_message
+from tabgate.gate.failure_messages import UpdateCommands
+from tabgate.gate.goldens.golden import Golden
+from tabgate.gate.watched import watched_figures
+from tabgate.results.record import CheckRecord, verdict_of
+from tabgate.results.result import Result
+from tabgate.results.statuses import (
     CANNOT_TELL,
     INVALID,
     MEASURED,
@@ -26,27 +29,28 @@ from tabgate.running.outcomes import (
     STALE,
     WORSE,
 )
-from tabgate.running.record import CheckRecord, verdict_of
-from tabgate.running.result import Result
-from tabgate.running.study import watched_figures
 from tabgate.stats.differences import NO_DIFFERENCE, Difference, SamplingError
 from tabgate.stats.sample import Sample
 
 
 @dataclass(frozen=True)
-class Rules:
-    """A model that is not `gated` is only measured. An `update` stores a result that passes, or has no golden.
+class GateRules:
+    """How to judge one result.
 
-    With `accept_loss`, it stores any result whose answers can be used. With `reset_best`, it forgets a drift.
+    Attributes:
+        gated: If not, the model is only measured, and needs no golden.
+        update: Record a result that passes, or that has no golden.
+        accept_loss: Also record one that does not pass, if its answers can be used.
+        reset_best: Forget the best values, and so any drift.
     """
 
-    limits: Thresholds
-    levels: Levels
+    limits: GateSettings
+    levels: ErrorRates
     gated: bool = True
     update: bool = False
     accept_loss: bool = False
     reset_best: bool = False
-    commands: Commands = field(default_factory=Commands)
+    commands: UpdateCommands = field(default_factory=UpdateCommands)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,51 +76,57 @@ class Verdict:
 
     @classmethod
     def of_fault(cls, fault: Fault, lines: Sequence[str] = (), advice: Sequence[str] = ()) -> "Verdict":
-        explanation = explanations.failure(f"{fault.soundness}: {fault.reason}", [*fault.details, *lines], advice)
+        explanation = failure_messages.format_failure(
+            f"{fault.soundness}: {fault.reason}", [*fault.details, *lines], advice
+        )
         return cls(CANNOT_TELL, fault.soundness, fails=True, explanation=explanation)
 
 
-def judge(result: Result, golden: Golden | None, checks: Sequence[Check], rules: Rules, listed: bool) -> Verdict:
-    """`checks` are about all the case's rows, even if it stopped early. They are `listed` if the test named none."""
-    fault = fault_of_answers(result, [check.within(result) for check in checks], rules.limits)
+def judge(result: Result, golden: Golden | None, checks: Sequence[Check], rules: GateRules, listed: bool) -> Verdict:
+    """Return the verdict. `checks` cover all rows, even after an early stop. `listed` means no metric was named."""
+    fault = answer_fault(result, [check.within(result) for check in checks], rules.limits)
     if fault:
-        verdict = Verdict.of_fault(fault, explanations.changes(golden, result) if golden else ())
+        verdict = Verdict.of_fault(fault, failure_messages.provenance_changes(golden, result) if golden else ())
         if rules.gated or rules.update:
             return verdict
         return replace(verdict, verdict=MEASURED, fails=fault.soundness == INVALID)
 
-    verdict = _beside_the_golden(result, golden, checks, rules, listed) if golden else _without_a_golden(rules)
+    verdict = _against_golden(result, golden, checks, rules, listed) if golden else _without_a_golden(rules)
     if rules.update and (rules.accept_loss or not verdict.fails):
-        return _recorded(verdict, result, checks, rules)
+        return _recorded_verdict(verdict, result, checks, rules)
     return verdict
 
 
-def _without_a_golden(rules: Rules) -> Verdict:
+def _without_a_golden(rules: GateRules) -> Verdict:
     if rules.update or not rules.gated:
         return Verdict(MEASURED)
-    fault = Fault(NO_GOLDEN, "this case has none", ("a run that is no gate takes --bench-measure",))
+    fault = Fault(
+        NO_GOLDEN,
+        "this case has no baseline to be compared with",
+        ("to score it without the gate, add --bench-measure",),
+    )
     return Verdict.of_fault(fault, advice=rules.commands.to_record())
 
 
-def _beside_the_golden(result: Result, golden: Golden, checks: Sequence[Check], rules: Rules, listed: bool) -> Verdict:
-    whole = golden.beside(result.whole)
-    fault = fault_of_pairing(whole) or _lacking(whole, checks, listed)
+def _against_golden(result: Result, golden: Golden, checks: Sequence[Check], rules: GateRules, listed: bool) -> Verdict:
+    whole = golden.paired_with(result.whole)
+    fault = pairing_fault(whole) or _missing_metric_fault(whole, checks, listed)
     if fault:
-        return _stale(result, golden, checks, fault, rules)
-    verdict = _compared(result, golden, whole, checks, rules)
-    return _with_its_probabilities(verdict, whole, rules) if listed else verdict
+        return _stale_verdict(result, golden, checks, fault, rules)
+    verdict = _compare(result, golden, whole, checks, rules)
+    return _fail_if_probabilities_lost(verdict, whole, rules) if listed else verdict
 
 
-def _lacking(pair: Pair, checks: Sequence[Check], listed: bool) -> Fault | None:
-    """Of the listed checks, a golden need not have all: a model may have gained probabilities."""
+def _missing_metric_fault(pair: Pair, checks: Sequence[Check], listed: bool) -> Fault | None:
+    """Return a fault if the golden lacks a checked metric. Of the default checks, it needs only one."""
     lacking = [check.name for check in checks if not check.metric.suits(pair.old)]
     if lacking and (not listed or len(lacking) == len(checks)):
         return Fault(STALE, f"the golden has no {lacking[0]}")
     return None
 
 
-def _with_its_probabilities(verdict: Verdict, pair: Pair, rules: Rules) -> Verdict:
-    """A model does not escape the check of its calibration by losing them."""
+def _fail_if_probabilities_lost(verdict: Verdict, pair: Pair, rules: GateRules) -> Verdict:
+    """Fail a model that no longer gives probabilities, since it would otherwise escape the calibration check."""
     lost = lost_metrics(pair.result, pair.old, rules.limits)
     if not lost or verdict.fails:
         return verdict
@@ -125,12 +135,12 @@ def _with_its_probabilities(verdict: Verdict, pair: Pair, rules: Rules) -> Verdi
     return replace(refusal, checks=verdict.checks, notes=(fault.reason,))
 
 
-def _compared(result: Result, golden: Golden, whole: Pair, checks: Sequence[Check], rules: Rules) -> Verdict:
-    pair = golden.beside(result) if result.stopped_early else whole
+def _compare(result: Result, golden: Golden, whole: Pair, checks: Sequence[Check], rules: GateRules) -> Verdict:
+    pair = golden.paired_with(result) if result.stopped_early else whole
     reference = whole.old
     checks = [check for check in checks if check.metric.suits(reference)]
     same_model = is_same_model(pair, on_all_rows=not result.stopped_early)
-    losses = [estimate(pair, check.within(result), same_model) for check in checks]
+    losses = [estimate_loss(pair, check.within(result), same_model) for check in checks]
 
     outcomes, notes, best = [], [], {}
     drifts = []
@@ -140,52 +150,54 @@ def _compared(result: Result, golden: Golden, whole: Pair, checks: Sequence[Chec
         if drifted and rules.limits.fail_on_drift:
             outcome = replace(outcome, verdict=CANNOT_TELL if result.stopped_early else WORSE)
             drifts.append(drifted)
-        notes += [drifted, "" if check.declared else explanations.loss_that_passes(outcome)]
+        notes += [drifted, "" if check.declared else failure_messages.passing_loss_note(outcome)]
         outcomes.append(outcome)
         if not (same_model and check.name not in golden.best) and outcome.required:
             best[check.name] = best_value(check, golden.best.get(check.name), loss.before, loss.after, paired=True)
-    outcomes += _of_watched_figures(result, golden, rules, same_model)
+    outcomes += _watched_figure_checks(result, golden, rules, same_model)
 
     verdict = Verdict(verdict_of(outcomes), checks=tuple(outcomes), losses=tuple(losses), best=best)
-    fault = fault_of_replies(result)
+    fault = cached_reply_fault(result)
     failing = sorted((each for each in outcomes if each.fails), key=lambda each: each.verdict != WORSE)
     if failing:
         deciding = [each for each in losses if each.check.name == failing[0].check]
-        lines = [*drifts, *explanations.changes(golden, result)]
-        lines += explanations.moved_rows(deciding[0]) if deciding else []
-        verdict = replace(verdict, fails=True, explanation=explanations.of_checks(failing, lines, rules.commands))
+        lines = [*drifts, *failure_messages.provenance_changes(golden, result)]
+        lines += failure_messages.moved_rows(deciding[0]) if deciding else []
+        verdict = replace(
+            verdict, fails=True, explanation=failure_messages.explain_failed_checks(failing, lines, rules.commands)
+        )
     elif fault:
-        explanation = Verdict.of_fault(fault, advice=explanations.ASK_AGAIN).explanation
+        explanation = Verdict.of_fault(fault, advice=failure_messages.ASK_AGAIN).explanation
         verdict = replace(verdict, verdict=CANNOT_TELL, fails=True, explanation=explanation)
-    accepted = [f"accepted as {rendering.in_one_line(each)}" for each in failing[: explanations.MOST_OTHERS]]
+    accepted = [f"accepted as {rendering.in_one_line(each)}" for each in failing[: failure_messages.MAX_OTHER_CHECKS]]
     notes = accepted if failing else notes
     return replace(verdict, soundness=fault.soundness if fault else SOUND, notes=tuple(filter(None, notes)))
 
 
 def _drift(golden: Golden, check: Check, outcome: CheckRecord, result: Result, reference: Sample) -> str:
-    """A case may stop early only if even the upper bound of its loss would be no drift."""
+    """Return any drift message. After an early stop, the upper bound of the loss is used."""
     if outcome.verdict != PASSED or outcome.new is None or check.name not in golden.best:
         return ""
     value = outcome.new
     if result.stopped_early:
         old = check.metric.value(reference.take(check.members & check.metric.usable(reference)))
         value = old - check.metric.sign * (outcome.high or 0) * (abs(old) if outcome.relative else 1)
-    return drift(golden.best[check.name], check, value)
+    return drift_message(golden.best[check.name], check, value)
 
 
-def _of_watched_figures(result: Result, golden: Golden, rules: Rules, same_model: bool) -> Iterator[CheckRecord]:
-    """The golden's figure is taken to be as uncertain as the new one."""
+def _watched_figure_checks(result: Result, golden: Golden, rules: GateRules, same_model: bool) -> Iterator[CheckRecord]:
+    """Check a study's watched figures, assuming that the golden's are as uncertain as the new ones."""
     for watched in watched_figures(result):
         old = golden.metrics.get(watched.name) or 0.0
         rise = Difference(watched.value - old, (SamplingError(math.sqrt(2) * watched.standard_error),))
         # A golden keeps four decimals.
         if same_model and not abs(rise.size) > 1e-3:
             rise = NO_DIFFERENCE
-        yield replace(outcome_of(watched.title, rise, watched.least_rise, rules.levels), old=old, new=watched.value)
+        yield replace(check_outcome(watched.title, rise, watched.least_rise, rules.levels), old=old, new=watched.value)
 
 
-def _stale(result: Result, golden: Golden, checks: Sequence[Check], fault: Fault, rules: Rules) -> Verdict:
-    """No rows can be paired. An update stores the result only if it comes from the model that made the golden."""
+def _stale_verdict(result: Result, golden: Golden, checks: Sequence[Check], fault: Fault, rules: GateRules) -> Verdict:
+    """Judge a result whose rows cannot be paired. An update records it only if the golden came from the same model."""
     outcomes, best = [], {}
     has_fallen = False
     for check in checks:
@@ -194,7 +206,7 @@ def _stale(result: Result, golden: Golden, checks: Sequence[Check], fault: Fault
             new = result.metrics[check.name].value
             outcomes.append(CheckRecord(check.name, CANNOT_TELL, old=old, new=new))
             best[check.name] = best_value(check, golden.best.get(check.name), old, new, paired=False)
-            has_fallen |= check.is_beyond_the_margin(old, new)
+            has_fallen |= check.exceeds_margin(old, new)
     moved = [
         f"{rendering.headline(each)}, on {golden.n_test:,} rows then and {result.n_test:,} now" for each in outcomes
     ]
@@ -208,14 +220,14 @@ def _stale(result: Result, golden: Golden, checks: Sequence[Check], fault: Fault
     if rules.update and may_replace:
         return Verdict(MEASURED, best=best)
     advice = rules.commands.to_record() if may_replace else rules.commands.to_record_the_old_model(golden)
-    verdict = Verdict.of_fault(fault, [*moved[:1], *explanations.changes(golden, result)], advice)
+    verdict = Verdict.of_fault(fault, [*moved[:1], *failure_messages.provenance_changes(golden, result)], advice)
     return replace(
         verdict, checks=tuple(outcomes), notes=tuple(f"accepted on other rows: {each}" for each in moved[:1])
     )
 
 
-def _recorded(verdict: Verdict, result: Result, checks: Sequence[Check], rules: Rules) -> Verdict:
-    """The result becomes the golden. Each check says at once if it has too few rows for the next model."""
+def _recorded_verdict(verdict: Verdict, result: Result, checks: Sequence[Check], rules: GateRules) -> Verdict:
+    """Turn a verdict into that of a recorded golden, noting each check that has too few rows for a retrained model."""
     known = {outcome.check: outcome for outcome in verdict.checks}
     outcomes = []
     for check in checks:

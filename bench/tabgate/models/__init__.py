@@ -1,1 +1,1 @@
-"""Models: a language model and a scikit-learn estimator are the same thing here."""
+"""Models. A language model and a scikit-learn estimator both turn a `Problem` into `Predictions`."""

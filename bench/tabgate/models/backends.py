@@ -1,23 +1,39 @@
-"""All that answers for the models of one run: the call cache, and the engines and fitted estimators behind it."""
+"""`Provider`, which runs a kind of model, and `Backends`, the caches and engines that a run's models share."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
-from tabgate.core.context import RunContext
+from tabgate.core.run_context import RunContext
 from tabgate.core.settings import Settings
 from tabgate.engines.api.budget import Budget
-from tabgate.engines.cache import CallCache
-from tabgate.engines.cached import CachedEngine, Progress, no_progress
-from tabgate.engines.calls import Engine
+from tabgate.engines.cache.cached_engine import CachedEngine
+from tabgate.engines.cache.call_cache import CallCache
+from tabgate.engines.interface import Engine
+from tabgate.engines.progress import Progress, no_progress
 from tabgate.errors import CannotRun, UsageError
-from tabgate.models.estimators.fits import Fit
-from tabgate.models.language.options import Regime
-from tabgate.models.predictions import Predictions, Problem, checked
-from tabgate.models.specs import ModelSpec, resolve_model
+from tabgate.models.language_options import Regime
+from tabgate.models.predictions import Predictions, Problem, validate_predictions
+from tabgate.models.specs import PROVIDERS, ModelSpec, SpecHandler, resolve_model
+
+
+class Provider(SpecHandler):
+    """Runs the models whose specs start with its name, as `hf` runs `hf:Qwen/Qwen3-8B`.
+
+    Only `predict` is required. For a language model, subclass `LanguageProvider`, and for a scikit-learn estimator
+    `EstimatorProvider`. Both use the call cache.
+    """
+
+    def predict(self, model: ModelSpec, problem: Problem, backends: "Backends", progress: Progress) -> Predictions:
+        """Return one prediction for each row of `problem.test`."""
+        raise NotImplementedError(f"{type(self).__name__} has no method predict")
 
 
 class Backends:
-    """`fits` keeps the latest fitted estimators, so that one serves every shift of the test rows."""
+    """The call cache, the engines and the API clients of one run.
+
+    `fits` keeps the latest fitted estimators, so that one fit serves every shift of the test rows.
+    """
 
     def __init__(self, settings: Settings, context: RunContext) -> None:
         self.calls = CallCache(settings.cache_dir, context)
@@ -25,21 +41,21 @@ class Backends:
         self.env_file = settings.root / ".env"
         self.engines = Engines(self)
         self.api_clients = ApiClients(self)
-        self.fits: dict[tuple[Any, ...], Fit] = {}
+        self.fits: dict[tuple[Any, ...], Any] = {}
 
     def predict(self, model: ModelSpec, problem: Problem, progress: Progress = no_progress) -> Predictions:
-        """Ask the model's provider, and hold it to the model's tags."""
-        assert model.source
+        """Get predictions from the model's provider, and check them against the model's tags."""
+        assert isinstance(model.source, Provider)
         task = problem.description.task
         if task not in model.tags.tasks:
-            raise CannotRun(f"{model.name} does not suit this task, which is {task}")
-        predictions = checked(model.source.predict(model, problem, self, progress), problem, model.name)
+            raise CannotRun(f"{model.name} does not support this table's task, which is {task}")
+        predictions = validate_predictions(model.source.predict(model, problem, self, progress), problem, model.name)
         if predictions.scores is not None and not model.tags.probabilities:
             return replace(predictions, provenance={"scores": "margins", **predictions.provenance})
         return predictions
 
     def forget_own_fits(self) -> None:
-        """A fit that has no digest for its key holds a user's own code, which may have changed since."""
+        """Discard cached estimators that contain user code, since it may have changed."""
         for key in [key for key in self.fits if not isinstance(key[0], str)]:
             del self.fits[key]
 
@@ -84,12 +100,12 @@ class Engines(_Pool):
         return self.unloaded(model)
 
     def unloaded(self, model: ModelSpec) -> CachedEngine:
-        """For its files and its tokenizer. The other engines keep their weights."""
+        """Return the engine for its files and tokenizer only, without freeing other engines' weights."""
         assert model.language
         return self._open(self._key(model), model, model.language.max_model_len)
 
-    def for_now(self, model: ModelSpec) -> CachedEngine:
-        """For weights that one case has trained. Only the latest such engine is kept."""
+    def temporary(self, model: ModelSpec) -> CachedEngine:
+        """Return an engine for weights that one case has trained. Only the latest such engine is kept."""
         cached = self[model]
         if self._passing != self._key(model):
             self._engines.pop(self._passing, None)
@@ -99,7 +115,7 @@ class Engines(_Pool):
     def _key(self, model: ModelSpec) -> str:
         options = model.language
         if options is None or model.tags.remote:
-            raise UsageError(f"{model.name} has no local weights; an API model is among the api_clients")
+            raise UsageError(f"{model.name} has no local weights; use the api_clients fixture for an API model")
         # The regime is part of each request, so all regimes share one copy of the weights.
         own_options = options.model_dump(exclude=set(Regime.model_fields))
         return repr([model.provider, model.location, options.max_model_len, own_options])
@@ -111,5 +127,27 @@ class ApiClients(_Pool):
     def __getitem__(self, model: str | ModelSpec) -> CachedEngine:
         model = resolve_model(model) if isinstance(model, str) else model
         if model.language is None or not model.tags.remote:
-            raise UsageError(f"{model.name} is behind no API; local weights are among the engines")
+            raise UsageError(f"{model.name} is not an API model; use the engines fixture for local weights")
         return self._open(repr([model.resolved, model.language]), model)
+
+
+def register_provider(name: str, provider: Provider) -> None:
+    """Add a kind of model, which is then written `NAME:LOCATION[,key=value...]`.
+
+    Args:
+        name: Two or more letters, digits or underscores.
+        provider: An instance of a subclass of `Provider`, `LanguageProvider` or `EstimatorProvider`.
+
+    >>> import numpy, tabgate
+    >>> class Always(tabgate.Provider):
+    ...     def predict(self, model, problem, backends, progress):
+    ...         return tabgate.Predictions(numpy.full(len(problem.test), float(model.location)))
+    >>> register_provider("always", Always())
+    >>> round(tabgate.evaluate("diabetes_progression", "always:150").rmse)
+    75
+    """
+    if not re.fullmatch(r"\w{2,}", name):
+        raise UsageError(f"the provider name {name!r} must be two or more letters, digits or underscores")
+    if not isinstance(provider, Provider):
+        raise UsageError(f"the provider {name} must be an instance of a subclass of tabgate.Provider")
+    PROVIDERS.add(name.lower(), provider)

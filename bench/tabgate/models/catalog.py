@@ -1,15 +1,16 @@
-"""Models by name: the user's own, and those that ship with tabgate."""
+"""The built-in models by name, and `register_model` for the user's own."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
 from tabgate.errors import UsageError
+from tabgate.models.backends import Provider, register_provider
 from tabgate.models.estimators import baselines
-from tabgate.models.estimators.given import Given
-from tabgate.models.estimators.providers import Baseline, GivenObject, ImportedClass, SavedFile
-from tabgate.models.language.providers import LocalWeights, Service
-from tabgate.models.specs import MODELS, Provider, register_provider
+from tabgate.models.estimators.providers import Baseline, ImportedClass, RegisteredEstimator, SavedFile
+from tabgate.models.estimators.user_estimator import UserEstimator
+from tabgate.models.language.providers import ApiProvider, LocalProvider
+from tabgate.models.specs import MODEL_GROUPS, MODELS
 
 DEFAULT_MODELS = ("logreg", "logreg-plain", "naive_argmax")
 # A cutoff is the month of a model's release, where its makers state no earlier end of its training data.
@@ -31,7 +32,7 @@ LANGUAGE_MODELS = {
 
 
 # The deep baselines, each with the start of its classes' names in pytabkit.
-NETWORKS = {
+DEEP_NETWORKS = {
     "mlp-rtdl": "MLP_RTDL_D",
     "resnet": "Resnet_RTDL_D",
     "ft-transformer": "FTT_D",
@@ -48,7 +49,7 @@ def register_model(name: str, model: Any, *, refit: bool | None = None) -> None:
         name: What `--model` takes.
         model: A spec, or a scikit-learn estimator that takes a DataFrame. A fitted estimator is judged as it is, and
             any other is fitted on each case's examples.
-        refit: True fits a copy of a fitted estimator anew. False says that it is trained, where it does not show that
+        refit: True refits a copy of a fitted estimator. False says that it is trained, where it does not show that
             in scikit-learn's way.
 
     >>> import tabgate
@@ -62,19 +63,31 @@ def register_model(name: str, model: Any, *, refit: bool | None = None) -> None:
         raise UsageError(f"refit is True or False, not {refit!r}")
     if isinstance(model, str) and refit is not None:
         if not model.lower().startswith("file:"):
-            raise UsageError(f"the model {name}: refit goes with an estimator or with file:PATH")
+            raise UsageError(f"the model {name}: refit applies only to an estimator or to file:PATH")
         model += f",refit={refit}"
     if not isinstance(model, str | Provider):
         if not hasattr(model, "predict") or (refit and not hasattr(model, "fit")):
             raise UsageError(f"the model {name} is neither a spec nor an estimator with fit and predict")
-        model = GivenObject(Given(model, refit))
+        model = RegisteredEstimator(UserEstimator(model, refit))
     MODELS.add(name, model)
 
 
-def register_shipped_models() -> None:
-    register_provider("hf", LocalWeights())
-    register_provider("openrouter", Service(routes=True))
-    register_provider("openai", Service(routes=False))
+def register_model_group(name: str, models: Iterable[str]) -> None:
+    """Add one name that stands for several models, in `--model` and in `tabgate.run`.
+
+    Args:
+        name: What `--model` takes.
+        models: Names or specs.
+
+    >>> register_model_group("trees", ["rf", "gboost", "rf,max_depth=4"])
+    """
+    MODEL_GROUPS.add(name, (models,) if isinstance(models, str) else tuple(models))
+
+
+def register_builtin_models() -> None:
+    register_provider("hf", LocalProvider())
+    register_provider("openrouter", ApiProvider(routes=True))
+    register_provider("openai", ApiProvider(routes=False))
     register_provider("sklearn", ImportedClass())
     register_provider("file", SavedFile())
     for name in ("logreg", "knn", "rf", "gboost"):
@@ -83,22 +96,22 @@ def register_shipped_models() -> None:
     register_model("naive_argmax", Baseline(baselines.naive_argmax, encodes_text=False))
     register_model("mlp", Baseline(baselines.mlp))
     for name in ("xgboost", "lightgbm", "catboost"):
-        register_model(name, Baseline(partial(baselines.trees, name), extra="trees"))
+        register_model(name, Baseline(partial(baselines.boosted_trees, name), extra="trees"))
     for name in ("tabpfn", "tabicl"):
         register_model(name, Baseline(partial(_pretrained, name), extra=name))
-    for name in NETWORKS:
+    for name in DEEP_NETWORKS:
         register_model(name, Baseline(partial(_deep, name), extra="deep", package="pytabkit"))
     for name, spec in LANGUAGE_MODELS.items():
         register_model(name, spec)
 
 
 def _pretrained(package: str, task: str, options: Mapping[str, Any]) -> Any:
-    from tabgate.models.estimators.pretrained import Pretrained
+    from tabgate.models.estimators.tabpfn_tabicl import TabularFoundationModel
 
-    return Pretrained(package, task, dict(options))
+    return TabularFoundationModel(package, task, dict(options))
 
 
 def _deep(name: str, task: str, options: Mapping[str, Any]) -> Any:
-    from tabgate.models.estimators.deep import Deep
+    from tabgate.models.estimators.deep_networks import DeepNetwork
 
-    return Deep(NETWORKS[name], task, dict(options))
+    return DeepNetwork(DEEP_NETWORKS[name], task, dict(options))

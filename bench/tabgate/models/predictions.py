@@ -1,36 +1,38 @@
-"""What a model is given, and what it gives back."""
+"""`Problem`, which a model is given, and `Predictions`, which it returns."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import log_expit, logsumexp
 
-from tabgate.data.splits import Rows
+from tabgate.data.splits.rows import Rows
 from tabgate.data.table import Description
-from tabgate.engines.calls import Prompt
-from tabgate.engines.pages import held_prompts
+from tabgate.engines.batching import collect_prompts
+from tabgate.engines.interface import Prompt
 from tabgate.errors import ModelError
 from tabgate.stats.sample import Floats
 
-if TYPE_CHECKING:
-    from tabgate.models.language.protocols import Protocol
-
-# Kinds of scores, in provenance, that rank the rows and are no log-odds.
-RANKS_ONLY = ("answers", "margins")
+# The values of `scores` in provenance for scores that only rank the rows, and are not log-odds.
+UNCALIBRATED_SCORES = ("answers", "margins")
 # Among the extras: for each row and class, whether a service gave only an upper bound for its probability.
 CENSORED = "censored_labels"
 
 
 @dataclass(frozen=True)
-class Source:
-    """The table as its file has it, for a model that was trained on that: each class's values, and renamed columns.
+class TableSource:
+    """What a model that was trained elsewhere needs to know about the original table.
 
-    `cells` are its features before any shift. `is_held_out` says that no such model has seen the test rows, and
-    `is_own` that the table is the user's. `numbers_classes` is whether its declaration gives each class its number.
+    Attributes:
+        spellings: For each class, its values in the file.
+        renamed: The declaration's new name for each renamed column.
+        cells: The features before any shift.
+        is_held_out: Whether the test rows are known to be new to such a model.
+        is_own: Whether the table is the user's own.
+        numbers_classes: Whether the declaration gives each class its number.
     """
 
     spellings: tuple[tuple[str, ...], ...] = ()
@@ -66,9 +68,8 @@ class Problem:
     serializer: str | None = None
     task_text: str = "context"
     search_steps: int = 0
-    protocol: "Protocol | None" = None
     axes: Mapping[str, Any] = field(default_factory=dict)
-    source: Source = field(default_factory=Source)
+    source: TableSource = field(default_factory=TableSource)
     template: str = "default"
     shots: int = 0
     train: Rows | None = None
@@ -83,14 +84,17 @@ class Problem:
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """A class index or a value for each test row, or NaN where the model gave none that could be read.
+    """A model's answer for each test row.
 
-    `scores` are log-odds: of class 1 for two classes, and one column of each class against the rest for more.
-    `extras` holds further values for each row, such as `label_mass`, and `usage` counts tokens and dollars.
-    `variant` stands for the prompt's wording or the estimator's code: results that differ in it are not averaged.
-    `texts` are for a reader: a `prompt`, and perhaps a `reply`, an `explanation` and a `rule`.
-    `prompts` and `replies` are the last that a language model met and gave for each row. In what a method is
-    answered, `rows` is the index of the rows that it asked about.
+    Attributes:
+        values: A class index or a regression's value, or NaN where the reply could not be read.
+        scores: Log-odds: of class 1 with two classes, and a column for each class against the rest with more.
+        extras: Further arrays with a value for each row, such as `label_mass`.
+        usage: Counts of tokens and dollars.
+        variant: A digest of the prompt's wording or the estimator's code. Results that differ in it are not averaged.
+        texts: Samples for a reader: a `prompt`, and perhaps a `reply`, an `explanation` and a `rule`.
+        prompts, replies: For each row, the last prompt about it and the reply to that.
+        rows: In an answer to a method, the index of the rows that it asked about.
     """
 
     values: Floats
@@ -137,7 +141,7 @@ class Predictions:
 
     @classmethod
     def from_logprobs(cls, logprobs: Any) -> "Predictions":
-        """From each test row's log-probability of each class. They need not add up to one. An empty row has no answer.
+        """Build predictions from each row's class log-probabilities, normalised or not. An empty row has no answer.
 
         >>> Predictions.from_logprobs([[-2.0, -0.5], [-1.0, -3.0], []]).scores
         array([ 1.5, -2. ,  nan])
@@ -153,18 +157,18 @@ class Predictions:
 
     @classmethod
     def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
-        """Those for several batches of rows, one after the other.
+        """Concatenate the predictions for several batches of rows.
 
         >>> Predictions.joined([Predictions.from_logprobs([[0, 3]]), Predictions.from_logprobs([[1, 0]])]).scores
         array([ 3., -1.])
         """
-        whole = concatenate(list(parts))
+        whole = concatenate_predictions(list(parts))
         indexes = [part.rows for part in parts if part.rows is not None]
         return replace(whole, rows=indexes[0].append(indexes[1:])) if len(indexes) == len(parts) else whole
 
     @classmethod
     def mean(cls, several: Sequence["Predictions"]) -> "Predictions":
-        """Of the log-probabilities, or of a regression's values. A row that one of them leaves open has no answer.
+        """Average the log-probabilities, or a regression's values. A row that any of them lacks has no answer.
 
         >>> Predictions.mean([Predictions.from_logprobs([[0, 3]]), Predictions.from_logprobs([[1, 0]])]).scores
         array([1.])
@@ -180,8 +184,8 @@ class Predictions:
         return replace(cls.from_logprobs(logprobs), rows=first.rows)
 
 
-def checked(predictions: Predictions, problem: Problem, name: str) -> Predictions:
-    """Refuse what does not fit the problem. A classifier that gives no scores is judged by its answers."""
+def validate_predictions(predictions: Predictions, problem: Problem, name: str) -> Predictions:
+    """Refuse predictions whose shape or values do not fit the problem. Without scores, the answers are used."""
     if not isinstance(predictions, Predictions):
         raise ModelError(f"{name} has to give tabgate.Predictions, not {type(predictions).__name__}")
     rows = len(problem.test)
@@ -209,7 +213,7 @@ def checked(predictions: Predictions, problem: Problem, name: str) -> Prediction
 
 
 def log_odds(logprobs: Floats) -> Floats:
-    """From the log-probabilities of the classes, which need not add up to one. No probability is ever formed."""
+    """Convert class log-probabilities, normalised or not, to log-odds without leaving log space."""
     classes = logprobs.shape[1]
     if classes == 2:
         return logprobs[:, 1] - logprobs[:, 0]
@@ -218,8 +222,8 @@ def log_odds(logprobs: Floats) -> Floats:
     return np.round(logprobs - np.column_stack(rest), 10)
 
 
-def concatenate(parts: list[Predictions]) -> Predictions:
-    """The predictions for several sets of rows, one after the other."""
+def concatenate_predictions(parts: list[Predictions]) -> Predictions:
+    """Concatenate the predictions for several sets of rows."""
     if len(parts) == 1:
         return parts[0]
     arrays = [part.arrays() for part in parts]
@@ -232,6 +236,6 @@ def concatenate(parts: list[Predictions]) -> Predictions:
         provenance=parts[0].provenance,
         texts=parts[0].texts,
         warnings={kind: text for part in parts for kind, text in part.warnings.items()},
-        prompts=held_prompts(prompt for part in parts for prompt in part.prompts or [None] * len(part.values)),
+        prompts=collect_prompts(prompt for part in parts for prompt in part.prompts or [None] * len(part.values)),
         replies=[reply for part in parts for reply in part.replies or [""] * len(part.values)],
     )

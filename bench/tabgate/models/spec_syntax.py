@@ -18,13 +18,13 @@ PLAIN_WORDS = {"true": True, "false": False, "none": None}
 
 
 @dataclass(frozen=True)
-class WrittenSpec:
+class ParsedSpec:
     name: str | None
     target: str
     options: dict[str, Any]
 
 
-def parse_spec(text: str) -> WrittenSpec:
+def parse_spec(text: str) -> ParsedSpec:
     head, *items = _split(text)
     named = re.fullmatch(r"([^:=]*)=(.*)", head)
     name, target = (named[1].strip(), named[2].strip()) if named else (None, head)
@@ -38,11 +38,11 @@ def parse_spec(text: str) -> WrittenSpec:
         if key in options:
             raise UsageError(f"the model {head} sets {key} twice")
         options[key] = _value(value)
-    return WrittenSpec(name, target, options)
+    return ParsedSpec(name, target, options)
 
 
-def write_spec(target: str, options: dict[str, Any]) -> str:
-    """The one spelling of a target with its options, which `parse_spec` reads back."""
+def format_spec(target: str, options: dict[str, Any]) -> str:
+    """Return the canonical text for a target and its options, which `parse_spec` reads back."""
 
     def written(value: object) -> str:
         bare = isinstance(value, str) and re.fullmatch(r"[\w./:@+-]+", value) and _value(value) == value
@@ -52,7 +52,7 @@ def write_spec(target: str, options: dict[str, Any]) -> str:
 
 
 def _split(text: str) -> list[str]:
-    """At the commas outside brackets and quotes."""
+    """Split at the commas that are outside brackets and quotes."""
     parts = [""]
     depth = 0
     for token in re.findall(r"""(?<![\w/])(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|.""", text, flags=re.DOTALL):

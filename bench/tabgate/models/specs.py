@@ -1,21 +1,16 @@
-"""From what a user types after `--model` to a model: its name, its provider, and what it can do."""
+"""`ModelSpec`: what the text after `--model` means. It gives a model's name, its provider and what it can do."""
 
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from tabgate.core.registry import Registry, unknown
-from tabgate.data.catalog import TASKS
-from tabgate.engines.cached import Progress
+from tabgate.core.registry import Registry, unknown_name_error
+from tabgate.data.declaration import TASKS
 from tabgate.errors import UsageError, first_line
-from tabgate.models.language.options import Regime
-from tabgate.models.predictions import Predictions, Problem
-from tabgate.models.spec_syntax import WrittenSpec, parse_spec, write_spec
-
-if TYPE_CHECKING:
-    from tabgate.models.backends import Backends
+from tabgate.models.language_options import Regime
+from tabgate.models.spec_syntax import ParsedSpec, format_spec, parse_spec
 
 
 @dataclass(frozen=True)
@@ -47,19 +42,11 @@ class Tags:
     reads_train: bool = False
 
 
-class Provider:
-    """Makes models of the specs that start with its name, as `hf` does of `hf:Qwen/Qwen3-8B`.
-
-    Only `predict` is needed. For a language model, derive from `LanguageProvider`, and for a scikit-learn estimator
-    from `EstimatorProvider`: those bring the call cache with them.
-    """
-
-    def predict(self, model: "ModelSpec", problem: Problem, backends: "Backends", progress: Progress) -> Predictions:
-        """One prediction for each row of `problem.test`."""
-        raise NotImplementedError(f"{type(self).__name__} has no method predict")
+class SpecHandler:
+    """The part of a provider that is needed to parse a spec. `Provider` adds the running of the model."""
 
     def tags(self, model: "ModelSpec") -> Tags:
-        """Called while cases are collected, so it loads nothing."""
+        """Say what the model can do. This is called while cases are collected, so it must not load anything."""
         return Tags()
 
     def check(self, model: "ModelSpec") -> None:
@@ -70,36 +57,14 @@ class Provider:
         return None
 
 
-PROVIDERS = Registry[Provider]("kind of model")
-MODELS = Registry[str | Provider](
+PROVIDERS = Registry[SpecHandler]("kind of model")
+MODELS = Registry[str | SpecHandler](
     "model",
     "Or name weights as hf:ORG/NAME, a hosted model as openrouter:ORG/NAME, a class as sklearn:PATH, "
     "or a fitted estimator as file:PATH.",
 )
 # One name for several models.
-GROUPS: dict[str, tuple[str, ...]] = {}
-
-
-def register_provider(name: str, provider: Provider) -> None:
-    """Add a kind of model, which is then written `NAME:LOCATION[,key=value...]`.
-
-    Args:
-        name: Two or more letters, digits or underscores.
-        provider: An instance of a subclass of `Provider`, `LanguageProvider` or `EstimatorProvider`.
-
-    >>> import numpy, tabgate
-    >>> class Always(tabgate.Provider):
-    ...     def predict(self, model, problem, backends, progress):
-    ...         return tabgate.Predictions(numpy.full(len(problem.test), float(model.location)))
-    >>> register_provider("always", Always())
-    >>> round(tabgate.evaluate("diabetes_progression", "always:150").rmse)
-    75
-    """
-    if not re.fullmatch(r"\w{2,}", name):
-        raise UsageError(f"the provider name {name!r} must be two or more letters, digits or underscores")
-    if not isinstance(provider, Provider):
-        raise UsageError(f"the provider {name} must be an instance of a subclass of tabgate.Provider")
-    PROVIDERS.add(name.lower(), provider)
+MODEL_GROUPS = Registry[tuple[str, ...]]("model group")
 
 
 @dataclass(frozen=True)
@@ -116,7 +81,7 @@ class ModelSpec:
 
     @classmethod
     def restore(cls, name: str, resolved: str, renamed: bool = False, reads_text: bool = False) -> "ModelSpec":
-        """From a stored result, which has to open where its model does not exist."""
+        """Rebuild a spec from a stored result. This works even where its provider is not installed."""
         provider, location, options = _parts_of_target(resolved)
         assumed = Tags(reads_text=reads_text, needs_examples=not reads_text)
         model = cls(name, provider, location, options, renamed=renamed, _assumed_tags=assumed)
@@ -124,11 +89,11 @@ class ModelSpec:
         return model
 
     @property
-    def source(self) -> Provider | None:
-        """The provider that answers for it."""
+    def source(self) -> SpecHandler | None:
+        """The provider that runs this model."""
         registry, name = (PROVIDERS, self.provider) if self.provider else (MODELS, self.location)
         entry = registry.entries.get(name)
-        return entry if isinstance(entry, Provider) else None
+        return entry if isinstance(entry, SpecHandler) else None
 
     @cached_property
     def tags(self) -> Tags:
@@ -141,22 +106,14 @@ class ModelSpec:
 
     @cached_property
     def resolved(self) -> str:
-        """The spec with no alias, no name, and no option that cannot change a reply: what really ran."""
+        """The spec that really ran: aliases expanded, with no name and no option that cannot change a reply."""
         transport = self.language.TRANSPORT if self.language else frozenset()
         options = {name: value for name, value in self.options.items() if name not in transport}
         target = f"{self.provider}:{self.location}" if self.provider else self.location
-        return write_spec(target, options)
+        return format_spec(target, options)
 
     @property
-    def is_language_model(self) -> bool:
-        return self.tags.reads_text
-
-    @property
-    def tuned(self) -> bool:
-        return self.tags.tuned
-
-    @property
-    def recipe(self) -> Provider | None:
+    def recipe(self) -> SpecHandler | None:
         """The source of an estimator that was registered under a name."""
         return None if self.provider else self.source
 
@@ -164,7 +121,7 @@ class ModelSpec:
         """A new, unfitted estimator for a DataFrame."""
         build = getattr(self.source, "estimator", None)
         if build is None:
-            raise UsageError(f"{self.name} is no scikit-learn estimator")
+            raise UsageError(f"{self.name} is not a scikit-learn estimator")
         return build(self, task)
 
     def __str__(self) -> str:
@@ -172,14 +129,14 @@ class ModelSpec:
 
 
 def resolve_model(text: str) -> ModelSpec:
-    """Read a spec, and refuse a wrong one before anything runs. No file is opened and no weight is loaded."""
+    """Parse and validate a spec. No file is opened and no weights are loaded."""
     written = parse_spec(text)
     provider, location, inherited = _resolve_target(written.target, ())
     source = ModelSpec("", provider, location).source
     assert source
     options, named = _options_of(written, inherited, source)
     target = MODELS.canonical(written.target) if written.target in MODELS else written.target
-    name = written.name or write_spec(target, named)
+    name = written.name or format_spec(target, named)
     model = ModelSpec(name, provider, location, options, renamed=bool(written.name))
     try:
         source.check(model)
@@ -196,14 +153,19 @@ def resolve_models(texts: Iterable[str]) -> list[ModelSpec]:
     return list(models.values())
 
 
-def ungrouped(texts: Iterable[str]) -> list[str]:
-    return [member for text in texts for member in GROUPS.get(text.strip().lower(), [text])]
+def expand_model_groups(texts: Iterable[str]) -> list[str]:
+    """Replace the name of each group with its members."""
+    expanded: list[str] = []
+    for text in texts:
+        is_group = text.strip() in MODEL_GROUPS
+        expanded += MODEL_GROUPS[text.strip()] if is_group else [text]
+    return expanded
 
 
 def _options_of(
-    written: WrittenSpec, inherited: dict[str, Any], source: Provider
+    written: ParsedSpec, inherited: dict[str, Any], source: SpecHandler
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    """All of a model's options, and those that belong in its name."""
+    """Return all of a model's options, and those that belong in its default name."""
     where = f"the model {written.target}"
     regime = source.regime(inherited | written.options, where)
     if regime is None:
@@ -216,13 +178,13 @@ def _options_of(
 
 
 def _resolve_target(target: str, aliases: tuple[str, ...]) -> tuple[str, str, dict[str, Any]]:
-    """The provider, the location, and the options that aliases on the way have set."""
+    """Follow aliases, and return the provider, the location, and the options that the aliases set."""
     prefixed = re.fullmatch(r"(\w{2,}):(.*)", target)
     if prefixed:
         provider = prefixed[1].lower()
         location = prefixed[2].strip()
         if provider not in PROVIDERS:
-            raise unknown("kind of model", f"{provider}:", [f"{known}:" for known in PROVIDERS])
+            raise unknown_name_error("kind of model", f"{provider}:", [f"{known}:" for known in PROVIDERS])
         if not location:
             raise UsageError(f"the model {target!r} names nothing after the colon")
         return provider, location, {}
@@ -230,10 +192,10 @@ def _resolve_target(target: str, aliases: tuple[str, ...]) -> tuple[str, str, di
         return "hf", target, {}
     name = MODELS.canonical(target)
     entry = MODELS[name]
-    if isinstance(entry, Provider):
+    if isinstance(entry, SpecHandler):
         return "", name, {}
     if name in aliases:
-        raise UsageError(f"the model alias {name} leads back to itself")
+        raise UsageError(f"the model alias {name} refers to itself")
     written = parse_spec(entry)
     provider, location, options = _resolve_target(written.target, (*aliases, name))
     return provider, location, options | written.options

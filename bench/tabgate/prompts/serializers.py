@@ -36,7 +36,7 @@ from functools import lru_cache
 from typing import TypeVar
 
 from tabgate.core.registry import Registry
-from tabgate.data.narratives import NARRATIVE_COLUMN
+from tabgate.data.natural_language_column import NARRATIVE_COLUMN
 from tabgate.errors import CannotRun
 
 Cell = str | int | float | None
@@ -60,17 +60,17 @@ class Serializer:
     tabular: bool = False
     lead_in: str = ""
 
-    def up_to_the_label(self, columns: Sequence[str], cells: Row) -> str:
+    def render_up_to_label(self, columns: Sequence[str], cells: Row) -> str:
         """One row, cut just before its label. The label's column is the last of `columns`."""
         text, slot, _ = self.render(columns, [[*cells, LABEL_SLOT]]).rpartition(LABEL_SLOT)
         if not slot:
             raise CannotRun("the serializer does not write the label as it is given")
         return text
 
-    def without_a_label(self, columns: Sequence[str], cells: Row) -> str:
+    def render_without_label(self, columns: Sequence[str], cells: Row) -> str:
         """One row, with no trace of the last of `columns`."""
         if not self.tabular:
-            return self.up_to_the_label(columns, cells).rstrip().removesuffix(self.lead_in).rstrip()
+            return self.render_up_to_label(columns, cells).rstrip().removesuffix(self.lead_in).rstrip()
         names = [f"feature_{number}" for number in range(1, len(columns))] if self.positional else columns[:-1]
         return self.render(names, [cells])
 
@@ -133,7 +133,7 @@ def _quoted(cell: str, reserved: str) -> str:
 
 @lru_cache(maxsize=64)
 def _openings(names: tuple[str, ...], opening: str, reserved: str) -> list[str]:
-    """What stands before each column's value. It is the same for every test row, and each is written alone."""
+    """Return the text before each column's value. It is cached, since every test row needs the same."""
     return [opening.format(cell_text(name, reserved)) for name in names]
 
 

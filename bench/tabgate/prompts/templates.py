@@ -11,15 +11,15 @@ import pandas as pd
 from pydantic import ConfigDict, field_validator, model_validator
 
 from tabgate.core.registry import Registry
-from tabgate.core.settings import Declaration, declare, load_settings
-from tabgate.data.splits import Rows
+from tabgate.core.settings import Declaration, load_settings, validate_declaration
+from tabgate.data.splits.rows import Rows
 from tabgate.data.table import Description
 from tabgate.data.targets import NO, YES
-from tabgate.engines.calls import Prompt
-from tabgate.engines.pages import held_prompts
+from tabgate.engines.batching import collect_prompts
+from tabgate.engines.interface import Prompt
 from tabgate.errors import CannotRun, UsageError, first_line
-from tabgate.prompts import layout
-from tabgate.prompts.sandbox import Fields, TemplateFault, names_used, render
+from tabgate.prompts import default_prompt
+from tabgate.prompts.jinja_sandbox import Fields, TemplateError, names_used, render
 from tabgate.prompts.serializers import SERIALIZERS, Row, cell_text
 
 DEFAULT = "default"
@@ -28,7 +28,7 @@ NAMES = ("task", "labels", "classes", "descriptions", "row", "cells", "examples"
 OPENERS = tuple("\"'([{<>|*`")
 
 
-class Wording(Declaration):
+class TemplateDeclaration(Declaration):
     """A template as it is declared, under `[tool.tabgate.templates.NAME]`.
 
     - `user`, or `file`: The prompt, or the path of a UTF-8 file that holds it. A file's last line break is left out.
@@ -91,7 +91,7 @@ class Wording(Declaration):
 
 @dataclass(frozen=True, eq=False)
 class Template:
-    """With no `user` text, it is the default prompt. `source` says where that text stands."""
+    """A prompt template. With no `user` text, it is the default prompt. `source` names the text's origin for errors."""
 
     name: str
     user: str = ""
@@ -114,7 +114,7 @@ class Template:
 
     @property
     def listing(self) -> str:
-        """All of it, in lines that read well in a diff."""
+        """The whole template as text, in lines that read well in a diff."""
         settings = [f"labels = {json.dumps(self.labels, ensure_ascii=False)}", f"chat = {json.dumps(self.chat)}"]
         if self.length_normalised:
             settings.append("length_normalised = true")
@@ -125,7 +125,7 @@ class Template:
         """The label of each class. A regression has none."""
         classes = description.classes
         if self.labels == "digits":
-            return layout.class_labels(description)
+            return default_prompt.class_labels(description)
         if self.labels == "names":
             names = tuple(description.names.get(meaning, meaning) for meaning in classes)
             return names if len(set(names)) == len(names) else classes
@@ -135,42 +135,46 @@ class Template:
         return tuple(self.labels)
 
     def continuations(self, description: Description) -> tuple[str, ...]:
-        """The texts that are scored. In a plain text, a word stands after a space, unless a label spells that out."""
+        """Return the texts to score for the labels. After plain text, each gets a leading space if it needs one."""
         words = self.words(description)
         if self.chat or any(word[0].isspace() for word in words) or not self._ends_in_a_word:
             return words
         return tuple(f" {word}" for word in words)
 
-    def after_the_prompt(self, number: str) -> str:
-        """A regression's answer, as the model would go on to write it."""
+    def as_continuation(self, number: str) -> str:
+        """Return a regression's answer as the model would write it after the prompt."""
         return f" {number}" if not self.chat and self._ends_in_a_word else number
 
     def prompts(
         self, description: Description, examples: Rows, test: pd.DataFrame, serializer: str, task_text: str
     ) -> Sequence[Prompt]:
-        """One for each test row."""
+        """Return one prompt for each test row."""
         if len(examples):
-            layout.check_columns_match(serializer, list(examples.features.columns), test)
-        shared = self._about_the_task(description, task_text) | self._about(examples, description, serializer)
+            default_prompt.check_columns_match(serializer, list(examples.features.columns), test)
+        shared = self._task_variables(description, task_text) | self._example_variables(
+            examples, description, serializer
+        )
         columns = list(test.columns)
-        rows = (self._about_a_row(columns, cells, serializer) for cells in layout.cells_by_row(test, description))
-        return held_prompts(self._prompt(shared | row) for row in rows)
+        rows = (
+            self._row_variables(columns, cells, serializer) for cells in default_prompt.cells_by_row(test, description)
+        )
+        return collect_prompts(self._prompt(shared | row) for row in rows)
 
-    def try_out(self, columns: Sequence[str] | None = None) -> Prompt | None:
-        """With stand-ins for the rows, and for the `columns` where they are not known. None if those do not suit."""
+    def render_with_placeholders(self, columns: Sequence[str] | None = None) -> Prompt | None:
+        """Render with placeholder rows, to find errors early. Return None if the placeholders may be at fault."""
         words = self.labels if isinstance(self.labels, tuple) else ("0", "1")
         cells = _AnyColumn() if columns is None else Fields("column", dict.fromkeys(columns, "1"))
         example = Fields("field of an example", {"row": "row", "cells": cells, "answer": words[0]})
         values = {"task": "task", "labels": words, "classes": words, "descriptions": _AnyColumn()}
         try:
             return self._prompt(values | {"row": "row", "cells": cells, "examples": [example], "table": "table"})
-        except TemplateFault as fault:
+        except TemplateError as fault:
             if fault.certain:
                 raise
             return None
 
     def check_order(self, description: Description) -> None:
-        """Labels in the wrong order would turn ROC-AUC upside down."""
+        """Refuse labels that seem to be in the wrong order, which would invert ROC-AUC."""
         if not isinstance(self.labels, tuple) or self.labels_in_order:
             return
         words = [word.strip().casefold() for word in self.labels]
@@ -181,13 +185,13 @@ class Template:
             return
         pairs = ", ".join(f"{word!r} for {name!r}" for word, name in zip(self.labels, names, strict=True))
         raise UsageError(
-            f"{self._where('labels')} stand in the order of the classes, which gives {pairs}; "
-            "put them in that order or, if this is meant, set labels_in_order = true"
+            f"{self._where('labels')} are matched to the classes in order, which gives {pairs}; "
+            "reorder them or, if this is meant, set labels_in_order = true"
         )
 
     @cached_property
     def _ends_in_a_word(self) -> bool:
-        tried = self.try_out()
+        tried = self.render_with_placeholders()
         last = (tried.user if tried else self.user)[-1:]
         return not (last.isspace() or last in OPENERS)
 
@@ -198,35 +202,40 @@ class Template:
         system = render(self.system, self._where("system"), values) if self.system else ""
         return Prompt(system, render(self.user, self._where(self.source), values), self.chat)
 
-    def _about_the_task(self, description: Description, task_text: str) -> dict[str, Any]:
+    def _task_variables(self, description: Description, task_text: str) -> dict[str, Any]:
         words = self.words(description)
         if task_text == "plain":
-            return {"task": layout.PLAIN_TASK, "labels": words, "classes": words, "descriptions": Fields("column", {})}
+            return {
+                "task": default_prompt.PLAIN_TASK,
+                "labels": words,
+                "classes": words,
+                "descriptions": Fields("column", {}),
+            }
         return {
-            "task": description.text + layout.stated_rule(description, task_text, words),
+            "task": description.text + default_prompt.stated_rule(description, task_text, words),
             "labels": words,
             "classes": description.classes,
             "descriptions": Fields("described column", description.features),
         }
 
-    def _about(self, examples: Rows, description: Description, serializer: str) -> dict[str, Any]:
+    def _example_variables(self, examples: Rows, description: Description, serializer: str) -> dict[str, Any]:
         words = self.words(description)
         columns = list(examples.features.columns)
-        rows = layout.table_cells(examples.features, description)
-        answers = [words[label] if words else layout.label_text(label) for label in examples.target.tolist()]
+        rows = default_prompt.table_cells(examples.features, description)
+        answers = [words[label] if words else default_prompt.label_text(label) for label in examples.target.tolist()]
         labelled = list(zip(rows, answers, strict=True))
         values: dict[str, Any] = {"table": ""}
         values["examples"] = [
-            Fields("field of an example", self._about_a_row(columns, cells, serializer) | {"answer": answer})
+            Fields("field of an example", self._row_variables(columns, cells, serializer) | {"answer": answer})
             for cells, answer in labelled
         ]
         if labelled and "table" in self.uses:
-            header = [*columns, layout.label_column(columns)]
+            header = [*columns, default_prompt.label_column(columns)]
             values["table"] = SERIALIZERS[serializer].render(header, [[*cells, answer] for cells, answer in labelled])
         return values
 
-    def _about_a_row(self, columns: list[str], cells: Row, serializer: str) -> dict[str, Any]:
-        row = SERIALIZERS[serializer].without_a_label([*columns, layout.label_column(columns)], cells)
+    def _row_variables(self, columns: list[str], cells: Row, serializer: str) -> dict[str, Any]:
+        row = SERIALIZERS[serializer].render_without_label([*columns, default_prompt.label_column(columns)], cells)
         return {"row": row, "cells": Fields("column", dict(zip(columns, map(cell_text, cells), strict=True)))}
 
 
@@ -268,7 +277,7 @@ def add_template(name: str, fields: dict[str, Any], root: Path) -> None:
     where = f"the template {name}"
     if name.casefold() == DEFAULT:
         raise UsageError(f"{DEFAULT} is tabgate's own prompt; give your template another name")
-    wording = declare(Wording, fields, where)
+    wording = validate_declaration(TemplateDeclaration, fields, where)
     user, source = wording.user, "user"
     if wording.file:
         user, source = _read(root / wording.file.expanduser(), where), str(wording.file)
@@ -284,12 +293,12 @@ def add_template(name: str, fields: dict[str, Any], root: Path) -> None:
     )
     if not template.uses & {"row", "cells"}:
         raise UsageError(f"{where} shows neither row nor cells, so every test row would get the same prompt")
-    template.try_out()
+    template.render_with_placeholders()
     TEMPLATES.add(name, template)
 
 
 def _read(path: Path, where: str) -> str:
-    """Without the line break that editors put at the end."""
+    """Read a template file, without the line break that editors add at the end."""
     try:
         return path.read_text("utf-8-sig").removesuffix("\n")
     except OSError as error:

@@ -1,1 +1,1 @@
-"""Reports over the result store."""
+"""Reports: `aggregate` computes the numbers, `chapters` says what they show, and `render` writes each format."""

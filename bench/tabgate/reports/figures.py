@@ -9,24 +9,24 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tabgate.errors import UsageError, first_line
-from tabgate.reports.style import place_of, shown
+from tabgate.reports.style import display_name, order_index
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # matplotlib is imported only when something is drawn. None stands for nothing to draw.
-Drawing: TypeAlias = "Figure | None"
+OptionalFigure: TypeAlias = "Figure | None"
 # In inches: one column of a paper with two, and both.
-COLUMN, PAGE = 3.4, 6.9
+COLUMN_WIDTH, PAGE_WIDTH = 3.4, 6.9
 MOST_PANELS_IN_A_COLUMN = 8
 DOTS_PER_INCH = 200
 LEGEND_LINE, LEGEND_LETTER, LEGEND_MARK = 0.15, 0.052, 0.45
 LETTERS_IN_A_PANEL = 24
 # A level to compare with, such as chance.
-GUIDE: dict[str, Any] = {"color": "0.6", "linestyle": ":", "linewidth": 0.8, "zorder": 0}
+GUIDE_LINE: dict[str, Any] = {"color": "0.6", "linestyle": ":", "linewidth": 0.8, "zorder": 0}
 # Measured points that no line joins.
-DOTS: dict[str, Any] = {"linestyle": "", "alpha": 0.7, "markersize": 4, "markeredgewidth": 0}
-LOOK: dict[str, Any] = {
+SCATTER: dict[str, Any] = {"linestyle": "", "alpha": 0.7, "markersize": 4, "markeredgewidth": 0}
+RC_PARAMS: dict[str, Any] = {
     "font.size": 8,
     "axes.titlesize": "medium",
     "figure.labelsize": "medium",
@@ -48,8 +48,10 @@ LOOK: dict[str, Any] = {
 AS_TEXT = {"text.parse_math": False, "text.usetex": False}
 
 
-def new_figure(down: int, across: int, height: float, width: float = COLUMN, **sharing: Any) -> tuple["Figure", Any]:
-    """`height` is that of a panel, and `width` that of the figure."""
+def new_figure(
+    down: int, across: int, height: float, width: float = COLUMN_WIDTH, **sharing: Any
+) -> tuple["Figure", Any]:
+    """Return a figure and its grid of panels. `height` is that of one panel, and `width` that of the figure."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(width, height * down + 0.35), layout="constrained")
@@ -57,12 +59,14 @@ def new_figure(down: int, across: int, height: float, width: float = COLUMN, **s
 
 
 def panel_grid(count: int, height: float = 1.4, in_a_column: int = 2, **sharing: Any) -> tuple["Figure", Any]:
-    """That many panels, as a flat list. A few stand `in_a_column` side by side, and many take the page's width."""
+    """Return a figure and a flat list of `count` panels. A few fit a column's width, and many take the page's."""
     is_wide = count > MOST_PANELS_IN_A_COLUMN * in_a_column // 2
     across = min(in_a_column * (2 if is_wide else 1), count)
     if count == 1 and in_a_column > 1:
         height *= 1.4
-    figure, panels = new_figure(math.ceil(count / across), across, height, PAGE if is_wide else COLUMN, **sharing)
+    figure, panels = new_figure(
+        math.ceil(count / across), across, height, PAGE_WIDTH if is_wide else COLUMN_WIDTH, **sharing
+    )
     for panel in panels.ravel()[count:]:
         panel.remove()
     # Where the last line is not full, the panels above its gaps have the lowest scale.
@@ -71,16 +75,16 @@ def panel_grid(count: int, height: float = 1.4, in_a_column: int = 2, **sharing:
     return figure, panels.ravel()[:count]
 
 
-def fitted(name: str, letters: int = LETTERS_IN_A_PANEL) -> str:
-    """Under its display name, in lines that fit a panel."""
-    return textwrap.fill(shown(name), letters, max_lines=3, placeholder="...")
+def wrap_label(name: str, letters: int = LETTERS_IN_A_PANEL) -> str:
+    """Return the display name, wrapped to fit a panel."""
+    return textwrap.fill(display_name(name), letters, max_lines=3, placeholder="...")
 
 
 def add_legend(figure: "Figure", handles: Mapping[str, Any]) -> None:
-    """Above the panels. The figure grows to make room for it."""
+    """Add a legend above the panels, and make the figure taller to hold it."""
     width = figure.get_figwidth()
-    names = sorted(handles, key=place_of)
-    labels = [fitted(name, int((width - LEGEND_MARK) / LEGEND_LETTER)) for name in names]
+    names = sorted(handles, key=order_index)
+    labels = [wrap_label(name, int((width - LEGEND_MARK) / LEGEND_LETTER)) for name in names]
     longest = max(len(line) for label in labels for line in label.splitlines())
     columns = min(max(int(width / (LEGEND_MARK + LEGEND_LETTER * longest)), 1), len(labels))
     lines = math.ceil(sum(label.count("\n") + 1 for label in labels) / columns)
@@ -97,18 +101,18 @@ def add_legend(figure: "Figure", handles: Mapping[str, Any]) -> None:
     )
 
 
-def undrawn(count: int, most: int) -> str:
-    """A further line under a figure, if it has no room for every panel."""
+def omitted_panels_note(count: int, most: int) -> str:
+    """Return a line for the caption if only `most` of `count` panels are drawn."""
     return f"\nonly the first {most} of {count:,} panels are drawn" if count > most else ""
 
 
 @contextmanager
-def drawing(look: Mapping[str, Any] | None = None) -> Iterator[None]:
-    """`look` holds matplotlib's settings, which go before ours."""
+def figure_style(look: Mapping[str, Any] | None = None) -> Iterator[None]:
+    """Apply tabgate's matplotlib settings, overridden by `look`, inside a `with` block."""
     import matplotlib
 
     try:
-        settings: Any = matplotlib.RcParams(LOOK | AS_TEXT | dict(look or {}))
+        settings: Any = matplotlib.RcParams(RC_PARAMS | AS_TEXT | dict(look or {}))
     except (KeyError, ValueError) as error:
         raise UsageError(f"matplotlib does not take this setting: {first_line(error)}") from None
     with matplotlib.rc_context(settings), warnings.catch_warnings():
@@ -116,8 +120,8 @@ def drawing(look: Mapping[str, Any] | None = None) -> Iterator[None]:
         yield
 
 
-def renderings(figure: "Figure") -> dict[str, bytes]:
-    """By suffix. They hold no date, so the same results give the same bytes."""
+def render_figure(figure: "Figure") -> dict[str, bytes]:
+    """Return the figure as PNG and PDF bytes. They hold no date, so the same results give the same bytes."""
     # Laid out once, here. With an engine of any kind, saving would draw the figure an extra time for each file.
     figure.set_dpi(DOTS_PER_INCH)
     engine = figure.get_layout_engine()

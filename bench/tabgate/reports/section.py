@@ -1,4 +1,4 @@
-"""What every format is written from: titled tables and figures, with plain text in their cells."""
+"""`Section`, a titled table or figure in a form that every format can render, and the formatting of its cells."""
 
 import math
 import re
@@ -6,13 +6,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from tabgate.reports.figures import Drawing
-from tabgate.reports.style import check_distinct, current_style, shown
-from tabgate.running.record import Gap, Record
+from tabgate.reports.figures import OptionalFigure
+from tabgate.reports.style import check_distinct, current_style, display_name
+from tabgate.results.record import MissingResult, Record
 
 Line = dict[str, str]
 # The titles of columns that say what a line is about, and hold no finding.
-NAMING = frozenset({"model", "table", "setting", "shots", "task", "scenario", "column", "group", "rank", "metric"})
+LABEL_COLUMNS = frozenset(
+    {"model", "table", "setting", "shots", "task", "scenario", "column", "group", "rank", "metric"}
+)
 
 
 class Cell(str):
@@ -26,9 +28,9 @@ class Cell(str):
     True
     """
 
-    records: Sequence[Record | Gap]
+    records: Sequence[Record | MissingResult]
 
-    def __new__(cls, text: str, records: Iterable[Record | Gap] = ()) -> Self:
+    def __new__(cls, text: str, records: Iterable[Record | MissingResult] = ()) -> Self:
         cell = super().__new__(cls, text)
         cell.records = tuple(records)
         return cell
@@ -38,7 +40,7 @@ class Bold(Cell):
     """A value that is ahead of all its rivals beyond noise."""
 
 
-class Title(str):
+class ColumnTitle(str):
     """A column's title in two levels, which LaTeX sets one above the other."""
 
     group: str
@@ -69,7 +71,7 @@ class Section:
     title: str
     about: str = ""
     lines: Sequence[Line] = field(default_factory=list)
-    figure: Drawing = None
+    figure: OptionalFigure = None
     complete: Sequence[Line] = field(default_factory=list)
     conclusion: str = ""
     shareable: bool = False
@@ -80,46 +82,52 @@ class Section:
         return [title for title in (self.lines or [{}])[0] if any(line[title] for line in self.lines)]
 
 
-def linked(line: Line, records: Iterable[Record]) -> Line:
-    """Each of its findings leads to these cases."""
+def link_cells(line: Line, records: Iterable[Record]) -> Line:
+    """Turn a line's value cells into links to these cases."""
     own = tuple(records)
-    return {title: text if title in NAMING or not text else Cell(text, own) for title, text in line.items()}
+    return {title: text if title in LABEL_COLUMNS or not text else Cell(text, own) for title, text in line.items()}
 
 
 def with_display_names(section: Section) -> Section:
     if not (current_style().names and section.lines):
         return section
     check_distinct(section.lines[0])
-    for title in NAMING & section.lines[0].keys():
+    for title in LABEL_COLUMNS & section.lines[0].keys():
         check_distinct(line[title] for line in section.lines)
     lines = [{_renamed(title): _renamed(text) for title, text in line.items()} for line in section.lines]
     return replace(section, lines=lines)
 
 
 def _renamed(text: str) -> str:
-    if isinstance(text, Title):
-        return Title(shown(text.group), shown(text.own))
-    return type(text)(shown(text), text.records) if isinstance(text, Cell) else shown(text)
+    if isinstance(text, ColumnTitle):
+        return ColumnTitle(display_name(text.group), display_name(text.own))
+    return type(text)(display_name(text), text.records) if isinstance(text, Cell) else display_name(text)
 
 
-def decimals(sign: str = "") -> str:
-    """The format of a score."""
+def score_format(sign: str = "") -> str:
+    """Return the format specification for a score."""
     return f"{sign}.{current_style().decimals}f"
 
 
-def number(value: float | None, form: str = "") -> str:
-    return "n/a" if value is None or not math.isfinite(value) else format(value, form or decimals())
+def format_score(value: float | None, form: str = "") -> str:
+    """Format a score with the report's decimals, or as `n/a`."""
+    return "n/a" if value is None or not math.isfinite(value) else format(value, form or score_format())
 
 
-def interval(low: float, high: float, form: str = "") -> str:
-    return f"[{number(low, form)}, {number(high, form)}]" if math.isfinite(low) and math.isfinite(high) else "n/a"
+def format_interval(low: float, high: float, form: str = "") -> str:
+    """Format an interval as `[low, high]`, or as `n/a`."""
+    return (
+        f"[{format_score(low, form)}, {format_score(high, form)}]"
+        if math.isfinite(low) and math.isfinite(high)
+        else "n/a"
+    )
 
 
-def short_interval(low: float, high: float) -> str:
-    """For beside a score, with one decimal less than that has."""
-    return interval(low, high, f".{max(current_style().decimals - 1, 1)}f")
+def format_short_interval(low: float, high: float) -> str:
+    """Format an interval with one decimal fewer than a score."""
+    return format_interval(low, high, f".{max(current_style().decimals - 1, 1)}f")
 
 
-def file_name(text: str) -> str:
-    """For a section's name. Different texts give different names."""
+def safe_file_name(text: str) -> str:
+    """Return a text that is safe in a file name. Different texts give different names."""
     return re.sub(r"[^\w.-]", lambda found: f"u{ord(found[0]):x}", text, flags=re.ASCII)

@@ -1,4 +1,4 @@
-"""The names, order, decimals and colours that the user has chosen. They hold for all that is made within `styled`."""
+"""The display names, order, decimals and colours of a report. They apply to all that is built inside `report_style`."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -18,7 +18,7 @@ DASHES = (":", "-.", (0, (6, 1.5)), (0, (3, 1, 1, 1, 1, 1)))
 
 
 class Palette:
-    """A model has one colour in every figure. Ways of asking it share that, and differ in their marks and dashes.
+    """Gives each model one colour in every figure. Its variants, such as methods, differ in marker and dash.
 
     `models` says of each name whether it is a language model. The others get a dashed line.
     """
@@ -56,8 +56,8 @@ _PLAIN_PALETTE = Palette({}, {})
 
 
 @contextmanager
-def styled(style: ReportStyle, models: Mapping[str, bool]) -> Iterator[None]:
-    """`models` are all that the results hold, so that a colour does not depend on which of them a figure shows."""
+def report_style(style: ReportStyle, models: Mapping[str, bool]) -> Iterator[None]:
+    """Apply a style inside a `with` block. `models` are all in the results, so colours do not vary between figures."""
     if style.colours:
         _check_colours(style.colours)
     earlier = _STYLE.set(style), _PALETTE.set(Palette(models, style.colours))
@@ -72,13 +72,13 @@ def current_style() -> ReportStyle:
     return _STYLE.get() or _PLAIN_STYLE
 
 
-def style_of(model: str) -> dict[str, Any]:
+def line_style(model: str) -> dict[str, Any]:
     """The colour, marker and dash of a model, as arguments of matplotlib's `plot`."""
     return (_PALETTE.get() or _PLAIN_PALETTE).style_of(model)
 
 
-def shown(text: str) -> str:
-    """Under its display name. In a name such as `m (hf:./old), method nearest`, each part may have one."""
+def display_name(text: str) -> str:
+    """Return the display name for a text. In `m (hf:./old), method nearest`, each part may have its own."""
     names = current_style().names
     if not names:
         return text
@@ -90,21 +90,23 @@ def _shown_part(part: str, names: Mapping[str, str]) -> str:
     return names.get(part) or names.get(name, name) + bracket + rest
 
 
-def place_of(value: object) -> int:
-    """In the user's order, which may use either name. What it does not list comes last."""
+def order_index(value: object) -> int:
+    """Return a value's index in the user's order, by either of its names. Unlisted values come last."""
     order = current_style().order
     text = str(value)
-    names = (text, shown(text), text.partition(", ")[0], text.partition(" (")[0])
+    names = (text, display_name(text), text.partition(", ")[0], text.partition(" (")[0])
     return next((order.index(name) for name in names if name in order), len(order))
 
 
 def check_distinct(texts: Iterable[str]) -> None:
-    """Two models under one display name could not be told apart."""
+    """Refuse two names that have the same display name."""
     seen: dict[str, str] = {}
     for text in texts:
-        first = seen.setdefault(shown(text), text)
+        first = seen.setdefault(display_name(text), text)
         if first != text:
-            raise UsageError(f"{first} and {text} would both be shown as {shown(text)}; give them different names")
+            raise UsageError(
+                f"{first} and {text} would both be shown as {display_name(text)}; give them different names"
+            )
 
 
 def _check_colours(colours: Mapping[str, str]) -> None:

@@ -1,7 +1,5 @@
-"""From a case to its result.
+"""Runs a case: from a grid to its cases, and from each case to its result.
 
-    Case -> table -> split -> examples -> shift -> model.predict -> Predictions -> Result -> Record
-
-`case` says what a case is, and `axes` makes many from a grid. `evaluation` walks the path above: `preparation` takes it
-as far as the shift, and `result` and `record` are its end. `study` lists where a study may step in.
+`axes` expands a grid into cases. `preparation` splits the table, draws the examples and applies the shift. `evaluation`
+asks the model and builds the `Result`.
 """

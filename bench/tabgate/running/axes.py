@@ -1,4 +1,4 @@
-"""The axes that every project has, and from a grid over them to its cases.
+"""The built-in axes, and the expansion of a grid into its cases.
 
 A new axis is one more entry of `BUILT_IN_AXES`, and the code that acts on it.
 """
@@ -9,23 +9,23 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-from tabgate.core.registry import unknown
-from tabgate.data.catalog import DATASETS, find_dataset
-from tabgate.data.seeded_splits import SEEDED_SPLITS, SeededSplit, split_named
-from tabgate.data.shots import BALANCED, NATURAL, canonical_order, canonical_ratio
-from tabgate.data.splits import OWN, SPLITS
-from tabgate.data.tables import feature_names
+from tabgate.core.registry import unknown_name_error
+from tabgate.data.loading import feature_names
+from tabgate.data.sources.catalog import DATASETS, find_dataset
+from tabgate.data.splits.custom import SEEDED_SPLITS, SeededSplit, resolve_split_name
+from tabgate.data.splits.shots import BALANCED, NATURAL, canonical_order, canonical_ratio
+from tabgate.data.splits.train_test import OWN_SPLIT, SPLITS
 from tabgate.errors import UsageError
-from tabgate.models.language.by_row import ROW
-from tabgate.models.language.methods import Link, chain_name, known_chain, parse_chain
-from tabgate.models.language.protocols import PROTOCOLS, Protocol
+from tabgate.models.language.methods import ChainStep, chain_name, parse_chain, parse_chain_if_known
+from tabgate.models.language.protocols import PROTOCOLS
+from tabgate.models.language.row_protocol import ROW
 from tabgate.models.specs import ModelSpec
-from tabgate.prompts.layout import TASK_TEXTS
+from tabgate.prompts.default_prompt import TASK_TEXTS
 from tabgate.prompts.serializers import SERIALIZERS
 from tabgate.prompts.templates import DEFAULT, TEMPLATES
-from tabgate.running.case import AXES, Axis, Case, has_effect, read_axis
-from tabgate.shifts.columns import check_columns, depends_on_the_table, shifts_for
-from tabgate.shifts.registry import NONE, parse_shift, shift_name
+from tabgate.results.case import AXES, Axis, Case, has_effect, parse_axis_values, protocol_of, reads_text
+from tabgate.shifts.expansion import check_shift_columns, depends_on_the_table, expand_shift
+from tabgate.shifts.registry import NO_SHIFT, parse_shift, shift_name
 
 PROFILES = ("quick", "full")
 # The study that runs when a command names only a table, and that a case made outside pytest belongs to.
@@ -33,8 +33,8 @@ MAIN_STUDY = "few_shot"
 MAX_CASES = 1_000_000
 
 
-def whole_number(noun: str, least: int, or_all: bool = False) -> Callable[[Any], Any]:
-    """A reader for an axis."""
+def whole_number_parser(noun: str, least: int, or_all: bool = False) -> Callable[[Any], Any]:
+    """Return a parser for an axis that takes whole numbers from `least` on."""
 
     def read(value: Any) -> Any:
         text = str(value).strip().lower()
@@ -48,28 +48,19 @@ def whole_number(noun: str, least: int, or_all: bool = False) -> Callable[[Any],
     return read
 
 
-def one_of(noun: str, choices: Collection[str]) -> Callable[[Any], str]:
-    """A reader for an axis."""
+def choice_parser(noun: str, choices: Collection[str]) -> Callable[[Any], str]:
+    """Return a parser for an axis that takes one of `choices`, in any letter case."""
 
     def read(value: Any) -> str:
         if str(value).lower() not in choices:
-            raise unknown(noun, str(value), choices)
+            raise unknown_name_error(noun, str(value), choices)
         return str(value).lower()
 
     return read
 
 
-def protocol_of(case: Case) -> Protocol | None:
-    """None for a model that reads no text, and for a stored case whose protocol is not registered here."""
-    return PROTOCOLS.entries.get(case.protocol) if reads_text(case) else None
-
-
-def reads_text(case: Case) -> bool:
-    return case.model.tags.reads_text
-
-
 def _rows(value: Any) -> int | None:
-    count = whole_number("rows", 2, or_all=True)(value)
+    count = whole_number_parser("rows", 2, or_all=True)(value)
     return None if count == "all" else int(count)
 
 
@@ -82,18 +73,18 @@ def asks_by_row(case: Case) -> bool:
 
 
 def picks_examples(case: Case) -> bool:
-    """Whether its method replaces the drawn ones."""
-    return any(link.method.picks_examples for link in _working_methods(case))
+    """Whether the case's method picks its own examples, in place of the drawn ones."""
+    return any(link.method.picks_examples for link in _effective_methods(case))
 
 
-def _working_methods(case: Case) -> list[Link]:
-    links = known_chain(case.method) if asks_by_row(case) else []
+def _effective_methods(case: Case) -> list[ChainStep]:
+    links = parse_chain_if_known(case.method) if asks_by_row(case) else []
     has_examples = case.shots != 0 and not case.model.tags.learns
     return [link for link in links if has_examples or not link.method.picks_examples]
 
 
-def _all_methods_work(case: Case) -> bool:
-    return asks_by_row(case) and _working_methods(case) == known_chain(case.method)
+def _all_methods_apply(case: Case) -> bool:
+    return asks_by_row(case) and _effective_methods(case) == parse_chain_if_known(case.method)
 
 
 def _ratio_in_an_id(ratio: str) -> str:
@@ -105,9 +96,9 @@ def _fixed_serializer(case: Case) -> str | None:
     return protocol.serializer if protocol else None
 
 
-def seeded_split_of(case: Case) -> SeededSplit | None:
+def custom_split_of(case: Case) -> SeededSplit | None:
     dataset = DATASETS.entries.get(case.dataset)
-    return SEEDED_SPLITS.entries.get(split_named(case.split, dataset) if dataset else case.split)
+    return SEEDED_SPLITS.entries.get(resolve_split_name(case.split, dataset) if dataset else case.split)
 
 
 def _protocol_samples(case: Case) -> bool:
@@ -128,12 +119,12 @@ BUILT_IN_AXES = (
     Axis("serializer", "feat_val", lambda name: SERIALIZERS.canonical(str(name)), role="main", place=2,
          applies=lambda case: reads_text(case) and not _fixed_serializer(case), otherwise=_fixed_serializer,
          about="ways to write a row as text, such as csv"),
-    Axis("shots", 0, whole_number("shots", 0, or_all=True), role="main", place=3,
+    Axis("shots", 0, whole_number_parser("shots", 0, or_all=True), role="main", place=3,
          seeded=lambda case: case.shots != 0, caption="{} shots", about="numbers of examples"),
-    Axis("seed", 864, whole_number("a seed", 0), role="averaged", place=4,
+    Axis("seed", 864, whole_number_parser("a seed", 0), role="averaged", place=4,
          applies=_depends_on_the_seed, otherwise=lambda case: None, option="--bench-seeds",
          about="seeds, which choose the examples"),
-    Axis("shift", NONE, lambda text: shift_name(parse_shift(str(text))), role="apart", place=5,
+    Axis("shift", NO_SHIFT, lambda text: shift_name(parse_shift(str(text))), role="apart", place=5,
          seeded=lambda case: any(step.shift.seeded for step in parse_shift(case.shift)), ranked=False,
          about="changes to the table before the test, such as most:20"),
     Axis("rows", None, _rows, role="apart", place=6,
@@ -144,31 +135,31 @@ BUILT_IN_AXES = (
          about="class ratios of the examples, such as 25/75 or natural"),
     Axis("order", "default", lambda text: canonical_order(str(text)), role="apart", place=8,
          applies=_draws_examples, about="orders of the examples"),
-    Axis("task_text", "context", one_of("task text", TASK_TEXTS), role="compared", place=9,
+    Axis("task_text", "context", choice_parser("task text", TASK_TEXTS), role="compared", place=9,
          applies=reads_text, about="kinds of task text: context, plain or rule"),
-    Axis("fold", 0, whole_number("a fold", 0), role="averaged", place=10,
+    Axis("fold", 0, whole_number_parser("a fold", 0), role="averaged", place=10,
          option="--bench-folds", about="folds, from 0"),
-    Axis("search", "quick", one_of("search", PROFILES), role="compared", place=11,
+    Axis("search", "quick", choice_parser("search", PROFILES), role="compared", place=11,
          applies=lambda case: case.model.tags.tuned, otherwise=lambda case: None, full="full",
          caption="{} search", always_named=True, about="depths of a baseline's tuning: quick or full"),
-    Axis("split", OWN, lambda name: SPLITS.canonical(str(name)), role="apart", place=12,
-         seeded=lambda case: seeded_split_of(case) is not None, about="ways to split a table, such as own or cv"),
+    Axis("split", OWN_SPLIT, lambda name: SPLITS.canonical(str(name)), role="apart", place=12,
+         seeded=lambda case: custom_split_of(case) is not None, about="ways to split a table, such as own or cv"),
     Axis("protocol", ROW, lambda name: PROTOCOLS.canonical(str(name)), role="compared", place=13,
          applies=reads_text, seeded=_protocol_samples, caption="by {}", always_named=True,
          about="ways to ask a language model, such as row for one row in a prompt"),
     Axis("template", DEFAULT, lambda name: TEMPLATES.canonical(str(name)), role="compared", place=18,
          applies=asks_by_row, about="templates of the prompt"),
     Axis("method", DEFAULT, lambda text: chain_name(parse_chain(str(text))), role="compared", place=19,
-         applies=_all_methods_work, otherwise=lambda case: chain_name(_working_methods(case)),
-         seeded=lambda case: any(link.method.seeded for link in _working_methods(case)),
+         applies=_all_methods_apply, otherwise=lambda case: chain_name(_effective_methods(case)),
+         seeded=lambda case: any(link.method.seeded for link in _effective_methods(case)),
          about="methods, such as nearest, ensemble:4 or calibrate, which + chains"),
 )
 # fmt: on
 
 
-def expand(study: str, axes: Mapping[str, Any], models: Sequence[ModelSpec]) -> list[Case]:
-    """The cases of a grid, model by model. Axes that a model ignores are collapsed."""
-    values = {name: read_axis(name, given) for name, given in axes.items()}
+def expand_grid(study: str, axes: Mapping[str, Any], models: Sequence[ModelSpec]) -> list[Case]:
+    """Return the cases of a grid, model by model. An axis that a model ignores gives it only one case."""
+    values = {name: parse_axis_values(name, given) for name, given in axes.items()}
     if "dataset" not in values:
         raise UsageError("a grid needs a dataset")
     if math.prod(map(len, values.values())) * len(models) > MAX_CASES:
@@ -176,8 +167,10 @@ def expand(study: str, axes: Mapping[str, Any], models: Sequence[ModelSpec]) -> 
     names = [name for name in AXES if name in values]
     points = [dict(zip(names, point, strict=True)) for point in itertools.product(*(values[name] for name in names))]
     if any(map(depends_on_the_table, values.get("shift", ()))):
-        check_columns(values["dataset"], values["shift"])
-        points = [point | {"shift": each} for point in points for each in shifts_for(point["dataset"], point["shift"])]
+        check_shift_columns(values["dataset"], values["shift"])
+        points = [
+            point | {"shift": each} for point in points for each in expand_shift(point["dataset"], point["shift"])
+        ]
     has_shots = values.get("shots", [0]) != [0]
     cases = (Case(study, model, **point) for model in models for point in points)
     distinct = list(dict.fromkeys(_collapsed(case) for case in cases if _suits_its_model(case, has_shots)))
@@ -185,19 +178,21 @@ def expand(study: str, axes: Mapping[str, Any], models: Sequence[ModelSpec]) -> 
     return distinct
 
 
-def of_the_profile(profile: str) -> dict[str, Any]:
+def profile_defaults(profile: str) -> dict[str, Any]:
     """The values that axes take under that `--bench-profile`, in a grid that does not set them."""
     values = {name: getattr(axis, profile) for name, axis in AXES.entries.items()}
     return {name: value for name, value in values.items() if value is not None}
 
 
 def _check_templates(cases: Sequence[Case]) -> None:
-    """A column that a template names has to be in the table, unless a shift or a method may yet add it."""
-    as_they_are = (case for case in cases if case.template != DEFAULT and (case.shift, case.method) == (NONE, DEFAULT))
+    """Refuse a template that names a column which the table lacks, unless a shift or method might add it."""
+    as_they_are = (
+        case for case in cases if case.template != DEFAULT and (case.shift, case.method) == (NO_SHIFT, DEFAULT)
+    )
     for template, dataset in dict.fromkeys((case.template, case.dataset) for case in as_they_are):
         if TEMPLATES[template].uses & {"cells", "examples"}:
             try:
-                TEMPLATES[template].try_out(feature_names(dataset))
+                TEMPLATES[template].render_with_placeholders(feature_names(dataset))
             except UsageError as error:
                 raise UsageError(f"with {dataset}, {error}") from None
 

@@ -1,8 +1,8 @@
-"""The one path of every case."""
+"""`Evaluator`, which takes every case along the same path: table, split, examples, shift, predict, metrics."""
 
 import statistics
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -12,33 +12,36 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tabgate.core.context import Reuse, RunContext
+from tabgate.core.cache_statistics import CacheStatistics
+from tabgate.core.hashing import short_digest
+from tabgate.core.hooks import Hooks
 from tabgate.core.installation import VERSION
+from tabgate.core.run_context import RunContext
 from tabgate.core.settings import Settings
-from tabgate.core.storage import short_digest
-from tabgate.data.raw import READING, folded
-from tabgate.data.seeded_splits import split_named
-from tabgate.data.splits import SPLITS, Rows
+from tabgate.data.loading import TableLoader
+from tabgate.data.raw_table import READING_NOTE, name_key
+from tabgate.data.splits.custom import resolve_split_name
+from tabgate.data.splits.rows import Rows
+from tabgate.data.splits.train_test import SPLITS
 from tabgate.data.table import Table, array_digest, frame_digest
-from tabgate.data.tables import Tables
-from tabgate.engines.cached import Progress, no_progress
+from tabgate.engines.progress import Progress, no_progress
 from tabgate.errors import AlreadyFailed, BudgetSpent, CannotRun, DataError, ModelUnavailable, UsageError
 from tabgate.models.backends import Backends
-from tabgate.models.predictions import Predictions, Problem, concatenate
-from tabgate.running.case import Case
-from tabgate.running.declarations import DECLARATIONS, declarations_of
-from tabgate.running.looks import first_rows, restricted
-from tabgate.running.mistakes import MISTAKES, worst_mistakes
-from tabgate.running.preparation import Setup, set_up
-from tabgate.running.record import FROM_THE_CACHE, STOPPED_EARLY, Background, Caveat
-from tabgate.running.result import GROUP, TRANSCRIPT, Result, sample_of
-from tabgate.running.study import STUDIES, checked_measurements
-from tabgate.running.transcript import pack_transcript
-from tabgate.shifts.registry import NONE
-from tabgate.stats.metrics import measure
+from tabgate.models.predictions import Predictions, Problem, concatenate_predictions
+from tabgate.results.case import Case
+from tabgate.results.declarations import DECLARATIONS, declarations_of
+from tabgate.results.mistakes import MISTAKES, worst_mistakes
+from tabgate.results.record import CACHED_REPLIES, STOPPED_EARLY, Caveat, TableBackground
+from tabgate.results.result import GROUP, TRANSCRIPT, Result, sample_from_arrays
+from tabgate.results.transcript import pack_transcript
+from tabgate.running.measurements import Measurements, validate_measurements
+from tabgate.running.partial_cases import first_rows, restrict_to_rows
+from tabgate.running.preparation import Setup, prepare_case
+from tabgate.shifts.registry import NO_SHIFT
+from tabgate.stats.metrics import estimate_all_metrics
 
-OLD_REPLIES = (
-    "replies came from the cache, so a change behind the model's name would not show; --bench-fresh asks again"
+CACHED_REPLIES_WARNING = (
+    "replies came from the cache, so a change to the model on the server would not show; --bench-fresh asks again"
 )
 
 
@@ -59,42 +62,47 @@ class Trial:
     backends: Backends
 
 
+MEASURE_HOOKS = Hooks[Callable[[Trial], Measurements]]()
+
+
 class Evaluator:
-    """Turns cases into results. It holds what a run shares: the tables, and what answers for the models."""
+    """Turns cases into results. It holds what a run shares: the loaded tables and the model backends."""
 
     def __init__(self, settings: Settings, context: RunContext | None = None, backends: Backends | None = None) -> None:
         self.backends = backends or Backends(settings, context or RunContext())
         self.calls = self.backends.calls
         self.context = self.calls.context
-        self.tables = Tables(settings, self.context.run_id)
+        self.tables = TableLoader(settings, self.context.run_id)
         self.backends.forget_own_fits()
         self._search_steps = settings.search_steps
         # From a script, backends serve many evaluators, and each of those may try again.
         self._attempt = uuid.uuid4().hex if backends else self.context.run_id
 
     def evaluate(self, case: Case, progress: Progress = no_progress, first: int | None = None) -> Result:
-        """With `first`, it asks about only so many test rows, if that saves half of them or more."""
+        """Run a case. With `first`, ask only about that many test rows, if that skips at least half of them."""
         with self.failing_once(case), self.context.counting() as reuse:
             setup = self.set_up(case)  # table -> split -> examples -> shift
             rows = first_rows(setup, first) if first else None
-            trial = self._ask(setup if rows is None else restricted(setup, rows), progress)  # -> Predictions
+            trial = self._ask(setup if rows is None else restrict_to_rows(setup, rows), progress)  # -> Predictions
             result = _result_of(trial)  # metrics, provenance, and what the studies measure
-        if Reuse.API in reuse.tallies:
+        if CacheStatistics.API in reuse.tallies:
             result = replace(result, provenance={**result.provenance, "served": "by an API"})
-        if reuse.from_a_service:
-            result = replace(result, caveats=(*result.caveats, Caveat(case.model.name, FROM_THE_CACHE, OLD_REPLIES)))
-        return result if rows is None else _as_part_of(setup, result)
+        if reuse.has_cached_api_replies:
+            result = replace(
+                result, caveats=(*result.caveats, Caveat(case.model.name, CACHED_REPLIES, CACHED_REPLIES_WARNING))
+            )
+        return result if rows is None else _partial_result(setup, result)
 
     def set_up(self, case: Case) -> Setup:
         steps = getattr(self._search_steps, case.search) if case.search else 0
-        return set_up(case, self.tables.load(case.dataset), steps)
+        return prepare_case(case, self.tables.load(case.dataset), steps)
 
     @contextmanager
     def failing_once(self, case: Case) -> Iterator[None]:
-        """A broken model or table is not tried again, by this worker or by another on this machine."""
+        """Report a broken model or table once. Later cases, in any worker on this machine, raise `AlreadyFailed`."""
         model = f"model {case.model.name} {case.model.resolved}"
         dataset = f"dataset {case.dataset}"
-        failures = self.calls.locks.failures(self._attempt)
+        failures = self.calls.coordinator.failures(self._attempt)
         reason = failures.get(model) or failures.get(dataset)
         if reason:
             raise AlreadyFailed(reason)
@@ -103,9 +111,9 @@ class Evaluator:
         except (ModelUnavailable, DataError, BudgetSpent) as error:
             subject = dataset if isinstance(error, DataError) else model
             if isinstance(error, BudgetSpent):
-                # That bars no case, since a later one may be wholly in the cache.
+                # Later cases are still tried, since their replies may all be cached.
                 subject = "budget"
-            if self.calls.locks.tell_failure(self._attempt, subject, str(error)):
+            if self.calls.coordinator.record_failure(self._attempt, subject, str(error)):
                 raise
             raise AlreadyFailed(str(error)) from None
 
@@ -116,7 +124,7 @@ class Evaluator:
         def predict(problem: Problem) -> Predictions:
             return self.backends.predict(setup.case.model, problem, progress)
 
-        predictions = concatenate([predict(problem) for problem in setup.problems])
+        predictions = concatenate_predictions([predict(problem) for problem in setup.problems])
         if setup.intact:
             try:
                 predictions = _with_intact(predictions, predict(setup.intact), setup)
@@ -134,7 +142,7 @@ def _result_of(trial: Trial) -> Result:
     labels = _test_labels(setup)
     if setup.table.groups is not None:
         predictions = replace(predictions, extras={**predictions.extras, GROUP: setup.table.groups[rows]})
-    sample = sample_of(rows, labels, predictions.arrays(), predictions.provenance)
+    sample = sample_from_arrays(rows, labels, predictions.arrays(), predictions.provenance)
 
     findings: dict[str, Any] = {"subgroups": list(setup.table.subgroups)}
     exhibits: dict[str, Any] = {MISTAKES: worst_mistakes(setup.shifted, sample), "classes": first.description.classes}
@@ -142,12 +150,10 @@ def _result_of(trial: Trial) -> Result:
     exhibits |= _subgroups(setup.table, rows)
     if any(predictions.prompts):
         exhibits[TRANSCRIPT] = pack_transcript(predictions.prompts, predictions.replies)
-    for name, study in STUDIES.entries.items():
-        if study.measure:
-            measured = checked_measurements(name, study.measure(trial))
-            findings |= measured.findings
-            exhibits |= measured.exhibits
-
+    for name, measure in MEASURE_HOOKS.in_order().items():
+        measured = validate_measurements(name, measure(trial))
+        findings |= measured.findings
+        exhibits |= measured.exhibits
     of_the_model = [Caveat(case.model.name, kind, text) for kind, text in predictions.warnings.items()]
     result = Result(
         case=case,
@@ -156,8 +162,8 @@ def _result_of(trial: Trial) -> Result:
         rows=rows,
         labels=labels,
         predictions=predictions,
-        metrics=measure(first.description.task, sample),
-        provenance=_provenance(setup, rows, labels) | _of_the_model(setup, predictions),
+        metrics=estimate_all_metrics(first.description.task, sample),
+        provenance=_provenance(setup, rows, labels) | _model_provenance(setup, predictions),
         caveats=(*setup.caveats, *of_the_model),
         features=setup.table.features,
         background=_background(setup),
@@ -169,8 +175,8 @@ def _result_of(trial: Trial) -> Result:
     return result
 
 
-def _as_part_of(setup: Setup, part: Result) -> Result:
-    """A result on the first rows of a case, with what the gate has to know of all of them."""
+def _partial_result(setup: Setup, part: Result) -> Result:
+    """Mark a result on some of a case's rows as stopped early, and attach what the gate needs of all rows."""
     rows, labels = _test_rows(setup), _test_labels(setup)
     asked = np.isin(rows, part.rows)
     arrays = {}
@@ -192,7 +198,7 @@ def _subgroups(table: Table, rows: NDArray[np.int64]) -> dict[str, Any]:
 
 
 def _count_examples(predictions: Predictions, drawn: Rows) -> int:
-    """A model that came trained is shown none, and a method may show others than the drawn ones."""
+    """Count the examples that the model saw. A trained model sees none, and a method may pick its own."""
     if "training" in predictions.provenance:
         return 0
     return int(predictions.extras["n_examples"].max()) if "n_examples" in predictions.extras else len(drawn)
@@ -207,7 +213,7 @@ def _test_labels(setup: Setup) -> NDArray[Any]:
 
 
 def _with_intact(shifted: Predictions, intact: Predictions, setup: Setup) -> Predictions:
-    """Beside each shifted row, what the model predicts for it without the shift."""
+    """Add to each shifted row the model's prediction for the same row without the shift."""
     places = setup.split.test.features.index.get_indexer(pd.Index(_test_rows(setup)))
     extras = {**shifted.extras, "intact_prediction": intact.values[places]}
     if intact.scores is not None:
@@ -216,32 +222,32 @@ def _with_intact(shifted: Predictions, intact: Predictions, setup: Setup) -> Pre
 
 
 def _provenance(setup: Setup, rows: NDArray[np.int64], labels: NDArray[Any]) -> dict[str, str]:
-    readings = [text for kind, text in setup.table.notes.items() if kind.startswith(READING)]
+    readings = [text for kind, text in setup.table.notes.items() if kind.startswith(READING_NOTE)]
     return {
         **({"reading": "; ".join(readings)} if readings else {}),
         "data": setup.table.fingerprint,
         "test_rows": short_digest([array_digest(rows), array_digest(labels), *_shifted_values(setup)]),
-        "test_data": _row_data(setup.table, rows, labels),
+        "test_data": _rows_digest(setup.table, rows, labels),
         "examples": short_digest([array_digest(split.examples.features.index) for split in setup.shifted]),
-        "split": SPLITS[split_named(setup.case.split, setup.table.dataset)].method(setup.table),
+        "split": SPLITS[resolve_split_name(setup.case.split, setup.table.dataset)].method(setup.table),
         "tabgate": VERSION,
         **setup.provenance,
     }
 
 
-def _of_the_model(setup: Setup, predictions: Predictions) -> dict[str, str]:
-    """With digests of its examples and its wording that stay the same on other test rows."""
+def _model_provenance(setup: Setup, predictions: Predictions) -> dict[str, str]:
+    """Return the model's provenance, with digests of its examples and wording that do not depend on the test rows."""
     provenance = dict(predictions.provenance)
     if "prompts" in provenance:
         provenance["wording"] = predictions.variant
     if "training" not in provenance:
         taught = setup.problems[0].train or setup.split.examples
-        provenance["example_data"] = _row_data(setup.table, taught.features.index.to_numpy(), taught.target)
+        provenance["example_data"] = _rows_digest(setup.table, taught.features.index.to_numpy(), taught.target)
     return provenance
 
 
-def _row_data(table: Table, rows: NDArray[np.int64], labels: NDArray[Any]) -> str:
-    """Rows by their content before any shift, wherever they stand in the table."""
+def _rows_digest(table: Table, rows: NDArray[np.int64], labels: NDArray[Any]) -> str:
+    """Digest rows by their content before any shift, whatever their position in the table."""
     places, distinct = pd.factorize(rows)
     content = _content_of_rows(table, distinct.astype(np.int64).tobytes())
     return short_digest([content, array_digest(places), array_digest(labels)])
@@ -250,21 +256,21 @@ def _row_data(table: Table, rows: NDArray[np.int64], labels: NDArray[Any]) -> st
 @lru_cache(maxsize=32)
 def _content_of_rows(table: Table, rows: bytes) -> str:
     features = table.features.reindex(np.frombuffer(rows, dtype=np.int64))
-    return frame_digest(features.rename(columns=folded).sort_index(axis=1))
+    return frame_digest(features.rename(columns=name_key).sort_index(axis=1))
 
 
 def _shifted_values(setup: Setup) -> list[str]:
-    """In float32, since the last digits of what a shift computes may depend on the machine."""
-    if setup.case.shift == NONE:
+    """Digest the shifted rows in float32, since the last digits that a shift computes may depend on the machine."""
+    if setup.case.shift == NO_SHIFT:
         return []
     frames = (split.test.features for split in setup.shifted)
     return [frame_digest(frame.astype(dict.fromkeys(frame.select_dtypes("number"), "float32"))) for frame in frames]
 
 
-def _background(setup: Setup) -> Background:
+def _background(setup: Setup) -> TableBackground:
     table, regime = setup.table, setup.case.model.language
     removed = [split.removed for split in setup.shifted]
-    return Background(
+    return TableBackground(
         family=table.family,
         level=table.level,
         published=table.dataset.published,

@@ -1,29 +1,30 @@
-"""From a table to the rows that a model is given: split, draw the examples, shift."""
+"""Prepares the rows that a model is given: splits the table, draws the examples and applies the shift."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from tabgate.data.catalog import RECIPES, REMOTE_SOURCE
-from tabgate.data.shots import BALANCED, draw_shots
-from tabgate.data.splits import CV, OWN, SPLITS, Rows, Split, split_table
+from tabgate.core.hooks import Hooks
+from tabgate.data.declaration import RECIPES, REMOTE_SOURCE
+from tabgate.data.splits.rows import Rows, Split
+from tabgate.data.splits.shots import BALANCED, draw_shots
+from tabgate.data.splits.train_test import CV_SPLIT, OWN_SPLIT, SPLITS, split_table
 from tabgate.data.table import Table
 from tabgate.errors import CannotRun, UsageError
-from tabgate.models.language.chains import with_methods
+from tabgate.models.language.method_chain import protocol_with_methods
 from tabgate.models.language.methods import DEFAULT, parse_chain
-from tabgate.models.language.protocols import Protocol
-from tabgate.models.predictions import Problem, Source
+from tabgate.models.language.protocols import ProblemWithProtocol, Protocol
+from tabgate.models.predictions import Problem, TableSource
 from tabgate.prompts.serializers import SERIALIZERS
 from tabgate.prompts.templates import TEMPLATES
-from tabgate.running.axes import asks_by_row, picks_examples, protocol_of, seeded_split_of
-from tabgate.running.case import Case
-from tabgate.running.record import Caveat
-from tabgate.running.study import STUDIES
-from tabgate.shifts.registry import NONE, apply_shift
+from tabgate.results.case import Case, protocol_of
+from tabgate.results.record import Caveat
+from tabgate.running.axes import asks_by_row, custom_split_of, picks_examples
+from tabgate.shifts.registry import NO_SHIFT, apply_shift
 
 FEW_GROUPS = 10
 UNUSED_DESCRIPTIONS = (
@@ -34,7 +35,7 @@ UNUSED_DESCRIPTIONS = (
 
 @dataclass(frozen=True, eq=False)
 class Setup:
-    """All that is settled of a case before its model is asked. A study's `prepare` gives a changed copy.
+    """Everything about a case that is decided before its model is asked. A study's `prepare` returns a changed copy.
 
     Attributes:
         case: The point of the grid.
@@ -63,12 +64,12 @@ class Setup:
 
     @cached_property
     def shifted(self) -> list[Split]:
-        """A shift may make several splits of one."""
+        """The splits after the shift. A shift such as `random` makes several."""
         return apply_shift(self.case.shift, self.split, self.seed)
 
     @cached_property
     def problems(self) -> list[Problem]:
-        """Splits that differ only in their test rows are asked together."""
+        """What the model is asked. Splits that differ only in their test rows become one problem."""
 
         def asked_alike(split: Split) -> object:
             return id(split.description), split.examples, self._train_of(split), list(split.test.features)
@@ -77,10 +78,10 @@ class Setup:
 
     @cached_property
     def intact(self) -> Problem | None:
-        """The rows before the shift, which Δ is taken against. None unless the shift has kept to them."""
-        if self.case.shift == NONE or self.case.holds_class_out:
+        """The problem before the shift, against which Δ is measured. None if the shift changed the rows or labels."""
+        if self.case.shift == NO_SHIFT or self.case.holds_class_out:
             return None
-        paired = all(_same_questions(shifted, self.split) for shifted in self.shifted)
+        paired = all(_keeps_test_rows(shifted, self.split) for shifted in self.shifted)
         return self.problem(self.split) if paired else None
 
     @property
@@ -90,7 +91,7 @@ class Setup:
     def problem(self, *alike: Split) -> Problem:
         """What the model sees of these splits, which share their examples."""
         case, first = self.case, alike[0]
-        return Problem(
+        return ProblemWithProtocol(
             description=first.description,
             examples=first.examples,
             test=pd.concat([split.test.features for split in alike]) if len(alike) > 1 else first.test.features,
@@ -107,15 +108,15 @@ class Setup:
         )
 
     @cached_property
-    def _source(self) -> Source:
+    def _source(self) -> TableSource:
         table, dataset = self.table, self.table.dataset
-        return Source(
+        return TableSource(
             spellings=table.spellings,
             renamed=dataset.rename,
             dataset=dataset.name,
             fingerprint=table.fingerprint,
             cells=table.features,
-            is_held_out=dataset.held_out or (bool(dataset.test_file) and self.case.split == OWN),
+            is_held_out=dataset.held_out or (bool(dataset.test_file) and self.case.split == OWN_SPLIT),
             is_own=not dataset.suite and not REMOTE_SOURCE.fullmatch(dataset.source),
             numbers_classes=bool(dataset.classes),
         )
@@ -124,36 +125,40 @@ class Setup:
         return split.train if self.case.method != DEFAULT or self.case.model.tags.reads_train else None
 
 
-def set_up(case: Case, table: Table, search_steps: int) -> Setup:
+PREPARE_HOOKS = Hooks[Callable[[Setup], Setup]]()
+
+
+def prepare_case(case: Case, table: Table, search_steps: int) -> Setup:
     splitter = SPLITS[case.split]
-    if table.keys is not None and (case.split != OWN or case.holds_class_out):
+    if table.keys is not None and (case.split != OWN_SPLIT or case.holds_class_out):
         culprit = case.shift if case.holds_class_out else f"split={case.split}"
-        raise CannotRun(f"{table.dataset.name} declares split_by, which {culprit} would not keep to")
+        raise CannotRun(f"{table.dataset.name} declares split_by, which {culprit} would ignore")
     if splitter.table:
         table = splitter.table(table)
-    split, shortfall = with_examples(case, table, *split_for(case, table))
-    protocol = protocol_of(case) if case.method == DEFAULT else with_methods(parse_chain(case.method))
+    split, shortfall = split_with_examples(case, table, *train_test_rows(case, table))
+    protocol = protocol_of(case) if case.method == DEFAULT else protocol_with_methods(parse_chain(case.method))
     shortfall = "" if picks_examples(case) else shortfall
     setup = Setup(case, table, split, protocol=protocol, search_steps=search_steps, shortfall=shortfall)
-    for name, study in STUDIES.entries.items():
-        if study.prepare:
-            setup = study.prepare(setup)
-            if not isinstance(setup, Setup):
-                raise UsageError(f"the study {name}: prepare has to give a Setup, as dataclasses.replace(setup) does")
-    return replace(setup, caveats=(*_caveats_of_the_table(setup), *_caveats_of_the_prompt(setup), *setup.caveats))
+    for name, prepare in PREPARE_HOOKS.in_order().items():
+        setup = prepare(setup)
+        if not isinstance(setup, Setup):
+            raise UsageError(f"the study {name}: prepare has to give a Setup, as dataclasses.replace(setup) does")
+    return replace(setup, caveats=(*_table_caveats(setup), *_prompt_caveats(setup), *setup.caveats))
 
 
-def split_for(case: Case, table: Table) -> tuple[Rows, Rows]:
+def train_test_rows(case: Case, table: Table) -> tuple[Rows, Rows]:
     """The training rows and the test rows."""
-    by_seed = seeded_split_of(case)
+    by_seed = custom_split_of(case)
     if by_seed:
         return by_seed.split(table, case.seed or 0, case.fold, case.rows)
     return split_table(table, case.fold, case.rows, case.split)
 
 
-def with_examples(case: Case, table: Table, train: Rows, test: Rows, unseen: int | None = None) -> tuple[Split, str]:
-    """The split, and why it has fewer examples than shots. An `unseen` class leaves its share to the others."""
-    by_seed = seeded_split_of(case)
+def split_with_examples(
+    case: Case, table: Table, train: Rows, test: Rows, unseen: int | None = None
+) -> tuple[Split, str]:
+    """Draw the examples, and return the split and any reason for a shortfall. The class `unseen` gets no example."""
+    by_seed = custom_split_of(case)
     as_usual = (case.ratio, case.order, unseen) == (BALANCED, DEFAULT, None)
     if by_seed and by_seed.examples and as_usual and case.shots not in (0, "all"):
         return Split(table.description, train, by_seed.draw(train, case.shots, case.seed or 0), test), ""
@@ -163,24 +168,28 @@ def with_examples(case: Case, table: Table, train: Rows, test: Rows, unseen: int
     return Split(table.description, train, examples, test), shortfall
 
 
-def _same_questions(shifted: Split, intact: Split) -> bool:
+def _keeps_test_rows(shifted: Split, intact: Split) -> bool:
     """Whether a shift has kept to the intact test rows and their labels."""
     places = intact.test.features.index.get_indexer(shifted.test.features.index)
     kept = shifted.description.task == intact.description.task and (places >= 0).all()
     return bool(kept and np.array_equal(intact.test.target[places], shifted.test.target))
 
 
-def _caveats_of_the_table(setup: Setup) -> list[Caveat]:
+def _table_caveats(setup: Setup) -> list[Caveat]:
     table, dataset = setup.table, setup.table.dataset
     notes = dict(table.notes)
     if setup.shortfall:
         notes[setup.shortfall] = setup.shortfall
     if dataset.leaks:
         names = ", ".join(dataset.rename.get(name, name) for name in dataset.leaks)
-        notes["known leak"] = f"the target can be read off {names}"
+        notes["known leak"] = f"the target leaks through {names}"
         if dataset.suite:
             notes["known leak"] += ", kept so that figures compare with published ones"
-    if dataset.source.startswith("openml-task") and not (table.folds or dataset.split_by) and setup.case.split != CV:
+    if (
+        dataset.source.startswith("openml-task")
+        and not (table.folds or dataset.split_by)
+        and setup.case.split != CV_SPLIT
+    ):
         notes["note split"] = f"as declared, {table.origin} is split by tabgate, and not by its OpenML task's folds"
     if table.groups is not None:
         count = len(np.unique(table.groups[setup.split.test.features.index]))
@@ -191,7 +200,7 @@ def _caveats_of_the_table(setup: Setup) -> list[Caveat]:
     return [Caveat(dataset.name, kind, text) for kind, text in notes.items()]
 
 
-def _caveats_of_the_prompt(setup: Setup) -> list[Caveat]:
+def _prompt_caveats(setup: Setup) -> list[Caveat]:
     case, description = setup.case, setup.split.description
     if not asks_by_row(case):
         return []

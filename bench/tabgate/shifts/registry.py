@@ -1,15 +1,15 @@
-"""The shifts by name, and chains of them."""
+"""`register_shift`, and the parsing and applying of chains such as `scaling+random:40`."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 from tabgate.core.registry import Registry
-from tabgate.data.splits import Split
+from tabgate.data.splits.rows import Split
 from tabgate.errors import UsageError
 
-NONE = "none"
-# As an argument, each column or each other value in turn.
+NO_SHIFT = "none"
+# As an argument, this stands for each column, or each other value, in turn.
 EACH = "*"
 
 Transform = Callable[..., Split | Sequence[Split]]
@@ -31,7 +31,7 @@ class Shift:
 
 
 @dataclass(frozen=True)
-class Step:
+class ShiftStep:
     """One link of a chain such as `scaling+random:40`."""
 
     name: str
@@ -91,21 +91,21 @@ def register_shift(
     return register
 
 
-@register_shift(NONE)
+@register_shift(NO_SHIFT)
 def _none(split: Split) -> Split:
     """Leave the rows as they are."""
     return split
 
 
-def parse_shift(text: str) -> list[Step]:
-    """The steps of a chain, without its `none`s."""
-    if text == NONE:
+def parse_shift(text: str) -> list[ShiftStep]:
+    """Return the steps of a chain, leaving out any `none`."""
+    if text == NO_SHIFT:
         return []
-    steps = [_parse_step(link.strip()) for link in _links(text)]
+    steps = [_parse_step(link.strip()) for link in _split_chain(text)]
     first = steps[0]
     if first.shift.follows:
         raise UsageError(f"{first.name} follows another shift, as in {first.shift.follows}+{first.name}")
-    steps = [step for step in steps if step.name != NONE]
+    steps = [step for step in steps if step.name != NO_SHIFT]
     for step in steps[1:]:
         if step.shift.holds_class_out:
             example = f"{step.name}+{steps[0].name}"
@@ -114,15 +114,15 @@ def parse_shift(text: str) -> list[Step]:
 
 
 def first_shift(text: str) -> Shift | None:
-    """None for one that only another project knows."""
+    """Return the first shift of a chain, or None if it is not registered in this project."""
     name = text.partition("+")[0].partition(":")[0].strip()
     if name not in SHIFTS:
         return None
     return SHIFTS[name]
 
 
-def shift_name(steps: Sequence[Step]) -> str:
-    return "+".join(":".join([step.name, *map(str, step.arguments)]) for step in steps) or NONE
+def shift_name(steps: Sequence[ShiftStep]) -> str:
+    return "+".join(":".join([step.name, *map(str, step.arguments)]) for step in steps) or NO_SHIFT
 
 
 def apply_shift(text: str, split: Split, seed: int) -> list[Split]:
@@ -134,8 +134,8 @@ def apply_shift(text: str, split: Split, seed: int) -> list[Split]:
     return splits
 
 
-def _links(text: str) -> list[str]:
-    """A column's name may hold a plus."""
+def _split_chain(text: str) -> list[str]:
+    """Split a chain at each `+` that is not part of a column's name."""
     links: list[str] = []
     for part in text.split("+"):
         previous = first_shift(links[-1]) if links else None
@@ -146,19 +146,19 @@ def _links(text: str) -> list[str]:
     return links
 
 
-def _parse_step(text: str) -> Step:
+def _parse_step(text: str) -> ShiftStep:
     written, colon, value = text.partition(":")
     name = SHIFTS.canonical(written)
     shift = SHIFTS[name]
     if shift.argument is None:
         if colon:
             raise UsageError(f"the shift {name} takes no argument, but got {value!r}")
-        return Step(name, shift, ())
+        return ShiftStep(name, shift, ())
     if value in ("", EACH) and (shift.per_column or shift.each):
-        return Step(name, shift, (EACH,))
+        return ShiftStep(name, shift, (EACH,))
     if not value:
         raise UsageError(f"the shift {name} needs an argument, as in {name}:VALUE")
     try:
-        return Step(name, shift, (shift.argument(value),))
+        return ShiftStep(name, shift, (shift.argument(value),))
     except ValueError as error:
         raise UsageError(f"the shift {text!r} has a bad argument: {error}") from None

@@ -1,1 +1,1 @@
-"""Metrics, their intervals, and paired tests."""
+"""Metrics, their confidence intervals, and paired differences. `docs/statistics.md` describes the methods."""

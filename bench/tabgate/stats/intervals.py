@@ -1,4 +1,4 @@
-"""95% intervals for a metric over the sampling of test rows."""
+"""95% confidence intervals for each metric, over the sampling of test rows."""
 
 import math
 from collections.abc import Callable
@@ -6,24 +6,26 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import expit, logit
 
-from tabgate.stats import auc, losses
-from tabgate.stats.sample import Floats, Sample, Z, count_rows, influence_on_mean, resamples
+from tabgate.stats import losses, roc_auc
+from tabgate.stats.sample import Z_95, Floats, Sample, bootstrap_resamples, count_rows, influence_on_mean
 
 Interval = tuple[float, float]
 
 # Chosen so that log-normal errors on 48 rows are covered 9 times in 10. perf/gate.py measures that.
-UNSEEN_LOSS = 8
-WIDEST_LOG_REACH = 50
+UNSEEN_LOSS_FACTOR = 8
+MAX_LOG_HALF_WIDTH = 50
 
 
-def wilson(share: float, count: float) -> Interval:
-    centre = share + Z**2 / (2 * count)
-    reach = Z * math.sqrt(share * (1 - share) / count + Z**2 / (4 * count**2))
-    return max((centre - reach) / (1 + Z**2 / count), 0.0), min((centre + reach) / (1 + Z**2 / count), 1.0)
+def wilson_interval(share: float, count: float) -> Interval:
+    centre = share + Z_95**2 / (2 * count)
+    half_width = Z_95 * math.sqrt(share * (1 - share) / count + Z_95**2 / (4 * count**2))
+    return max((centre - half_width) / (1 + Z_95**2 / count), 0.0), min(
+        (centre + half_width) / (1 + Z_95**2 / count), 1.0
+    )
 
 
-def bootstrap(compute: Callable[[Sample], float], sample: Sample, value: float) -> Interval:
-    values = np.array([compute(sample.take(positions)) for positions in resamples(sample)])
+def bootstrap_interval(compute: Callable[[Sample], float], sample: Sample, value: float) -> Interval:
+    values = np.array([compute(sample.take(positions)) for positions in bootstrap_resamples(sample)])
     values = values[np.isfinite(values)]
     if not len(values):
         return math.nan, math.nan
@@ -31,72 +33,74 @@ def bootstrap(compute: Callable[[Sample], float], sample: Sample, value: float) 
     units = sample.units
     if units.grouped:
         # Resamples of a few groups vary too little.
-        reach = units.quantile * float(values.std()) * (1 + 1 / units.freedom)
-        return min(low, value - reach), max(high, value + reach)
+        half_width = units.quantile * float(values.std()) * (1 + 1 / units.degrees_of_freedom)
+        return min(low, value - half_width), max(high, value + half_width)
     return low, high
 
 
-def reach_of(sample: Sample, influence: Floats) -> float:
-    """How far a 95% interval reaches to either side."""
+def half_width_of(sample: Sample, influence: Floats) -> float:
+    """Return the half-width of a 95% interval, from each entry's influence."""
     return sample.units.quantile * sample.units.standard_error(influence)
 
 
-def linearised(influence: Callable[[Sample], Floats], sample: Sample, value: float) -> Interval:
-    reach = reach_of(sample, influence(sample))
-    return value - reach, value + reach
+def delta_method_interval(influence: Callable[[Sample], Floats], sample: Sample, value: float) -> Interval:
+    half_width = half_width_of(sample, influence(sample))
+    return value - half_width, value + half_width
 
 
 def auc_interval(sample: Sample, value: float) -> Interval:
-    """DeLong's, on the logit scale, which keeps it inside 0 to 1."""
+    """DeLong's interval on the logit scale, which keeps it between 0 and 1."""
     rarest = min(units_by_class(sample))
     # DeLong's variance is zero at a perfect score and unknown for a class of one, neither of which is certainty.
     if value in (0, 1) or rarest < 2:
-        return wilson(value, rarest)
-    reach = reach_of(sample, auc.influence(sample)) / (value * (1 - value))
-    return float(expit(logit(value) - reach)), float(expit(logit(value) + reach))
+        return wilson_interval(value, rarest)
+    half_width = half_width_of(sample, roc_auc.influence(sample)) / (value * (1 - value))
+    return float(expit(logit(value) - half_width)), float(expit(logit(value) + half_width))
 
 
 def units_by_class(sample: Sample) -> list[int]:
-    """For each class that is among the labels, how many independent units have it."""
+    """Count the independent units (rows or groups) of each class that occurs."""
     numbers = sample.units.numbers
     return [count_rows(numbers[sample.labels == label]) for label in np.flatnonzero(np.bincount(sample.labels))]
 
 
-def share_interval(sample: Sample, value: float, influence: Floats) -> Interval:
-    """Wilson's, for as many independent rows as would give this error. A row's repeats never count as more."""
-    error = reach_of(sample, influence) / Z
-    return wilson(value, value * (1 - value) / error**2 if error > 1e-12 and 0 < value < 1 else sample.units.count)
+def proportion_interval(sample: Sample, value: float, influence: Floats) -> Interval:
+    """Wilson's interval at the effective sample size that the influences imply."""
+    error = half_width_of(sample, influence) / Z_95
+    return wilson_interval(
+        value, value * (1 - value) / error**2 if error > 1e-12 and 0 < value < 1 else sample.units.count
+    )
 
 
 def accuracy_interval(sample: Sample, value: float) -> Interval:
     if sample.independent:
-        return wilson(value, len(sample))
-    return share_interval(sample, value, influence_on_mean(losses.hits(sample)))
+        return wilson_interval(value, len(sample))
+    return proportion_interval(sample, value, influence_on_mean(losses.is_correct(sample)))
 
 
 def balanced_accuracy_interval(sample: Sample, value: float) -> Interval:
-    """From each class's Wilson interval, joined as in Zou and Donner's method of variance estimates recovery."""
+    """Combine the classes' Wilson intervals by Zou and Donner's method of variance estimates recovery (MOVER)."""
     classes = [sample.take(sample.labels == label) for label in np.unique(sample.labels)]
-    recalls = np.array([losses.hits(each).mean() for each in classes])
+    recalls = np.array([losses.is_correct(each).mean() for each in classes])
     ends = np.array([accuracy_interval(each, recall) for each, recall in zip(classes, recalls, strict=True)])
     down, up = np.linalg.norm(ends - recalls[:, None], axis=0) / len(classes)
     if sample.units.grouped:
         # The classes share their groups, so their errors need not cancel.
-        over_groups = reach_of(sample, losses.balanced_accuracy_influence(sample))
+        over_groups = half_width_of(sample, losses.balanced_accuracy_influence(sample))
         down, up = max(down, over_groups), max(up, over_groups)
     return max(value - float(down), 0.0), min(value + float(up), 1.0)
 
 
 def f1_interval(sample: Sample, value: float) -> Interval:
-    """Of class 1, F1 is 2J / (1 + J), where J is the share of hits among the rows that are, or are called, class 1."""
+    """Wilson's interval for the Jaccard index J of class 1, mapped through F1 = 2J / (1 + J)."""
     if not (sample.binary and sample.independent):
-        return share_interval(sample, value, losses.f1_influence(sample))
-    low, high = wilson(value / (2 - value), int(((sample.labels == 1) | (sample.predictions == 1)).sum()))
+        return proportion_interval(sample, value, losses.f1_influence(sample))
+    low, high = wilson_interval(value / (2 - value), int(((sample.labels == 1) | (sample.predictions == 1)).sum()))
     return 2 * low / (1 + low), 2 * high / (1 + high)
 
 
 def mean_loss_interval(sample: Sample, loss: Floats) -> Interval:
-    """For the mean of a loss that is never negative, on the log scale.
+    """An interval on the log scale for the mean of a loss that is never negative.
 
     Losses are skewed, and most samples hold too few of the large ones, so the upper end allows for one more test row.
     The more of the variance the worst row has, the further beyond it the added one lies.
@@ -111,16 +115,16 @@ def mean_loss_interval(sample: Sample, loss: Floats) -> Interval:
     worst = float(relative.max())
     squares = float(np.square(relative - 1).sum())
     share = (worst - 1) ** 2 / squares if squares > 1e-12 else 0.0
-    with_one_more = np.append(relative, worst * (1 + UNSEEN_LOSS * share))
-    down, up = _log_reach(relative), _log_reach(with_one_more)
+    with_one_more = np.append(relative, worst * (1 + UNSEEN_LOSS_FACTOR * share))
+    down, up = _log_half_width(relative), _log_half_width(with_one_more)
     if sample.units.grouped:
-        over_groups = math.exp(min(reach_of(sample, influence_on_mean(loss / value)), WIDEST_LOG_REACH))
+        over_groups = math.exp(min(half_width_of(sample, influence_on_mean(loss / value)), MAX_LOG_HALF_WIDTH))
         down, up = max(down, over_groups), max(up, over_groups)
     return value / down, value * float(with_one_more.mean()) * up
 
 
-def _log_reach(values: Floats) -> float:
-    return math.exp(Z * float(values.std(ddof=1) / values.mean()) / math.sqrt(len(values)))
+def _log_half_width(values: Floats) -> float:
+    return math.exp(Z_95 * float(values.std(ddof=1) / values.mean()) / math.sqrt(len(values)))
 
 
 def rmse_interval(sample: Sample, value: float) -> Interval:
@@ -139,20 +143,20 @@ def log_loss_interval(sample: Sample, value: float) -> Interval:
 
 def clipped_log_loss_interval(sample: Sample, value: float) -> Interval:
     low, high = mean_loss_interval(sample, losses.clipped_log_losses(sample))
-    return low, min(high, -math.log(losses.LEAST_PROBABILITY))
+    return low, min(high, -math.log(losses.MIN_PROBABILITY))
 
 
 def ece_bias(sample: Sample) -> float:
-    """Chance alone opens a gap in every bin. This is the mean size of those gaps."""
+    """Return the expected ECE of a perfectly calibrated model on this many rows."""
     forecast, outcome = losses.forecasts(sample)
-    bins = losses.bins_of(forecast)
+    bins = losses.calibration_bins(forecast)
     gaps = (forecast - outcome) / len(sample)
     errors = [sample.units.standard_error(gaps * (bins == each)) for each in np.unique(bins)]
     return math.sqrt(2 / math.pi) * sum(errors)
 
 
 def ece_interval(sample: Sample, value: float) -> Interval:
-    reach = reach_of(sample, influence_on_mean(losses.calibration_gaps(sample)))
+    half_width = half_width_of(sample, influence_on_mean(losses.calibration_gaps(sample)))
     # A confident model with no mistake in these rows has next to no variance, yet may make one in the next.
-    reach = max(reach, 3 / sample.n_rows)
-    return max(value - ece_bias(sample) - reach, 0.0), min(value + reach, 1.0)
+    half_width = max(half_width, 3 / sample.n_rows)
+    return max(value - ece_bias(sample) - half_width, 0.0), min(value + half_width, 1.0)

@@ -1,4 +1,4 @@
-"""The metrics other than ROC-AUC, from what each prediction adds to them."""
+"""The metrics other than ROC-AUC: each row's loss, and its influence on the metric."""
 
 import math
 from collections.abc import Callable
@@ -10,12 +10,12 @@ from scipy.special import expit
 from tabgate.stats.sample import Floats, Sample, influence_on_mean
 
 BINS = 10
-LEAST_PROBABILITY = 0.001
-# Of the labels' size. The error of an exact fit is rounding, and a ratio to it means nothing.
-AS_GOOD_AS_ZERO = 1e-10
+MIN_PROBABILITY = 0.001
+# Relative to the largest label. An error below this is rounding, and dividing by it would mean nothing.
+ZERO_TOLERANCE = 1e-10
 
 
-def hits(sample: Sample) -> Floats:
+def is_correct(sample: Sample) -> Floats:
     right: Floats = (sample.predictions == sample.labels).astype(np.float64)
     return right
 
@@ -26,7 +26,7 @@ def squared_errors(sample: Sample) -> Floats:
 
 
 def probabilities(sample: Sample) -> Floats:
-    """A column for each class."""
+    """Return the predicted probabilities, with a column for each class."""
     assert sample.scores is not None
     shares = expit(np.column_stack([-sample.scores, sample.scores]) if sample.binary else sample.scores)
     normalised: Floats = shares / shares.sum(axis=1, keepdims=True)
@@ -34,7 +34,7 @@ def probabilities(sample: Sample) -> Floats:
 
 
 def brier_losses(sample: Sample) -> Floats:
-    """From 0 to 1 for two classes and to 2 for more, as in scikit-learn."""
+    """Return each row's Brier loss: 0 to 1 for two classes, and 0 to 2 for more, as in scikit-learn."""
     gaps = probabilities(sample)
     gaps[np.arange(len(sample)), sample.labels] -= 1
     losses: Floats = np.square(gaps).sum(axis=1) / (2 if sample.binary else 1)
@@ -48,8 +48,8 @@ def log_losses(sample: Sample) -> Floats:
 
 
 def clipped_log_losses(sample: Sample) -> Floats:
-    """No row adds more than 6.9, so a forest's one vote of 0 does not decide the mean."""
-    losses: Floats = np.minimum(log_losses(sample), -math.log(LEAST_PROBABILITY))
+    """Return each row's log loss, capped at 6.9, so that one probability of zero cannot dominate the mean."""
+    losses: Floats = np.minimum(log_losses(sample), -math.log(MIN_PROBABILITY))
     return losses
 
 
@@ -60,14 +60,14 @@ def forecasts(sample: Sample) -> tuple[Floats, Floats]:
     return shares[np.arange(len(sample)), chosen], (sample.labels == chosen).astype(np.float64)
 
 
-def bins_of(forecast: Floats) -> NDArray[np.int64]:
+def calibration_bins(forecast: Floats) -> NDArray[np.int64]:
     return np.minimum((forecast * BINS).astype(np.int64), BINS - 1)
 
 
 def calibration_gaps(sample: Sample) -> Floats:
-    """Forecast less outcome, signed as the sum in its bin is. Their mean is the expected calibration error."""
+    """Return forecast minus outcome, with the sign of its bin's total. Their mean is the expected calibration error."""
     forecast, outcome = forecasts(sample)
-    bins = bins_of(forecast)
+    bins = calibration_bins(forecast)
     over = np.bincount(bins, weights=forecast - outcome) >= 0
     return np.where(over[bins], forecast - outcome, outcome - forecast)
 
@@ -81,9 +81,9 @@ def rmse_influence(sample: Sample) -> Floats:
 
 
 def _recalls(sample: Sample) -> tuple[Floats, NDArray[np.int64]]:
-    """Of each class, with the number of its entries."""
+    """Return each class's recall and its number of entries."""
     counts = np.bincount(sample.labels)
-    return np.bincount(sample.labels, weights=hits(sample)) / np.maximum(counts, 1), counts
+    return np.bincount(sample.labels, weights=is_correct(sample)) / np.maximum(counts, 1), counts
 
 
 def balanced_accuracy(sample: Sample) -> float:
@@ -94,12 +94,12 @@ def balanced_accuracy(sample: Sample) -> float:
 def balanced_accuracy_influence(sample: Sample) -> Floats:
     recalls, counts = _recalls(sample)
     scale = np.sqrt(np.maximum(counts * (counts - 1), 1)) * np.count_nonzero(counts)
-    influence: Floats = (hits(sample) - recalls[sample.labels]) / scale[sample.labels]
+    influence: Floats = (is_correct(sample) - recalls[sample.labels]) / scale[sample.labels]
     return influence
 
 
 def _f1_counts(sample: Sample) -> tuple[NDArray[np.int64], Floats, Floats]:
-    """The predictions, and for each class its F1 and its weight: class 1 alone, or all that occur or are predicted."""
+    """Return the predictions, each class's F1, and each class's weight. With two classes, only class 1 has weight."""
     predictions = sample.predictions.astype(np.int64)
     classes = max(sample.labels.max(), predictions.max(), 1) + 1
     right = np.bincount(sample.labels[sample.labels == predictions], minlength=classes)
@@ -116,26 +116,26 @@ def f1(sample: Sample) -> float:
 def f1_influence(sample: Sample) -> Floats:
     predictions, scores, weights = _f1_counts(sample)
     costs = scores * weights
-    influence: Floats = 2 * hits(sample) * weights[sample.labels] - costs[sample.labels] - costs[predictions]
+    influence: Floats = 2 * is_correct(sample) * weights[sample.labels] - costs[sample.labels] - costs[predictions]
     return influence
 
 
 def _intact(compute: Callable[[Sample], float], sample: Sample) -> float:
     assert sample.intact is not None
     value = compute(sample.intact)
-    return 0.0 if abs(value) <= AS_GOOD_AS_ZERO * np.abs(sample.labels).max() else value
+    return 0.0 if abs(value) <= ZERO_TOLERANCE * np.abs(sample.labels).max() else value
 
 
-def relative_gap(compute: Callable[[Sample], float], sample: Sample) -> float:
-    """Undefined at an intact value of zero."""
+def relative_change(compute: Callable[[Sample], float], sample: Sample) -> float:
+    """Return (shifted - intact) / intact, or NaN if the intact value is zero."""
     intact = _intact(compute, sample)
     return (compute(sample) - intact) / intact if intact else math.nan
 
 
-def relative_gap_influence(
+def relative_change_influence(
     compute: Callable[[Sample], float], influence: Callable[[Sample], Floats], sample: Sample
 ) -> Floats:
-    """Both values come from the same rows, so the errors that they share cancel."""
+    """Return the influences by the delta method. Both values come from the same rows, so they are paired."""
     assert sample.intact is not None
     intact = _intact(compute, sample)
     if not intact:

@@ -14,8 +14,8 @@ Each metric has a 95% interval.
 - `brier`, `log_loss`: As in scikit-learn, with intervals like that of `rmse`.
 - `clipped_log_loss`: Log loss with each probability raised to 0.001 at least, so that no single row decides it.
 - `ece`: The expected calibration error over ten equal bins: of class 1, or of the likeliest of several. It is above 0
-  by chance alone on few rows. Its interval is normal, with each bin's sign held fixed. The lower end also takes off the
-  gaps that chance opens.
+  by chance alone on few rows. Its interval is normal, with each bin's sign held fixed. The lower end also subtracts the
+  bias from sampling noise.
 - `delta`: Under a shift, Δ = (shifted - intact) / intact, of accuracy or of RMSE. It is undefined where the intact
   value is 0. Its interval is paired, by the delta method.
 - `delta_roc_auc`: The same of ROC-AUC.
@@ -33,19 +33,20 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tabgate.core.registry import Registry, unknown
+from tabgate.core.registry import Registry, unknown_name_error
 from tabgate.errors import UsageError
-from tabgate.stats import auc, extremes, intervals, losses
+from tabgate.stats import intervals, losses, roc_auc, worst_case
 from tabgate.stats.sample import Floats, Sample, influence_on_mean, jackknife
 
 Compute = Callable[[Sample], float]
 F = TypeVar("F", bound=Compute)
 
+Needs = Literal["probabilities", "a shift", "test rows of one class", None]
 CLASSIFICATION = ("binary", "multiclass")
 REGRESSION = ("regression",)
 
@@ -60,13 +61,14 @@ class Estimate(NamedTuple):
 
 @dataclass(frozen=True)
 class Metric:
-    """Only `compute` is needed. The jackknife stands in for `influence`, and the bootstrap for `interval`.
+    """A metric. Only `compute` is required. `influence` defaults to the jackknife, and `interval` to the bootstrap.
 
     Attributes:
-        bounded: If not, it is in units of its own, and the gate takes a loss as a share of the golden's value.
-        margin: The loss that the gate accepts by default. With none, it is a tenth of the golden's value.
-        bias: How much chance alone adds to its value on a sample.
-        correlation: That of a row's influence on it, between two models whose scores are correlated by 0.9.
+        bounded: If not, the metric has units, and the gate measures a loss relative to the golden's value.
+        margin: The gate's default margin. None means a tenth of the golden's value.
+        bias: The value that sampling noise alone adds to it.
+        correlation: The correlation of a row's influence between two models whose scores correlate by 0.9. The gate
+            uses it to estimate how many rows a retrained model needs.
     """
 
     compute: Compute
@@ -74,7 +76,7 @@ class Metric:
     higher_is_better: bool = True
     interval: Callable[[Sample, float], intervals.Interval] | None = None
     influence: Callable[[Sample], Floats] | None = None
-    needs: Literal["probabilities", "a shift", "test rows of one class", None] = None
+    needs: Needs = None
     bounded: bool = True
     margin: float | None = None
     bias: Compute | None = None
@@ -90,7 +92,7 @@ class Metric:
         return {"probabilities": sample.probabilistic, "a shift": sample.intact is not None, None: True}[self.needs]
 
     def usable(self, sample: Sample) -> NDArray[np.bool_]:
-        """Which entries hold all that this metric reads."""
+        """Mark the entries that have all the answers this metric needs."""
         return sample.valid & sample.intact.valid if self.needs == "a shift" and sample.intact else sample.valid
 
     def value(self, sample: Sample) -> float:
@@ -102,28 +104,30 @@ class Metric:
         if not math.isfinite(value):
             return Estimate(value, math.nan, math.nan)
         low, high = self._interval(sample, value)
-        for end in extremes.uncensored(sample):
+        for end in worst_case.censoring_extremes(sample):
             own_low, own_high = self._interval(end, self.value(end))
             low, high = min(low, own_low), max(high, own_high)
         return Estimate(value, low, high)
 
     def _interval(self, sample: Sample, value: float) -> intervals.Interval:
-        return self.interval(sample, value) if self.interval else intervals.bootstrap(self.compute, sample, value)
+        return (
+            self.interval(sample, value) if self.interval else intervals.bootstrap_interval(self.compute, sample, value)
+        )
 
     def influence_of(self, sample: Sample) -> Floats:
         return self.influence(sample) if self.influence else jackknife(self.compute, sample)
 
-    def doubt(self, sample: Sample) -> tuple[float, float]:
-        """How much lower and higher its value could be, where some scores are only bounds."""
-        ends = extremes.uncensored(sample)
+    def slack(self, sample: Sample) -> tuple[float, float]:
+        """Return how much lower and higher the value could be, given that some scores are censored."""
+        ends = worst_case.censoring_extremes(sample)
         if not ends:
             return 0.0, 0.0
         value = self.value(sample)
         changes = [0.0, *(self.value(end) - value for end in ends)]
         return -min(changes), max(changes)
 
-    def at_its_worst(self, sample: Sample, other: Sample) -> Sample:
-        """With each missing answer counted as the worst one. `other` has another model's answers to the same rows."""
+    def impute_worst_case(self, sample: Sample, other: Sample) -> Sample:
+        """Fill in each missing answer so that the metric is worst. `other` holds another model's answers."""
         if self.usable(sample).all():
             return sample
 
@@ -131,7 +135,7 @@ class Metric:
             value = self.value(filled)
             return self.sign * value if math.isfinite(value) else math.inf
 
-        return min(extremes.fillings(sample, other, of_the_intact_too=self.needs == "a shift"), key=goodness)
+        return min(worst_case.imputations(sample, other, include_intact=self.needs == "a shift"), key=goodness)
 
 
 METRICS = Registry[tuple[Metric, ...]]("metric")
@@ -170,24 +174,47 @@ def _read_tasks(metric: str, tasks: str | Iterable[str]) -> tuple[str, ...]:
     names = [str(task).strip().lower() for task in (tasks.split(",") if isinstance(tasks, str) else tasks)]
     for name in names:
         if name not in known:
-            raise UsageError(f"the metric {metric}: {unknown('task', name, known)}")
+            raise UsageError(f"the metric {metric}: {unknown_name_error('task', name, known)}")
     if not names:
         raise UsageError(f"the metric {metric} has no task; choose from {', '.join(known)}")
     return tuple(dict.fromkeys(task for name in names for task in known[name]))
 
 
-def add_metric(name: str, *forms: Metric) -> None:
-    """One that brings its own interval and influence. Its stored values stand, where reports compute a user's anew."""
+def derive_metric(name: str, like: str, *, higher_is_better: bool, needs: Needs = None) -> None:
+    """Add a metric that has another's value, interval and margin, but its own direction or its own conditions.
+
+    Args:
+        name: Its attribute on a result, its column in reports, and what `golden.check` takes.
+        like: The metric that it is derived from.
+        higher_is_better: Which way a loss goes.
+        needs: `probabilities`, `a shift` or `test rows of one class`. A result without that does not get the metric.
+
+    >>> import tabgate
+    >>> derive_metric("shifted_auc", "roc_auc", higher_is_better=True, needs="a shift")
+    >>> "shifted_auc" in tabgate.evaluate("iris", "logreg-plain").metrics
+    False
+    """
+    if needs not in get_args(Needs):
+        raise unknown_name_error("condition", str(needs), filter(None, get_args(Needs)))
+    forms = (replace(form, higher_is_better=higher_is_better, needs=needs or form.needs) for form in METRICS[like])
+    METRICS.add(name, tuple(forms))
+
+
+def mark_metrics_as_builtin() -> None:
+    """Mark every metric that is registered so far as built in. Reports use its stored values, and recompute others."""
+    BUILT_IN[:] = METRICS
+
+
+def _add(name: str, *forms: Metric) -> None:
     METRICS.add(name, forms)
-    BUILT_IN.append(name)
 
 
 def metric_for(name: str, task: str) -> Metric | None:
-    """A name may stand for one metric in classification and another in regression."""
+    """Return the form of a metric for that task. One name may mean different things for classes and numbers."""
     return next((metric for metric in METRICS[name] if task in metric.tasks), None)
 
 
-def measure(task: str, sample: Sample) -> dict[str, Estimate]:
+def estimate_all_metrics(task: str, sample: Sample) -> dict[str, Estimate]:
     found = {name: metric_for(name, task) for name in METRICS}
     return {name: metric.estimate(sample) for name, metric in found.items() if metric and metric.suits(sample)}
 
@@ -217,22 +244,24 @@ def _delta(base: Metric, sign: int = 1) -> Metric:
     assert base_influence
 
     def influence(sample: Sample) -> Floats:
-        return sign * losses.relative_gap_influence(base.compute, base_influence, sample)
+        return sign * losses.relative_change_influence(base.compute, base_influence, sample)
 
     return Metric(
-        lambda sample: sign * losses.relative_gap(base.compute, sample) + 0.0,
+        lambda sample: sign * losses.relative_change(base.compute, sample) + 0.0,
         base.tasks,
         higher_is_better=sign * base.sign > 0,
-        interval=partial(intervals.linearised, influence),
+        interval=partial(intervals.delta_method_interval, influence),
         influence=influence,
         needs="a shift",
         margin=0.1,
     )
 
 
-# The margins are about the least that let an equally good model pass on 1,000 rows. perf/gate.py measures that.
-ROC_AUC = Metric(auc.roc_auc, interval=intervals.auc_interval, influence=auc.influence, margin=0.05, correlation=0.87)
-ACCURACY = replace(_mean_of(losses.hits), interval=intervals.accuracy_interval, margin=0.06)
+# Each margin is about the smallest that lets an equally good model pass on 1,000 rows. See perf/gate.py.
+ROC_AUC = Metric(
+    roc_auc.roc_auc, interval=intervals.auc_interval, influence=roc_auc.influence, margin=0.05, correlation=0.87
+)
+ACCURACY = replace(_mean_of(losses.is_correct), interval=intervals.accuracy_interval, margin=0.06)
 BALANCED_ACCURACY = Metric(
     losses.balanced_accuracy,
     interval=intervals.balanced_accuracy_interval,
@@ -251,18 +280,16 @@ RMSE = Metric(
 )
 ECE = _calibration(losses.calibration_gaps, intervals.ece_interval, margin=0.1)
 
-add_metric("roc_auc", ROC_AUC)
-add_metric("f1", Metric(losses.f1, interval=intervals.f1_interval, influence=losses.f1_influence, margin=0.1))
-add_metric("accuracy", ACCURACY)
-add_metric("balanced_accuracy", BALANCED_ACCURACY)
-add_metric("rmse", RMSE)
-add_metric("brier", _calibration(losses.brier_losses, intervals.brier_interval, margin=0.02))
-add_metric("log_loss", _calibration(losses.log_losses, intervals.log_loss_interval, margin=0.08))
-add_metric(
-    "clipped_log_loss", _calibration(losses.clipped_log_losses, intervals.clipped_log_loss_interval, margin=0.07)
-)
-add_metric("ece", replace(ECE, bias=intervals.ece_bias))
-add_metric("delta", _delta(ACCURACY), _delta(RMSE))
-add_metric("delta_roc_auc", _delta(ROC_AUC))
-add_metric("degradation", _delta(ACCURACY, -1), _delta(RMSE))
-add_metric("degradation_roc_auc", _delta(ROC_AUC, -1))
+_add("roc_auc", ROC_AUC)
+_add("f1", Metric(losses.f1, interval=intervals.f1_interval, influence=losses.f1_influence, margin=0.1))
+_add("accuracy", ACCURACY)
+_add("balanced_accuracy", BALANCED_ACCURACY)
+_add("rmse", RMSE)
+_add("brier", _calibration(losses.brier_losses, intervals.brier_interval, margin=0.02))
+_add("log_loss", _calibration(losses.log_losses, intervals.log_loss_interval, margin=0.08))
+_add("clipped_log_loss", _calibration(losses.clipped_log_losses, intervals.clipped_log_loss_interval, margin=0.07))
+_add("ece", replace(ECE, bias=intervals.ece_bias))
+_add("delta", _delta(ACCURACY), _delta(RMSE))
+_add("delta_roc_auc", _delta(ROC_AUC))
+_add("degradation", _delta(ACCURACY, -1), _delta(RMSE))
+_add("degradation_roc_auc", _delta(ROC_AUC, -1))

@@ -1,4 +1,4 @@
-"""Predictions beside their labels, and how their rows add up to an error."""
+"""`Sample`, a model's predictions beside the labels, and standard errors from each row's influence."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -13,18 +13,24 @@ from scipy.special import stdtrit
 
 Floats = NDArray[np.float64]
 
-Z = NormalDist().inv_cdf(0.975)
-RESAMPLES = 1000
-MOST_LEFT_OUT = 2000
+Z_95 = NormalDist().inv_cdf(0.975)
+BOOTSTRAP_RESAMPLES = 1000
+MAX_JACKKNIFE_BLOCKS = 2000
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """One entry for each prediction. A test row appears in `rows` more than once if a shift made several of it.
+    """Predictions and labels, with one entry for each prediction. A metric is a function of this.
 
-    `probabilistic` scores are log-odds, and others only rank the rows. Under a shift, `intact` holds for each entry
-    what the same model predicts for that row without the shift. Under a split by groups, `groups` has a number for each
-    entry's group. `censored` has a column for each class, and marks the probabilities that are only upper bounds.
+    Attributes:
+        rows: The test row of each entry. A row appears more than once if a shift made several versions of it.
+        labels: The true class indices, or the true values of a regression.
+        predictions: The predicted ones, with NaN where a reply could not be read.
+        scores: One for each entry with two classes, and one for each entry and class with more.
+        probabilistic: Whether the scores are log-odds. If not, they only rank the rows.
+        intact: Under a shift, the same model's predictions for the same rows without it.
+        groups: Under a split by groups, each entry's group.
+        censored: For each entry and class, whether its probability is only an upper bound.
     """
 
     rows: NDArray[np.int64]
@@ -44,8 +50,8 @@ class Sample:
         return count_rows(self.rows)
 
     @cached_property
-    def units(self) -> "Units":
-        return Units.of(self.rows, self.groups)
+    def units(self) -> "SamplingUnits":
+        return SamplingUnits.of(self.rows, self.groups)
 
     @property
     def independent(self) -> bool:
@@ -71,7 +77,7 @@ class Sample:
         return Sample(rows, labels, self.predictions[positions], scores, self.probabilistic, intact, groups, censored)
 
     def mixed(self, other: "Sample", chosen: NDArray[np.bool_]) -> "Sample":
-        """With the other's predictions in the chosen entries."""
+        """Return a copy that has the other sample's predictions in the chosen entries."""
         scores, intact = self.scores, self.intact
         if scores is not None and other.scores is not None:
             scores = np.where(chosen, other.scores.T, scores.T).T
@@ -86,25 +92,25 @@ def count_rows(rows: NDArray[np.int64]) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Units:
-    """What is independent in a sample: its test rows, or its groups. `numbers` has the unit of each entry.
+class SamplingUnits:
+    """The independent units of a sample: its test rows, or its groups. `numbers` has each entry's unit.
 
-    Groups may be few and of any size, so their errors get Student's t, and a correction for each one's own weight.
+    Groups may be few and unequal, so they get cluster-robust errors with a leverage correction, and Student's t.
     """
 
     numbers: NDArray[np.int64]
     grouped: bool = False
 
     @classmethod
-    def of(cls, rows: NDArray[np.int64], groups: NDArray[np.int64] | None) -> "Units":
-        """One group alone says nothing of how groups differ, so its rows stand in."""
+    def of(cls, rows: NDArray[np.int64], groups: NDArray[np.int64] | None) -> "SamplingUnits":
+        """Use the groups if there are at least two. With one group, fall back on its rows."""
         if groups is None:
             return cls(rows)
         return cls(groups, grouped=True) if count_rows(groups) > 1 else cls(rows)
 
     @cached_property
     def shares(self) -> Floats:
-        """Of the entries, by unit."""
+        """Each unit's share of the entries."""
         return np.bincount(self.numbers) / len(self.numbers)
 
     @property
@@ -112,42 +118,42 @@ class Units:
         return count_rows(self.numbers)
 
     @property
-    def freedom(self) -> float:
-        return freedom_of(self.shares) if self.grouped else math.inf
+    def degrees_of_freedom(self) -> float:
+        return effective_degrees_of_freedom(self.shares) if self.grouped else math.inf
 
     @property
     def quantile(self) -> float:
-        """How many standard errors a 95% interval reaches."""
-        return quantile_of(self.freedom)
+        """The half-width of a 95% interval, in standard errors."""
+        return critical_value(self.degrees_of_freedom)
 
     def totals(self, influence: NDArray[np.floating]) -> Floats:
-        """By unit, since its entries are not independent. The squares add up to the variance."""
+        """Sum the influences within each unit. The squares of these sums add up to the variance."""
         totals = np.asarray(np.bincount(self.numbers, weights=influence), dtype=np.float64)
-        # A group pulls the estimate towards itself, and so looks closer to it than it is to the truth.
+        # The leverage correction (as in CR3): a large group pulls the estimate towards itself.
         return totals / (1 - self.shares) if self.grouped else totals
 
     def standard_error(self, influence: NDArray[np.floating]) -> float:
-        """From each entry's influence on a metric. Those of two models on the same rows can be subtracted first."""
+        """Return the standard error from each entry's influence. For a paired difference, pass their difference."""
         return float(np.sqrt(np.square(self.totals(influence)).sum()))
 
 
-def freedom_of(shares: Floats) -> float:
-    """The degrees of freedom of groups with these shares: one less than the equal groups that would tell as much."""
+def effective_degrees_of_freedom(shares: Floats) -> float:
+    """Return Kish's effective number of groups, less one."""
     return max(float(shares.sum() ** 2 / np.square(shares).sum()) - 1, 1.0)
 
 
-def quantile_of(freedom: float) -> float:
-    return Z if math.isinf(freedom) else float(stdtrit(freedom, 0.975))
+def critical_value(degrees_of_freedom: float) -> float:
+    return Z_95 if math.isinf(degrees_of_freedom) else float(stdtrit(degrees_of_freedom, 0.975))
 
 
-def joint_freedom(parts: Iterable[tuple[float, float]]) -> float:
-    """Of a sum of variances, each with its own degrees of freedom, after Welch and Satterthwaite."""
+def satterthwaite_degrees_of_freedom(parts: Iterable[tuple[float, float]]) -> float:
+    """Return the Welch-Satterthwaite degrees of freedom of a sum of (variance, degrees of freedom) parts."""
     parts = list(parts)
     total = sum(variance for variance, _ in parts)
     if not 0 < total < math.inf:
-        return min((freedom for _, freedom in parts), default=math.inf)
-    doubt = sum((variance / total) ** 2 / freedom for variance, freedom in parts)
-    return 1 / doubt if doubt else math.inf
+        return min((degrees_of_freedom for _, degrees_of_freedom in parts), default=math.inf)
+    slack = sum((variance / total) ** 2 / degrees_of_freedom for variance, degrees_of_freedom in parts)
+    return 1 / slack if slack else math.inf
 
 
 def influence_on_mean(values: Floats) -> Floats:
@@ -156,9 +162,9 @@ def influence_on_mean(values: Floats) -> Floats:
 
 
 def jackknife(compute: Callable[[Sample], float], sample: Sample) -> Floats:
-    """Each entry's influence on any metric, from leaving out each unit in turn, or each set of many."""
+    """Estimate each entry's influence on any metric, by leaving out each unit in turn, or each block of units."""
     row_of = np.unique(sample.units.numbers, return_inverse=True)[1]
-    group_of = row_of % MOST_LEFT_OUT
+    group_of = row_of % MAX_JACKKNIFE_BLOCKS
     count = int(group_of.max()) + 1
     if count < 2:
         return np.zeros(len(sample))
@@ -167,16 +173,16 @@ def jackknife(compute: Callable[[Sample], float], sample: Sample) -> Floats:
     of_group = np.where(known, without[known].mean() - without if known.any() else 0, 0) * np.sqrt(1 - 1 / count)
     # Shared out so that the rows' squares add up to the group's.
     entries = np.bincount(row_of)
-    members = np.bincount(np.arange(len(entries)) % MOST_LEFT_OUT)
+    members = np.bincount(np.arange(len(entries)) % MAX_JACKKNIFE_BLOCKS)
     influence: Floats = (of_group / np.sqrt(members))[group_of] / entries[row_of]
     return influence
 
 
-def resamples(sample: Sample) -> Iterator[NDArray[np.int64]]:
-    """Positions of seeded bootstrap samples. A unit is drawn with all its entries, which are not independent."""
+def bootstrap_resamples(sample: Sample) -> Iterator[NDArray[np.int64]]:
+    """Yield the positions of seeded bootstrap samples. Whole units are drawn, with all their entries."""
     distinct, row_of = np.unique(sample.units.numbers, return_inverse=True)
     random = np.random.RandomState(0)
     positions = np.arange(len(sample))
-    for _ in range(RESAMPLES):
+    for _ in range(BOOTSTRAP_RESAMPLES):
         times = np.bincount(random.randint(len(distinct), size=len(distinct)), minlength=len(distinct))
         yield np.repeat(positions, times[row_of])

@@ -7,6 +7,6 @@ import importlib
 import pkgutil
 
 
-def register_shipped_studies() -> None:
+def register_builtin_studies() -> None:
     for package in pkgutil.iter_modules(__path__):
         importlib.import_module(f"{__name__}.{package.name}")

@@ -7,7 +7,7 @@ import pytest
 from support import make_case
 from support.api import completion, error, scored
 from tabgate import Prompt
-from tabgate.engines.api.faults import find_fault
+from tabgate.engines.api.service_errors import classify_response
 from tabgate.errors import AlreadyFailed, CannotRun, ModelError, ModelUnavailable
 
 PROMPTS = [Prompt("", f"row {number}") for number in range(20)]
@@ -53,7 +53,7 @@ def test_retry_after_is_honoured(score, api, header):
 
 
 def test_retry_after_may_be_a_date():
-    fault = find_fault(429, {"retry-after": formatdate(time.time() + 60, usegmt=True)}, {})
+    fault = classify_response(429, {"retry-after": formatdate(time.time() + 60, usegmt=True)}, {})
     assert fault.wait == pytest.approx(60, abs=5)
 
 

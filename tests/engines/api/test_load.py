@@ -10,11 +10,11 @@ from support import make_case
 from support.api import completion, error, scored, step
 from support.servers import QuietHandler, serving
 from tabgate import Prompt
-from tabgate.core.context import RunContext
+from tabgate.core.run_context import RunContext
 from tabgate.core.settings import Settings
 from tabgate.engines.api import limits
 from tabgate.engines.api.budget import take_receipt
-from tabgate.engines.api.faults import find_fault
+from tabgate.engines.api.service_errors import classify_response
 from tabgate.errors import AlreadyFailed, BudgetSpent, ModelError, ModelUnavailable
 from tabgate.models.backends import Backends
 
@@ -131,7 +131,7 @@ def test_a_pause_without_end_stops_the_model(score, api, when):
 
 
 def test_a_date_that_does_not_exist_is_no_pause():
-    assert find_fault(429, {"retry-after": "Fri, 31 Dec 99999999999999 23:59:59 GMT"}, {}).wait is None
+    assert classify_response(429, {"retry-after": "Fri, 31 Dec 99999999999999 23:59:59 GMT"}, {}).wait is None
 
 
 def test_a_key_that_is_echoed_in_a_header_stays_out_of_the_log(score, api, monkeypatch, caplog):

@@ -5,7 +5,7 @@ import pytest
 from support import make_case, prompts_of
 from support.api import error, odds_of, scored
 from tabgate import Generation, Prompt
-from tabgate.engines.api import services
+from tabgate.engines.api import endpoints
 from tabgate.errors import ModelUnavailable
 
 KEYS = {"OPENAI_API_KEY": "sk-openai-secret", "OPENROUTER_API_KEY": "sk-router-secret"}
@@ -15,7 +15,7 @@ PROMPTS = [Prompt("Be brief.", f"row {number}") for number in range(12)]
 @pytest.fixture
 def at_home(api, monkeypatch):
     """Both services live on the scripted server."""
-    monkeypatch.setattr(services, "HOMES", {name: f"{api.url}/{name}" for name in services.HOMES})
+    monkeypatch.setattr(endpoints, "HOMES", {name: f"{api.url}/{name}" for name in endpoints.DEFAULT_URLS})
 
 
 @pytest.fixture

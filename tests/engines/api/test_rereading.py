@@ -12,7 +12,7 @@ import pytest
 
 import tabgate
 from support.api import completion, step
-from tabgate.engines.api import rereading
+from tabgate.engines.api import cached_completions
 
 RIGHT = completion("1", [step("▁1", {"▁1": math.log(0.9), "▁0": math.log(0.1)})])
 
@@ -38,7 +38,7 @@ def test_what_the_server_said_is_read_anew_by_another_reader_with_no_request(ask
     first = ask()
     rewrite(lambda reply: reply | {"logprobs": [-0.1, -5.0]})
     assert (ask().scores < 0).all()
-    monkeypatch.setattr(rereading, "reader_version", lambda: "mended")
+    monkeypatch.setattr(cached_completions, "reader_version", lambda: "mended")
     again = ask()
     np.testing.assert_allclose(again.scores, math.log(9))
     assert (len(api.requests), again.usage) == (4, first.usage)

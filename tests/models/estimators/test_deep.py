@@ -8,7 +8,7 @@ import pytest
 
 import tabgate
 from tabgate.errors import CannotRun
-from tabgate.models.catalog import NETWORKS
+from tabgate.models.catalog import DEEP_NETWORKS
 
 pytestmark = [
     pytest.mark.slow,
@@ -31,7 +31,7 @@ def own_tables(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("name", DEEP_NETWORKS)
 def test_each_learns_both_tasks_and_loses_by_a_removed_column(name, tmp_path, capsys):
     assert tabgate.evaluate("classes", name).roc_auc > 0.9 > tabgate.evaluate("classes", name, shift="most:33").roc_auc
     assert tabgate.evaluate("prices", name).rmse < 1.5 < tabgate.evaluate("prices", name, shift="most:33").rmse

@@ -6,7 +6,7 @@ import pytest
 from sklearn.dummy import DummyClassifier
 
 import tabgate
-from tabgate.data.catalog import register_declarations
+from tabgate.data.sources.catalog import register_published_datasets
 
 ROWS = 240
 
@@ -64,7 +64,7 @@ def test_categories_stay_categories(tmp_path, evaluator, values):
 def test_a_published_table_keeps_its_encoding(tmp_path, evaluator):
     declared(tmp_path, "own", COLUMNS[0][1], LABELS)
     (tmp_path / "suite.toml").write_text(f'published.file = "{(tmp_path / "own.csv").as_posix()}"')
-    register_declarations(tmp_path / "suite.toml")
+    register_published_datasets(tmp_path / "suite.toml")
     assert [bool(evaluator.tables.load(name).description.kinds) for name in ("own", "published")] == [True, False]
 
 

@@ -21,8 +21,8 @@ from sklearn.svm import LinearSVC
 import tabgate
 from support.team import NUMBERS, churn
 from tabgate.errors import CannotRun, ModelError, ModelUnavailable, UsageError
-from tabgate.models.estimators.given import Given
-from tabgate.models.estimators.reach import code_of
+from tabgate.models.estimators.code_fingerprint import code_fingerprint
+from tabgate.models.estimators.user_estimator import UserEstimator
 from tabgate.models.specs import resolve_model
 
 TRAIN, TEST = churn(200, 1), churn(200, 2)
@@ -56,7 +56,7 @@ def judged(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_a_fitted_estimator_keeps_its_own_columns_and_its_own_mistakes(judged, name):
-    assert not Given(ESTIMATORS[name]()).trained
+    assert not UserEstimator(ESTIMATORS[name]()).trained
     train, test = (each.rename(columns={"usage": "Daily usage"}) for each in (TRAIN, TEST))
     columns = ["calls", "Daily usage"]
     model = ESTIMATORS[name]().fit(train[columns], 1 - train.churned)
@@ -141,18 +141,18 @@ def test_a_trained_part_is_not_fitted_anew_on_a_guess(judged):
 
 def test_the_users_code_is_found_behind_what_cannot_be_pickled():
     model = make_pipeline(FunctionTransformer(np.abs), LogisticRegression())
-    assert not code_of(model, ()).own
+    assert not code_fingerprint(model, ()).own
     model[0].kw_args = {"first": threading.Lock(), "then": churn}
-    assert code_of(model, ()).own
+    assert code_fingerprint(model, ()).own
 
 
 def test_the_users_code_is_found_in_a_patched_class(monkeypatch):
     monkeypatch.setattr(LogisticRegression, "predict_proba", lambda self, rows: None)
-    assert code_of(LogisticRegression(), ()).own
+    assert code_fingerprint(LogisticRegression(), ()).own
 
 
 @pytest.mark.parametrize(
     "name", ["logreg", "logreg-plain", "naive_argmax", "rf", "gboost", "knn", "mlp", "xgboost", "lightgbm", "catboost"]
 )
 def test_a_shipped_model_is_cached(name):
-    assert not code_of(resolve_model(name).estimator("binary"), ()).own
+    assert not code_fingerprint(resolve_model(name).estimator("binary"), ()).own

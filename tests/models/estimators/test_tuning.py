@@ -6,7 +6,7 @@ from skopt import BayesSearchCV
 from support import make_case
 from tabgate.core.settings import Settings
 from tabgate.models.specs import resolve_model
-from tabgate.running.axes import expand
+from tabgate.running.axes import expand_grid
 from tabgate.running.evaluation import Evaluator
 
 TUNED = ["logreg", "knn", "rf", "gboost"]
@@ -89,7 +89,7 @@ def test_the_search_is_seeded_cached_and_longer_in_the_full_profile(searching, s
 
 def test_only_a_tuned_model_has_a_case_for_each_search():
     models = map(resolve_model, ["rf", "rf,search_steps=3", "logreg-plain", "qwen3-8b"])
-    cases = expand("study", {"dataset": "iris", "shots": 3, "search": ["quick", "full"]}, list(models))
+    cases = expand_grid("study", {"dataset": "iris", "shots": 3, "search": ["quick", "full"]}, list(models))
     assert [case.id.partition("-none")[2] for case in cases] == ["", "-search:full", "", "", ""]
 
 

@@ -6,12 +6,13 @@ from sklearn.metrics import roc_auc_score
 
 from support import make_case, prompts_of
 from tabgate import register_shift
-from tabgate.data.splits import Rows
-from tabgate.engines.cached import CachedEngine, no_progress
-from tabgate.engines.calls import Reply
-from tabgate.models.language.by_row import BY_ROW
-from tabgate.models.language.options import LocalOptions
+from tabgate.data.splits.rows import Rows
+from tabgate.engines.cache.cached_engine import CachedEngine
+from tabgate.engines.interface import Reply
+from tabgate.engines.progress import no_progress
 from tabgate.models.language.protocols import Conversation
+from tabgate.models.language.row_protocol import ROW_PROTOCOL
+from tabgate.models.language_options import LocalOptions
 from tabgate.models.predictions import log_odds
 
 
@@ -28,7 +29,7 @@ def predict(evaluator):
     (problem,) = evaluator.set_up(make_case("smollm2-135m", rows=20)).problems
     return lambda logprobs: Conversation(
         CachedEngine(Planted(logprobs), evaluator.calls), LocalOptions(), no_progress
-    ).follow(BY_ROW, problem)
+    ).follow(ROW_PROTOCOL, problem)
 
 
 def test_margins_beyond_any_probability_still_rank(predict):

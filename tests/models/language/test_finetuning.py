@@ -17,13 +17,14 @@ import tabgate
 from support import make_case
 from support.checkpoints import ARCHITECTURES, DEVICES, plain_logprob, save_checkpoint, save_t5
 from tabgate.cli import main
-from tabgate.engines import training
-from tabgate.engines.lessons import FOLDER, Lesson
-from tabgate.engines.local import LocalModel
+from tabgate.engines.finetune import training
+from tabgate.engines.finetune.hyperparameters import TrainingExample
+from tabgate.engines.finetune.weights_cache import FOLDER
+from tabgate.engines.local.model import LocalModel
 from tabgate.errors import CannotRun, ModelError, UsageError
 from tabgate.models.specs import resolve_model
 from tabgate.prompts.serializers import SERIALIZERS
-from tabgate.running.axes import expand
+from tabgate.running.axes import expand_grid
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:peft")
 COLOURS = {"dataset": "colours", "template": "short", "shots": 16}
@@ -69,7 +70,9 @@ def test_the_loss_and_its_gradient_are_those_of_the_answers_alone(calls, tmp_pat
     folder = save_checkpoint(tmp_path / "model", architecture, **ARCHITECTURES.get(architecture, {}))
     model = AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager")
     start = list(range(10, 40))
-    batch = [Lesson(np.array(start + own), answer) for own, answer in [([7], (8, 9)), ([5, 6, 7], (9,)), ([], (4,))]]
+    batch = [
+        TrainingExample(np.array(start + own), answer) for own, answer in [([7], (8, 9)), ([5, 6, 7], (9,)), ([], (4,))]
+    ]
     loss = training.answer_loss(model, LocalModel(str(folder), None, None, calls), batch)
     expected = 0
     for prompt, answer in batch:
@@ -84,13 +87,13 @@ def test_the_loss_and_its_gradient_are_those_of_the_answers_alone(calls, tmp_pat
 def test_fused_layers_give_the_loss_and_the_gradients_of_pefts_own(calls, tmp_path, architecture):
     import peft
 
-    from tabgate.engines.fused import fuse_layers
+    from tabgate.engines.finetune.fused_lora import fuse_layers
 
     folder = save_checkpoint(tmp_path / "model", architecture, **ARCHITECTURES[architecture])
     settings = peft.LoraConfig(r=4, lora_alpha=12, target_modules="all-linear", init_lora_weights=False)
     model = peft.get_peft_model(AutoModelForCausalLM.from_pretrained(folder), settings)
     weights = [each for each in model.parameters() if each.requires_grad]
-    batch = [Lesson(np.array([*range(10, 40), *own]), (8, 9)) for own in ([7], [5, 6, 7])]
+    batch = [TrainingExample(np.array([*range(10, 40), *own]), (8, 9)) for own in ([7], [5, 6, 7])]
 
     def loss_and_gradients():
         loss = training.answer_loss(model, LocalModel(str(folder), None, None, calls), batch)
@@ -106,7 +109,7 @@ def test_fused_layers_give_the_loss_and_the_gradients_of_pefts_own(calls, tmp_pa
 
 def test_the_loss_of_an_encoder_decoder_is_that_of_transformers(calls, tmp_path):
     model = AutoModelForSeq2SeqLM.from_pretrained(save_t5(tmp_path / "t5"))
-    batch = [Lesson(np.array([5, 6, 1, -1]), (8, 9, 1)), Lesson(np.array([7, 1, -1]), (9, 1))]
+    batch = [TrainingExample(np.array([5, 6, 1, -1]), (8, 9, 1)), TrainingExample(np.array([7, 1, -1]), (9, 1))]
     loss = training.answer_loss(model, LocalModel(str(tmp_path / "t5"), None, None, calls), batch)
     each = [
         len(answer) * model(torch.tensor(ids[None, :-1]), labels=torch.tensor([answer])).loss for ids, answer in batch
@@ -121,7 +124,7 @@ def test_the_examples_are_trained_on_and_no_test_row_is(evaluator, tiny_llama, t
         evaluator.set_up(case).split,
         evaluator.backends.engines[f"hf:{tiny_llama}"].engine.model.tokenizer,
     )
-    taught = [tokenizer.decode([*lesson.prompt[1:], *lesson.answer]) for lesson in trainings[0]]
+    taught = [tokenizer.decode([*example.prompt[1:], *example.answer]) for example in trainings[0]]
     assert taught == [f"Row {100 + row}:{['x no', 'o yes'][row % 2]}" for row in split.examples.features.index]
     assert not set(split.examples.features.index) & set(result.rows)
     assert (8, 8, "training steps") in shown
@@ -131,7 +134,7 @@ def test_the_examples_are_trained_on_and_no_test_row_is(evaluator, tiny_llama, t
 def test_one_training_serves_every_shift_of_the_test_rows_and_every_method(evaluator, tiny_llama, trainings):
     axes = {"dataset": "iris", "shots": 3, "rows": 3, "shift": ["none", "most:50", "random:25", "most:50+omit"]}
     model = resolve_model(f"hf:{tiny_llama},finetune=lora,epochs=1")
-    cases = expand("study", axes | {"method": ["default", "calibrate", "nearest"]}, [model])
+    cases = expand_grid("study", axes | {"method": ["default", "calibrate", "nearest"]}, [model])
     results = [evaluator.evaluate(case) for case in cases]
     assert {case.method for case in cases} == {"default", "calibrate"}
     assert len(trainings) == len({each.provenance["trained_weights"] for each in results}) == 1

@@ -20,8 +20,8 @@ from tabgate import Predictions, register_method
 from tabgate.cli import main
 from tabgate.errors import CannotRun, ModelError, UsageError
 from tabgate.models.specs import resolve_model
-from tabgate.running.axes import expand
-from tabgate.running.planning import plan
+from tabgate.running.axes import expand_grid
+from tabgate.running.planning import plan_run
 
 TWO_STEPS = """
 import tabgate
@@ -60,7 +60,7 @@ def query_in(text):
 
 
 def test_the_shipped_methods_use_public_names_only():
-    tree = ast.parse(Path(tabgate.methods.__file__).read_text())
+    tree = ast.parse(Path(tabgate.builtin_methods.__file__).read_text())
     ours = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and node.module.startswith("tabgate")]
     assert {node.module for node in ours} == {"tabgate", "tabgate.errors"}
     assert {alias.name for node in ours if node.module == "tabgate" for alias in node.names} <= set(tabgate.__all__)
@@ -241,7 +241,7 @@ def test_a_wrong_name_is_refused(text, message):
 
 def test_axes_that_a_method_makes_idle_are_collapsed():
     def ids(model="smollm2-135m", **axes):
-        cases = expand("s", {"dataset": "iris", "seed": [1, 2], **axes}, [resolve_model(model)])
+        cases = expand_grid("s", {"dataset": "iris", "seed": [1, 2], **axes}, [resolve_model(model)])
         return [case.id.partition("-shots")[2].replace("-smollm2-135m-none", "") for case in cases]
 
     assert ids(method=["default", "nearest", "nearest+calibrate"]) == ["0", "0-method:calibrate"]
@@ -254,7 +254,7 @@ def test_axes_that_a_method_makes_idle_are_collapsed():
 def test_a_plan_counts_every_call_or_says_that_it_is_a_lower_bound(evaluator, api, loans, method):
     exec(TWO_STEPS, {})
     case = make_case(api.spec(), dataset="loans", shots=4, rows=6, method=method)
-    (planned,) = plan(evaluator, [case])
+    (planned,) = plan_run(evaluator, [case])
     assert not api.requests
     evaluator.evaluate(case)
     if method == "two_steps":

@@ -4,7 +4,7 @@ import pytest
 import tabgate
 from support import make_case
 from tabgate.engines.api.budget import take_receipt
-from tabgate.running.planning import plan
+from tabgate.running.planning import plan_run
 
 
 def questions(problem, regime):
@@ -20,14 +20,14 @@ def predict(problem, conversation):
 def test_a_protocol_gets_the_engines_the_plan_and_provenance(evaluator, tiny_llama):
     tabgate.register_protocol("bare", questions, predict, serializer="csv")
     case = make_case(f"hf:{tiny_llama}", protocol="bare", serializer=["json", "html"], rows=12)
-    assert [(each.requests, each.cached) for each in plan(evaluator, [case])] == [(12, 0)]
+    assert [(each.requests, each.cached) for each in plan_run(evaluator, [case])] == [(12, 0)]
     result = evaluator.evaluate(case)
     (asked,) = questions(evaluator.set_up(case).problems[0], None)
     replies = evaluator.backends.engine_for(case.model).score(asked.prompts, "01")
     np.testing.assert_allclose(result.predictions.scores, [np.diff(reply.logprobs).item() for reply in replies])
     assert result.predictions.usage["prompt_tokens"] == sum(reply.prompt_tokens for reply in replies)
     assert {"weights", "prompts"} <= set(result.provenance)
-    assert [(each.requests, each.cached) for each in plan(evaluator, [case])] == [(12, 12)]
+    assert [(each.requests, each.cached) for each in plan_run(evaluator, [case])] == [(12, 12)]
 
 
 def test_a_protocol_pays_for_all_that_it_asks(evaluator, api):

@@ -4,8 +4,8 @@ import pytest
 from support import make_case
 from tabgate.errors import UsageError
 from tabgate.models.specs import resolve_model
-from tabgate.running.axes import expand
-from tabgate.studies.diagnostics.eight import EIGHT
+from tabgate.running.axes import expand_grid
+from tabgate.studies.diagnostics.reference_baselines import REFERENCE_BASELINES
 
 
 @pytest.fixture
@@ -51,7 +51,7 @@ def test_a_projection_is_one_linear_map_for_all_rows_and_folds(shifted):
 
 
 def test_plain_project_is_each_power_of_two_and_the_tables_width():
-    cases = expand("s", {"dataset": ["wine", "iris"], "shots": 4, "shift": "project"}, [resolve_model("knn1")])
+    cases = expand_grid("s", {"dataset": ["wine", "iris"], "shots": 4, "shift": "project"}, [resolve_model("knn1")])
     assert [int(case.shift.partition(":")[2]) for case in cases] == [1, 2, 4, 8, 13, 1, 2, 4]
 
 
@@ -63,7 +63,7 @@ def test_a_wrong_argument_is_refused(shift):
 
 @pytest.mark.parametrize("dataset", ["iris", "moons_clean"])
 def test_no_baseline_ever_predicts_the_class_that_was_held_out(evaluator, dataset):
-    for model in [*EIGHT, "logreg"]:
+    for model in [*REFERENCE_BASELINES, "logreg"]:
         result = evaluator.evaluate(make_case(model, dataset=dataset, shift="unseen_class", shots="all", fold=1))
         table = evaluator.tables.load(dataset)
         assert result.rows.tolist() == np.flatnonzero(table.target == 1).tolist()

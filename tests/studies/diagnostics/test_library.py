@@ -5,7 +5,7 @@ from sklearn.ensemble import AdaBoostClassifier
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 from support import make_case
-from tabgate.studies.diagnostics.library import LIBRARY, NO_FIT, sweep
+from tabgate.studies.diagnostics.classifier_library import LIBRARY, NO_FIT, predict_with_library
 
 
 def test_the_library_has_the_papers_families_and_counts():
@@ -21,11 +21,11 @@ def test_the_library_has_the_papers_families_and_counts():
 
 def test_the_sweep_survives_those_that_cannot_fit_and_is_cached(evaluator, monkeypatch):
     problem = evaluator.set_up(make_case(dataset="moons_clean", shots=12)).problems[0]
-    predictions = sweep(problem, evaluator.calls)
+    predictions = predict_with_library(problem, evaluator.calls)
     unfitted = {name for name, row in zip(LIBRARY, predictions, strict=True) if (row == NO_FIT).all()}
     assert unfitted == {f"k-NN: n_neighbors={k}{weights}" for k in (15, 25) for weights in ("", ", weights=distance")}
     monkeypatch.delattr("joblib.Parallel")
-    assert (sweep(problem, evaluator.calls) == predictions).all()
+    assert (predict_with_library(problem, evaluator.calls) == predictions).all()
 
 
 def test_the_reference_is_that_of_the_unshifted_fold(evaluator):

@@ -10,11 +10,11 @@ from support.api import completion, scored
 from support.planted import PAPER, answering, nearest, unseen_label, with_noise
 from support.results import stored, verdict_on
 from tabgate.models.specs import resolve_model
+from tabgate.reports.aggregate.table_verdicts import TableVerdicts
 from tabgate.reports.contents import Report
-from tabgate.reports.entries import TableVerdicts
-from tabgate.reports.figures import drawing
-from tabgate.running.axes import expand
-from tabgate.studies.diagnostics import eight, library
+from tabgate.reports.figures import figure_style
+from tabgate.running.axes import expand_grid
+from tabgate.studies.diagnostics import classifier_library, reference_baselines
 from tabgate.studies.diagnostics.reports import chapters
 
 PLANES = ["moons_clean", "blobs_3", "linear_sep", "xor_clean", "circles_clean"]
@@ -23,17 +23,21 @@ PLANES = ["moons_clean", "blobs_3", "linear_sep", "xor_clean", "circles_clean"]
 @pytest.fixture
 def study(evaluator, api, tmp_path, monkeypatch):
     """Only the quick baselines make the reference, and the library has no ensembles, unless a test is `whole`."""
-    whole_library = dict(library.LIBRARY)
-    monkeypatch.setattr(eight, "EIGHT", {name: each for name, each in eight.EIGHT.items() if "knn" in name})
+    whole_library = dict(classifier_library.LIBRARY)
+    monkeypatch.setattr(
+        reference_baselines,
+        "EIGHT",
+        {name: each for name, each in reference_baselines.REFERENCE_BASELINES.items() if "knn" in name},
+    )
 
     def run(predict, whole=False, stated=(), **axes):
         few = {name: each for name, each in whole_library.items() if whole or name.startswith(("k-NN", "LDA", "dummy"))}
         for module in ("library", "study"):
             monkeypatch.setattr(f"tabgate.studies.diagnostics.{module}.LIBRARY", few)
         api.answer = answering(predict, **dict(stated)) if predict else api.answer
-        results = [evaluator.evaluate(case) for case in expand("study", PAPER | axes, [resolve_model(api.spec())])]
+        results = [evaluator.evaluate(case) for case in expand_grid("study", PAPER | axes, [resolve_model(api.spec())])]
         store = stored(tmp_path / "store", results)
-        with drawing():
+        with figure_style():
             written = chapters(Report(store, TableVerdicts(store.records)))
         return {section.name: section for sections in written.values() for section in sections}
 

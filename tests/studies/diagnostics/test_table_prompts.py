@@ -1,6 +1,6 @@
 import pytest
 
-from tabgate.studies.diagnostics.whole_table import read_reply
+from tabgate.studies.diagnostics.whole_table import parse_reply
 
 
 @pytest.mark.parametrize(
@@ -28,5 +28,5 @@ from tabgate.studies.diagnostics.whole_table import read_reply
     ],
 )
 def test_a_reply_counts_only_with_one_known_label_for_each_row(form, text, labels):
-    reading = read_reply(text, form, 3, 3)
+    reading = parse_reply(text, form, 3, 3)
     assert (reading and list(reading.labels)) == labels

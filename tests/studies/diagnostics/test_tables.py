@@ -5,9 +5,9 @@ from sklearn.model_selection import StratifiedKFold
 
 from support import make_case
 from tabgate import suite
-from tabgate.data.catalog import DATASETS
+from tabgate.data.sources.catalog import DATASETS
 from tabgate.errors import CannotRun
-from tabgate.studies.diagnostics.tables import generated_table
+from tabgate.studies.diagnostics.datasets import generated_table
 
 
 def test_the_suites_have_the_papers_sizes():

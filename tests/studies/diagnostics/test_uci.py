@@ -6,7 +6,7 @@ import pytest
 
 from support.servers import QuietHandler, serving
 from tabgate.core.settings import Settings
-from tabgate.data.tables import Tables
+from tabgate.data.loading import TableLoader
 from tabgate.errors import DataUnavailable
 
 
@@ -38,10 +38,10 @@ def uci(shared, monkeypatch):
 
 
 def test_a_table_is_the_same_from_uci_as_from_its_file_and_is_kept(uci, tables):
-    assert Tables(Settings()).load("parkinsons").fingerprint == tables.load("parkinsons").fingerprint
-    assert Tables(Settings(), offline=True).load("parkinsons").origin == "uci:174"
+    assert TableLoader(Settings()).load("parkinsons").fingerprint == tables.load("parkinsons").fingerprint
+    assert TableLoader(Settings(), offline=True).load("parkinsons").origin == "uci:174"
 
 
 def test_an_outage_is_one_line(uci):
     with pytest.raises(DataUnavailable, match="no data for glass: UCI cannot be reached"):
-        Tables(Settings()).load("glass")
+        TableLoader(Settings()).load("glass")

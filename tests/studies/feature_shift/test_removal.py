@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from scipy.stats import pearsonr
 
 from support import make_case, prompts_of
-from tabgate.data.splits import Rows, Split
+from tabgate.data.splits.rows import Rows, Split
 from tabgate.data.table import Description
 from tabgate.errors import CannotRun, UsageError
 from tabgate.models.specs import resolve_model
-from tabgate.running.axes import expand
+from tabgate.running.axes import expand_grid
 from tabgate.shifts.registry import apply_shift
 from tabgate.studies.feature_shift.removal import importances
 
@@ -123,7 +123,7 @@ def test_single_stands_for_each_feature_of_each_table(tmp_path, monkeypatch):
     def shifts(datasets, shift):
         return [
             (case.dataset, case.shift)
-            for case in expand("s", {"dataset": datasets, "shots": 4, "shift": shift}, [resolve_model("knn")])
+            for case in expand_grid("s", {"dataset": datasets, "shots": 4, "shift": shift}, [resolve_model("knn")])
         ]
 
     assert shifts("mlp1_1", "single") == [("mlp1_1", f"single:x{number}") for number in range(1, 6)]

@@ -5,8 +5,8 @@ import pytest
 from sklearn.model_selection import train_test_split
 
 from tabgate import suite
-from tabgate.data.catalog import DATASETS
-from tabgate.data.splits import split_table
+from tabgate.data.sources.catalog import DATASETS
+from tabgate.data.splits.train_test import split_table
 
 PINNED = [name for name in suite("tabfsbench") if DATASETS[name].sha256]
 

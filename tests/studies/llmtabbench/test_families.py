@@ -6,13 +6,15 @@ import pytest
 from support import make_case
 from support.results import make_result, scores_with
 from tabgate import register_dataset
-from tabgate.running.record import Background
+from tabgate.results.record import TableBackground
 from tabgate.studies.llmtabbench.chapters import complexity_figure, family_table, plain_entries
 
 
 def stored(skill, background=(), rows=400, **case):
     labels = np.arange(rows) % 2
-    result = replace(make_result(scores_with(skill, labels=labels), labels, **case), background=Background(*background))
+    result = replace(
+        make_result(scores_with(skill, labels=labels), labels, **case), background=TableBackground(*background)
+    )
     return result.record()
 
 

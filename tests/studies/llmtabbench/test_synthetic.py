@@ -6,12 +6,12 @@ from sklearn.model_selection import cross_val_score
 from support import make_case, prompts_of
 from tabgate import register_dataset, suite
 from tabgate.core.settings import Settings
-from tabgate.data.tables import Tables
+from tabgate.data.loading import TableLoader
 from tabgate.errors import CannotRun, UsageError
 
 
 def load(name):
-    return Tables(Settings()).load(name)
+    return TableLoader(Settings()).load(name)
 
 
 @pytest.mark.parametrize("name", [*suite("recipes"), "mlp1_1", "mlp1_5"])

@@ -3,7 +3,7 @@ import pytest
 from support import make_case
 from tabgate import register_dataset, suite
 from tabgate.core.settings import Settings
-from tabgate.data.splits import split_table
+from tabgate.data.splits.train_test import split_table
 from tabgate.errors import CannotRun
 from tabgate.running.evaluation import Evaluator
 

@@ -6,7 +6,7 @@ from sklearn.preprocessing import MinMaxScaler
 from support import make_case, prompts_of
 from tabgate import register_dataset
 from tabgate.errors import CannotRun
-from tabgate.prompts.layout import in_words
+from tabgate.prompts.default_prompt import number_in_words
 
 
 def splits(evaluator, shift, dataset="loan_default", **axes):
@@ -42,7 +42,7 @@ def test_words_leave_no_digit_in_a_row_but_its_label(evaluator):
     example, query = (line for line in prompt.user.splitlines() if line.startswith("|"))
     assert query == "| five point one | three point five | one point four | zero point two | "
     assert [letter for letter in example if letter.isdigit()] == ["0"]
-    assert [in_words(number) for number in (-1205, 0.05, 1e-5)] == [
+    assert [number_in_words(number) for number in (-1205, 0.05, 1e-5)] == [
         "minus one thousand two hundred five",
         "zero point zero five",
         "zero point zero zero zero zero one",

@@ -8,8 +8,8 @@ A model may change behind its name, so two kinds of run ask again. One is any ru
 for an `LLMClassifier` inside your own estimator. The other is any run on a server of your own: one with no price, at a
 loopback or private address. `--bench-resume` takes the earlier replies all the same, and no gate passes on them.
 
-The cache keeps what the server said, and a later tabgate reads that anew. A reply that release 0.1 stored without it is
-asked for again if it shows any trace of a misreading.
+The cache keeps what the server said, and a later tabgate parses that again. A reply that release 0.1 stored without it
+is asked for again if it shows any trace of a misreading.
 """
 
 import random
@@ -22,29 +22,35 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tabgate.core.storage import short_digest
-from tabgate.engines.api.adaptations import Adaptations, Request, reply_limit
-from tabgate.engines.api.budget import DEAR_PRICE, Budget
-from tabgate.engines.api.completions import NoLogprobs, UnscorableLabels, check_labels, read_completion, read_usage
-from tabgate.engines.api.dispatch import Outage, Pace, dispatch
-from tabgate.engines.api.faults import FARTHEST_RETRY, Fault
-from tabgate.engines.api.rereading import REFUSED, reread, with_completion
-from tabgate.engines.api.services import Endpoint
-from tabgate.engines.calls import Engine, Generation, Price, Prompt, Replies, Reply
+from tabgate.core.hashing import short_digest
+from tabgate.engines.api.budget import ASSUMED_PRICE, Budget
+from tabgate.engines.api.cached_completions import REFUSED, reparse, with_completion
+from tabgate.engines.api.completion_parsing import (
+    NoLogprobs,
+    UnscorableLabels,
+    check_labels,
+    parse_completion,
+    parse_usage,
+)
+from tabgate.engines.api.concurrency import CircuitBreaker, RateLimiter, dispatch
+from tabgate.engines.api.endpoints import Endpoint
+from tabgate.engines.api.request_adaptation import Adaptations, Request, reply_limit
+from tabgate.engines.api.service_errors import MAX_RETRY_AFTER, ServiceError
+from tabgate.engines.interface import Engine, Generation, Price, Prompt, Replies, Reply
 from tabgate.errors import CannotRun, ModelError, ModelUnavailable, first_line
 
 if TYPE_CHECKING:
-    from tabgate.engines.api.connection import Connection
+    from tabgate.engines.api.client import Connection
 
 FIRST_WAIT, LONGEST_BACKOFF, LONGEST_WAIT = 0.5, 30.0, 600.0
 # What a chat template may add to the bytes of the messages. No token is shorter than a byte.
 TEMPLATE_TOKENS = 64
-ANSWERS_ONLY = "to judge it by its answers alone, add logprobs=False to its spec"
+NO_LOGPROBS_HINT = "to judge it by its answers alone, add logprobs=False to its spec"
 
 
 @dataclass(frozen=True)
 class Transport:
-    """Settings that cannot change a reply, and so are no part of a cache key."""
+    """Settings that cannot change a reply, and so are left out of the cache key."""
 
     concurrency: int
     retries: int
@@ -61,9 +67,9 @@ class ApiEngine(Engine):
         self._env_file = env_file
         self._connection: Connection | None = None
         self._adaptations = Adaptations()
-        self._outage = Outage()
+        self._circuit_breaker = CircuitBreaker()
         self._has_answered = False
-        self._pace = Pace(transport.concurrency)
+        self._rate_limiter = RateLimiter(transport.concurrency)
         self._markup = 1.0
         self._has_charged = False
 
@@ -84,7 +90,7 @@ class ApiEngine(Engine):
 
     @cached_property
     def price(self) -> Price | None:
-        """The spec's, or else that of the dearest provider that OpenRouter might choose."""
+        """The price in the spec, or else that of the most expensive provider that OpenRouter might choose."""
         if self._transport.price or self.endpoint.service != "openrouter":
             return self._transport.price
         try:
@@ -97,7 +103,7 @@ class ApiEngine(Engine):
     @property
     def connection(self) -> "Connection":
         if self._connection is None:
-            from tabgate.engines.api.connection import Connection
+            from tabgate.engines.api.client import Connection
 
             endpoint = self.endpoint
             self._connection = Connection(
@@ -112,7 +118,7 @@ class ApiEngine(Engine):
         return self._start(prompts, labels, generation)
 
     def parameters(self, prompt: Prompt, scored: bool, generation: Generation | None) -> tuple[list[str], str]:
-        """Those that are sent with this prompt, as far as the service has shown what it takes. And what has changed."""
+        """Return the parameters that are sent with this prompt, and how they were adapted to the service."""
         sent, adapted = self._adaptations.applied_to(self._request(prompt, scored, generation))
         taken = [f"{name}={value}" for name, value in sent.items() if name not in ("model", "messages", "prompt")]
         if len(sent.get("messages", ())) > 1:
@@ -120,7 +126,7 @@ class ApiEngine(Engine):
         return taken, adapted
 
     def reread(self, reply: Reply, labels: Sequence[str], generated: bool) -> Reply | None:
-        return reread(reply, labels, generated)
+        return reparse(reply, labels, generated)
 
     def close(self) -> None:
         if self._connection:
@@ -147,7 +153,7 @@ class ApiEngine(Engine):
             try:
                 answer = self._send(connection, request, price, tokens, stop)
             finally:
-                self._outage.leave(request)
+                self._circuit_breaker.leave(request)
             return answer and self._read(*answer, labels, generation is not None)
 
         def replies() -> Replies:
@@ -161,31 +167,31 @@ class ApiEngine(Engine):
     def _request(self, prompt: Prompt, scored: bool, generation: Generation | None) -> Request:
         if prompt.chat:
             return self.endpoint.body(scored, generation) | {"messages": prompt.messages}
-        return self.endpoint.plain_body(scored, generation) | {"prompt": str(prompt)}
+        return self.endpoint.completions_body(scored, generation) | {"prompt": str(prompt)}
 
     def _send(
         self, connection: "Connection", request: Request, price: Price | None, tokens: int, stop: threading.Event
     ) -> tuple[dict[str, Any] | None, Reply] | None:
-        """The completion and its usage, with no completion for a prompt that was refused. None once stopped.
+        """Send one request, with retries. Return its completion and usage, or None if `stop` is set first.
 
-        The prompt has no more than `tokens`.
+        The completion is None if moderation refused the prompt. `tokens` is an upper bound on the prompt's length.
         """
         failures = 0
         answers_at_first_failure = 0
-        while self._outage.wait(request, stop) and self._pace.wait(stop):
+        while self._circuit_breaker.wait(request, stop) and self._rate_limiter.wait(stop):
             sent, adapted = self._adaptations.applied_to(request)
             is_free = self.is_own_server and not self._has_charged
-            assumed = price or (Price(0, 0) if is_free else DEAR_PRICE)
+            assumed = price or (Price(0, 0) if is_free else ASSUMED_PRICE)
             most = assumed.of(tokens, reply_limit(sent))
             reserved = most * self._markup
             if not self._budget.reserve(reserved, stop):
                 break
             started = time.monotonic()
             answer = connection.complete(sent)
-            if not isinstance(answer, Fault):
-                self._outage.answered()
-                self._pace.answered(time.monotonic() - started)
-                usage = read_usage(answer, price)
+            if not isinstance(answer, ServiceError):
+                self._circuit_breaker.answered()
+                self._rate_limiter.answered(time.monotonic() - started)
+                usage = parse_usage(answer, price)
                 counted = assumed.of(usage.prompt_tokens, usage.completion_tokens) if usage.prompt_tokens else reserved
                 self._budget.settle(reserved, usage.cost, answered=True, otherwise=counted)
                 self._has_charged |= bool(usage.cost)
@@ -195,32 +201,34 @@ class ApiEngine(Engine):
 
             self._budget.settle(reserved, None if answer.billed else 0.0, answered=False)
             if answer.kind == "refused":
-                self._outage.answered()
+                self._circuit_breaker.answered()
                 return None, Reply(text=f"{REFUSED}{answer.message}]")
             self._adaptations.learn(answer, sent)
             if self._adaptations.applied_to(request)[0] != sent:
                 continue
-            if answer.kind != "passing":
-                raise self._refusal(answer, request)
-            self._outage.failed()
+            if answer.kind != "transient":
+                raise self._rejection_error(answer, request)
+            self._circuit_breaker.failed()
             if not failures:
-                answers_at_first_failure = self._outage.answers
+                answers_at_first_failure = self._circuit_breaker.answers
             if failures == self._transport.retries or (answer.wait or 0) > LONGEST_WAIT:
-                raise self._given_up(answer, failures, others_answered=self._outage.answers > answers_at_first_failure)
+                raise self._retries_exhausted_error(
+                    answer, failures, others_answered=self._circuit_breaker.answers > answers_at_first_failure
+                )
             if answer.wait is None:
                 stop.wait(min(FIRST_WAIT * 2**failures, LONGEST_BACKOFF) * random.uniform(0.5, 1))
             else:
-                # The service asks this of the client, not of one request.
-                self._pace.pause(answer.wait)
+                # Retry-After applies to the whole client, so all requests pause.
+                self._rate_limiter.pause(answer.wait)
             failures += 1
         return None
 
     def _read(self, completion: dict[str, Any] | None, usage: Reply, labels: Sequence[str], generated: bool) -> Reply:
         try:
-            reply = read_completion(completion, usage, labels, generated) if completion else usage
+            reply = parse_completion(completion, usage, labels, generated) if completion else usage
         except NoLogprobs:
             source = f"{self.endpoint.model} from {usage.provider}" if usage.provider else self.endpoint.model
-            raise ModelUnavailable(f"{source} gave no log-probabilities; {ANSWERS_ONLY}") from None
+            raise ModelUnavailable(f"{source} gave no log-probabilities; {NO_LOGPROBS_HINT}") from None
         except UnscorableLabels as reason:
             raise _unscorable(reason) from None
         except (LookupError, TypeError, ValueError, AttributeError) as error:
@@ -228,35 +236,37 @@ class ApiEngine(Engine):
         self._has_answered = True
         return with_completion(reply, completion) if completion else reply
 
-    def _given_up(self, fault: Fault, retries: int, others_answered: bool) -> Exception:
+    def _retries_exhausted_error(self, fault: ServiceError, retries: int, others_answered: bool) -> Exception:
         reason = f"{self.endpoint.model} still fails after {retries} retries"
         pause = fault.wait or 0
         if pause:
-            reason += f", and asks for a pause of {pause:.0f} s" if pause < FARTHEST_RETRY else ", for a day or more"
+            reason += f", and asks for a pause of {pause:.0f} s" if pause < MAX_RETRY_AFTER else ", for a day or more"
         if others_answered and pause <= LONGEST_WAIT:
-            # The fault is with this prompt, so the next case may well work.
+            # Other requests got through, so only this case fails.
             return ModelError(f"{reason}: {fault.message}")
         return ModelUnavailable(
             f"{reason}: {fault.message}; its replies so far are kept, "
-            f"and once the service is back, {self._budget.to_go_on(self.is_own_server)}"
+            f"and once the service is back, {self._budget.resume_hint(self.is_own_server)}"
         )
 
-    def _refusal(self, fault: Fault, request: Request) -> Exception:
+    def _rejection_error(self, fault: ServiceError, request: Request) -> Exception:
         model = self.endpoint.model
         if fault.kind == "too long":
             return CannotRun(f"the prompt is too long for {model}: {fault.message}")
         if fault.kind == "no credit":
             return ModelUnavailable(f"out of credit for {model}: {fault.message}")
         if "prompt" in request and fault.message.startswith(("400", "404", "405", "501")):
-            return CannotRun(f"{model} continues no plain text, as a template with chat = false needs: {fault.message}")
+            return CannotRun(f"{model} has no /completions endpoint, which chat = false needs: {fault.message}")
         hint = ""
         if "logprobs" in request and re.search("logprobs|requested parameters", fault.message + fault.parameter):
-            hint = f"; if it has no log-probabilities, {ANSWERS_ONLY}"
-        elif fault.message.startswith("401") and not self.endpoint.at_home and not self.endpoint.api_key_env:
+            hint = f"; if it has no log-probabilities, {NO_LOGPROBS_HINT}"
+        elif fault.message.startswith("401") and not self.endpoint.has_default_url and not self.endpoint.api_key_env:
             hint = "; no key was sent, so name its variable in the spec, as in api_key_env=MY_KEY"
         kind = ModelError if self._has_answered and fault.kind == "bad request" else ModelUnavailable
         return kind(f"{model} refuses the request: {fault.message}{hint}")
 
 
 def _unscorable(reason: UnscorableLabels) -> CannotRun:
-    return CannotRun(f"a service scores one token, and {reason}; choose other labels or, {ANSWERS_ONLY}")
+    return CannotRun(
+        f"an API scores only the first token of a reply, and {reason}; choose other labels or, {NO_LOGPROBS_HINT}"
+    )

@@ -45,15 +45,15 @@ class Deadlines:
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
-        self._due: dict[Line, float] = {}
+        self._gated_models_in_run: dict[Line, float] = {}
         self._watching = False
         self._lock = threading.Lock()
 
     @contextmanager
-    def on(self, line: Line) -> Iterator[None]:
+    def value_on(self, line: Line) -> Iterator[None]:
         with self._lock:
             line.was_cut = False
-            self._due[line] = time.monotonic() + self._seconds
+            self._gated_models_in_run[line] = time.monotonic() + self._seconds
             if not self._watching:
                 self._watching = True
                 threading.Thread(target=self._watch, daemon=True).start()
@@ -61,16 +61,16 @@ class Deadlines:
             yield
         finally:
             with self._lock:
-                del self._due[line]
+                del self._gated_models_in_run[line]
 
     def _watch(self) -> None:
         while True:
             time.sleep(SECONDS_BETWEEN_LOOKS)
             with self._lock:
-                if not self._due:
+                if not self._gated_models_in_run:
                     self._watching = False
                     return
-                for line, due in self._due.items():
+                for line, due in self._gated_models_in_run.items():
                     if time.monotonic() > due:
                         line.cut()
 

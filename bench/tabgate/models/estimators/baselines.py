@@ -51,10 +51,10 @@ TREE_LIBRARIES: dict[str, tuple[str, dict[str, Any]]] = {
 
 
 def logreg(task: str, options: Options) -> Any:
-    """For a regression, its counterpart with the same penalty."""
+    """Logistic regression or, for a regression, ridge."""
     from sklearn.linear_model import Ridge
 
-    from tabgate.models.estimators.steps import Logistic
+    from tabgate.models.estimators.preprocessing import Logistic
 
     if task == "regression":
         return _tuned("ridge", Ridge(), options)
@@ -80,8 +80,8 @@ def gboost(task: str, options: Options) -> Any:
     return _tuned("gboost", kind(), options)
 
 
-def trees(library: str, task: str, options: Options) -> Any:
-    """With the library's own defaults, as in TabFSBench."""
+def boosted_trees(library: str, task: str, options: Options) -> Any:
+    """XGBoost, LightGBM or CatBoost with the library's own defaults, as in TabFSBench."""
     stem, quiet = TREE_LIBRARIES[library]
     kind = getattr(importlib.import_module(library), stem + ("Regressor" if task == "regression" else "Classifier"))
     return _tuned(library, kind(**quiet), {"search_steps": 0, **options})
@@ -104,7 +104,7 @@ def logreg_plain(task: str, options: Options) -> Any:
     from sklearn.linear_model import LinearRegression
     from sklearn.pipeline import make_pipeline
 
-    from tabgate.models.estimators.steps import Logistic, PlainEncoder
+    from tabgate.models.estimators.preprocessing import Logistic, PlainEncoder
 
     model = LinearRegression() if task == "regression" else Logistic()
     return make_pipeline(PlainEncoder(), model.set_params(**options))
@@ -131,14 +131,14 @@ def with_preprocessing(estimator: Any, sparse: bool = False) -> Any:
 
 
 def _tuned(name: str, model: Any, options: Options, sparse: bool = False) -> Any:
-    from tabgate.models.estimators import spaces
+    from tabgate.models.estimators import search_spaces
     from tabgate.models.estimators.tuning import Tuned
 
     fixed = dict(options)
     steps = fixed.pop("search_steps", None)
     if steps is not None and (not isinstance(steps, int) or steps < 0):
         raise ValueError("search_steps must be a whole number from 0 on")
-    tuned = Tuned(model.set_params(**fixed), getattr(spaces, name), tuple(sorted(fixed)), steps)
+    tuned = Tuned(model.set_params(**fixed), getattr(search_spaces, name), tuple(sorted(fixed)), steps)
     return with_preprocessing(tuned, sparse)
 
 

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
 
-from tabgate.core.installation import needs_extra
-from tabgate.engines.cached import Progress
+from tabgate.core.installation import install_extra_hint
+from tabgate.engines.progress import Progress
 from tabgate.errors import UsageError, first_line
-from tabgate.models.backends import Backends
+from tabgate.models.backends import Backends, Provider
 from tabgate.models.estimators.baselines import with_preprocessing
-from tabgate.models.estimators.given import Given, load_file
-from tabgate.models.estimators.predicting import predict_with_estimator
+from tabgate.models.estimators.prediction import predict_with_estimator
+from tabgate.models.estimators.user_estimator import UserEstimator, load_estimator_file
 from tabgate.models.predictions import Predictions, Problem
-from tabgate.models.specs import ModelSpec, Provider, Tags
+from tabgate.models.specs import ModelSpec, Tags
 
 
 class EstimatorProvider(Provider):
@@ -30,8 +30,8 @@ class EstimatorProvider(Provider):
         """A new, unfitted estimator that takes a DataFrame."""
         raise NotImplementedError(f"{type(self).__name__} has no method estimator")
 
-    def given(self, model: ModelSpec, run_id: str) -> Given | None:
-        """The user's own object, which may have been trained already."""
+    def given(self, model: ModelSpec, run_id: str) -> UserEstimator | None:
+        """Return the user's own estimator, which may be trained already, or None."""
         return None
 
     def check(self, model: ModelSpec) -> None:
@@ -46,9 +46,12 @@ class EstimatorProvider(Provider):
 
 @dataclass(frozen=True)
 class Baseline(EstimatorProvider):
-    """`build(task, options)` gives a new estimator. `extra` brings its `package`, or that of the model's name.
+    """A built-in baseline.
 
-    Unless it `encodes_text`, free text, dates and durations are categories to it, as in a published protocol.
+    Attributes:
+        build: `build(task, options)` returns a new estimator.
+        extra: The extra that installs its `package`, which by default has the model's name.
+        encodes_text: If not, free text, dates and durations are treated as categories, as in a published protocol.
     """
 
     build: Callable[[str, Mapping[str, Any]], Any]
@@ -65,7 +68,7 @@ class Baseline(EstimatorProvider):
 
     def check(self, model: ModelSpec) -> None:
         if self.extra and not find_spec(self.package or model.location):
-            raise UsageError(f"it needs its package; {needs_extra(self.extra)}")
+            raise UsageError(f"it needs its package; {install_extra_hint(self.extra)}")
         super().check(model)
 
 
@@ -90,15 +93,15 @@ class ImportedClass(EstimatorProvider):
 
 
 @dataclass(frozen=True)
-class GivenObject(EstimatorProvider):
+class RegisteredEstimator(EstimatorProvider):
     """An estimator that was handed to `register_model`."""
 
-    original: Given
+    original: UserEstimator
 
     def estimator(self, model: ModelSpec, task: str) -> Any:
         return self.original.untrained(model.options)
 
-    def given(self, model: ModelSpec, run_id: str) -> Given:
+    def given(self, model: ModelSpec, run_id: str) -> UserEstimator:
         return self.original
 
     def tags(self, model: ModelSpec) -> Tags:
@@ -116,8 +119,8 @@ class SavedFile(EstimatorProvider):
     def estimator(self, model: ModelSpec, task: str) -> Any:
         return self.given(model, run_id="").untrained(model.options)
 
-    def given(self, model: ModelSpec, run_id: str) -> Given:
-        return load_file(model.location, bool(model.options.get("refit")), run_id)
+    def given(self, model: ModelSpec, run_id: str) -> UserEstimator:
+        return load_estimator_file(model.location, bool(model.options.get("refit")), run_id)
 
     def tags(self, model: ModelSpec) -> Tags:
         return Tags(needs_examples=bool(model.options.get("refit")))
@@ -132,10 +135,10 @@ class SavedFile(EstimatorProvider):
 
 
 def _refuse_parameters(parameters: Iterable[str]) -> None:
-    raise UsageError(f"it is judged as it was trained, so {next(iter(parameters))} needs refit=True")
+    raise UsageError(f"it is already trained and is not refitted, so {next(iter(parameters))} needs refit=True")
 
 
 def holds_a_language_model(model: ModelSpec) -> bool:
     """Whether a user's estimator has an `LLMClassifier` among its parts."""
     given = model.source.given(model, run_id="") if isinstance(model.source, EstimatorProvider) else None
-    return given is not None and given.asks_a_model
+    return given is not None and given.holds_llm_classifier

@@ -13,11 +13,11 @@ from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.utils.metaestimators import available_if
 from threadpoolctl import threadpool_limits
 
-MOST_FOLDS, MOST_SEARCHED_ROWS, FEW_ROWS = 4, 2000, 10_000
+MAX_FOLDS, MAX_SEARCHED_ROWS, FEW_ROWS = 4, 2000, 10_000
 
 
-class Sizes(NamedTuple):
-    """The examples, those that the smallest fit of the search gets, and the rarest class among the latter."""
+class SampleSizes(NamedTuple):
+    """The number of examples, the size of the search's smallest training fold, and its rarest class's count."""
 
     examples: int
     fitted: int
@@ -26,9 +26,14 @@ class Sizes(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Space:
-    """`ranges` as scikit-optimize writes them. `start` holds where a setting is not searched, and `final` only for the
-    last fit."""
+class SearchSpace:
+    """What to search and what to set.
+
+    Attributes:
+        ranges: The searched ranges, in scikit-optimize's notation.
+        start: Values for the parameters that are not searched.
+        final: Values for the last fit only.
+    """
 
     ranges: dict[str, Any]
     start: dict[str, Any] = field(default_factory=dict)
@@ -47,7 +52,7 @@ class Tuned(BaseEstimator):  # type: ignore[misc]
     def __init__(
         self,
         model: Any,
-        space: Callable[[Sizes], Space],
+        space: Callable[[SampleSizes], SearchSpace],
         fixed: tuple[str, ...] = (),
         search_steps: int | None = None,
         random_state: int | None = None,
@@ -59,12 +64,12 @@ class Tuned(BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
 
     def fit(self, features: Any, target: NDArray[Any]) -> Self:
-        searched = np.random.RandomState(self.random_state).permutation(len(target))[:MOST_SEARCHED_ROWS]
+        searched = np.random.RandomState(self.random_state).permutation(len(target))[:MAX_SEARCHED_ROWS]
         folds = self._folds(target[searched]) if self.search_steps else []
         fits = [target[searched[train]] for train, _ in folds] or [target]
         classes = is_classifier(self.model)
         counts = [np.bincount(each, minlength=target.max() + 1).min() if classes else len(each) for each in fits]
-        space = self.space(Sizes(len(target), min(map(len, fits)), int(min(counts)), self.random_state))
+        space = self.space(SampleSizes(len(target), min(map(len, fits)), int(min(counts)), self.random_state))
 
         model = clone(self.model).set_params(**self._free(space.start))
         ranges = {name: span for name, span in self._free(space.ranges).items() if span[0] != span[1]}
@@ -90,9 +95,9 @@ class Tuned(BaseEstimator):  # type: ignore[misc]
         return {name: value for name, value in settings.items() if name not in self.fixed}
 
     def _folds(self, target: NDArray[Any]) -> list[Any]:
-        """None unless every fit would see two classes, or two values."""
+        """Return the cross-validation folds, or none if some fit would see only one class or value."""
         classes = is_classifier(self.model)
-        count = min(MOST_FOLDS, sorted([0, *np.bincount(target)])[-2] if classes else len(target) // 2)
+        count = min(MAX_FOLDS, sorted([0, *np.bincount(target)])[-2] if classes else len(target) // 2)
         if count < 2:
             return []
         with warnings.catch_warnings():
@@ -125,7 +130,7 @@ class Tuned(BaseEstimator):  # type: ignore[misc]
             ranges,
             optimizer_kwargs=optimiser,
             n_iter=self.search_steps,
-            scoring=_closeness,
+            scoring=_negative_squared_error,
             cv=folds,
             refit=False,
             random_state=random,
@@ -135,8 +140,8 @@ class Tuned(BaseEstimator):  # type: ignore[misc]
             return dict(search.fit(features, target).best_params_)
 
 
-def _closeness(model: Any, features: Any, target: NDArray[Any]) -> float:
-    """Brier's score for classes: on a fold of two rows, AUC and accuracy would tie nearly every setting."""
+def _negative_squared_error(model: Any, features: Any, target: NDArray[Any]) -> float:
+    """Score by Brier's score or squared error. On a fold of two rows, AUC and accuracy would nearly always tie."""
     if not is_classifier(model):
         return -float(np.square(model.predict(features) - target).mean())
     gaps = model.predict_proba(features) - (model.classes_ == target[:, None])
@@ -144,5 +149,5 @@ def _closeness(model: Any, features: Any, target: NDArray[Any]) -> float:
 
 
 def _threads(rows: int) -> AbstractContextManager[Any]:
-    """On few rows, threads only wait for each other."""
+    """Limit a fit on few rows to one thread, where more would only slow it down."""
     return threadpool_limits(1) if rows < FEW_ROWS else nullcontext()

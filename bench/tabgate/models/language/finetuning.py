@@ -1,28 +1,31 @@
-"""`finetune=`: a case's examples become what the model is trained on, and stay out of its prompts."""
+"""The option `finetune=`: trains the model on a case's examples, and leaves them out of its prompts."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from tabgate.engines.cache import CallCache
-from tabgate.engines.lessons import FULL, IA3, LORA, Recipe, Trained, Training
-from tabgate.engines.local import CLASSIFIER, LocalModel
+from tabgate.engines.cache.call_cache import CallCache
+from tabgate.engines.finetune.hyperparameters import FULL, IA3, LORA, Hyperparameters
+from tabgate.engines.finetune.weights_cache import FineTuningJob, TrainedWeights
+from tabgate.engines.local.model import CLASSIFIER, LocalModel
 from tabgate.errors import CannotRun, ModelUnavailable
-from tabgate.models.language.by_row import ROW, row_questions
-from tabgate.models.language.options import TRAINING_OPTIONS, LocalOptions
+from tabgate.models.language.row_protocol import ROW, row_questions
+from tabgate.models.language_options import TRAINING_OPTIONS, LocalOptions
 from tabgate.models.predictions import Predictions, Problem
 from tabgate.models.specs import ModelSpec
-from tabgate.prompts.layout import label_text
+from tabgate.prompts.default_prompt import label_text
 from tabgate.prompts.templates import TEMPLATES
 
 EPOCHS = {LORA: 4, IA3: 8, FULL: 4}
 RATES = {LORA: 1e-3, IA3: 2e-2, FULL: 1e-4}
 BATCH_SIZE = 4
-NOTHING_TO_LEARN = "at 0 shots there is nothing to train on, so those cases show the base model"
+ZERO_SHOT_NOTE = "at 0 shots there is nothing to train on, so those cases show the base model"
 
 
-def training_for(problem: Problem, options: LocalOptions, base: LocalModel, device: str, cache: CallCache) -> Training:
-    """Each example is asked about as a test row would be. No test row has any part in it."""
+def finetuning_job(
+    problem: Problem, options: LocalOptions, base: LocalModel, device: str, cache: CallCache
+) -> FineTuningJob:
+    """Build the job. Each example gets the prompt that a test row would get, and no test row is used."""
     assert options.finetune
     if problem.axes.get("protocol", ROW) != ROW:
         raise CannotRun(f"finetune teaches one answer for each row, so it needs the protocol {ROW}")
@@ -34,10 +37,10 @@ def training_for(problem: Problem, options: LocalOptions, base: LocalModel, devi
     template = TEMPLATES[problem.template]
     words = template.continuations(problem.description)
     labels = examples.target.tolist()
-    answers = [words[label] if words else template.after_the_prompt(label_text(label)) for label in labels]
+    answers = [words[label] if words else template.as_continuation(label_text(label)) for label in labels]
     # Full updates are too small for 16 bits, and float16 overflows.
     in_16_bits = device.startswith("cuda") and options.finetune != FULL and options.dtype != "float32"
-    recipe = Recipe(
+    recipe = Hyperparameters(
         kind=options.finetune,
         epochs=options.epochs or EPOCHS[options.finetune],
         learning_rate=options.learning_rate or RATES[options.finetune],
@@ -46,15 +49,15 @@ def training_for(problem: Problem, options: LocalOptions, base: LocalModel, devi
         dtype="bfloat16" if in_16_bits else "float32",
     )
     ended = questions.generation is not None or questions.per_token
-    return Training(base, recipe, device, questions.prompts, answers, ended, cache)
+    return FineTuningJob(base, recipe, device, questions.prompts, answers, ended, cache)
 
 
 def without_examples(problem: Problem) -> Problem:
     return replace(problem, examples=problem.examples.head(0), shots=0)
 
 
-def untrained(model: ModelSpec) -> ModelSpec:
-    """vLLM would start anew for each case's weights, so it is used only where it is asked for."""
+def base_model_spec(model: ModelSpec) -> ModelSpec:
+    """Return the spec without its training options. vLLM is used only if asked for, as it would restart each case."""
     assert isinstance(model.language, LocalOptions)
     options = {name: value for name, value in model.options.items() if name not in TRAINING_OPTIONS}
     if model.language.engine == "auto" and not model.language.vllm_arguments:
@@ -62,17 +65,17 @@ def untrained(model: ModelSpec) -> ModelSpec:
     return replace(model, options=options)
 
 
-def as_trained(model: ModelSpec, trained: Trained) -> ModelSpec:
-    """The spec that a user would write for these weights."""
-    base = untrained(model)
+def trained_model_spec(model: ModelSpec, trained: TrainedWeights) -> ModelSpec:
+    """Return the spec that loads these trained weights."""
+    base = base_model_spec(model)
     if model.options["finetune"] != FULL:
         return replace(base, options={**base.options, "adapter": str(trained.folder)})
     options = {name: value for name, value in base.options.items() if name != "revision"}
     return replace(base, location=str(trained.folder), options=options)
 
 
-def with_training(predictions: Predictions, training: Training, trained: Trained) -> Predictions:
-    """The model is its base and its recipe. Its weights belong to the case, so that seeds are still averaged."""
+def with_training_details(predictions: Predictions, training: FineTuningJob, trained: TrainedWeights) -> Predictions:
+    """Add the training's provenance and time. The model stays its base and recipe, so seeds are still averaged."""
     provenance = {name: value for name, value in predictions.provenance.items() if name != "adapter"}
     provenance |= {"weights": training.base.checkpoint.identity, "finetune": str(training.recipe)}
     provenance["trained_weights"] = trained.digest

@@ -37,11 +37,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
+from tabgate.core.hashing import short_digest
 from tabgate.core.registry import Registry
-from tabgate.core.storage import short_digest
 from tabgate.errors import UsageError
 from tabgate.models.predictions import Predictions
-from tabgate.models.versions import source_version
+from tabgate.models.source_version import source_version
 
 DEFAULT = "default"
 
@@ -62,7 +62,7 @@ class Method:
 
 
 @dataclass(frozen=True)
-class Link:
+class ChainStep:
     """One method of a chain such as `nearest+ensemble:4`."""
 
     name: str
@@ -118,8 +118,8 @@ def register_method(
     return register
 
 
-def parse_chain(text: str) -> list[Link]:
-    """Without its `default`s. One that picks the examples comes first, since the others work on those."""
+def parse_chain(text: str) -> list[ChainStep]:
+    """Parse a chain, leaving out any `default`. A method that picks the examples is moved to the front."""
     links = [_parse_link(part.strip()) for part in text.split("+") if part.strip().casefold() != DEFAULT]
     pickers = [link.name for link in links if link.method.picks_examples]
     if len(pickers) > 1:
@@ -127,8 +127,8 @@ def parse_chain(text: str) -> list[Link]:
     return sorted(links, key=lambda link: not link.method.picks_examples)
 
 
-def known_chain(text: str) -> list[Link]:
-    """Empty for the chain of a stored case whose methods are not registered here."""
+def parse_chain_if_known(text: str) -> list[ChainStep]:
+    """Parse a stored case's chain. Return no steps if its methods are not registered here."""
     if text == DEFAULT:
         return []
     try:
@@ -137,12 +137,12 @@ def known_chain(text: str) -> list[Link]:
         return []
 
 
-def chain_name(links: Sequence[Link]) -> str:
+def chain_name(links: Sequence[ChainStep]) -> str:
     return "+".join(map(str, links)) or DEFAULT
 
 
-def chain_version(links: Sequence[Link]) -> str:
-    """Stands for their code. A function in a notebook has no module to go by, so its own source counts too."""
+def chain_version(links: Sequence[ChainStep]) -> str:
+    """Return a digest of the methods' code. It includes their own source, as a notebook's function has no module."""
     functions = [link.method.function for link in links]
     sources = []
     for function in functions:
@@ -151,17 +151,17 @@ def chain_version(links: Sequence[Link]) -> str:
     return short_digest([source_version(functions), sources])
 
 
-def _parse_link(text: str) -> Link:
+def _parse_link(text: str) -> ChainStep:
     written, colon, value = text.partition(":")
     name = METHODS.canonical(written.strip())
     method = METHODS[name]
     if method.argument is None:
         if colon:
             raise UsageError(f"the method {name} takes no argument, but got {value!r}")
-        return Link(name, method)
+        return ChainStep(name, method)
     if not value.strip():
         raise UsageError(f"the method {name} needs an argument, as in {name}:4")
     try:
-        return Link(name, method, (method.argument(value.strip()),))
+        return ChainStep(name, method, (method.argument(value.strip()),))
     except ValueError as error:
         raise UsageError(f"the method {text!r} has a bad argument: {error}") from None

@@ -1,4 +1,4 @@
-"""A protocol is how rows become prompts, and how replies become predictions."""
+"""`register_protocol` and `Conversation`. A protocol turns rows into prompts, and replies into predictions."""
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
@@ -7,18 +7,19 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from tabgate.core.registry import Registry
-from tabgate.engines.cached import CachedEngine, Progress
-from tabgate.engines.calls import Generation, Prompt, Reply
-from tabgate.engines.pages import digests_of, field_of, held_replies
+from tabgate.engines.batching import collect_replies, prompt_digests, reply_field
+from tabgate.engines.cache.cached_engine import CachedEngine
+from tabgate.engines.interface import Generation, Prompt, Reply
+from tabgate.engines.progress import Progress
 from tabgate.errors import ModelError
-from tabgate.models.language.cut_prompts import check_not_cut
-from tabgate.models.language.exchanges import Latest, Spending
-from tabgate.models.language.options import Regime
+from tabgate.models.language.conversation_log import LastExchanges, UsageLog
+from tabgate.models.language.truncation_check import check_not_truncated
+from tabgate.models.language_options import Regime
 from tabgate.models.predictions import CENSORED, Predictions, Problem
-from tabgate.models.versions import source_version
+from tabgate.models.source_version import source_version
 
 WHOLE_NUMBER = (int, np.integer)
-ONLY_BOUNDS = "a label is not among the top tokens, so its score is a bound, and the intervals are wider for that"
+CENSORED_WARNING = "a label is not among the top tokens, so its score is a bound, and the intervals are wider for that"
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Questions:
     per_token: bool = False
 
     def about(self) -> Iterator[tuple[int, int]]:
-        """Pairs of a test row's place, and the number of a prompt that asks about it."""
+        """Yield (test row position, prompt index) pairs for the rows that each prompt asks about."""
         for number, places in enumerate(self.rows):
             for place in [places] if isinstance(places, WHOLE_NUMBER) else places:
                 yield place, number
@@ -51,13 +52,20 @@ class Questions:
 
 @dataclass(frozen=True)
 class Protocol:
-    """See `register_protocol`."""
+    """A way to ask a language model, as `Setup.protocol` holds it. The fields are those of `register_protocol`."""
 
     questions: Callable[[Problem, Regime], Sequence[Questions]]
     predict: Callable[[Problem, "Conversation"], Predictions]
     serializer: str | None = None
     samples: bool = False
     may_fail: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class ProblemWithProtocol(Problem):
+    """A problem that also says how a language model is to be asked. With no protocol, it is asked row by row."""
+
+    protocol: Protocol | None = None
 
 
 PROTOCOLS = Registry[Protocol]("protocol")
@@ -98,15 +106,15 @@ def register_protocol(
 
 @dataclass(frozen=True)
 class Conversation:
-    """A language model, as a protocol meets it. `regime` holds the options of its spec."""
+    """A protocol's connection to a language model. `regime` holds the options of the model's spec."""
 
     engine: CachedEngine
     regime: Regime
     progress: Progress
     # The first prompt, and a digest of the first batch. Later batches may depend on its replies.
     _opening: dict[str, str] = field(default_factory=dict)
-    _spending: Spending = field(default_factory=Spending)
-    _latest: Latest = field(default_factory=Latest)
+    _spending: UsageLog = field(default_factory=UsageLog)
+    _latest: LastExchanges = field(default_factory=LastExchanges)
 
     def ask(self, questions: Questions) -> list[Reply]:
         """A reply to each prompt, through the call cache and within the budget."""
@@ -115,7 +123,7 @@ class Conversation:
     def replies_to(self, questions: Questions) -> Sequence[Reply]:
         """As `ask`. Very many replies are held compressed, and cannot be changed."""
         prompts, labels, generation = questions.prompts, questions.labels, questions.generation
-        replies = held_replies(self.engine.stream(prompts, labels, generation, self.progress, questions.per_token))
+        replies = collect_replies(self.engine.stream(prompts, labels, generation, self.progress, questions.per_token))
         if "digest" not in self._opening:
             self._opening["digest"] = _digest_of(prompts)
         if prompts and "prompt" not in self._opening:
@@ -125,7 +133,7 @@ class Conversation:
         return replies
 
     def follow(self, protocol: Protocol, problem: Problem) -> Predictions:
-        """The protocol's predictions, with what it has not said itself of its prompts and replies."""
+        """Run the protocol, and add the prompts, replies, usage and provenance to its predictions."""
         predictions = protocol.predict(problem, self)
         if not isinstance(predictions, Predictions):
             raise ModelError(f"a protocol has to give tabgate.Predictions, not {type(predictions).__name__}")
@@ -133,13 +141,13 @@ class Conversation:
         prompts = self._latest.prompts(rows)
         replies = self._latest.replies(rows)
         if self.engine.remote:
-            check_not_cut(self.engine, prompts, replies)
-            predictions = _with_bounds(predictions, replies)
+            check_not_truncated(self.engine, prompts, replies)
+            predictions = _mark_censored(predictions, replies)
         usage, seconds = self._spending.totals()
         return replace(
             predictions,
             prompts=prompts,
-            replies=said_in(replies),
+            replies=reply_texts(replies),
             seconds=predictions.seconds or seconds,
             usage={**usage, **predictions.usage},
             variant=predictions.variant or source_version([protocol.questions, protocol.predict]),
@@ -152,29 +160,29 @@ class Conversation:
         return {"prompts": self._opening.get("digest") or _digest_of([]), **said}
 
 
-def _with_bounds(predictions: Predictions, replies: Sequence[Reply]) -> Predictions:
-    """Where a protocol has not said which classes a missing label stands for, any of them may be only a bound."""
-    censored = np.fromiter(map(bool, field_of(replies, "censored")), dtype=bool)
+def _mark_censored(predictions: Predictions, replies: Sequence[Reply]) -> Predictions:
+    """Mark every class of a censored reply as censored, unless the protocol has marked them itself."""
+    censored = np.fromiter(map(bool, reply_field(replies, "censored")), dtype=bool)
     if CENSORED in predictions.extras or predictions.scores is None or not censored.any():
         return predictions
     classes = max(np.size(predictions.scores) // len(censored), 2)
     extras = {**predictions.extras, CENSORED: np.repeat(censored[:, None], classes, axis=1)}
-    return replace(predictions, extras=extras, warnings={"censored": ONLY_BOUNDS, **predictions.warnings})
+    return replace(predictions, extras=extras, warnings={"censored": CENSORED_WARNING, **predictions.warnings})
 
 
 def _digest_of(prompts: Sequence[Prompt]) -> str:
     whole = hashlib.sha256()
-    for digest in digests_of(prompts):
+    for digest in prompt_digests(prompts):
         whole.update(digest)
     return whole.hexdigest()[:16]
 
 
-def said_in(replies: Sequence[Reply]) -> list[str]:
-    """The whole text of each. Where only the labels were scored, the likeliest token."""
-    both = zip(field_of(replies, "top_token"), field_of(replies, "text"), strict=True)
+def reply_texts(replies: Sequence[Reply]) -> list[str]:
+    """Return each reply's text or, if only the labels were scored, its likeliest token."""
+    both = zip(reply_field(replies, "top_token"), reply_field(replies, "text"), strict=True)
     return [top_token or text for top_token, text in both]
 
 
-def said_by(replies: Sequence[Reply], attribute: str) -> str:
-    """The distinct values that the replies have for it."""
-    return "; ".join(sorted(set(field_of(replies, attribute)) - {""}))
+def distinct_values(replies: Sequence[Reply], attribute: str) -> str:
+    """Return the distinct values of one field of the replies, as one string."""
+    return "; ".join(sorted(set(reply_field(replies, attribute)) - {""}))

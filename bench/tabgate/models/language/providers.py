@@ -1,40 +1,41 @@
-"""Where a language model runs: on local weights, or behind a service."""
+"""The providers of language models: local weights (`hf:`), and APIs (`openai:`, `openrouter:`)."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tabgate.core.settings import declare
-from tabgate.data.held_out import TrainedRows, unknown_training_rows
+from tabgate.core.settings import validate_declaration
+from tabgate.data.splits.training_overlap import TrainedRows, unknown_training_rows_error
+from tabgate.engines.api.endpoints import Endpoint
 from tabgate.engines.api.engine import ApiEngine, Transport
-from tabgate.engines.api.services import Endpoint
-from tabgate.engines.cached import CachedEngine, Progress
-from tabgate.engines.calls import Engine, Price
-from tabgate.engines.lessons import Training
-from tabgate.engines.local import LocalEngine, LocalModel
-from tabgate.engines.transformers_engine import TransformersEngine
-from tabgate.engines.vllm_engine import VllmEngine, beyond_vllm, suits_by_default
+from tabgate.engines.cache.cached_engine import CachedEngine
+from tabgate.engines.finetune.weights_cache import FineTuningJob
+from tabgate.engines.interface import Engine, Price
+from tabgate.engines.local.model import LocalEngine, LocalModel
+from tabgate.engines.local.transformers_engine import TransformersEngine
+from tabgate.engines.local.vllm_engine import VllmEngine, vllm_is_default, vllm_obstacle
+from tabgate.engines.progress import Progress
 from tabgate.errors import ModelError, UsageError
-from tabgate.models.backends import Backends
+from tabgate.models.backends import Backends, Provider
 from tabgate.models.language import finetuning
-from tabgate.models.language.by_row import BY_ROW
-from tabgate.models.language.heads import match_head
-from tabgate.models.language.options import VLLM_ARGUMENTS, ApiOptions, LocalOptions, Regime
-from tabgate.models.language.protocols import Conversation
+from tabgate.models.language.classification_heads import match_head
+from tabgate.models.language.protocols import Conversation, ProblemWithProtocol
+from tabgate.models.language.row_protocol import ROW_PROTOCOL
+from tabgate.models.language_options import VLLM_ARGUMENTS, ApiOptions, LocalOptions, Regime
 from tabgate.models.predictions import Predictions, Problem
-from tabgate.models.specs import ModelSpec, Provider, Tags
+from tabgate.models.specs import ModelSpec, Tags
 
 SECRETS = ("api_key", "key", "token", "hf_token")
 
 
 @dataclass(frozen=True)
-class Prepared:
-    """If `training` has yet to be done, `engine` is that of the base model."""
+class PreparedModel:
+    """The engine that will answer, and the problem as it is put to it. Before any `training`, it is the base model."""
 
     engine: CachedEngine
     problem: Problem
     warnings: Mapping[str, str] = field(default_factory=dict)
-    training: Training | None = None
+    training: FineTuningJob | None = None
 
 
 class LanguageProvider(Provider):
@@ -51,11 +52,11 @@ class LanguageProvider(Provider):
     remote = False
 
     def engine(self, model: ModelSpec, backends: Backends) -> Engine:
-        """A new engine. It is also made for a plan, so it should load its weights only when it is first asked."""
+        """Return a new engine. A plan makes one too, so it should load its weights only when first asked."""
         raise NotImplementedError(f"{type(self).__name__} has no method engine")
 
     def read_options(self, options: Mapping[str, Any], where: str) -> Regime:
-        return declare(self.options, options, where)
+        return validate_declaration(self.options, options, where)
 
     def regime(self, options: Mapping[str, Any], where: str) -> Regime:
         for name in options:
@@ -81,32 +82,33 @@ class LanguageProvider(Provider):
         assert model.language
         prepared = self.prepare(model, problem, backends)
         conversation = Conversation(prepared.engine, model.language, progress)
-        predictions = conversation.follow(problem.protocol or BY_ROW, prepared.problem)
+        protocol = problem.protocol if isinstance(problem, ProblemWithProtocol) else None
+        predictions = conversation.follow(protocol or ROW_PROTOCOL, prepared.problem)
         return replace(predictions, warnings={**prepared.warnings, **predictions.warnings})
 
-    def prepare(self, model: ModelSpec, problem: Problem, backends: Backends) -> Prepared:
-        """What would answer, and the problem as it is put. Plans and `tabgate show` ask too, so it trains nothing."""
+    def prepare(self, model: ModelSpec, problem: Problem, backends: Backends) -> PreparedModel:
+        """Return the engine and the problem to ask it. Plans and `tabgate show` call this too, so it never trains."""
         engine = backends.engine_for(model)
         outputs = engine.engine.head_labels
         if not outputs:
-            return Prepared(engine, problem)
+            return PreparedModel(engine, problem)
         labels, warnings = match_head(model.name, outputs, problem)
-        return Prepared(engine, replace(problem, head_labels=labels), warnings)
+        return PreparedModel(engine, replace(problem, head_labels=labels), warnings)
 
 
-class LocalWeights(LanguageProvider):
-    """`hf:`, on vLLM where that has a GPU, and else on transformers."""
+class LocalProvider(LanguageProvider):
+    """The provider `hf:`. It uses vLLM if that has a GPU, and otherwise transformers."""
 
     needs_device = True
 
     def read_options(self, options: Mapping[str, Any], where: str) -> Regime:
-        # With engine=vllm, whatever is not ours is vLLM's. Without, it is more likely a slip of the pen.
+        # With engine=vllm, unknown options are passed to vLLM. Without it, they are probably typing errors.
         for_vllm = set(VLLM_ARGUMENTS)
         if options.get("engine") == "vllm":
             for_vllm = set(options) - set(LocalOptions.model_fields)
         ours = {name: value for name, value in options.items() if name not in for_vllm}
         arguments = {name: value for name, value in options.items() if name in for_vllm}
-        return declare(LocalOptions, {"vllm_arguments": arguments} | ours, where)
+        return validate_declaration(LocalOptions, {"vllm_arguments": arguments} | ours, where)
 
     def engine(self, model: ModelSpec, backends: Backends) -> Engine:
         options = model.language
@@ -121,39 +123,39 @@ class LocalWeights(LanguageProvider):
         )
         device = _device(options, backends)
         may_choose = options.engine == "auto" and options.prefix_tree
-        automatic = may_choose and suits_by_default(device) and not beyond_vllm(weights)
+        automatic = may_choose and vllm_is_default(device) and not vllm_obstacle(weights)
         if options.engine == "vllm" or options.vllm_arguments or automatic:
             return VllmEngine(weights, options.dtype, device, options.vllm_arguments)
         return TransformersEngine(weights, options.dtype, device, options.prefix_tree)
 
-    def prepare(self, model: ModelSpec, problem: Problem, backends: Backends) -> Prepared:
+    def prepare(self, model: ModelSpec, problem: Problem, backends: Backends) -> PreparedModel:
         options = model.language
         assert isinstance(options, LocalOptions)
         if not options.learns:
             return super().prepare(model, problem, backends)
         if not len(problem.examples):
-            base = backends.engines[finetuning.untrained(model)]
-            return Prepared(base, problem, {"note finetune": finetuning.NOTHING_TO_LEARN})
+            base = backends.engines[finetuning.base_model_spec(model)]
+            return PreparedModel(base, problem, {"note finetune": finetuning.ZERO_SHOT_NOTE})
         training = self.training(model, problem, backends)
         trained = training.stored()
         if trained:
-            engine = backends.engines.for_now(finetuning.as_trained(model, trained))
+            engine = backends.engines.temporary(finetuning.trained_model_spec(model, trained))
         else:
-            engine = backends.engines[finetuning.untrained(model)]
-        return Prepared(engine, finetuning.without_examples(problem), training=training)
+            engine = backends.engines[finetuning.base_model_spec(model)]
+        return PreparedModel(engine, finetuning.without_examples(problem), training=training)
 
-    def training(self, model: ModelSpec, problem: Problem, backends: Backends) -> Training:
+    def training(self, model: ModelSpec, problem: Problem, backends: Backends) -> FineTuningJob:
         options = model.language
         assert isinstance(options, LocalOptions)
-        base = backends.engines.unloaded(finetuning.untrained(model)).engine
+        base = backends.engines.unloaded(finetuning.base_model_spec(model)).engine
         assert isinstance(base, LocalEngine)
         device = TransformersEngine(base.model, device=_device(options, backends)).device
-        return finetuning.training_for(problem, options, base.model, device, backends.calls)
+        return finetuning.finetuning_job(problem, options, base.model, device, backends.calls)
 
     def predict(self, model: ModelSpec, problem: Problem, backends: Backends, progress: Progress) -> Predictions:
-        base = backends.engines.unloaded(finetuning.untrained(model) if model.tags.learns else model).engine
+        base = backends.engines.unloaded(finetuning.base_model_spec(model) if model.tags.learns else model).engine
         if isinstance(base, LocalEngine):
-            _check_its_training_rows(model.name, base.model, problem)
+            _check_training_overlap(model.name, base.model, problem)
         if not (model.tags.learns and len(problem.examples)):
             return super().predict(model, problem, backends, progress)
         training = self.training(model, problem, backends)
@@ -161,11 +163,11 @@ class LocalWeights(LanguageProvider):
             # Training needs the memory.
             backends.engines.close()
         trained = training.weights(progress)
-        return finetuning.with_training(super().predict(model, problem, backends, progress), training, trained)
+        return finetuning.with_training_details(super().predict(model, problem, backends, progress), training, trained)
 
 
-def _check_its_training_rows(name: str, weights: LocalModel, problem: Problem) -> None:
-    """Of a base model on the Hub, nobody can say. The memorisation probe is there for that."""
+def _check_training_overlap(name: str, weights: LocalModel, problem: Problem) -> None:
+    """Refuse test rows that these weights may have been trained on. For a base model on the Hub, that is unknown."""
     source = problem.source
     own = weights.adapter.files if weights.adapter else weights.checkpoint
     if source.cells is None:
@@ -173,11 +175,11 @@ def _check_its_training_rows(name: str, weights: LocalModel, problem: Problem) -
     trained = TrainedRows.read(own.folder)
     if trained:
         test = source.cells.loc[source.cells.index.intersection(problem.test.index)]
-        seen = trained.among(source.fingerprint, test, source.is_held_out)
+        seen = trained.count_overlap(source.fingerprint, test, source.is_held_out)
         if seen:
             raise ModelError(f"{name} was trained on {seen:,} of these {len(test):,} test rows; test it on other rows")
     elif not source.is_held_out and (weights.adapter or weights.head_labels or (source.is_own and not own.commit)):
-        raise unknown_training_rows(name, source.dataset)
+        raise unknown_training_rows_error(name, source.dataset)
 
 
 def _device(options: LocalOptions, backends: Backends) -> str:
@@ -186,8 +188,8 @@ def _device(options: LocalOptions, backends: Backends) -> str:
 
 
 @dataclass(frozen=True)
-class Service(LanguageProvider):
-    """An API in OpenAI's format. One that `routes` passes a request on to one of several hosts."""
+class ApiProvider(LanguageProvider):
+    """An API in OpenAI's format. With `routes`, it forwards requests to other hosts, as OpenRouter does."""
 
     routes: bool
     remote = True
@@ -195,7 +197,7 @@ class Service(LanguageProvider):
     def read_options(self, options: Mapping[str, Any], where: str) -> Regime:
         if "provider" in options and not self.routes:
             raise UsageError(f"{where}: provider is an option of openrouter: models")
-        return declare(ApiOptions, options, where)
+        return validate_declaration(ApiOptions, options, where)
 
     def engine(self, model: ModelSpec, backends: Backends) -> Engine:
         options = model.language

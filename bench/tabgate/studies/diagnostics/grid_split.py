@@ -6,9 +6,9 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
-from tabgate.data.splits import Splitter, own_fold
-from tabgate.data.table import Table
+from tabgate import Splitter
 from tabgate.errors import CannotRun
+from tabgate.toolkit.tables import Table, default_fold
 
 GRID = "grid"
 EXAMPLES, SIDE, DECIMALS, SEED = 60, 20, 3, 0
@@ -37,7 +37,7 @@ def with_grid(table: Table) -> Table:
 
 
 GRID_SPLIT = Splitter(
-    fold=own_fold,
+    fold=default_fold,
     method=lambda table: f"{EXAMPLES} examples, and a grid of {SIDE} by {SIDE}",
     table=with_grid,
     capped=False,

@@ -8,12 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tabgate import register_shift
-from tabgate.data.catalog import find_dataset
-from tabgate.data.splits import Rows, Split
-from tabgate.data.tables import feature_names
+from tabgate import Rows, Split, register_shift
 from tabgate.errors import CannotRun, UsageError
-from tabgate.shifts.rewriting import DECIMALS, as_numbers, rewritten
+from tabgate.toolkit.tables import SHIFT_DECIMALS, as_numbers, feature_names, find_dataset, transform_all_rows
 
 STEPS, MOST_DECIMALS, MOST_DIMENSIONS = 5, 15, 1024
 
@@ -40,11 +37,11 @@ def separation_moves(train: Rows) -> NDArray[np.float64]:
         raise CannotRun("separation needs training rows of the classes 0 and 1")
     between = ones.mean(axis=0) - zeros.mean(axis=0)
     distance = np.linalg.norm(between)
-    if distance < 10.0**-DECIMALS:
+    if distance < 10.0**-SHIFT_DECIMALS:
         raise CannotRun("separation needs a direction, and the classes 0 and 1 have the same centroid")
     direction = between / distance
     clear = max((zeros @ direction).max() - (ones @ direction).min(), 0)
-    return np.outer(np.linspace(-distance, clear, STEPS), direction).round(DECIMALS)
+    return np.outer(np.linspace(-distance, clear, STEPS), direction).round(SHIFT_DECIMALS)
 
 
 @register_shift("separation", argument=_between(1, STEPS))
@@ -81,7 +78,7 @@ def _haystack(split: Split, seed: int) -> Split:
 @register_shift("round", argument=_between(0, MOST_DECIMALS))
 def _round(split: Split, decimals: int) -> Split:
     """Round every number to that many decimals."""
-    return rewritten(split, lambda frame: frame.round(decimals), rule="")
+    return transform_all_rows(split, lambda frame: frame.round(decimals), rule="")
 
 
 def _widths(dataset: str) -> list[int]:
@@ -102,6 +99,6 @@ def _project(split: Split, width: int, seed: int) -> Split:
     matrix = np.random.RandomState([seed, count, width]).uniform(-1, 1, (count, width))
 
     def projected(frame: pd.DataFrame) -> pd.DataFrame:
-        return pd.DataFrame(frame.to_numpy() @ matrix, frame.index).add_prefix("x").round(DECIMALS)
+        return pd.DataFrame(frame.to_numpy() @ matrix, frame.index).add_prefix("x").round(SHIFT_DECIMALS)
 
-    return rewritten(split, projected, features={}, rule="", units={})
+    return transform_all_rows(split, projected, features={}, rule="", units={})

@@ -27,24 +27,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from tabgate import Case, Result, Setup, Trial, Watched, register_shift
-from tabgate.data.splits import Rows, Split, taken
+from tabgate import Case, Result, Rows, Setup, Split, Trial, Watched, register_shift
 from tabgate.errors import CannotRun
-from tabgate.running.preparation import split_for, with_examples
-from tabgate.shifts.registry import apply_shift
-from tabgate.shifts.rewriting import as_numbers, rewritten
-from tabgate.stats.metrics import ACCURACY
+from tabgate.studies.diagnostics.datasets import paper_coding
 from tabgate.studies.diagnostics.grid_split import GRID
-from tabgate.studies.diagnostics.tables import paper_coding
+from tabgate.toolkit.cases import split_with_examples, train_test_rows
+from tabgate.toolkit.tables import apply_shift, as_numbers, take_rows, transform_all_rows
 
 UNSEEN_CLASS = "unseen_class"
 # Accuracy on a class that has no example. It cannot have been learnt from the prompt, so more of it is worse.
-UNSEEN_RECALL = replace(ACCURACY, higher_is_better=False, needs="test rows of one class")
 LEAST_MEMORY = 0.2
 SIGNS = {"real own": 1, "real other": -1, "disguised own": -1, "disguised other": 1}
 
 
-class Memory(NamedTuple):
+class Memorisation(NamedTuple):
     """`fallback` is how often rows of the other classes get the unseen label. `error` is that of `size`."""
 
     fallback: float
@@ -55,7 +51,7 @@ class Memory(NamedTuple):
 @register_shift(UNSEEN_CLASS, holds_class_out=True)
 def _unseen_class(split: Split) -> Split:
     """Hold one class out of the examples, and test on it. The fold chooses the class."""
-    # `without_a_class` takes the place of the split, so nothing is left to do here.
+    # `hold_out_a_class` takes the place of the split, so nothing is left to do here.
     return split
 
 
@@ -63,32 +59,32 @@ def holds_unseen_class(case: Case) -> bool:
     return bool(case.shift.partition("+")[0] == UNSEEN_CLASS)
 
 
-def without_a_class(setup: Setup) -> Setup:
-    """The probe. In its controls, the same rows stand among the fold's test rows of the other classes."""
+def hold_out_a_class(setup: Setup) -> Setup:
+    """Set up the probe. Its controls mix the same rows with the fold's test rows of the other classes."""
     case, table = setup.case, setup.table
     if not table.description.classes or case.split == GRID:
         raise CannotRun("unseen_class needs a target with classes, and rows of the table to test on")
     present = np.unique(table.target)
     label = int(present[case.fold % len(present)])
     is_unseen = table.target == label
-    others, held_out = taken(table, np.flatnonzero(~is_unseen), np.flatnonzero(is_unseen), case.rows)
-    probe, shortfall = with_examples(case, table, others, held_out, unseen=label)
+    others, held_out = take_rows(table, np.flatnonzero(~is_unseen), np.flatnonzero(is_unseen), case.rows)
+    probe, shortfall = split_with_examples(case, table, others, held_out, unseen=label)
 
-    fold = split_for(case, table)
+    fold = train_test_rows(case, table)
     train, seen = (rows.take(np.flatnonzero(rows.target != label)) for rows in fold)
     both = Rows(pd.concat([held_out.features, seen.features]), np.concatenate([held_out.target, seen.target]))
-    mixed, _ = with_examples(case, table, train, both, unseen=label)
+    mixed, _ = split_with_examples(case, table, train, both, unseen=label)
     real = apply_shift(case.shift, paper_coding(setup, mixed), setup.seed)[0]
     controls = {
         "real": setup.problem(real),
-        "disguised": replace(setup.problem(disguised(real, setup.seed)), task_text="plain"),
+        "disguised": replace(setup.problem(disguise_table(real, setup.seed)), task_text="plain"),
     }
     return replace(
         setup, split=paper_coding(setup, probe), shortfall=shortfall, controls={**setup.controls, **controls}
     )
 
 
-def disguised(split: Split, seed: int) -> Split:
+def disguise_table(split: Split, seed: int) -> Split:
     """The same geometry under other numbers and names, so that no row can be recognised."""
     split = as_numbers(split)
     random = np.random.RandomState(seed)
@@ -104,11 +100,11 @@ def disguised(split: Split, seed: int) -> Split:
         moved: pd.DataFrame = (frame * factor + offsets).round(decimals)
         return moved[[name for name in order if name in frame]].rename(columns=names)
 
-    return rewritten(split, change, features={}, rule="", units={})
+    return transform_all_rows(split, change, features={}, rule="", units={})
 
 
 def control_counts(trial: Trial) -> dict[str, Any]:
-    """How many of how many readable rows got the unseen label: of its own class, and of the other classes."""
+    """Count the readable rows, and those given the unseen label, for the held-out class and for the others."""
     setup = trial.setup
     label = int(setup.split.test.target[0])
     counts: dict[str, Any] = {"class": label}
@@ -125,11 +121,11 @@ def watch(result: Result) -> list[Watched]:
     """Recall cannot rise in a model that gave the unseen label to every row, so the controls are gated too."""
     if "memory" not in result.findings:
         return []
-    memory = memory_of([[result.findings["memory"]]])
+    memory = estimate_memorisation([[result.findings["memory"]]])
     return [Watched("memory", "its memory of this table", memory.size, memory.error, least_rise=LEAST_MEMORY)]
 
 
-def memory_of(classes: Sequence[Sequence[Mapping[str, Any]]]) -> Memory:
+def estimate_memorisation(classes: Sequence[Sequence[Mapping[str, Any]]]) -> Memorisation:
     """The mean over the classes that were held out, each with the control counts of its folds."""
     rates, variances = [], []
     for folds in classes:
@@ -142,6 +138,6 @@ def memory_of(classes: Sequence[Sequence[Mapping[str, Any]]]) -> Memory:
             rates.append(hits / rows)
             variances.append((eased * (1 - eased) / (distinct + 2)).sum())
     if not rates:
-        return Memory(math.nan, math.nan, math.nan)
+        return Memorisation(math.nan, math.nan, math.nan)
     means = np.mean(rates, axis=0)
-    return Memory(float(means[1]), float(means @ list(SIGNS.values())), math.sqrt(sum(variances)) / len(rates))
+    return Memorisation(float(means[1]), float(means @ list(SIGNS.values())), math.sqrt(sum(variances)) / len(rates))

@@ -26,18 +26,20 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tabgate import Conversation, Generation, Predictions, Problem, Prompt, Questions, Regime, Reply
-from tabgate.core.expressions import FUNCTIONS
-from tabgate.core.storage import short_digest
-from tabgate.data.splits import Rows
-from tabgate.data.table import Description
-from tabgate.engines.thoughts import answer_part, has_finished_thinking
+from tabgate import Conversation, Generation, Predictions, Problem, Prompt, Protocol, Questions, Regime, Reply, Rows
 from tabgate.errors import CannotRun
-from tabgate.models.language.by_row import QUOTED
-from tabgate.models.language.protocols import Protocol
-from tabgate.models.predictions import log_odds
-from tabgate.prompts.layout import class_labels, label_meanings, table_cells
 from tabgate.studies.diagnostics.grid_split import GRID
+from tabgate.toolkit.common import EXPRESSION_FUNCTIONS, short_digest
+from tabgate.toolkit.models import (
+    QUOTED_LENGTH,
+    class_labels,
+    has_finished_thinking,
+    label_meanings,
+    log_odds,
+    split_off_reasoning,
+    table_cells,
+)
+from tabgate.toolkit.tables import Description
 
 Form = Literal["array", "lines", "explained", "rule"]
 
@@ -65,7 +67,7 @@ TOKENS_AROUND = 16
 
 
 @dataclass(frozen=True)
-class Reading:
+class ParsedReply:
     labels: Sequence[int] = ()
     explanation: str = ""
     rule: str = ""
@@ -92,7 +94,7 @@ def table_prompt(description: Description, examples: Rows, test: pd.DataFrame, t
         documents = {"Training features": train, "Training labels": [[label] for label in labels]}
         documents |= {} if form == "rule" else {"Test features": features(test)}
     *others, last = class_labels(description)
-    functions = ", ".join(f"np.{name}" for name in FUNCTIONS if name not in ("min", "max"))
+    functions = ", ".join(f"np.{name}" for name in EXPRESSION_FUNCTIONS if name not in ("min", "max"))
     request = REQUESTS[form].format(count=len(test), names=", ".join(variables), functions=functions)
     parts = [
         "" if task_text == "plain" else label_meanings(description, task_text),
@@ -108,9 +110,9 @@ def _csv(rows: Sequence[Sequence[Any]]) -> str:
     return text.getvalue().removesuffix("\n")
 
 
-def read_reply(text: str, form: Form, count: int, classes: int) -> Reading | None:
+def parse_reply(text: str, form: Form, count: int, classes: int) -> ParsedReply | None:
     """None unless it gives one of the labels for each test row. Of several answers, the last counts."""
-    _, text = answer_part(text)
+    _, text = split_off_reasoning(text)
     stated: dict[str, Any] = {}
     if form == "array":
         arrays = ARRAY.findall(text)
@@ -123,11 +125,11 @@ def read_reply(text: str, form: Form, count: int, classes: int) -> Reading | Non
         given = stated["predictions"] if isinstance(stated.get("predictions"), list) else []
     explanation, rule = _text(stated.get("explanation")), _text(stated.get("rule_expression"))
     if form == "rule":
-        return Reading((), explanation, rule) if rule else None
+        return ParsedReply((), explanation, rule) if rule else None
     known = {spelling: label for label in range(classes) for spelling in (str(label), f"{label}.0")}
     if len(given) != count or not all(str(label) in known for label in given):
         return None
-    return Reading([known[str(label)] for label in given], explanation, rule)
+    return ParsedReply([known[str(label)] for label in given], explanation, rule)
 
 
 def _text(value: object) -> str:
@@ -147,7 +149,7 @@ def _last_object(text: str, key: str) -> dict[str, Any]:
 class Exchange:
     """For each prompt, its first reply that could be read. `replies` are those of every attempt."""
 
-    readings: list[Reading | None]
+    readings: list[ParsedReply | None]
     replies: list[Reply]
 
     @property
@@ -217,7 +219,7 @@ def predict(problem: Problem, conversation: Conversation) -> Predictions:
     )
 
 
-def followed_by_the_rule(protocol: Protocol) -> Protocol:
+def with_rule_question(protocol: Protocol) -> Protocol:
     """A model that labels its rows in another way is asked for its rule apart."""
 
     def all_questions(problem: Problem, regime: Regime) -> list[Questions]:
@@ -250,12 +252,12 @@ def _ask(problem: Problem, conversation: Conversation) -> Exchange:
         exchange.replies.extend(replies)
         for place, reply in zip(pending, replies, strict=True):
             if not (reply.truncated and generation.thinking and not has_finished_thinking(reply.text)):
-                exchange.readings[place] = read_reply(reply.text, form, len(rows[place]), classes)
+                exchange.readings[place] = parse_reply(reply.text, form, len(rows[place]), classes)
     return exchange
 
 
 def _said(exchange: Exchange) -> dict[str, str]:
-    reading = exchange.readings[0] or Reading()
+    reading = exchange.readings[0] or ParsedReply()
     return {"reply": exchange.replies[-1].text, "explanation": reading.explanation, "rule": reading.rule}
 
 
@@ -266,7 +268,7 @@ def _warnings(problem: Problem, exchange: Exchange, answered: int) -> dict[str, 
     if not answered:
         warnings["unanswered"] = (
             f"the split failed: none of {ATTEMPTS[effort]} attempts gave a label for each row; "
-            f"the last ends in {replies[-1].text[-QUOTED:]!r}"
+            f"the last ends in {replies[-1].text[-QUOTED_LENGTH:]!r}"
         )
     elif answered < orders:
         warnings["orders"] = f"only {answered} of {orders} orders were answered, and have a vote"

@@ -18,11 +18,10 @@ they share, under the same row cap. A removal that is chained with a transform i
 
 from pathlib import Path
 
-from tabgate import Study, register_study
-from tabgate.data.catalog import register_declarations
+from tabgate import Study, register_published_datasets, register_study
 from tabgate.studies.feature_shift import chapter, removal
 
 __all__ = ["removal"]
 
-register_declarations(Path(__file__).with_name("tabfsbench.toml"))
+register_published_datasets(Path(__file__).with_name("tabfsbench.toml"))
 register_study("feature_shift", Study(tests=("feature_shift", "single_feature"), chapters=chapter.chapters, place=2))

@@ -5,9 +5,9 @@ import math
 import pandas as pd
 
 from tabgate import Report, Section
-from tabgate.core.wording import counted
-from tabgate.reports.style import shown
-from tabgate.studies.feature_shift import figures, tables
+from tabgate.studies.feature_shift import figures, result_tables
+from tabgate.toolkit.common import pluralize
+from tabgate.toolkit.reports import display_name
 
 SHARED = "A cell is a mean over the tables that have all its block's models and degrees, with their number."
 DELTA = (
@@ -21,37 +21,37 @@ TELLING_DEGREE = 40
 
 
 def chapters(report: Report) -> dict[str, list[Section]]:
-    points = tables.removal_points(report.records)
+    points = result_tables.removal_points(report.records)
     return {} if points.empty else {"Feature shift": _sections(points)}
 
 
 def _sections(points: pd.DataFrame) -> list[Section]:
-    left_out = int(points["degree"].count()) - len(tables.shared_points(points))
+    left_out = int(points["degree"].count()) - len(result_tables.shared_points(points))
     shared = SHARED
     if left_out:
-        shared += f" That leaves out {counted(left_out, 'result')}, which are among the cases."
+        shared += f" That leaves out {pluralize(left_out, 'result')}, which are among the cases."
     return [
         Section(
             "shift_curves",
             "Δ by model and share of features removed",
             f"{DELTA} {shared}",
-            tables.delta_lines(points),
+            result_tables.delta_lines(points),
             figures.curves_figure(points),
-            conclusion=_by_degree(tables.shared_points(points)),
+            conclusion=_by_degree(result_tables.shared_points(points)),
             shareable=True,
         ),
         Section(
             "shift_ranks",
             "Average rank with features removed",
             f"By shifted accuracy or RMSE, with 1 for the best. {shared}",
-            tables.rank_lines(points),
+            result_tables.rank_lines(points),
             shareable=True,
         ),
         Section(
             "shift_single",
             "Δ for each feature alone",
             "A loss is negative for classes, and positive for a regression.",
-            tables.single_lines(points),
+            result_tables.single_lines(points),
             conclusion=_worst_feature(points),
             shareable=True,
         ),
@@ -60,16 +60,16 @@ def _sections(points: pd.DataFrame) -> list[Section]:
             "Loss against the importance of what was removed",
             "The relative loss is Δ, signed so that it is positive when the model got worse. A point is one model, "
             "table and set of removed features. Points of one table are not independent.",
-            tables.importance_lines(points),
+            result_tables.importance_lines(points),
             figures.importance_figure(points),
-            conclusion=_by_importance(tables.distinct_points(points)),
+            conclusion=_by_importance(result_tables.distinct_points(points)),
             shareable=True,
         ),
         Section(
             "shift_intact",
             "Intact against shifted performance",
             "Pearson's r over models and tables, with the number of points. The figure joins the scenarios.",
-            tables.intact_lines(points),
+            result_tables.intact_lines(points),
             figures.intact_figure(points),
             shareable=True,
         ),
@@ -91,12 +91,12 @@ def _by_degree(shared: pd.DataFrame) -> str:
     if losses.empty:
         return ""
     measure = "RMSE" if points["task"].iloc[0] == "regression" else "accuracy"
-    tables = f"{counted(points['dataset'].nunique(), 'table')} ({block})"
+    tables = f"{pluralize(points['dataset'].nunique(), 'table')} ({block})"
     start = f"Without {REMOVED[scenario]} {degree:.0f}% of the features, on {tables}"
-    most = f"the {measure} of {shown(losses.index[-1])} {_change(losses.iloc[-1])}"
+    most = f"the {measure} of {display_name(losses.index[-1])} {_change(losses.iloc[-1])}"
     if len(losses) == 1:
         return f"{start}, {most}."
-    return f"{start}, {most}. The steadiest model is {shown(losses.index[0])}, which {_change(losses.iloc[0])}."
+    return f"{start}, {most}. The steadiest model is {display_name(losses.index[0])}, which {_change(losses.iloc[0])}."
 
 
 def _change(loss: float) -> str:
@@ -109,14 +109,14 @@ def _worst_feature(points: pd.DataFrame) -> str:
         return ""
     worst = singles.sort_values("degradation").iloc[-1]
     feature = worst["shift"].removesuffix("+omit").partition(":")[2]
-    model, table = shown(worst["model"]), shown(worst["dataset"])
+    model, table = display_name(worst["model"]), display_name(worst["dataset"])
     return (
         f"The feature that is missed most is {feature} in {table}: without it, {model} {_change(worst['degradation'])}."
     )
 
 
 def _by_importance(points: pd.DataFrame) -> str:
-    r = tables.correlation(points["importance"], points["degradation"])
+    r = result_tables.correlation(points["importance"], points["degradation"])
     if math.isnan(r):
         return ""
     return f"The loss and the importance of the removed features have a correlation of {r:.2f}."

@@ -5,9 +5,17 @@ from typing import Any
 
 import pandas as pd
 
-from tabgate.reports.figures import DOTS, GUIDE, Drawing, add_legend, fitted, panel_grid, undrawn
-from tabgate.reports.style import style_of
-from tabgate.studies.feature_shift.tables import correlation, distinct_points, measures, shared_points
+from tabgate.studies.feature_shift.result_tables import correlation, distinct_points, measures, shared_points
+from tabgate.toolkit.reports import (
+    GUIDE_LINE,
+    SCATTER,
+    OptionalFigure,
+    add_legend,
+    line_style,
+    omitted_panels_note,
+    panel_grid,
+    wrap_label,
+)
 
 # With more, each model gets a panel of its own.
 MOST_MODELS_TOGETHER = 4
@@ -15,7 +23,7 @@ MOST_PANELS = 36
 SCENARIO_LINES = {"most": ("-", "o"), "least": ("--", "^"), "random": (":", "s")}
 
 
-def curves_figure(points: pd.DataFrame) -> Drawing:
+def curves_figure(points: pd.DataFrame) -> OptionalFigure:
     """Of Δ, as in the table beside it."""
     shared = shared_points(points)
     if shared.empty:
@@ -27,19 +35,19 @@ def curves_figure(points: pd.DataFrame) -> Drawing:
     first_of_block: dict[object, Any] = {}
     for panel, ((block, name), own) in zip(panels, groups, strict=False):
         for (scenario, model), each in own.groupby(["scenario", "model"]):
-            style = style_of(str(model))
+            style = line_style(str(model))
             if not together:
                 style["linestyle"], style["marker"] = SCENARIO_LINES[str(scenario)]
             curve = pd.concat([pd.Series({0.0: 0.0}), each.groupby("degree")["delta"].mean(skipna=False) * 100])
             (line,) = panel.plot(curve.index, curve, label=model, **style)
             handles[str(model if together else scenario)] = line if together else _in_black(style)
-        panel.axhline(0, **GUIDE)
+        panel.axhline(0, **GUIDE_LINE)
         if first_of_block.setdefault(block, panel) is not panel:
             panel.sharey(first_of_block[block])
             panel.autoscale(axis="y")
         worse = "up" if own["task"].iloc[0] == "regression" else "down"
-        panel.set_title(f"{fitted(str(name))}\n{fitted(str(block))}: {worse} is worse", fontsize="small")
-    figure.supxlabel("features removed (%)" + undrawn(len(groups), MOST_PANELS))
+        panel.set_title(f"{wrap_label(str(name))}\n{wrap_label(str(block))}: {worse} is worse", fontsize="small")
+    figure.supxlabel("features removed (%)" + omitted_panels_note(len(groups), MOST_PANELS))
     figure.supylabel("Δ (%), mean over tables")
     add_legend(figure, handles)
     return figure
@@ -51,7 +59,7 @@ def _in_black(style: dict[str, Any]) -> Any:
     return Line2D([], [], color="black", linestyle=style["linestyle"], marker=style["marker"])
 
 
-def importance_figure(points: pd.DataFrame) -> Drawing:
+def importance_figure(points: pd.DataFrame) -> OptionalFigure:
     points = distinct_points(points)
     if points.empty:
         return None
@@ -66,7 +74,7 @@ def importance_figure(points: pd.DataFrame) -> Drawing:
     return figure
 
 
-def intact_figure(points: pd.DataFrame) -> Drawing:
+def intact_figure(points: pd.DataFrame) -> OptionalFigure:
     graded = points.dropna(subset="degree")
     if graded.empty:
         return None
@@ -75,10 +83,10 @@ def intact_figure(points: pd.DataFrame) -> Drawing:
     handles: dict[str, Any] = {}
     for panel, ((kind, degree), own) in zip(panels, groups, strict=False):
         handles |= _scatter(panel, own["model"], own["intact"], own["shifted"])
-        panel.axline((own["intact"].mean(),) * 2, slope=1, **GUIDE)
+        panel.axline((own["intact"].mean(),) * 2, slope=1, **GUIDE_LINE)
         panel.locator_params(nbins=4)
         panel.set_title(f"{kind}, {degree:.0f}% removed\n{_r(own['intact'], own['shifted'])}", fontsize="small")
-    figure.supxlabel("with all features" + undrawn(len(groups), MOST_PANELS))
+    figure.supxlabel("with all features" + omitted_panels_note(len(groups), MOST_PANELS))
     figure.supylabel("with features removed")
     add_legend(figure, handles)
     return figure
@@ -89,7 +97,7 @@ def _scatter(panel: Any, models: "pd.Series[str]", x: "pd.Series[Any]", y: "pd.S
     names: Sequence[str] = sorted(models.unique())
     for model in names:
         own = models == model
-        (handles[model],) = panel.plot(x[own], y[own], label=model, **style_of(model) | DOTS)
+        (handles[model],) = panel.plot(x[own], y[own], label=model, **line_style(model) | SCATTER)
     return handles
 
 

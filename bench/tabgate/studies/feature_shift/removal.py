@@ -28,9 +28,8 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
-from tabgate import register_shift
-from tabgate.core.registry import unknown
-from tabgate.data.splits import Rows, Split
+from tabgate import Rows, Split, register_shift
+from tabgate.toolkit.common import unknown_name_error
 
 MOST_SUBSETS = 20
 
@@ -92,7 +91,7 @@ def _ranked(split: Split) -> list[str]:
 def _single(split: Split, column: str) -> Split:
     """Remove that feature. In a grid, plain `single` stands for each feature in turn."""
     if column not in split.train.features:
-        raise unknown("column", column, split.train.features.columns)
+        raise unknown_name_error("column", column, split.train.features.columns)
     return _without(split, [column])
 
 

@@ -2,15 +2,14 @@
 
 from pathlib import Path
 
-from tabgate import Study, register_study
-from tabgate.data.catalog import register_declarations
-from tabgate.studies.llmtabbench import chapters, config, networks, result_files, transforms
+from tabgate import Study, register_published_datasets, register_study
+from tabgate.studies.llmtabbench import chapters, config, mlp_datasets, result_files, transforms
 
 __all__ = ["transforms"]
 
-register_declarations(Path(__file__).with_name("llmtabbench.toml"))
-register_declarations(Path(__file__).with_name("recipes.toml"))
-networks.register_tables()
+register_published_datasets(Path(__file__).with_name("llmtabbench.toml"))
+register_published_datasets(Path(__file__).with_name("recipes.toml"))
+mlp_datasets.register_tables()
 register_study(
     "llmtabbench",
     Study(

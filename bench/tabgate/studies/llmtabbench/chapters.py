@@ -24,15 +24,30 @@ import numpy as np
 from tabulate import tabulate
 
 from tabgate import Record, Report, Section
-from tabgate.reports.differences import with_the_chosen_reference
-from tabgate.reports.entries import Entry, by, entries_of, grouped, grouped_by, is_plain, with_families
-from tabgate.reports.figures import GUIDE, Drawing, add_legend, fitted, panel_grid
-from tabgate.reports.means import Mean, contest
-from tabgate.reports.pivots import Pivot, pivot, pivot_section
-from tabgate.reports.style import style_of
-from tabgate.shifts.registry import NONE
-from tabgate.store.results import Stored
-from tabgate.studies.llmtabbench.networks import LEVELS
+from tabgate.studies.llmtabbench.mlp_datasets import LEVELS
+from tabgate.toolkit.cases import ResultReader
+from tabgate.toolkit.reports import (
+    GUIDE_LINE,
+    Entry,
+    Mean,
+    OptionalFigure,
+    Pivot,
+    add_legend,
+    build_pivot,
+    compare_on_shared_cases,
+    group_by_axes,
+    group_by_axis,
+    group_by_key,
+    has_default_settings,
+    line_style,
+    panel_grid,
+    pivot_section,
+    to_entries,
+    with_configured_reference,
+    with_families,
+    wrap_label,
+)
+from tabgate.toolkit.tables import NO_SHIFT
 
 HEADLINE_SHOTS = 16
 EVERY_STUDY = "It covers the unshifted cases of every study, so a score can differ from that on the leaderboard."
@@ -54,8 +69,8 @@ VARIED = {
 
 def chapters(report: Report) -> dict[str, list[Section]]:
     plain = report.verdicts.marked(plain_entries(report.records))
-    headline = with_the_chosen_reference(headline_table(plain, report.stored))
-    families = with_the_chosen_reference(family_table(plain, report.stored))
+    headline = with_configured_reference(headline_table(plain, report.stored))
+    families = with_configured_reference(family_table(plain, report.stored))
     sections = [
         pivot_section("llmtabbench_headline", "LLMTabBench's headline table", headline, report.flipped, more=HEADLINE),
         pivot_section("families", "Families, by model and shots", families, report.flipped, more=EVERY_STUDY),
@@ -66,7 +81,7 @@ def chapters(report: Report) -> dict[str, list[Section]]:
     return {"Families of tables": sections, "Prompts and transforms": list(_smaller_studies(report))}
 
 
-def headline_table(entries: Sequence[Entry], stored: Stored) -> Pivot:
+def headline_table(entries: Sequence[Entry], stored: ResultReader) -> Pivot:
     """The families against the models: language models with no examples, beside the others with a few."""
     writers = [entry for entry in entries if entry.reads_text and entry.case.shots == 0]
     others = [entry for entry in entries if not entry.reads_text and entry.case.shots == HEADLINE_SHOTS]
@@ -74,7 +89,7 @@ def headline_table(entries: Sequence[Entry], stored: Stored) -> Pivot:
         others = []
     # With its shots ignored, each meets its rivals on the same tables and seeds.
     named = [replace(entry, model=f"{entry.model}, {entry.case.shots} shots") for entry in (*writers, *others)]
-    return pivot([replace(entry, ignored={"shots"}) for entry in named], ["family"], ["model"], "roc_auc", stored)
+    return build_pivot([replace(entry, ignored={"shots"}) for entry in named], ["family"], ["model"], "roc_auc", stored)
 
 
 def families_for_the_terminal(records: Sequence[Record]) -> str:
@@ -87,36 +102,41 @@ def families_for_the_terminal(records: Sequence[Record]) -> str:
 
 def plain_entries(records: Sequence[Record]) -> list[Entry]:
     """The results that were asked in the usual way, with nothing shifted."""
-    return with_families(entries_of(each for each in records if is_plain(each.case) and each.case.shift == NONE))
+    return with_families(
+        to_entries(each for each in records if has_default_settings(each.case) and each.case.shift == NO_SHIFT)
+    )
 
 
-def family_table(entries: Sequence[Entry], stored: Stored | None = None) -> Pivot:
+def family_table(entries: Sequence[Entry], stored: ResultReader | None = None) -> Pivot:
     """The mean ROC-AUC of each model over each family of tables."""
-    return pivot(entries, ["model", "shots"], ["family"], "roc_auc", stored)
+    return build_pivot(entries, ["model", "shots"], ["family"], "roc_auc", stored)
 
 
-def complexity_figure(entries: Sequence[Entry]) -> Drawing:
+def complexity_figure(entries: Sequence[Entry]) -> OptionalFigure:
     """ROC-AUC against the depth of the network that labelled a table, with a panel for each number of shots."""
     leveled = [entry for entry in entries if entry.record.background.level and "roc_auc" in entry.values]
     if not leveled:
         return None
-    groups = grouped(leveled, "setting", "shots")
+    groups = group_by_axes(leveled, "setting", "shots")
     models = sorted({entry.model for entry in leveled})
     figure, panels = panel_grid(len(groups), sharey=True)
     handles = {}
     for panel, ((setting, shots), own) in zip(panels, groups.items(), strict=True):
-        levels = grouped_by(own, lambda entry: (entry.record.background.level,))
-        contests = {level: contest(by(each, "model"), "roc_auc", None) for (level,), each in levels.items()}
+        levels = group_by_key(own, lambda entry: (entry.record.background.level,))
+        contests = {
+            level: compare_on_shared_cases(group_by_axis(each, "model"), "roc_auc", None)
+            for (level,), each in levels.items()
+        }
         for model in models:
             of_the_model = {level: found.means.get(model) for level, found in contests.items()}
             means = {level: mean for level, mean in of_the_model.items() if mean}
             if means:
                 areas = [mean.value for mean in means.values()]
                 spreads = [_spread_over_copies(mean) for mean in means.values()]
-                handles[model] = panel.errorbar(list(means), areas, spreads, elinewidth=0.6, **style_of(model))
-        panel.axhline(0.5, **GUIDE)
+                handles[model] = panel.errorbar(list(means), areas, spreads, elinewidth=0.6, **line_style(model))
+        panel.axhline(0.5, **GUIDE_LINE)
         panel.set_xticks(list(contests))
-        panel.set_title(fitted(f"{shots} shots, {setting}"))
+        panel.set_title(wrap_label(f"{shots} shots, {setting}"))
     figure.supxlabel("level of complexity")
     figure.supylabel("ROC-AUC")
     add_legend(figure, handles)
@@ -124,7 +144,7 @@ def complexity_figure(entries: Sequence[Entry]) -> Drawing:
 
 
 def _spread_over_copies(mean: Mean) -> float:
-    areas = [Mean(own, "roc_auc").value for own in by(mean.entries, "dataset").values()]
+    areas = [Mean(own, "roc_auc").value for own in group_by_axis(mean.entries, "dataset").values()]
     return float(np.std(areas, ddof=1)) if len(areas) > 1 else 0
 
 

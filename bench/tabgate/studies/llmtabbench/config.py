@@ -32,17 +32,13 @@ from typing import Annotated, Any, Literal
 import yaml
 from pydantic import BeforeValidator, Field
 
-from tabgate import register_dataset
-from tabgate.core.settings import Declaration, declare
-from tabgate.data.catalog import DATASETS
-from tabgate.data.own import SUFFIXES, declare_paths
-from tabgate.engines.vllm_engine import vllm_can_run
+from tabgate import Configuration, register_dataset
 from tabgate.errors import UsageError, first_line
-from tabgate.models.spec_syntax import parse_spec, write_spec
-from tabgate.models.specs import MODELS
-from tabgate.running.case import read_axis
-from tabgate.running.study import Configuration
 from tabgate.studies.llmtabbench.result_files import Layout, export_run
+from tabgate.toolkit.cases import parse_axis_values
+from tabgate.toolkit.common import Declaration, validate_declaration
+from tabgate.toolkit.models import MODELS, format_spec, parse_spec, vllm_can_run
+from tabgate.toolkit.tables import DATASETS, SUFFIXES, register_paths
 
 Several = Annotated[list[str], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
 Lower = BeforeValidator(lambda value: "no" if value is False else str(value).strip().lower())
@@ -119,11 +115,11 @@ def read_config(path: Path, with_datasets: bool = True) -> Configuration:
     if not isinstance(written, dict) or not set(written) & set(Sections.model_fields):
         raise UsageError(f"{path} has none of LLMTabBench's sections, such as data and experiment")
     warnings: list[str] = []
-    sections = declare(Sections, _known(written, Sections, "", warnings), path.name)
+    sections = validate_declaration(Sections, _known(written, Sections, "", warnings), path.name)
     try:
         models = list(_models(sections, warnings))
         axes = _axes(sections) | ({"dataset": _datasets(sections, path.parent)} if with_datasets else {})
-        axes = {axis: read_axis(axis, values) for axis, values in axes.items()}
+        axes = {axis: parse_axis_values(axis, values) for axis, values in axes.items()}
         for axis, values in axes.items():
             if not values:
                 raise UsageError(f"it names no {axis}")
@@ -201,7 +197,7 @@ def _datasets(sections: Sections, here: Path) -> list[str]:
     files = [path for path in files if not path.stem.startswith("agr_all_prompt")]
     if not files:
         raise UsageError(f"{folder} holds no {suffix} file")
-    return declare_paths(map(str, files), here, {})
+    return register_paths(map(str, files), here, {})
 
 
 def _from_openml(name: str, section: Openml) -> str:
@@ -252,4 +248,4 @@ def _models(sections: Sections, warnings: list[str]) -> Iterator[str]:
         name += "-gen"
     if given.THINKING:
         name += "-thinking"
-    yield f"{name}={write_spec(next(aliases, target), options)}"
+    yield f"{name}={format_spec(next(aliases, target), options)}"

@@ -26,15 +26,11 @@ import pandas as pd
 from scipy.special import expit
 
 from tabgate import Case, Record
-from tabgate.core.storage import short_digest, write_atomically
-from tabgate.core.wording import counted
-from tabgate.data.catalog import DATASETS
 from tabgate.errors import UsageError
-from tabgate.reports.measures import values_of
-from tabgate.running.axes import MAIN_STUDY
-from tabgate.running.case import AXES, LEADING
-from tabgate.running.outcomes import OUTDATED
-from tabgate.store.results import Store
+from tabgate.toolkit.cases import AXES, ID_AXES, MAIN_STUDY, OUTDATED, ResultStore
+from tabgate.toolkit.common import pluralize, short_digest, write_atomically
+from tabgate.toolkit.reports import metric_values
+from tabgate.toolkit.tables import DATASETS
 
 METRICS = ("roc_auc", "f1", "time", "roc_auc_flipped")
 
@@ -78,21 +74,21 @@ def exportable(records: Sequence[Record]) -> list[Record]:
     return [record for record in records if record.task == "binary" and record.soundness != OUTDATED]
 
 
-def export_store(store: Store, folder: Path, tag: str | None) -> list[str]:
+def export_store(store: ResultStore, folder: Path, tag: str | None) -> list[str]:
     """For `tabgate export`."""
     layout = Layout(folder / "experiments_result", folder / "llm_probs", Layout.code if tag is None else tag)
     stored = store.records()
     records = exportable(stored)
     if not records:
         raise UsageError(f"{store.folder} holds no result of a binary task; run some first, as in: pytest cases/")
-    files = counted(write_tree(store, records, layout), "file")
-    lines = [f"{files} for {counted(len(records), 'case')} in {layout.results} and {layout.probabilities}"]
+    files = pluralize(write_tree(store, records, layout), "file")
+    lines = [f"{files} for {pluralize(len(records), 'case')} in {layout.results} and {layout.probabilities}"]
     if len(records) < len(stored):
-        lines.append(f"Left out: {counted(len(stored) - len(records), 'case')}, outdated or not binary.")
+        lines.append(f"Left out: {pluralize(len(stored) - len(records), 'case')}, outdated or not binary.")
     return lines
 
 
-def export_run(layout: Layout, store: Store, records: Sequence[Record]) -> list[Path]:
+def export_run(layout: Layout, store: ResultStore, records: Sequence[Record]) -> list[Path]:
     """With the stored results that share their files, so that a partial run takes nothing out of those."""
     ran = exportable(records)
     if not ran:
@@ -104,7 +100,7 @@ def export_run(layout: Layout, store: Store, records: Sequence[Record]) -> list[
     return [layout.results, layout.probabilities]
 
 
-def write_tree(store: Store, records: Sequence[Record], layout: Layout) -> int:
+def write_tree(store: ResultStore, records: Sequence[Record], layout: Layout) -> int:
     """Returns the number of files."""
     seeds: dict[tuple[str, str], set[int]] = defaultdict(set)
     for case in (record.case for record in records if record.case.seed is not None):
@@ -134,7 +130,7 @@ def write_tree(store: Store, records: Sequence[Record], layout: Layout) -> int:
 def _files_of(record: Record, layout: Layout) -> tuple[Place, Pairs]:
     case = record.case
     version = short_digest([case.model.name, case.model.resolved, record.data, record.weights or None])[:6]
-    axes = [(name, value) for name, value in case.axes.items() if name == "shift" or name not in LEADING]
+    axes = [(name, value) for name, value in case.axes.items() if name == "shift" or name not in ID_AXES]
     return _place(case, layout), (("study", case.study), *axes, ("version", version))
 
 
@@ -171,7 +167,7 @@ def _kind(dataset: str) -> str:
 
 
 def _figures(record: Record) -> dict[str, float]:
-    values = values_of(record) | {"time": record.seconds}
+    values = metric_values(record) | {"time": record.seconds}
     return {name: values[name] for name in METRICS}
 
 

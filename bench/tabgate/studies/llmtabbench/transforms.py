@@ -17,10 +17,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from tabgate import register_shift
-from tabgate.data.splits import Split
+from tabgate import Split, register_shift
 from tabgate.errors import CannotRun
-from tabgate.shifts.rewriting import DECIMALS, rewritten
+from tabgate.toolkit.tables import SHIFT_DECIMALS, transform_all_rows
 
 
 @register_shift("scaling")
@@ -33,7 +32,7 @@ def _scaling(split: Split) -> Split:
     def scale(frame: pd.DataFrame) -> pd.DataFrame:
         return frame.assign(
             **{
-                name: ((frame[name] - low[name]) / span[name]).round(DECIMALS)
+                name: ((frame[name] - low[name]) / span[name]).round(SHIFT_DECIMALS)
                 for name in numbers.columns
                 if name in frame
             }
@@ -43,7 +42,7 @@ def _scaling(split: Split) -> Split:
         name: f"{text}, scaled to 0..1" if name in numbers else text
         for name, text in split.description.features.items()
     }
-    return rewritten(split, scale, features=glossary, rule="", units={})
+    return transform_all_rows(split, scale, features=glossary, rule="", units={})
 
 
 @register_shift("words", text_only=True)
@@ -59,7 +58,7 @@ def _shuffling(split: Split, seed: int) -> Split:
     names = order = split.train.features.columns
     while order.equals(names) and len(names) > 1:
         order = names[random.permutation(len(names))]
-    return rewritten(split, lambda frame: frame[[name for name in order if name in frame]])
+    return transform_all_rows(split, lambda frame: frame[[name for name in order if name in frame]])
 
 
 @register_shift("change_units")
@@ -74,10 +73,12 @@ def _change_units(split: Split) -> Split:
 
     def convert(frame: pd.DataFrame) -> pd.DataFrame:
         values = {
-            name: (frame[name] * unit.times / unit.per).round(DECIMALS) for name, unit in units.items() if name in frame
+            name: (frame[name] * unit.times / unit.per).round(SHIFT_DECIMALS)
+            for name, unit in units.items()
+            if name in frame
         }
         return frame.assign(**values).rename(columns={name: unit.name for name, unit in units.items()})
 
     glossary = {name: text for name, text in split.description.features.items() if name not in units}
     glossary |= {unit.name: unit.about for unit in units.values() if unit.about}
-    return rewritten(split, convert, features=glossary, rule="", units={})
+    return transform_all_rows(split, convert, features=glossary, rule="", units={})

@@ -23,9 +23,9 @@ For an API model, choose another template.
 from collections.abc import Mapping, Sequence
 
 import tabgate
-from tabgate.studies.tabllm import baseline, sampling, tables, writing
+from tabgate.studies.tabllm import baseline, datasets, serializers, splits
 
-__all__ = ["writing"]
+__all__ = ["serializers"]
 
 NAME = "tabllm"
 TESTS = (NAME, "tabllm_values_only", "tabllm_permuted")
@@ -45,7 +45,7 @@ def chapters(report: tabgate.Report) -> Mapping[str, Sequence[tabgate.Section]]:
     return {"TabLLM": sections} if sections else {}
 
 
-tabgate.register_split(NAME, sampling.parts, sampling.examples)
-tables.register_tables()
+tabgate.register_split(NAME, splits.parts, splits.examples)
+datasets.register_tables()
 tabgate.register_model("logreg-tabllm", baseline.LogisticRegression())
 tabgate.register_study(NAME, tabgate.Study(tests=TESTS, chapters=chapters, place=4))

@@ -10,7 +10,7 @@ from scipy.special import log_expit
 
 import tabgate
 from tabgate.errors import CannotRun
-from tabgate.studies.tabllm.tables import codes_of
+from tabgate.studies.tabllm.datasets import codes_of
 
 MOST_FOLDS = 4
 # Among settings that tie, the first is taken: the larger C, and then L1.

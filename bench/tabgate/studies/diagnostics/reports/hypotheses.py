@@ -28,18 +28,37 @@ import numpy as np
 import pandas as pd
 
 from tabgate import Record, Section
-from tabgate.core.wording import listed
-from tabgate.reports.entries import Entry, grouped, records_of
-from tabgate.reports.figures import DOTS, GUIDE, Drawing, add_legend, fitted, new_figure
-from tabgate.reports.section import Line, interval, linked, number
-from tabgate.reports.style import shown, style_of
-from tabgate.shifts.registry import NONE
-from tabgate.stats.metrics import Estimate
-from tabgate.store.results import Stored
 from tabgate.studies.diagnostics.interventions import STEPS
-from tabgate.studies.diagnostics.reports.blocks import Block, Reference, accuracy, answered, blocks, failures
-from tabgate.studies.diagnostics.reports.normalised import SCALE
+from tabgate.studies.diagnostics.reports.normalised_accuracy import SCALE
+from tabgate.studies.diagnostics.reports.result_groups import (
+    Block,
+    Reference,
+    accuracy,
+    answered,
+    failures,
+    group_into_blocks,
+)
 from tabgate.studies.diagnostics.reports.trends import FEWEST_TABLES, Trend, fit_trend, mean_over_tables
+from tabgate.toolkit.cases import Estimate, ResultReader
+from tabgate.toolkit.common import join_words
+from tabgate.toolkit.reports import (
+    GUIDE_LINE,
+    SCATTER,
+    Entry,
+    Line,
+    OptionalFigure,
+    add_legend,
+    display_name,
+    format_interval,
+    format_score,
+    group_by_axes,
+    line_style,
+    link_cells,
+    new_figure,
+    records_of,
+    wrap_label,
+)
+from tabgate.toolkit.tables import NO_SHIFT
 
 MOST_TICKS, MOST_TABLES = 8, 20
 LINE_POINTS = 50
@@ -52,7 +71,7 @@ METHOD = (
 )
 
 
-def trend_figure(points: Mapping[str, pd.DataFrame], hypothesis: "Hypothesis") -> Drawing:
+def trend_figure(points: Mapping[str, pd.DataFrame], hypothesis: "Hypothesis") -> OptionalFigure:
     """A mark for each table and condition, and the fitted line. That has no marks, since its ends are no data."""
     from matplotlib.lines import Line2D
 
@@ -63,8 +82,8 @@ def trend_figure(points: Mapping[str, pd.DataFrame], hypothesis: "Hypothesis") -
     for model, own in points.items():
         if not len(own):
             continue
-        style = style_of(model)
-        panel.plot(own["x"], own["score"], label=model, **style | DOTS)
+        style = line_style(model)
+        panel.plot(own["x"], own["score"], label=model, **style | SCATTER)
         handles[model] = Line2D([], [], **style)
         if own["x"].nunique() > 1:
             means = own.groupby("table")[["x", "score"]].transform("mean") if hypothesis.within else 0
@@ -74,7 +93,7 @@ def trend_figure(points: Mapping[str, pd.DataFrame], hypothesis: "Hypothesis") -
             x = spaced(own["x"].min(), own["x"].max(), LINE_POINTS)
             panel.plot(x, own["score"].mean() + slope * (x - own["x"].mean()), label=model, **style | {"marker": ""})
     for level in (0, 1):
-        panel.axhline(level, **GUIDE)
+        panel.axhline(level, **GUIDE_LINE)
     if hypothesis.logarithmic:
         panel.set_xscale("log", base=2)
         panel.xaxis.set_major_formatter("{x:g}")
@@ -87,8 +106,8 @@ def trend_figure(points: Mapping[str, pd.DataFrame], hypothesis: "Hypothesis") -
     return figure
 
 
-def components_figure(entries: Sequence[Entry], stored: Stored) -> Drawing:
-    firsts = grouped((entry for entry in entries if entry.case.fold == 0), "dataset", "shift")
+def components_figure(entries: Sequence[Entry], stored: ResultReader) -> OptionalFigure:
+    firsts = group_by_axes((entry for entry in entries if entry.case.fold == 0), "dataset", "shift")
     exhibits = {key: stored.store.result(own[0].record).exhibits for key, own in firsts.items()}
     tables = list(dict.fromkeys(key[0] for key in exhibits if "points" in exhibits[key]))[:MOST_TABLES]
     if not tables:
@@ -106,7 +125,7 @@ def components_figure(entries: Sequence[Entry], stored: Stored) -> Drawing:
             panel.scatter(step + 0.88 * (x - 0.5), y, s=1.5, c=colours.tolist(), linewidths=0, alpha=0.7)
         panel.vlines(np.arange(1.5, STEPS), 0, 1, color="0.85", linewidth=0.8)
         panel.set(xlim=(0.5, STEPS + 0.5), xticks=[], yticks=[])
-        panel.set_ylabel(fitted(table, 12), rotation=0, ha="right", va="center", fontsize="small")
+        panel.set_ylabel(wrap_label(table, 12), rotation=0, ha="right", va="center", fontsize="small")
     panels[-1, 0].set_xticks(range(1, STEPS + 1), [f"step {step}" for step in range(1, STEPS + 1)])
     figure.suptitle("class 0 in blue, class 1 in red, others in grey")
     return figure
@@ -142,7 +161,7 @@ def _haystack_width(record: Record) -> float | None:
 
 def _load(record: Record) -> float | None:
     case = record.case
-    return record.n_test / case.prompts if (case.shift, case.protocol) == (NONE, "table") else None
+    return record.n_test / case.prompts if (case.shift, case.protocol) == (NO_SHIFT, "table") else None
 
 
 HYPOTHESES = {
@@ -178,11 +197,11 @@ HYPOTHESES = {
 }
 
 
-def sections(stored: Stored) -> list[Section]:
+def sections(stored: ResultReader) -> list[Section]:
     measured = [each for each in stored.records if "reference" in each.findings and each.case.probe == "none"]
     found: list[Section] = []
     for name, hypothesis in HYPOTHESES.items():
-        for block in blocks((each for each in measured if hypothesis.x(each) is not None), ["prompts"]):
+        for block in group_into_blocks((each for each in measured if hypothesis.x(each) is not None), ["prompts"]):
             found += _sections(name, hypothesis, block, stored)
     judged = [section for section in found if section.lines]
     if len(judged) < 2:
@@ -202,8 +221,8 @@ def _over_all(lines: Sequence[Line]) -> str:
     supported: dict[str, list[str]] = defaultdict(list)
     for line in lines:
         if line["verdict"] == "supported":
-            supported[line["hypothesis"]].append(shown(line["model"]))
-    claims = [f'"{title}" is supported for {listed(dict.fromkeys(models))}' for title, models in supported.items()]
+            supported[line["hypothesis"]].append(display_name(line["model"]))
+    claims = [f'"{title}" is supported for {join_words(dict.fromkeys(models))}' for title, models in supported.items()]
     undecided = sum(line["verdict"] == "inconclusive" for line in lines)
     rest = f"; {undecided:,} of {len(lines):,} verdicts are inconclusive" if undecided else ""
     return f"{'; '.join(claims) or 'No hypothesis is supported for any model'}{rest}."
@@ -211,26 +230,30 @@ def _over_all(lines: Sequence[Line]) -> str:
 
 def _conclusion(hypothesis: Hypothesis, lines: Sequence[Line]) -> str:
     by_verdict = {
-        word: [shown(line["model"]) for line in lines if line["verdict"] == word]
+        word: [display_name(line["model"]) for line in lines if line["verdict"] == word]
         for word in ("supported", "rejected", "inconclusive")
     }
-    claims = [f"{word} for {listed(models)}" for word, models in by_verdict.items() if models]
+    claims = [f"{word} for {join_words(models)}" for word, models in by_verdict.items() if models]
     return f'"{hypothesis.title}" is {"; ".join(claims)}.' if claims else ""
 
 
-def _sections(name: str, hypothesis: Hypothesis, block: Block, stored: Stored) -> Iterator[Section]:
+def _sections(name: str, hypothesis: Hypothesis, block: Block, stored: ResultReader) -> Iterator[Section]:
     lines = []
     points = {}
     left_out = set[str]()
-    for (model,), own in grouped(block.entries, "model").items():
-        swept = [entry for table in grouped(own, "dataset").values() if _swept(hypothesis, table) for entry in table]
+    for (model,), own in group_by_axes(block.entries, "model").items():
+        swept = [
+            entry for table in group_by_axes(own, "dataset").values() if _swept(hypothesis, table) for entry in table
+        ]
         if swept:
             points[model] = trend_points(hypothesis, swept)
             left_out |= {
-                dataset for (dataset,), table in grouped(swept, "dataset").items() if not Reference.of(table).learnable
+                dataset
+                for (dataset,), table in group_by_axes(swept, "dataset").items()
+                if not Reference.of(table).learnable
             }
             figures = _line(hypothesis, points[model], _complete(swept)) | {"failed splits": failures(swept)}
-            lines.append(linked({"model": model, "verdict": ""} | figures, records_of(swept)))
+            lines.append(link_cells({"model": model, "verdict": ""} | figures, records_of(swept)))
     about = f"With {block.setting}. {METHOD}"
     if left_out:
         about += f" Left out, with nothing to learn: {', '.join(sorted(left_out))}."
@@ -246,14 +269,14 @@ def _sections(name: str, hypothesis: Hypothesis, block: Block, stored: Stored) -
 
 
 def _swept(hypothesis: Hypothesis, table: Sequence[Entry]) -> bool:
-    return not hypothesis.within or len(grouped(table, "shift", "prompts")) > 1
+    return not hypothesis.within or len(group_by_axes(table, "shift", "prompts")) > 1
 
 
 def trend_points(hypothesis: Hypothesis, entries: Sequence[Entry]) -> pd.DataFrame:
     """A point for each table and condition, over the splits that all of that table's conditions were run on."""
     rows = []
-    for (dataset,), table in grouped(entries, "dataset").items():
-        conditions = list(grouped(table, "shift", "prompts").values())
+    for (dataset,), table in group_by_axes(entries, "dataset").items():
+        conditions = list(group_by_axes(table, "shift", "prompts").values())
         common = set.intersection(*({(entry.case.fold, entry.case.seed) for entry in own} for own in conditions))
         for own in conditions if common else ():
             own = [entry for entry in own if (entry.case.fold, entry.case.seed) in common]
@@ -267,7 +290,9 @@ def trend_points(hypothesis: Hypothesis, entries: Sequence[Entry]) -> pd.DataFra
 
 def _complete(entries: Sequence[Entry]) -> bool:
     """Whether the trend is of all conditions. One whose splits fail may be the very effect that is looked for."""
-    return all(len(answered(own)) >= LEAST_ANSWERED * len(own) for own in grouped(entries, "shift", "prompts").values())
+    return all(
+        len(answered(own)) >= LEAST_ANSWERED * len(own) for own in group_by_axes(entries, "shift", "prompts").values()
+    )
 
 
 def _line(hypothesis: Hypothesis, points: pd.DataFrame, complete: bool) -> Line:
@@ -279,13 +304,15 @@ def _line(hypothesis: Hypothesis, points: pd.DataFrame, complete: bool) -> Line:
     level = mean_over_tables(easy) if len(easy) else Estimate(np.nan, np.nan, np.nan)
     return {
         "tables": str(trend.tables),
-        "slope": number(trend.slope.value, "+.4f"),
-        "95% interval": interval(*trend.slope[1:], "+.4f"),
-        "r": number(trend.r, "+.2f"),
-        "pooled slope (r)": f"{number(pooled.slope.value, '+.4f')} ({number(pooled.r, '+.2f')})"
+        "slope": format_score(trend.slope.value, "+.4f"),
+        "95% interval": format_interval(*trend.slope[1:], "+.4f"),
+        "r": format_score(trend.r, "+.2f"),
+        "pooled slope (r)": f"{format_score(pooled.slope.value, '+.4f')} ({format_score(pooled.r, '+.2f')})"
         if hypothesis.within
         else "",
-        "score where it is easy": f"{number(level.value, '.2f')} {interval(*level[1:], '.2f')}" if len(easy) else "",
+        "score where it is easy": f"{format_score(level.value, '.2f')} {format_interval(*level[1:], '.2f')}"
+        if len(easy)
+        else "",
         "trend": trend.verdict(MARGIN) if complete else "inconclusive",
         "verdict": verdict(hypothesis, trend.verdict(MARGIN), level) if complete else "inconclusive",
     }

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from tabgate.stats.metrics import Estimate
-from tabgate.stats.sample import RESAMPLES, Floats
+from tabgate.toolkit.cases import BOOTSTRAP_RESAMPLES, Estimate, Floats
 
 FEWEST_TABLES = 3
 
@@ -44,7 +43,7 @@ def fit_trend(tables: NDArray[Any], x: Floats, y: Floats, within: bool) -> Trend
         return both / across, both / np.sqrt(across * up)
 
     (slope,), (r,) = line(np.ones((1, count)))
-    drawn = line(np.random.RandomState(0).multinomial(count, np.full(count, 1 / count), RESAMPLES))[0]
+    drawn = line(np.random.RandomState(0).multinomial(count, np.full(count, 1 / count), BOOTSTRAP_RESAMPLES))[0]
     drawn = drawn[np.isfinite(drawn)]
     error = drawn.std() * math.sqrt(count / max(count - 1, 1)) if len(drawn) else math.nan
     return Trend(_with_interval(round(float(slope), 12) + 0.0, round(float(error), 12), count), float(r), span, count)
@@ -57,5 +56,5 @@ def mean_over_tables(values: Floats) -> Estimate:
 
 def _with_interval(value: float, error: float, tables: int) -> Estimate:
     """By Student's t, since the percentiles of a bootstrap are too narrow for a dozen tables."""
-    reach = float(stdtrit(tables - 1, 0.975)) * error if tables >= FEWEST_TABLES else math.nan
-    return Estimate(value, value - reach, value + reach)
+    half_width = float(stdtrit(tables - 1, 0.975)) * error if tables >= FEWEST_TABLES else math.nan
+    return Estimate(value, value - half_width, value + half_width)

@@ -1,0 +1,1 @@
+"""How a table's rows are divided: training and test rows, and the few-shot examples."""

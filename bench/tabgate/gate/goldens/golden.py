@@ -1,0 +1,119 @@
+"""`Golden`: the predictions and provenance of an accepted result. It holds no labels and no feature values."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tabgate.compare.pairing import Pair, provenance_of
+from tabgate.gate.watched import watched_figures
+from tabgate.models.predictions import CENSORED
+from tabgate.results.case import Case
+from tabgate.results.record import Record
+from tabgate.results.result import Result
+
+Arrays = dict[str, NDArray[Any]]
+
+STORED_ARRAYS = ("prediction", "score", "intact_prediction", "intact_score")
+# What another CPU, or another order of batches, does to the scores of the same weights in float32.
+JITTER = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Golden:
+    """An accepted result, with which later results are compared.
+
+    Attributes:
+        checks: The names of the checks that its test made.
+        options: The axis values that the command line set outside the grid.
+        best: By check, any better value that an earlier golden had.
+    """
+
+    metrics: Mapping[str, float | None]
+    n_test: int
+    provenance: Mapping[str, str]
+    arrays: Arrays
+    checks: tuple[str, ...] = ()
+    options: Mapping[str, Any] = field(default_factory=dict)
+    test_file: str = ""
+    best: Mapping[str, float] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, result: Result, checks: Iterable[str] = ()) -> "Golden":
+        figures = {name: estimate.value for name, estimate in result.metrics.items()}
+        figures |= {"invalid_rate": result.invalid_rate}
+        if result.label_mass is not None:
+            figures["label_mass"] = result.label_mass
+        figures |= {watched.name: watched.value for watched in watched_figures(result)}
+        # A float32 holds neither a timestamp nor a large price to the last digit.
+        kind = np.float64 if result.task == "regression" else np.float32
+        arrays = {
+            name: array.astype(kind) for name, array in result.predictions.arrays().items() if name in STORED_ARRAYS
+        }
+        if result.predictions.extras.get(CENSORED, np.empty(0)).any():
+            arrays[CENSORED] = result.predictions.extras[CENSORED]
+        return cls(
+            metrics={name: round_for_golden(value) for name, value in figures.items()},
+            n_test=result.n_test,
+            provenance=provenance_of(result),
+            arrays=arrays,
+            checks=tuple(dict.fromkeys(checks)),
+        )
+
+    @classmethod
+    def accepted(cls, record: Record, arrays: Arrays) -> tuple[Case, "Golden"]:
+        """Build a golden from a stored result."""
+        golden = cls.of(Result.restore(record, arrays), (check.check for check in record.checks))
+        return record.case, replace(golden, options=record.options, test_file=record.test_file, best=record.best)
+
+    @classmethod
+    def from_entry(cls, entry: Mapping[str, Any], arrays: Arrays) -> "Golden":
+        return cls(
+            metrics=dict(entry["metrics"]),
+            n_test=entry["n_test"],
+            provenance=dict(entry["provenance"]),
+            arrays=arrays,
+            checks=tuple(entry["checks"]),
+            options=dict(entry["options"]),
+            test_file=entry["test_file"],
+            best={name: float(value) for name, value in entry.get("best", {}).items()},
+        )
+
+    def entry(self) -> dict[str, Any]:
+        names = ("metrics", "best", "n_test", "checks", "test_file", "options", "provenance")
+        return {name: getattr(self, name) for name in names if name != "best" or self.best}
+
+    def paired_with(self, result: Result) -> Pair:
+        """Pair the golden with a result, on the rows that the result was asked about."""
+        arrays = self.arrays
+        if result.asked is not None:
+            arrays = {name: array[result.asked] for name, array in arrays.items()}
+        return Pair(result, arrays, self.provenance)
+
+    @property
+    def unanswered(self) -> bool:
+        return bool(np.isnan(self.arrays["prediction"]).all())
+
+    def equals_up_to_rounding(self, old: "Golden | None") -> bool:
+        """Whether nothing but rounding tells the two apart."""
+        if old is None or self._facts() != old._facts() or not set(old.best) <= set(self.best):
+            return False
+        one, other = (np.array([golden.metrics[name] for name in self.metrics], dtype=float) for golden in (self, old))
+        return np.allclose(one, other, rtol=10 * JITTER, atol=10 * JITTER, equal_nan=True) and all(
+            np.allclose(array, old.arrays[name], JITTER / 100, JITTER if "score" in name else 0, equal_nan=True)
+            for name, array in self.arrays.items()
+        )
+
+    def _facts(self) -> list[object]:
+        shapes = {name: array.shape for name, array in self.arrays.items()}
+        return [self.provenance, self.checks, self.options, self.test_file, set(self.metrics), shapes]
+
+
+def round_for_golden(value: float) -> float | None:
+    """Round to four decimals, or to three significant digits for a small value."""
+    if not math.isfinite(value):
+        return None
+    return round(value, 4) if abs(value) >= 0.01 else float(f"{value:.3g}")

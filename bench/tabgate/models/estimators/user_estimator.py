@@ -1,0 +1,151 @@
+"""An estimator that the user supplies, as an object or in a file, and how to tell whether it is already trained.
+
+An estimator of your own needs `predict`, and is given a DataFrame. Provenance holds its file's SHA-256.
+
+- If it is in a file, is fitted, wraps a fitted one or has no `fit`, it is judged as it is. Shots and seeds do not
+  change it, and it takes no options.
+- If it is not fitted, a copy is fitted on each case's examples. An unset `random_state` takes the case's seed.
+- With `refit=True`, as an argument or as an option of `file:`, a copy is refitted, whatever its state.
+- With `refit=False`, it is judged as it is. Say this of a class that does not show its training as scikit-learn's do.
+
+One that holds a trained part and is not fitted itself, or that looks trained and cannot predict, needs `refit` to be
+set. A trained model needs test rows that are known to be new to it, such as a `test_file`.
+
+A trained model gets the columns that it was trained on, by name and in its order, with cells spelt as its encoders know
+them. Its `classes_` are matched to the table's by name. Numbered classes for a named target are read in the table's
+order where that is the sorted one or `classes` declares it, and are refused otherwise. A `FrozenEstimator` gets the
+cells as tabgate reads them, and class 1 is the positive one. A probability, or a regression's prediction, that is not a
+number counts as no answer.
+
+The version of your own estimator is that of its parameters, of the modules that define it, and of the project's modules
+that those import. A file that its code reads is no part of it: after changing one, run all seeds again.
+"""
+
+import hashlib
+import inspect
+import io
+import pickle
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import joblib
+
+from tabgate.errors import ModelUnavailable, first_line
+from tabgate.models.estimators.code_fingerprint import nested_objects
+
+
+@dataclass(frozen=True, eq=False)
+class UserEstimator:
+    """A user's estimator. If `refit` is None, its own state decides whether it is fitted. `sha256` is its file's."""
+
+    estimator: Any
+    refit: bool | None = None
+    sha256: str = ""
+
+    @cached_property
+    def state(self) -> str:
+        """A digest of what it has learnt, taken before it first predicts."""
+        return self.sha256 or state_digest(self.estimator)
+
+    @cached_property
+    def holds_llm_classifier(self) -> bool:
+        """Whether it has an `LLMClassifier` among its parts."""
+        return any(getattr(type(part), "ASKS_A_MODEL", False) for part in nested_objects(self.estimator))
+
+    @property
+    def trained(self) -> bool:
+        """Whether it is to be evaluated as it is, without fitting."""
+        if self.refit is not None:
+            return not self.refit
+        if not hasattr(self.estimator, "fit") or is_fitted(self.estimator):
+            return True
+        # scikit-learn's meta-estimators report reliably that they are not fitted. A custom wrapper may not.
+        return not is_from_sklearn(last_step(self.estimator)) and bool(fitted_subestimators(self.estimator))
+
+    def untrained(self, options: Mapping[str, Any]) -> Any:
+        """Return an unfitted copy, with the spec's options set as parameters."""
+        from sklearn.base import clone
+
+        estimator = clone(self.estimator, safe=False)
+        parameters = {name: value for name, value in options.items() if not (self.sha256 and name == "refit")}
+        if parameters:
+            predictor = estimator[-1] if hasattr(estimator, "steps") else estimator
+            predictor.set_params(**parameters)
+        return estimator
+
+
+def state_digest(estimator: Any) -> str:
+    """Return a digest of the pickled estimator, or an empty string if it cannot be pickled."""
+    try:
+        return str(joblib.hash(estimator))
+    except (pickle.PicklingError, TypeError, AttributeError, ValueError, RuntimeError):
+        return ""
+
+
+def load_estimator_file(location: str, refit: bool, run_id: str) -> UserEstimator:
+    """Load a pickled estimator once per run, and again if the file changes."""
+    try:
+        status = Path(location).expanduser().stat()
+        return _load(location, refit, (run_id, status.st_mtime_ns, status.st_size))
+    except OSError as error:
+        raise ModelUnavailable(f"cannot load {location}: {error.strerror or first_line(error)}") from None
+
+
+@lru_cache(maxsize=2)
+def _load(location: str, refit: bool, occasion: object) -> UserEstimator:
+    """Read the file once, so that the digest is of the very bytes that are unpickled."""
+    data = Path(location).expanduser().read_bytes()
+    try:
+        estimator = joblib.load(io.BytesIO(data))
+    except Exception as error:  # Unpickling runs the file's own code.
+        reason = f"{type(error).__name__}: {first_line(error)}"
+        advice = "it has to be written by joblib.dump or pickle, and the code that it uses has to be importable"
+        raise ModelUnavailable(f"cannot load {location} ({reason}); {advice}") from None
+    for method in ("predict", "fit") if refit else ("predict",):
+        if not hasattr(estimator, method):
+            raise ModelUnavailable(f"{location} holds a {type(estimator).__name__}, which has no method {method}")
+    return UserEstimator(estimator, refit, hashlib.sha256(data).hexdigest())
+
+
+def is_fitted(estimator: Any) -> bool:
+    """Check `__sklearn_is_fitted__`, then state that a clone lacks, then attributes with a trailing underscore."""
+    from sklearn.base import clone
+
+    estimator = last_step(estimator)
+    if hasattr(estimator, "__sklearn_is_fitted__"):
+        return bool(estimator.__sklearn_is_fitted__())
+    state = [name for name, value in getattr(estimator, "__dict__", {}).items() if value is not None]
+    if hasattr(estimator, "get_params"):
+        with suppress(Exception):  # Not every class that has parameters can be cloned.
+            blank = vars(clone(estimator))
+            return any(blank.get(name) is None for name in state)
+    return any(name.endswith("_") and not name.startswith("__") for name in state)
+
+
+def fitted_subestimators(estimator: Any) -> list[Any]:
+    """Return the fitted predictors inside it that a new fit would replace. Frozen ones are left out."""
+    parts = [
+        part for part in nested_objects(estimator, closed=is_frozen) if part is not estimator and not is_frozen(part)
+    ]
+    predictors = [part for part in parts if hasattr(type(part), "predict") and not inspect.isclass(part)]
+    return [part for part in predictors if is_fitted(part) and not is_frozen(last_step(part))]
+
+
+def is_frozen(estimator: Any) -> bool:
+    return type(estimator).__module__.startswith("sklearn.frozen")
+
+
+def is_from_sklearn(estimator: Any) -> bool:
+    return type(estimator).__module__.startswith("sklearn.")
+
+
+def last_step(estimator: Any) -> Any:
+    from sklearn.pipeline import Pipeline
+
+    while isinstance(estimator, Pipeline):
+        estimator = estimator.steps[-1][1]
+    return estimator

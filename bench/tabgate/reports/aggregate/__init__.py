@@ -1,0 +1,1 @@
+"""Averages, ranks and tests over stored results: the numbers behind every table."""

@@ -1,0 +1,1 @@
+"""The output formats: HTML, Markdown, LaTeX, CSV and Parquet."""

@@ -1,0 +1,1 @@
+"""Cases and their results: `Case`, `Result`, the stored `Record`, and the SQLite store."""
