@@ -58,7 +58,8 @@ def serve(listener: socket.socket, latency: float) -> None:
 def through_tabgate(url: str, concurrency: int, folder: Path, budget: float | None) -> Callable[[list[Prompt]], Any]:
     os.environ["TABGATE_CACHE_DIR"] = str(folder)
     clients = Backends(Settings(root=folder), RunContext(fresh=True, budget=budget)).api_clients
-    engine = clients[f"openai:model,base_url={url},concurrency={concurrency},price_in=1,price_out=1"]
+    price = "" if budget is None else ",price_in=1,price_out=1"
+    engine = clients[f"openai:model,base_url={url},concurrency={concurrency}{price}"]
     return lambda prompts: engine.score(prompts, LABELS)
 
 
@@ -91,8 +92,8 @@ def main() -> int:
         multiprocessing.Process(target=serve, args=(listener, options.latency), daemon=True).start()
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
         for name, ask in {
-            "tabgate": through_tabgate(url, options.concurrency, Path(folder), None),
-            "tabgate, with a budget": through_tabgate(url, options.concurrency, Path(folder), 1000),
+            "tabgate, on a free server": through_tabgate(url, options.concurrency, Path(folder), None),
+            "tabgate, with a price and a budget": through_tabgate(url, options.concurrency, Path(folder), 1000),
             "bare openai client": through_bare_client(url, options.concurrency),
         }.items():
             ask([Prompt("", "Warm up.")])

@@ -12,7 +12,7 @@ from support.servers import QuietHandler, serving
 from tabgate import Prompt
 from tabgate.core.run_context import RunContext
 from tabgate.core.settings import Settings
-from tabgate.engines.api import limits
+from tabgate.engines.api import request_limits
 from tabgate.engines.api.budget import take_receipt
 from tabgate.engines.api.service_errors import classify_response
 from tabgate.errors import AlreadyFailed, BudgetSpent, ModelError, ModelUnavailable
@@ -52,7 +52,7 @@ def test_the_timeout_is_for_the_whole_request(evaluator, start):
 
 
 def test_a_reply_over_the_size_limit_is_not_asked_for_again(score, api, monkeypatch):
-    monkeypatch.setattr(limits, "LARGEST_REPLY", 100_000)
+    monkeypatch.setattr(request_limits, "MAX_REPLY_BYTES", 100_000)
     api.answer = completion("1" * 200_000)
     with pytest.raises(ModelUnavailable, match=r"over the limit of 0\.1 MB"):
         score()

@@ -1,4 +1,4 @@
-"""The official client, with its key kept out of everything that comes back."""
+"""Sends requests with the official `openai` client, and redacts the API key from all that comes back."""
 
 import queue
 from collections.abc import Iterator
@@ -10,18 +10,18 @@ import openai
 from pydantic_core import from_json, to_json
 
 from tabgate.engines.api.key_redaction import redact, redact_in_logs
-from tabgate.engines.api.limits import Deadlines, Line, ReplyTooLarge
+from tabgate.engines.api.request_limits import ReplyTooLarge, TrackedSocket, Watchdog
 from tabgate.engines.api.service_errors import ServiceError, classify_response
 from tabgate.errors import first_line
 
 SECONDS_TO_CONNECT = 10.0
 # Much of a request's time on the CPU goes into its headers, and these two say nothing that a server needs.
-LEAN: openai.RequestOptions = {
+FEWER_HEADERS: openai.RequestOptions = {
     "headers": {"x-stainless-retry-count": openai.Omit(), "x-stainless-read-timeout": openai.Omit()}
 }
 
 
-class ForeignClient(openai.OpenAI):
+class ThirdPartyClient(openai.OpenAI):
     """For any server but OpenAI's, which alone may see the account headers taken from the environment."""
 
     @property
@@ -36,17 +36,17 @@ class Connection:
         self.url = url
         self._key = key
         self._timeout = openai.Timeout(timeout, connect=min(timeout, SECONDS_TO_CONNECT))
-        self._kind = openai.OpenAI if to_openai else ForeignClient
+        self._kind = openai.OpenAI if to_openai else ThirdPartyClient
         self._certificates = httpx2.create_ssl_context()
-        self._idle: queue.SimpleQueue[tuple[openai.OpenAI, Line]] = queue.SimpleQueue()
-        self._deadlines = Deadlines(timeout)
+        self._idle: queue.SimpleQueue[tuple[openai.OpenAI, TrackedSocket]] = queue.SimpleQueue()
+        self._watchdog = Watchdog(timeout)
 
     def complete(self, body: dict[str, Any]) -> dict[str, Any] | ServiceError:
         path = "completions" if "prompt" in body else "chat/completions"
         try:
             with self._client() as client:
                 response = client.post(
-                    f"{self.url}/{path}", content=to_json(body), cast_to=httpx2.Response, options=LEAN
+                    f"{self.url}/{path}", content=to_json(body), cast_to=httpx2.Response, options=FEWER_HEADERS
                 )
         except openai.APIStatusError as error:
             response = error.response
@@ -54,21 +54,21 @@ class Connection:
             cause = error.__cause__ or error
             if isinstance(cause, ReplyTooLarge):
                 return ServiceError("bad request", str(cause), billed=True)
-            reason = f"no answer from {self.url} ({self._hidden(first_line(cause))})"
+            reason = f"no answer from {self.url} ({self._redacted(first_line(cause))})"
             return ServiceError(
                 "transient", reason, billed=not isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
             )
-        text = self._hidden(response.content.decode(errors="replace"))
+        text = self._redacted(response.content.decode(errors="replace"))
         try:
             parsed = from_json(text)
             if "\\" in text:  # JSON may spell a key with escapes.
-                parsed = from_json(self._hidden(to_json(parsed).decode()))
+                parsed = from_json(self._redacted(to_json(parsed).decode()))
         except ValueError:
             parsed = text
         return classify_response(response.status_code, response.headers, parsed) or dict(parsed)
 
     def get(self, path: str) -> Any:
-        """None where the service does not say."""
+        """Return the JSON at that path, or None if the request fails."""
         try:
             with self._client() as client:
                 return client.get(path, cast_to=object)
@@ -85,19 +85,19 @@ class Connection:
         try:
             client, line = self._idle.get_nowait()
         except queue.Empty:
-            line = Line()
+            line = TrackedSocket()
             client = self._new_client(line)
         try:
-            with self._deadlines.value_on(line):
+            with self._watchdog.watching(line):
                 yield client
         finally:
             was_cut = line.was_cut
             self._idle.put((client, line))
-            # What the client made of the cut, be it an error or half a reply, says nothing.
+            # Whether the client raised an error or returned half a reply, the real cause is the timeout.
             if was_cut:
                 raise TimeoutError(f"it took over the timeout of {self._timeout.read:g} s") from None
 
-    def _new_client(self, line: Line) -> openai.OpenAI:
+    def _new_client(self, line: TrackedSocket) -> openai.OpenAI:
         http = openai.DefaultHttpxClient(verify=self._certificates, event_hooks=line.hooks)
         del http.headers["Connection"], http.headers["Accept"]
         redact_in_logs(self._key)
@@ -106,5 +106,5 @@ class Connection:
             base_url=self.url, api_key=self._key or "none", max_retries=0, timeout=self._timeout, http_client=http
         )
 
-    def _hidden(self, text: str) -> str:
+    def _redacted(self, text: str) -> str:
         return redact(text, self._key)

@@ -1,4 +1,8 @@
-"""Limits on a whole request. The client's own timeout is for each read, which a reply that drips in never meets."""
+"""Limits the total time of a request, and the size of its reply.
+
+The client's own timeout is for each read, so a reply that arrives a byte at a time would never reach it. `AsyncOpenAI`
+under `asyncio.timeout` needs no watchdog, but it sends about 5% fewer requests a second in perf/api.py.
+"""
 
 import socket
 import threading
@@ -9,16 +13,16 @@ from typing import Any
 
 import httpx2
 
-LARGEST_REPLY = 100_000_000
-SECONDS_BETWEEN_LOOKS = 0.05
+MAX_REPLY_BYTES = 100_000_000
+POLL_SECONDS = 0.05
 
 
 class ReplyTooLarge(httpx2.TransportError):
     pass
 
 
-class Line:
-    """The connection of one client, which has one request at a time. `hooks` are that client's event hooks."""
+class TrackedSocket:
+    """The socket of one client, which has one request at a time. `hooks` are event hooks for that client."""
 
     def __init__(self) -> None:
         self.was_cut = False
@@ -26,7 +30,7 @@ class Line:
         self._socket: socket.socket | None = None
 
     def cut(self) -> None:
-        """From another thread. Whatever reads or writes then fails at once."""
+        """Shut the socket down from another thread, so that any read or write fails at once."""
         self.was_cut = True
         if self._socket:
             with suppress(OSError):
@@ -40,17 +44,17 @@ class Line:
             self._socket = details["return_value"].get_extra_info("socket")
 
 
-class Deadlines:
-    """One thread watches all the requests in flight, and ends when there is none."""
+class Watchdog:
+    """Cuts the socket of any request that is over its time. One thread watches all, and ends when there are none."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
-        self._gated_models_in_run: dict[Line, float] = {}
+        self._gated_models_in_run: dict[TrackedSocket, float] = {}
         self._watching = False
         self._lock = threading.Lock()
 
     @contextmanager
-    def value_on(self, line: Line) -> Iterator[None]:
+    def watching(self, line: TrackedSocket) -> Iterator[None]:
         with self._lock:
             line.was_cut = False
             self._gated_models_in_run[line] = time.monotonic() + self._seconds
@@ -65,7 +69,7 @@ class Deadlines:
 
     def _watch(self) -> None:
         while True:
-            time.sleep(SECONDS_BETWEEN_LOOKS)
+            time.sleep(POLL_SECONDS)
             with self._lock:
                 if not self._gated_models_in_run:
                     self._watching = False
@@ -83,8 +87,8 @@ class _LimitedStream(httpx2.SyncByteStream):
         size = 0
         for chunk in self._stream:
             size += len(chunk)
-            if size > LARGEST_REPLY:
-                raise ReplyTooLarge(f"its reply is over the limit of {LARGEST_REPLY / 1e6:g} MB")
+            if size > MAX_REPLY_BYTES:
+                raise ReplyTooLarge(f"its reply is over the limit of {MAX_REPLY_BYTES / 1e6:g} MB")
             yield chunk
 
     def close(self) -> None:
