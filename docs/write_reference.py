@@ -170,7 +170,7 @@ def commands() -> Iterator[str]:
     yield "## The tabgate command"
     for name, summary in cli.COMMANDS.items():
         parser = argparse.ArgumentParser()
-        cli.command_module(name).declare(parser)
+        cli.command_module(name).add_arguments(parser)
         # Where a command names one case, each axis is an option too.
         of_axes = [action for action in parser._actions if action.dest in AXES.entries and name in ("show", "export")]
         parser._actions[:] = [action for action in parser._actions if action not in of_axes]

@@ -33,7 +33,7 @@ CORRELATIONS = (0.0, 0.9, 1.0)
 EVEN, FIFTH, TENTH, RARE, THREE = (0.5, 0.5), (0.8, 0.2), (0.9, 0.1), (0.98, 0.02), (0.6, 0.35, 0.05)
 OF_DECISIONS = ("accuracy", "balanced_accuracy", "f1")
 OF_PROBABILITIES = ("clipped_log_loss", "log_loss", "brier", "ece")
-MOST_FALSE, LEAST_TRUE = 0.05, 0.95
+MAX_FALSE, LEAST_TRUE = 0.05, 0.95
 
 # What a part prints, and whether its bounds hold.
 Outcome = tuple[str, bool]
@@ -90,7 +90,7 @@ def false_passes(builds: int) -> Outcome:
         for rows, (passed, times) in counts.items():
             found[name][rows].append((passed, times))
             # The allowance is for the simulation's own noise.
-            if passed > binom.ppf(0.995, times, MOST_FALSE):
+            if passed > binom.ppf(0.995, times, MAX_FALSE):
                 too_often.append(f"{name} passes {passed} of {times} builds on {rows} rows: {world}")
 
     def cell(counts: list[tuple[int, int]]) -> str:
@@ -285,7 +285,7 @@ def until_sure(builds: int) -> Outcome:
     holds = True
     for title, (passed, _, most) in found.items():
         if title.startswith("lost"):
-            holds &= passed <= MOST_FALSE + 2 * math.sqrt(MOST_FALSE / builds)
+            holds &= passed <= MAX_FALSE + 2 * math.sqrt(MAX_FALSE / builds)
         else:
             holds &= passed >= LEAST_TRUE if title.startswith("retrained") else most <= 0.1
     lines = [[title, *(f"{share:.1%}" for share in shares)] for title, shares in found.items()]

@@ -13,7 +13,7 @@ from pathlib import Path
 from processes import CHECKSUM
 from tabulate import tabulate
 
-SEEDS, MOST_SECONDS_TO_COLLECT, MOST_MILLISECONDS = 20, 5, 20
+SEEDS, MAX_SECONDS_TO_COLLECT, MAX_MILLISECONDS = 20, 5, 20
 # Ten times the work may cost this much more for each unit, and still count as linear.
 SLACK = 1.5
 SETTINGS = """
@@ -59,7 +59,7 @@ def main(folder: Path) -> int:
     grid = "dataset=['compas', 'vote'], serializer=['csv', 'json'], shots=[4, 8, 16, 32, 64], seed=range(500)"
     collecting, plain = run(folder, STUDY, grid, 1, model, "--co")[0], run(folder, PLAIN, 10_000, 1, "--co")[0]
     print(f"10,000 cases collect in {collecting:.1f} s, start-up included; as many plain items in {plain:.1f} s")
-    faults += ["collection is too slow"] * (collecting > MOST_SECONDS_TO_COLLECT)
+    faults += ["collection is too slow"] * (collecting > MAX_SECONDS_TO_COLLECT)
 
     updating = run(folder, STUDY, axes, 10_000 // SEEDS, model, "--bench-update")
     print("10,000 goldens are written in {:.0f} s and {:.0f} MB".format(*updating))
@@ -69,7 +69,7 @@ def main(folder: Path) -> int:
         own = run(folder, PLAIN, SEEDS, count // SEEDS)[0] - run(folder, PLAIN, SEEDS, 1)[0]
         each = 1000 * (seconds - start[0] - own) / (count - SEEDS)
         lines.append([f"{count:,} cases of 256 rows", seconds, megabytes, each, 1000 * own / (count - SEEDS)])
-        faults += [f"a case costs over {MOST_MILLISECONDS} ms"] * (each > MOST_MILLISECONDS)
+        faults += [f"a case costs over {MAX_MILLISECONDS} ms"] * (each > MAX_MILLISECONDS)
 
     for rows in (1000, 10_000):
         long = f"dataset='long', shots=16, rows={rows}"

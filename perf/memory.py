@@ -16,7 +16,7 @@ from processes import CHECKSUM, PYTEST, cost_of, write_project
 from tabulate import tabulate
 
 TABLES = {"long": (1_000_000, 8), "wide": (30_000, 200)}
-MOST_MEGABYTES = 1000
+MAX_MEGABYTES = 1000
 # Peaks move by this much from run to run.
 SLACK_MEGABYTES = 30
 BASELINE = "table and predictions"
@@ -77,8 +77,8 @@ def main() -> int:
         titles = [f"{columns} columns", f"MB at {rows // 10:,} rows", f"at {rows:,}", "growth", "stored"]
         print(tabulate(lines, titles, floatfmt=".0f"), end="\n\n", flush=True)
         for name in runs:
-            if many[name].peak > MOST_MEGABYTES:
-                faults.append(f"{table}, {name}: over {MOST_MEGABYTES} MB")
+            if many[name].peak > MAX_MEGABYTES:
+                faults.append(f"{table}, {name}: over {MAX_MEGABYTES} MB")
             if growth[name] > growth[BASELINE] + many[name].stored - few[name].stored + SLACK_MEGABYTES:
                 faults.append(f"{table}, {name}: grows faster than the table and its predictions")
     print(*faults, sep="\n")

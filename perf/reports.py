@@ -29,7 +29,7 @@ from tabgate.running.axes import MAIN_STUDY, expand_grid
 from tabgate.running.evaluation import Evaluator
 from tabgate.stats.metrics import estimate_all_metrics
 
-CASES, MOST_SECONDS = 10_000, 30
+CASES, MAX_SECONDS = 10_000, 30
 MODELS = ("logreg", "rf", "knn", "smollm2-135m", "smollm2-360m", "smollm2-1.7b", "qwen3-1.7b", "qwen3-8b")
 AXES = {
     "dataset": suite("llmtabbench"),
@@ -84,7 +84,7 @@ def main(folder: Path) -> int:
             started = time.perf_counter()
             action()
             print(f"{name}: {time.perf_counter() - started:.2f} s")
-    return int(seconds > MOST_SECONDS)
+    return int(seconds > MAX_SECONDS)
 
 
 if __name__ == "__main__":

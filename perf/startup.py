@@ -12,7 +12,7 @@ from processes import PYTEST, cost_of, write_project
 from tabulate import tabulate
 
 ROUNDS = 5
-MOST_FOR_HELP, MOST_BEYOND_IMPORTS = 0.3, 1.0
+MAX_FOR_HELP, MAX_BEYOND_IMPORTS = 0.3, 1.0
 IMPORTS = "import pytest, pandas, sklearn"
 HELP = "tabgate --help"
 CASES = {f"a cached case of {model}": [*PYTEST, f"--model={model}"] for model in ("logreg", "smollm2-135m")}
@@ -37,8 +37,8 @@ def main(folder: Path) -> int:
     beyond = {name: seconds[name] - seconds[IMPORTS] for name in CASES}
     lines = [[name, seconds[name], seconds[name] / seconds[IMPORTS], beyond.get(name)] for name in COMMANDS]
     print(tabulate(lines, ["command", "seconds", "times the imports", "seconds beyond them"], floatfmt=".2f"))
-    faults = [f"{name} is too slow" for name in CASES if beyond[name] > MOST_BEYOND_IMPORTS]
-    if seconds[HELP] > MOST_FOR_HELP:
+    faults = [f"{name} is too slow" for name in CASES if beyond[name] > MAX_BEYOND_IMPORTS]
+    if seconds[HELP] > MAX_FOR_HELP:
         faults.append(f"{HELP} is too slow")
     print(*faults, sep="\n")
     return int(bool(faults))

@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 from support import SHARED, SHIPPED_STUDIES
 from support.api import scripted_api
 from support.project import Project
+from support.speedups import quick_figures, shared_tables, skip_old_objects_in_gc  # noqa: F401
 from support.team import Team
 from tabgate.core.registry import Registry
 from tabgate.core.settings import Settings
@@ -103,10 +104,14 @@ def tiny_llama(tmp_path_factory):
 
 @pytest.fixture
 def project(request, monkeypatch, tmp_path_factory):
+    scratch = str(tmp_path_factory.getbasetemp())
+    known = set(sys.modules)
+
     # pytester forgets every module that a run imported, and torch cannot be imported twice.
     def forget_the_project(snapshot):
-        for name, module in list(sys.modules.items()):
-            if str(vars(module).get("__file__") if module else "").startswith(str(tmp_path_factory.getbasetemp())):
+        for name in sys.modules.keys() - known:
+            module = sys.modules[name]
+            if str(vars(module).get("__file__") if module else "").startswith(scratch):
                 del sys.modules[name]
 
     monkeypatch.setattr(SysModulesSnapshot, "restore", forget_the_project)

@@ -31,7 +31,7 @@ PAGES = [
 ]
 # tests/test_release_story.py and test_tutorial.py run those, on real weights.
 RUN_HERE = [page for page in PAGES if page.name not in ("release.md", "tutorial.md")]
-MOST_WORDS = 16_400
+MAX_WORDS = 16_400
 # These need a GPU, another machine, or much time. Their options are still checked.
 ONLY_COLLECTED = ("tensor_parallel_size", "ssh=")
 # The Makefile, `make test-all` and the benchmarks run these.
@@ -166,4 +166,4 @@ def test_the_reference_names_every_setting(kind):
 
 def test_the_manual_stays_short():
     manual = [page for page in PAGES if page.name not in ("reference.md", "CHANGELOG.md")]
-    assert sum(len(page.read_text().split()) for page in manual) <= MOST_WORDS
+    assert sum(len(page.read_text().split()) for page in manual) <= MAX_WORDS

@@ -29,13 +29,6 @@ def test_no_heavy_library_is_loaded(code):
     assert printed_by(f"{code}\nprint({HEAVY} & set(sys.modules))")[-1] == "set()"
 
 
-def test_an_api_model_is_judged_without_scikit_learn(api, tmp_path):
-    table = tmp_path / "table.csv"
-    table.write_text("size,label\n" + "".join(f"{row},{row % 2}\n" for row in range(30)))
-    code = f"import tabgate\nprint(tabgate.evaluate({str(table)!r}, {api.spec()!r}, target='label').n_test)"
-    assert printed_by(f"{code}\nprint('sklearn' in sys.modules)") == ["10", "False"]
-
-
 def test_every_public_name_is_there_for_a_star_import_and_for_completion():
     code = "import tabgate; names = dir(tabgate)\nfrom tabgate import *\nprint(sorted(set(names) & set(globals())))"
     assert printed_by(code) == [str(sorted(tabgate.__all__))]

@@ -8,7 +8,7 @@ import pytest
 from xdist.scheduler import LoadScheduling
 
 # A worker starts an item only once it knows the next one, or that there is none.
-FEWEST_QUEUED, MOST_QUEUED = 2, 16
+MIN_QUEUED, MAX_QUEUED = 2, 16
 
 
 class DeviceScheduling(LoadScheduling):  # type: ignore[misc]
@@ -40,12 +40,12 @@ class DeviceScheduling(LoadScheduling):  # type: ignore[misc]
 
     def check_schedule(self, node: Any, duration: float = 0) -> None:
         queued = self.node2pending[node]
-        if node.shutting_down or node not in self.node2collection or len(queued) >= FEWEST_QUEUED:
+        if node.shutting_down or node not in self.node2collection or len(queued) >= MIN_QUEUED:
             return
         quick = 0 < duration < 0.1
-        wanted = min(len(self.pending) // (4 * len(self.nodes)), MOST_QUEUED) if quick else 0
-        self._send(node, max(wanted, FEWEST_QUEUED) - len(queued))
-        if len(queued) < FEWEST_QUEUED:
+        wanted = min(len(self.pending) // (4 * len(self.nodes)), MAX_QUEUED) if quick else 0
+        self._send(node, max(wanted, MIN_QUEUED) - len(queued))
+        if len(queued) < MIN_QUEUED:
             node.shutdown()
 
     def remove_node(self, node: Any) -> str | None:

@@ -104,7 +104,7 @@ def test_an_interrupt_keeps_the_finished_cases(monkeypatch, capsys):
 def test_the_budget_holds_and_the_next_call_goes_on(api, capsys):
     api.answer = lambda request: scored(request, cost=0.01)
     model = api.spec("price_in=1,price_out=1,concurrency=1")
-    with pytest.warns(UserWarning, match="could pass the budget"):
+    with pytest.warns(UserWarning, match="exceed the budget"):
         results = tabgate.run(CANCER, model, **OWN | {"progress": True}, shots=[0, 2], budget=0.3)
     assert (len(results.records), len(results.gaps)) == (1, 1)
     assert 25 < len(api.requests) <= 30
@@ -121,7 +121,7 @@ def test_the_budget_holds_and_the_next_call_goes_on(api, capsys):
         ({"shot": 4}, "Did you mean shots"),
         ({"budget": "lots"}, "US dollars"),
         ({"template": "none"}, "unknown template"),
-        ({"shots": 0}, "needs shots"),
+        ({"shots": 0}, "needs 1 shot"),
         ({"name": "iris"}, "the catalog has a table iris"),
     ],
 )

@@ -24,7 +24,7 @@ def test_a_case_evaluates_as_under_pytest_and_results_load_as_a_frame(project):
     expected = frame.query("dataset == 'breast_cancer' and seed == 2").roc_auc.item()
     assert tabgate.evaluate("breast_cancer", "logreg", shots=8, seed=2, rows=60).roc_auc == expected
     for arguments, message in [
-        ({"shots": 0}, "needs shots"),
+        ({"shots": 0}, "needs 1 shot"),
         ({"shots": [4, 8]}, "one case"),
         ({"shot": 4}, "Did you mean shots"),
     ]:

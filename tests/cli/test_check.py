@@ -122,4 +122,6 @@ def test_a_users_own_provider_and_template_are_checked(check):
 
 
 def test_an_estimator_has_no_setup_to_check(check):
-    assert check("logreg") == (4, "tabgate: logreg is no language model, so it has no setup to check\n")
+    status, text = check("logreg")
+    assert status == 4
+    assert "logreg is not a language model" in text

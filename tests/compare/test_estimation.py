@@ -81,7 +81,7 @@ def test_the_goldens_missing_answers_hide_no_loss():
 @pytest.mark.parametrize("most", [2000, 100])
 @pytest.mark.parametrize("name", ["roc_auc", "f1", "accuracy", "balanced_accuracy", "brier", "delta"])
 def test_the_jackknife_agrees_with_the_known_parts(name, most, monkeypatch):
-    monkeypatch.setattr(module, "MOST_LEFT_OUT", most)
+    monkeypatch.setattr(module, "MAX_JACKKNIFE_BLOCKS", most)
     sample, metric = replace(binary(0, 400), intact=binary(0, 400, skill=2)), metric_for(name, "binary")
     found, known = jackknife(metric.compute, sample), metric.influence(sample)
     assert np.linalg.norm(found) == pytest.approx(np.linalg.norm(known), rel=0.02 if most > 400 else 0.2)

@@ -7,7 +7,7 @@ WRITER = """
 import os, pathlib, sys
 from tabgate.core.storage import atomic_write_path
 
-with replacing(pathlib.Path(sys.argv[1])) as scratch:
+with atomic_write_path(pathlib.Path(sys.argv[1])) as scratch:
     scratch.write_text("text")
     if sys.argv[2] == "dies":
         os._exit(1)

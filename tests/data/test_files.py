@@ -133,7 +133,7 @@ def column(*cells, separator=";"):
         (column("937", "1.074", separator="\t"), {}, "'1.074', which may have"),
         (column("1,234", "12"), {}, "'1,234', which may have a decimal mark or grouped thousands"),
         (column("1.234", "12"), {}, "'1.234', which may have a decimal mark or grouped thousands"),
-        (column("1.5", "2,5"), {}, "x does not keep to one decimal mark"),
+        (column("1.5", "2,5"), {}, "x mixes decimal marks"),
         (column(*range(30), "twelve"), {}, "data row 31 has 'twelve'"),
         (column("x" * 100_001, "y"), {}, "over the limit of 100,000 characters in a cell"),
         ("left," + ",".join(f"x{place}" for place in range(5001)) + "\n", {}, "over the limit of 5,000 columns"),
@@ -155,7 +155,7 @@ def test_a_file_that_is_not_what_its_name_says_is_refused(tmp_path, name):
 
 
 def test_too_many_rows_are_refused_before_they_are_parsed(tmp_path, monkeypatch):
-    monkeypatch.delattr("tabgate.data.readers.formats.below_header")
+    monkeypatch.delattr("tabgate.data.readers.csv.frame_below_header")
     with pytest.raises(DataError, match="over the limit of 5,000,000 rows"):
         load(tmp_path, "x,left\n" + "1,0\n" * (LIMITS["rows"] + 200))
 
@@ -179,7 +179,7 @@ def test_a_declaration_settles_what_the_file_leaves_open(tmp_path):
     ("cells", "expected", "told"),
     [
         (["0", "1", "2", "3+"], None, "x is read as categories, since beside its numbers data row 4 has '3+'"),
-        (["01/02/2024", "03/04/2024"], None, "day and month may be either way round"),
+        (["01/02/2024", "03/04/2024"], None, "day and month"),
         (["Oslo", "OSLO", "Oslo"], ["Oslo"] * 3, "'OSLO' is read as 'Oslo'"),
         (["12%", "3,5 %"], [12, 3.5], "without its currency or percent sign"),
         (["None", "1", "2"], None, "data row 1 has 'None'"),
@@ -243,7 +243,9 @@ def test_ids_and_leaks_are_refused_until_they_are_dropped_or_vouched_for(tmp_pat
     frame = honest.assign(ref=[f"R{row}" for row in range(200)], CustomerId=random.permutation(10**6)[:200])
     frame = frame.assign(reason=np.where(left, "moved", ""), days=random.rand(200) + left)
     text, odd = frame.to_csv(index=False), ["ref", "CustomerId", "reason", "days"]
-    with pytest.raises(DataError, match="'ref', 'CustomerId' looks like a row's id, and 'reason', 'days' alone gives"):
+    with pytest.raises(
+        DataError, match="'ref', 'CustomerId' looks like a row's id, and 'reason', 'days' alone predicts"
+    ):
         load(tmp_path, text)
     with pytest.raises(DataError, match="--bench-drop days or"):
         load(tmp_path, text, keep=odd[:3])

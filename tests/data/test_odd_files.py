@@ -10,7 +10,6 @@ from tabgate.cli import main
 from tabgate.core.settings import Settings
 from tabgate.data.loading import TableLoader
 from tabgate.data.raw_table import LIMITS
-from tabgate.data.readers import formats
 from tabgate.data.sources.user_tables import register_paths
 from tabgate.errors import DataError
 
@@ -109,7 +108,7 @@ def test_na_among_codes_is_a_class_with_a_warning(load):
 
 @pytest.mark.parametrize("labels", [("<=50K", "<=50K.", ">50K"), ("very high", "very_high", "low")])
 def test_classes_that_differ_only_in_punctuation_are_refused(load, labels):
-    with pytest.raises(DataError, match="may be the same ones in other spellings"):
+    with pytest.raises(DataError, match="different spellings"):
         load(labelled(*labels))
     assert len(load(labelled("C", "C+", "C-")).description.classes) == 3
 
@@ -197,7 +196,7 @@ def test_a_file_just_over_a_limit_is_refused_before_its_rows_are_parsed(load, mo
     monkeypatch.setitem(LIMITS, what, limit)
     text = labelled(*"ab" * 5)
     assert len(load(text.replace("\n", end)).target) == 30
-    monkeypatch.delattr(formats, "below_header")
+    monkeypatch.delattr("tabgate.data.readers.csv.frame_below_header")
     with pytest.raises(DataError, match=f"over the limit of {limit} {what}"):
         load(f"{text}1,a\n".replace("\n", end))
 

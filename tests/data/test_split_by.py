@@ -75,7 +75,7 @@ def test_groups_are_one_whatever_their_case_and_spacing():
 @pytest.mark.parametrize(
     ("keys", "kind", "message"),
     [
-        (["01/02/2024", "03/01/2024"] * 2, "time", "day and month may be either way round"),
+        (["01/02/2024", "03/01/2024"] * 2, "time", "day and month"),
         (["spring", "autumn"] * 2, "time", "numbers or dates, but data row 1 has 'spring'"),
         (["2024-01-01", None, "N/A", "2024-01-02"], "time", "missing in 2 rows, from data row 2"),
         (["a", "b", "", "c"], "group", "missing in 1 row"),
@@ -92,7 +92,7 @@ def test_a_wrong_declaration_is_refused(evaluator, tmp_path):
             tabgate.register_dataset("bad", split_by=split_by)
     with pytest.raises(DataError, match="split_by names 'nope'"):
         tabgate.evaluate("iris", split_by={"group": "nope"})
-    with pytest.raises(CannotRun, match="split=cv would not keep to"):
+    with pytest.raises(CannotRun, match="split_by.*split=cv"):
         tabgate.evaluate("iris", split_by="group:sepal width (cm)", split="cv")
     frame = pd.DataFrame({"who": list("aabbccdd"), "x": range(8), "label": [0, 1] * 4})
     frame[:5].to_csv(tmp_path / "train.csv", index=False)

@@ -95,7 +95,7 @@ def test_every_way_to_name_an_adapter_applies_it(engine_for, base, tmp_path):
     for engine in engines:
         np.testing.assert_allclose(scored(engine), expected, atol=1e-4, rtol=0)
     assert {engine.identity["weights"] for engine in engines} == {engine_for(base).identity["weights"]}
-    with pytest.raises(ModelUnavailable, match=r"goes on ./gone, but .* hf:BASE,adapter="):
+    with pytest.raises(ModelUnavailable, match=r"base model ./gone, but .* hf:BASE,adapter="):
         scored(engine_for(adapter))
 
 

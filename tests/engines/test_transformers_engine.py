@@ -57,7 +57,7 @@ def test_every_architecture_on_the_fast_path_is_checked_here():
 
 @pytest.fixture
 def no_compiler(monkeypatch):
-    monkeypatch.setattr(attention_kernel, "library", lambda: None)
+    monkeypatch.setattr(attention_kernel, "load_library", lambda: None)
 
 
 @pytest.mark.parametrize("model_type", ARCHITECTURES)
@@ -82,7 +82,7 @@ def test_the_prefix_tree_equals_a_plain_forward_pass(engine_for, tmp_path, model
 
 def test_the_attention_of_accelerators_is_exact_on_a_cpu_too(engine_for, tiny_llama, monkeypatch, no_compiler):
     monkeypatch.setattr(tree_attention, "_cpu_flash", None)
-    monkeypatch.setattr(tree_attention, "STEEPEST", {})
+    monkeypatch.setattr(tree_attention, "MAX_LOG2_WEIGHT_SUM", {})
     engine = engine_for(tiny_llama)
     engine.network.pack_size = 16
     np.testing.assert_allclose(scored(engine), plainly(tiny_llama), atol=5e-5, rtol=0)
@@ -98,10 +98,10 @@ def test_attention_scores_that_would_overflow_are_still_exact(engine_for, tmp_pa
     folder, fused = save_checkpoint(tmp_path / "model", "llama", initializer_range=1.0), []
     monkeypatch.setattr(
         tree_attention,
-        "_by_flash",
+        "_flash_attention",
         lambda *given, real=tree_attention._flash_attention: fused.append(1) or real(*given),
     )
-    monkeypatch.setattr(tree_attention, "FEWEST_FOR_PRODUCTS", 1)
+    monkeypatch.setattr(tree_attention, "MIN_TOKENS_FOR_MATMUL", 1)
     engine = engine_for(folder)
     engine.network.pack_size = 40
     np.testing.assert_allclose(scored(engine), plainly(folder), atol=2e-3, rtol=0)
@@ -194,7 +194,9 @@ def test_the_head_is_float32_on_a_bfloat16_body(engine_for, tiny_llama):
 def test_a_cpu_without_16_bit_products_multiplies_in_float32(engine_for, tiny_llama, monkeypatch, dtype, no_compiler):
     monkeypatch.setattr("tabgate.engines.local.cpu_linear.can_pack", lambda dtype: False)
     engine, multiplied = engine_for(tiny_llama, dtype=dtype), set()
-    monkeypatch.setattr(tree_attention, "product", lambda rows, weight: multiplied.add(rows.dtype) or rows @ weight.T)
+    monkeypatch.setattr(
+        tree_attention, "matmul_transposed", lambda rows, weight: multiplied.add(rows.dtype) or rows @ weight.T
+    )
     np.testing.assert_allclose(np.diff(scored(engine)), np.diff(plainly(tiny_llama)), atol=0.25)
     assert multiplied == {torch.float32}
     assert engine.network.model.model.layers[0].mlp.up_proj.linear.weight.dtype == getattr(torch, dtype)

@@ -35,7 +35,7 @@ def test_one_engine_is_closed_before_the_next_opens_and_regimes_share_one(evalua
     ],
 )
 def test_vllm_is_chosen_where_it_is_installed_and_has_a_gpu(monkeypatch, tiny_llama, build, gpus, options, expected):
-    monkeypatch.setattr(vllm_engine, "_build", lambda: build)
+    monkeypatch.setattr(vllm_engine, "_installed_build", lambda: build)
     monkeypatch.setattr(vllm_engine, "may_have_accelerator", lambda: bool(gpus))
     monkeypatch.setattr(vllm_engine, "visible_gpus", lambda: gpus)
     engines = Backends(Settings(), RunContext()).engines

@@ -134,7 +134,7 @@ def test_a_golden_on_few_rows_says_at_once_how_many_each_check_needs(team):
     team.scorer(f"{GOOD} + 0.3 * X.noise")
     outcome = team.fails()
     assert outcome.sentence == "Failed: 1 case could not be shown to be no worse."
-    assert re.search(r"settled by about [\d,]+ test rows, or by a margin of 0\.\d", outcome.text)
+    assert re.search(r"about [\d,]+ test rows, or a margin of 0\.\d", outcome.text)
 
 
 def test_with_enough_rows_only_the_small_subgroup_is_listed_and_it_does_not_block(team):

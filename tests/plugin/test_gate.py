@@ -186,7 +186,7 @@ def test_a_parametrized_study_cannot_hide_a_failure(project):
 def test_a_setting_that_means_nothing_now_is_refused_with_its_replacement(project, gone, replacement):
     project.settings("", gate=f"{gone} = 0.02")
     outcome = project.run()
-    assert (outcome.ret, f"set gate.{replacement}" in outcome.text) == (4, True)
+    assert (outcome.ret, f"gate.{replacement}" in outcome.text) == (4, True)
 
 
 @pytest.mark.parametrize("gone", ["floor", "tolerance"])

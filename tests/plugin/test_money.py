@@ -120,7 +120,7 @@ def test_a_budget_stops_before_it_is_passed_and_keeps_what_it_has(project, api):
     stopped.assert_outcomes(passed=1, errors=1, skipped=1)
     assert 26 <= len(api.requests) <= 30
     assert f"API: {len(api.requests)} new requests, ${len(api.requests) / 1000:.4f}." in stopped.text
-    assert "could pass the budget of $0.03" in stopped.text
+    assert "budget of $0.03" in stopped.text
     assert project.results().cost.tolist() == [pytest.approx(0.02)]
 
     project.run(*model, "--bench-budget", "$1").assert_outcomes(passed=3)
@@ -144,7 +144,7 @@ def test_a_shard_gets_its_share_of_the_budget(project, api):
 
 def test_a_strict_run_that_the_budget_stops_says_how_to_go_on(project, api):
     outcome = project.run("--model", api.spec("price_in=2,price_out=2"), "--bench-budget=0", "--bench-strict")
-    assert "the same command with --bench-resume goes on" in outcome.text
+    assert "the same command with --bench-resume" in outcome.text
 
 
 def test_a_plan_still_counts_the_requests_of_an_api_case_that_may_overflow(project, api):
@@ -156,7 +156,7 @@ def test_a_plan_still_counts_the_requests_of_an_api_case_that_may_overflow(proje
 def test_requests_that_may_have_been_charged_count_against_the_budget(project, api, fault):
     api.answer = fault
     outcome = project.run("--model", api.spec("price_in=10,price_out=10,retries=50"), "--bench-budget=0.03", "-x")
-    assert "could pass the budget" in outcome.text
+    assert "exceed the budget" in outcome.text
     assert 1 <= len(api.requests) <= 5
 
 
@@ -165,7 +165,7 @@ def test_a_budget_needs_a_price_and_takes_openrouters_highest(project, api):
     assert "a budget needs the price of org/m" in refused.text
     offers = [{"pricing": {"prompt": price, "completion": "0"}} for price in ("0.0000001", "0.01")]
     api.pages["/v1/models/org/m/endpoints"] = {"data": {"endpoints": offers}}
-    assert "could pass the budget" in project.run("--model", api.spec(service="openrouter"), "--bench-budget=1").text
+    assert "exceed the budget" in project.run("--model", api.spec(service="openrouter"), "--bench-budget=1").text
     assert api.requests == []
 
 

@@ -63,7 +63,7 @@ def test_a_declaration_serves_its_name_and_its_path_from_any_folder(project, mon
     ("options", "message"),
     [
         (["--bench-dataset=absent.csv"], "there is no file or folder absent.csv"),
-        (["--bench-dataset=conftest.py"], "is none of .csv"),
+        (["--bench-dataset=conftest.py"], "unsupported file type"),
         (["--bench-dataset=cases"], "holds no .csv"),
         (["--bench-dataset=iris", "--bench-target=x"], "target can be given only for a dataset that is a file"),
     ],

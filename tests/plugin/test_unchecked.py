@@ -279,7 +279,7 @@ def test_a_failure_does_not_count_as_a_pass_for_being_run_again(gated):
     gated.scorer(more=again)
     gated.passes()
     gated.scorer(RUINED, more=again)
-    assert "1 case failed before passing" in gated.fails().text
+    assert "only on a retry" in gated.fails().text
 
 
 @pytest.mark.slow

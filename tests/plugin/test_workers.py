@@ -167,5 +167,5 @@ def test_a_remote_worker_needs_no_shared_disk_and_gets_a_fixed_share_of_the_budg
     with socket_worker(far) as worker:
         options = ["--model", api.spec("price_in=1,price_out=1"), "--bench-budget=0.03", "--dist=load"]
         outcome = project.run(*options, "--tx", worker, "--tx", "popen", subprocess=True)
-    assert re.search(r"could pass the budget of \$0\.015", outcome.text)
+    assert re.search(r"exceed the budget of \$0\.015", outcome.text)
     assert 24 <= len(api.requests) <= 30

@@ -227,10 +227,10 @@ def test_a_service_scores_words_in_a_chat_and_in_a_plain_text(evaluator, api):
 @pytest.mark.parametrize(
     ("labels", "reason", "requests"),
     [
-        (["low risk", "high risk"], "'low risk' takes several", 0),
+        (["low risk", "high risk"], "'low risk' is several", 0),
         (["yes", " yes"], "without their spacing", 0),
         (["No", "None"], "may not tell No from None", 0),
-        (["Denied", "Approved"], "'Approved' takes several, of which the first is 'Appro'", 1),
+        (["Denied", "Approved"], "'Approved' is several tokens.* 'Appro'", 1),
     ],
 )
 def test_a_service_says_why_it_cannot_score_some_words(evaluator, api, labels, reason, requests):

@@ -3,7 +3,8 @@
     mkdir build/COMMIT && git archive COMMIT | tar -x -C build/COMMIT
     PYTHONPATH=build/COMMIT/bench:build/COMMIT/harness:tests python tests/released/write.py COMMIT
 
-The files of a release are written once, and never again.
+The files of a release are written once, while it is the latest commit, and never again. The description of its
+interface holds only what its manual shows.
 """
 
 import json

@@ -56,7 +56,7 @@ def test_another_metric_on_the_leaderboard_changes_no_verdict(board, tmp_path):
     ]
     found = stored(tmp_path / "alone", errors)
     (contest,) = build_pivot(to_entries(found.records), ["shots"], ["model"], "rmse", found).contests.values()
-    assert 0.05 / 4 < contest.slack < 0.05
+    assert 0.05 / 4 < contest.leader_p_value < 0.05
     ties = [make_result(scores_with(1), model=model, shots=shots) for model in ("rf", "knn") for shots in (4, 8, 16)]
     assert [line["model"] for line in board(*errors, *ties).lines if isinstance(line["model"], Bold)] == ["rf"]
 

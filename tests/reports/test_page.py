@@ -81,8 +81,8 @@ def test_display_names_keep_the_badges_and_the_links(team, api):
 
 
 def test_where_a_limit_leaves_rows_out_the_page_gives_a_command_that_shows_them(team, api, capsys, monkeypatch):
-    monkeypatch.setattr("tabgate.reports.render.html_cases.MOST_ROWS", 7)
-    monkeypatch.setattr("tabgate.reports.render.html_cases.MOST_CASES_WITH_ROWS", 4)
+    monkeypatch.setattr("tabgate.reports.render.html_cases.MAX_ROWS", 7)
+    monkeypatch.setattr("tabgate.reports.render.html_cases.MAX_CASES_WITH_ROWS", 4)
     runs.regression(team, api)
     for model, said in {"remote": "holds the first 7 of them", "logreg": "holds no rows of this case"}.items():
         with opened(team.path / "reports", f"#cases?model={model}") as page:

@@ -142,7 +142,7 @@ def test_a_name_that_is_taken_or_cannot_be_an_option_is_refused(name):
 def test_a_case_is_a_value():
     case = make_case(seed=1, rows=9)
     assert replace(case, seed=2, rows=None) == make_case(seed=2)
-    assert Case(case.study, case.model, "breast_cancer", None, 8, 1, rows=9) == case
+    assert Case(case.study, case.model, dataset="breast_cancer", serializer=None, shots=8, seed=1, rows=9) == case
     assert len({case, pickle.loads(pickle.dumps(case)), Case.from_columns(json.loads(json.dumps(case.columns())))}) == 1
     with pytest.raises(TypeError, match="Did you mean shots"):
         replace(case, shot=4)

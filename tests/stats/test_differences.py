@@ -8,7 +8,7 @@ from tabgate.stats.averages import Average
 from tabgate.stats.differences import Difference, SamplingError, holm_correction
 
 
-@pytest.mark.parametrize("freedom", [1, 4, 30])
+@pytest.mark.parametrize("degrees_of_freedom", [1, 4, 30])
 @pytest.mark.parametrize("size", [0.1, -2.5, 40])
 def test_with_one_source_of_chance_it_is_students_test(degrees_of_freedom, size):
     difference = Difference(size, (SamplingError(0), SamplingError(1, degrees_of_freedom)))

@@ -13,6 +13,9 @@ def test_{name}(result, golden):
 """
 AXES = 'dataset=["breast_cancer", "iris"], serializer=["csv", "table"], shots=[0, 8], seed=[1, 2], rows=60'
 
+# Without the search for plugins, and the plugin that collects garbage at the end of each run.
+QUICK_START = ("--disable-plugin-autoload", "-p", "xdist.plugin", "-p", "no:unraisableexception", "--assert=plain")
+
 
 class Project:
     def __init__(self, pytester):
@@ -46,7 +49,7 @@ class Project:
 
     def run(self, *arguments, subprocess=False):
         run = self.pytester.runpytest_subprocess if subprocess else self.pytester.runpytest_inprocess
-        outcome = run("--disable-plugin-autoload", "-p", "xdist", "--assert=plain", *arguments)
+        outcome = run(*QUICK_START, *arguments)
         outcome.text = "\n".join(outcome.outlines + outcome.errlines)
         for sign in ("Traceback", "INTERNALERROR"):
             assert sign not in outcome.text, outcome.text[outcome.text.index(sign) :][:4000]

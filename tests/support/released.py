@@ -1,4 +1,4 @@
-"""A small project on made-up tables, and a description of the public interface. Both work under every release."""
+"""A small project on made-up tables, and a description of the public interface."""
 
 import argparse
 import dataclasses
@@ -176,8 +176,8 @@ def command_options():
 
     options = {}
     for name in cli.COMMANDS:
-        command = cli.command_module(name) if hasattr(cli, "module_of") else cli.COMMANDS[name]
-        command.declare(parser := argparse.ArgumentParser())
+        command = cli.command_module(name)
+        command.add_arguments(parser := argparse.ArgumentParser())
         spellings = (action.option_strings or [action.dest] for action in parser._actions)
         options[f"options of tabgate {name}"] = sorted(word for each in spellings for word in each)
     return options
@@ -219,3 +219,19 @@ def plugin_names(root, scratch):
     run("--collect-only", "-p", "tabgate_probe", "--model=logreg", "--model=smollm2-135m")
     fixtures = re.findall(r"^(\w+(?: \[\w+ scope\])?) -- \S*pytest_tabgate", run("--fixtures"), re.M)
     return json.loads(Path(scratch, "found.json").read_text()) | {"fixtures": sorted(fixtures)}
+
+
+def only_documented(interface, manual):
+    """Without the attributes, settings and constructors that the text of a release's manual never shows as code."""
+    code = "\n".join(re.findall(r"```.*?```|`[^`\n]+`", manual, re.S))
+    shown = set(re.findall(r"\w+", code))
+    names = {
+        title: [name for name in names if name in shown] if title.startswith(("attributes", "keys")) else names
+        for title, names in interface["names"].items()
+    }
+    signatures = {
+        name: signature
+        for name, signature in interface["signatures"].items()
+        if re.search(rf"\b{name.rpartition('.')[2]}\(", code) or not name[0].isupper() or "." in name
+    }
+    return {"names": names, "signatures": signatures}

@@ -79,5 +79,5 @@ def _parser(called: str | None) -> argparse.ArgumentParser:
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
         if name == called:
-            command_module(name).declare(command)
+            command_module(name).add_arguments(command)
     return parser

@@ -34,7 +34,7 @@ from tabgate.results.statuses import FAILED, RECORDED
 from tabgate.results.store import ResultStore, Shard
 
 ACCEPT = "run each shard with --bench-update --bench-accept-loss, then: tabgate merge --update FOLDER..."
-MOST_NOTES = 10
+MAX_NOTES = 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -89,9 +89,9 @@ def run(options: argparse.Namespace, settings: Settings) -> int:
 
 
 def _listed(kind: str, notes: list[str]) -> list[str]:
-    lines = [f"{kind}: {note}" for note in notes[:MOST_NOTES]]
-    if len(notes) > MOST_NOTES:
-        lines.append(f"{kind}: ... and {len(notes) - MOST_NOTES:,} more, in the reports")
+    lines = [f"{kind}: {note}" for note in notes[:MAX_NOTES]]
+    if len(notes) > MAX_NOTES:
+        lines.append(f"{kind}: ... and {len(notes) - MAX_NOTES:,} more, in the reports")
     return lines
 
 

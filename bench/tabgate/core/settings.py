@@ -104,7 +104,7 @@ class GateSettings(Declaration):
     @classmethod
     def _reject_removed_settings(cls, given: Any) -> Any:
         for name in cls.REPLACED.keys() & (given if isinstance(given, Mapping) else ()):
-            raise ValueError(f"{name} was removed; set instead {cls.REPLACED[name]}")
+            raise ValueError(f"{name} was removed; in its place, set {cls.REPLACED[name]}")
         return given
 
 

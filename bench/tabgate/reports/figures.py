@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 OptionalFigure: TypeAlias = "Figure | None"
 # In inches: one column of a paper with two, and both.
 COLUMN_WIDTH, PAGE_WIDTH = 3.4, 6.9
-MOST_PANELS_IN_A_COLUMN = 8
+MAX_PANELS_IN_A_COLUMN = 8
 DOTS_PER_INCH = 200
 LEGEND_LINE, LEGEND_LETTER, LEGEND_MARK = 0.15, 0.052, 0.45
 LETTERS_IN_A_PANEL = 24
@@ -60,7 +60,7 @@ def new_figure(
 
 def panel_grid(count: int, height: float = 1.4, in_a_column: int = 2, **sharing: Any) -> tuple["Figure", Any]:
     """Return a figure and a flat list of `count` panels. A few fit a column's width, and many take the page's."""
-    is_wide = count > MOST_PANELS_IN_A_COLUMN * in_a_column // 2
+    is_wide = count > MAX_PANELS_IN_A_COLUMN * in_a_column // 2
     across = min(in_a_column * (2 if is_wide else 1), count)
     if count == 1 and in_a_column > 1:
         height *= 1.4

@@ -192,7 +192,7 @@ def longest_prompt(api):
 @pytest.mark.parametrize("lacking", [1, 300, 1500])
 def test_a_prompt_that_the_server_has_cut_by_any_amount_gets_no_score(api, lacking):
     api.answer = counting(longest_prompt(api) - lacking)
-    with pytest.raises(CannotRun, match="the server cuts prompts short"):
+    with pytest.raises(CannotRun, match="truncates prompts"):
         tabgate.evaluate("breast_cancer", api.spec(), shots=8, rows=4)
 
 

@@ -61,9 +61,7 @@ def test_a_reply_over_the_size_limit_is_not_asked_for_again(score, api, monkeypa
 
 def test_an_outage_stops_the_model_after_a_few_requests_and_says_how_to_go_on(evaluator, api):
     api.script, api.answer = [scored] * 3, error(503, "down")
-    with pytest.raises(
-        ModelUnavailable, match="once the service is back, the same command with --bench-resume goes on"
-    ):
+    with pytest.raises(ModelUnavailable, match="once the service is back, the same command with --bench-resume"):
         evaluator.evaluate(make_case(api.spec(), rows=60))
     with pytest.raises(AlreadyFailed):
         evaluator.evaluate(make_case(api.spec(), rows=60, seed=2))
@@ -117,7 +115,7 @@ def test_a_count_of_tokens_that_cannot_be_true_is_left_out(score, api, count):
 @pytest.mark.parametrize("logprob", [math.nan, math.inf, 800, 0.9])
 def test_a_log_probability_that_cannot_be_one_is_an_error_and_is_not_cached(evaluator, api, logprob, options):
     api.answer = completion("1", [step("1", {"1": -0.1, "0": logprob})])
-    with pytest.raises(ModelUnavailable, match="is no log-probability"):
+    with pytest.raises(ModelUnavailable, match="not a valid log-probability"):
         evaluator.evaluate(make_case(api.spec(options), rows=2))
     with evaluator.calls._database.transaction() as connection:
         assert connection.execute("SELECT count(*) FROM calls").fetchone() == (0,)

@@ -15,7 +15,7 @@ PROMPTS = [Prompt("Be brief.", f"row {number}") for number in range(12)]
 @pytest.fixture
 def at_home(api, monkeypatch):
     """Both services live on the scripted server."""
-    monkeypatch.setattr(endpoints, "HOMES", {name: f"{api.url}/{name}" for name in endpoints.DEFAULT_URLS})
+    monkeypatch.setattr(endpoints, "DEFAULT_URLS", {name: f"{api.url}/{name}" for name in endpoints.DEFAULT_URLS})
 
 
 @pytest.fixture

@@ -38,7 +38,7 @@ def test_what_the_server_said_is_read_anew_by_another_reader_with_no_request(ask
     first = ask()
     rewrite(lambda reply: reply | {"logprobs": [-0.1, -5.0]})
     assert (ask().scores < 0).all()
-    monkeypatch.setattr(cached_completions, "reader_version", lambda: "mended")
+    monkeypatch.setattr(cached_completions, "parser_version", lambda: "mended")
     again = ask()
     np.testing.assert_allclose(again.scores, math.log(9))
     assert (len(api.requests), again.usage) == (4, first.usage)

@@ -266,9 +266,9 @@ def test_an_exported_adapter_is_judged_only_on_rows_that_it_was_not_trained_on(t
 @pytest.mark.parametrize(
     ("spec", "message"),
     [
-        ("smollm2-135m,epochs=3", "epochs goes with finetune"),
+        ("smollm2-135m,epochs=3", "epochs needs finetune"),
         ("smollm2-135m,finetune=qlora", "'lora', 'ia3' or 'full'"),
-        ("smollm2-135m,finetune=lora,adapter=./other", "takes no adapter"),
+        ("smollm2-135m,finetune=lora,adapter=./other", "finetune.*adapter"),
         ("gpt-4o-mini,finetune=lora", "finetune"),
     ],
 )

@@ -215,8 +215,8 @@ def test_a_method_holds_no_test_label_and_cannot_change_another_case(run):
         (lambda problem, ask: ask(rows=problem.test[:3]), r"shape \(3,\) for 6 rows"),
         (lambda problem, ask: ask(rows=problem.test[::-1]), "other rows than problem.test, or in another order"),
         (lambda problem, ask: ask(rows=problem.train.features[:6]), "other rows than problem.test"),
-        (lambda problem, ask: ask().scores, "gives a ndarray, and no tabgate.Predictions"),
-        (lambda problem, ask: None, "gives a NoneType"),
+        (lambda problem, ask: ask().scores, "ndarray.*tabgate.Predictions"),
+        (lambda problem, ask: None, "NoneType"),
         (lambda problem, ask: Predictions(np.zeros(6), np.zeros((6, 2))), r"scores of the shape \(6, 2\)"),
         (lambda problem, ask: ask(examples=problem.train.features), "examples has to be labelled rows"),
         (lambda problem, ask: ask(examples=[problem.examples] * 2), "2 sets of examples for 6 rows"),
@@ -279,7 +279,7 @@ def test_the_budget_holds_for_a_method_that_asks_for_ever_and_ignores_errors(pro
     model = f"--model={api.spec('price_in=1,price_out=1,concurrency=1')}"
     assert "lower bound: " in project.run(model, "--bench-plan").text
     outcome = project.run(model, "--bench-budget=0.2")
-    assert (outcome.ret, "could pass the budget" in outcome.text) == (1, True)
+    assert (outcome.ret, "exceed the budget" in outcome.text) == (1, True)
     assert 10 < len(api.requests) <= 20
 
 
@@ -297,7 +297,7 @@ def test_the_budget_and_the_receipt_cover_a_classifier_inside_an_estimator(proje
     api.answer = lambda request: scored(request, cost=0.01)
     assert "mine holds a language model" in project.run("--model=mine", "--bench-plan").text
     outcome = project.run("--model=mine", "--bench-budget=0.2", "-Wignore")
-    assert (outcome.ret, "could pass the budget" in outcome.text) == (1, True)
+    assert (outcome.ret, "exceed the budget" in outcome.text) == (1, True)
     assert 10 < len(api.requests) <= 20
     assert f"API: {len(api.requests)} new requests" in outcome.text
 

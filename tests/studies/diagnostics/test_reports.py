@@ -26,13 +26,13 @@ def study(evaluator, api, tmp_path, monkeypatch):
     whole_library = dict(classifier_library.LIBRARY)
     monkeypatch.setattr(
         reference_baselines,
-        "EIGHT",
+        "REFERENCE_BASELINES",
         {name: each for name, each in reference_baselines.REFERENCE_BASELINES.items() if "knn" in name},
     )
 
     def run(predict, whole=False, stated=(), **axes):
         few = {name: each for name, each in whole_library.items() if whole or name.startswith(("k-NN", "LDA", "dummy"))}
-        for module in ("library", "study"):
+        for module in ("classifier_library", "hooks"):
             monkeypatch.setattr(f"tabgate.studies.diagnostics.{module}.LIBRARY", few)
         api.answer = answering(predict, **dict(stated)) if predict else api.answer
         results = [evaluator.evaluate(case) for case in expand_grid("study", PAPER | axes, [resolve_model(api.spec())])]

@@ -92,5 +92,5 @@ def test_a_narrative_never_shows_the_querys_label(evaluator, tmp_path):
 def test_other_values_from_a_shift_make_a_golden_stale(project, monkeypatch):
     project.study(axes='dataset="iris", shots=6, shift="scaling"')
     project.run("--model", "logreg", "--bench-update")
-    monkeypatch.setattr("tabgate.studies.llmtabbench.transforms.DECIMALS", 1)
+    monkeypatch.setattr("tabgate.studies.llmtabbench.transforms.SHIFT_DECIMALS", 1)
     assert "1 stale" in project.run("--model", "logreg").text

@@ -42,7 +42,7 @@ import pandas as pd
 Options = Mapping[str, Any]
 
 # The rarer categories of a column share one indicator, or an id would need one for each row.
-MOST_CATEGORIES = 64
+MAX_CATEGORIES = 64
 TREE_LIBRARIES: dict[str, tuple[str, dict[str, Any]]] = {
     "xgboost": ("XGB", {}),
     "lightgbm": ("LGBM", {"verbose": -1}),
@@ -125,7 +125,7 @@ def with_preprocessing(estimator: Any, sparse: bool = False) -> Any:
     from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
     numbers = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler(copy=False))
-    categories = OneHotEncoder(handle_unknown="ignore", max_categories=MOST_CATEGORIES)
+    categories = OneHotEncoder(handle_unknown="ignore", max_categories=MAX_CATEGORIES)
     columns = make_column_transformer((numbers, _numeric), (categories, _categorical), sparse_threshold=0.3 * sparse)
     return make_pipeline(columns, estimator)
 

@@ -19,7 +19,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from tabgate.errors import CannotRun
-from tabgate.models.estimators.baselines import MOST_CATEGORIES
+from tabgate.models.estimators.baselines import MAX_CATEGORIES
 
 # They stop early on a fifth of the examples, which has to hold something.
 MIN_EXAMPLES = 16
@@ -71,7 +71,7 @@ class DeepNetwork(BaseEstimator):  # type: ignore[misc]
         """pytabkit's TabR fails on a column of over two categories. It would make indicators of them anyway."""
         indicators = []
         for name, column in features.select_dtypes(exclude="number").fillna(MISSING).items():
-            commonest = column.value_counts().index[:MOST_CATEGORIES]
+            commonest = column.value_counts().index[:MAX_CATEGORIES]
             if len(commonest) > 1:
                 indicators += [(str(name), value) for value in sorted(commonest)]
         return indicators

@@ -32,9 +32,9 @@ from tabgate.running.axes import MAIN_STUDY
 # By study, the names of the tests whose results its own chapters present.
 STUDY_TESTS = Hooks[Sequence[str]]()
 MAX_PANELS = 12
-MOST_LEADERS = 4
+MAX_LEADERS = 4
 # With more metrics and settings, a sentence counts the leads and does not name them.
-MOST_SCOPES_IN_WORDS = 2
+MAX_SCOPES_IN_WORDS = 2
 ABOUT = (
     "A score is the mean over the cases that the models share, with each table counted once. So it can differ from "
     "the same model's score in a table that covers other cases. Its interval is for the choice of test rows. The "
@@ -193,12 +193,12 @@ def _conclusion(rankings: Sequence[Ranking], clear: set[Ranking]) -> str:
         has_rivals = any(len(ranking.contest.ranked) > 1 for ranking in rankings)
         return "No model leads: " + ("the best are tied." if has_rivals else "no two have scores on the same cases.")
     told = []
-    for model, own in sorted(leads.items(), key=lambda pair: -len(pair[1]))[:MOST_LEADERS]:
+    for model, own in sorted(leads.items(), key=lambda pair: -len(pair[1]))[:MAX_LEADERS]:
         name = name_with_marks(model, (ranking.contest.ranked[model] for ranking in own))
         sure = [ranking for ranking in own if ranking in clear]
         claim = f"{name} leads {describe_rankings(own, rankings)}"
         where_sure = describe_rankings(sure, rankings)
-        if len({(ranking.metric, ranking.setting) for ranking in rankings}) > MOST_SCOPES_IN_WORDS:
+        if len({(ranking.metric, ranking.setting) for ranking in rankings}) > MAX_SCOPES_IN_WORDS:
             claim = f"{name} leads in {len(own):,} of {len(rankings):,} rankings"
             where_sure = f"in {len(sure):,}"
         if len(sure) == len(own):
@@ -207,7 +207,7 @@ def _conclusion(rankings: Sequence[Ranking], clear: set[Ranking]) -> str:
             told.append(f"{claim}; beyond noise only {where_sure}.")
         else:
             told.append(f"{claim}, but not beyond noise.")
-    return join_sentences(*told, "The table has the other leaders." if len(leads) > MOST_LEADERS else "")
+    return join_sentences(*told, "The table has the other leaders." if len(leads) > MAX_LEADERS else "")
 
 
 def _line(model: str, ranking: Ranking, has_clear_leader: bool, title: str) -> Line:

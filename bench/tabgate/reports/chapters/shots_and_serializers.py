@@ -26,10 +26,10 @@ from tabgate.reports.section import Section, safe_file_name
 from tabgate.reports.style import display_name, line_style
 from tabgate.results.reader import ResultReader
 
-MOST_PANELS = 24
+MAX_PANELS = 24
 # More bands than this would hide each other.
-MOST_BANDS = 3
-MOST_COLUMNS_IN_A_COLUMN = 5
+MAX_BANDS = 3
+MAX_COLUMNS_IN_A_COLUMN = 5
 
 
 def standard_sections(
@@ -71,8 +71,8 @@ def learning_curves(table: Pivot) -> OptionalFigure:
     if len(steps) < 2:
         return None
     tables = along(means, "dataset", "setting")
-    drawn = list(tables.items())[:MOST_PANELS]
-    with_bands = len(along(means, "model")) <= MOST_BANDS
+    drawn = list(tables.items())[:MAX_PANELS]
+    with_bands = len(along(means, "model")) <= MAX_BANDS
     figure, panels = panel_grid(len(drawn), height=1.3)
     handles = {}
     for panel, ((dataset, setting), own) in zip(panels, drawn, strict=True):
@@ -88,7 +88,7 @@ def learning_curves(table: Pivot) -> OptionalFigure:
             panel.axhline(0.5, **GUIDE_LINE)
         panel.set_xticks(range(len(steps)), map(str, steps))
         panel.set_title(wrap_label(dataset if table.setting else f"{dataset}, {setting}"))
-    figure.supxlabel(display_name("shots") + omitted_panels_note(len(tables), MOST_PANELS))
+    figure.supxlabel(display_name("shots") + omitted_panels_note(len(tables), MAX_PANELS))
     figure.supylabel(display_name(METRIC_TITLES.get(table.metric, table.metric)))
     add_legend(figure, dict(sorted(handles.items())))
     return figure
@@ -97,7 +97,7 @@ def learning_curves(table: Pivot) -> OptionalFigure:
 def dot_plot(table: Pivot) -> OptionalFigure:
     """For a table with one number of shots: each model's value and interval, with a panel for each dataset."""
     contests = [found for found in table.contests.values() if found.ranked]
-    drawn = contests[:MOST_PANELS]
+    drawn = contests[:MAX_PANELS]
     if not drawn:
         return None
     figure, panels = panel_grid(len(drawn), height=max(map(ranking_height, drawn)), in_a_column=1)
@@ -106,7 +106,7 @@ def dot_plot(table: Pivot) -> OptionalFigure:
         first = next(iter(found.ranked.values())).entries[0]
         panel.set_title(wrap_label(f"{first.case.dataset}, {first.case.shots} shots, {first.setting}", 32))
     caption = f"{display_name(METRIC_TITLES.get(table.metric, table.metric))}, with its 95% interval over test rows"
-    figure.supxlabel(caption + omitted_panels_note(len(contests), MOST_PANELS))
+    figure.supxlabel(caption + omitted_panels_note(len(contests), MAX_PANELS))
     return figure
 
 
@@ -125,7 +125,7 @@ def _heat_map(entries: Sequence[Entry]) -> OptionalFigure:
     labels = [wrap_label(title, 28) for title in rows]
     height = 0.15 * len(rows) * max(label.count("\n") + 1 for label in labels) + 0.7
     figure, ((panel,),) = new_figure(
-        1, 1, height, COLUMN_WIDTH if len(names) <= MOST_COLUMNS_IN_A_COLUMN else PAGE_WIDTH
+        1, 1, height, COLUMN_WIDTH if len(names) <= MAX_COLUMNS_IN_A_COLUMN else PAGE_WIDTH
     )
     extent = np.nanmax(np.abs(values - 0.5), initial=0.1)
     panel.imshow(values, cmap="RdBu", vmin=0.5 - extent, vmax=0.5 + extent, aspect="auto")

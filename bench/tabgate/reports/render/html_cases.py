@@ -31,10 +31,10 @@ from tabgate.results.result import Result
 Details = dict[str, Any]
 
 # What keeps the page quick to write and to open. The cases that need a look get their rows first.
-MOST_CASES_WITH_ROWS = 2000
-MOST_CHARACTERS = 40_000_000
-ROWS_IN_ALL, MOST_ROWS, FEWEST_ROWS = 20_000, 500, 5
-MOST_CHARACTERS_IN_A_LIST = 2_000_000
+MAX_CASES_WITH_ROWS = 2000
+MAX_CHARACTERS = 40_000_000
+ROWS_IN_ALL, MAX_ROWS, MIN_ROWS = 20_000, 500, 5
+MAX_CHARACTERS_IN_A_LIST = 2_000_000
 ALWAYS_LISTED = ("dataset", "model", "shots")
 FIGURES = ("metric", "score", "95% interval", "test rows")
 TEXTS = {"prompt": "An example prompt", "reply": "A reply", "explanation": "Its explanation", "rule": "Its rule"}
@@ -85,12 +85,12 @@ def all_details(contents: ReportContents, addresses: Sequence[str]) -> list[Deta
     for own, address in zip(details, addresses, strict=True):
         own["command"] = shlex.join(["tabgate", "rows", address, f"--dir={folder}"])
 
-    usual = min(max(ROWS_IN_ALL // len(cases), FEWEST_ROWS), MOST_ROWS) if cases else 0
-    room = MOST_CHARACTERS
-    for place, record in list(_by_priority(cases))[:MOST_CASES_WITH_ROWS]:
+    usual = min(max(ROWS_IN_ALL // len(cases), MIN_ROWS), MAX_ROWS) if cases else 0
+    room = MAX_CHARACTERS
+    for place, record in list(_by_priority(cases))[:MAX_CASES_WITH_ROWS]:
         if room <= 0:
             break
-        rows, characters = _rows(contents.stored.store.result(record), MOST_ROWS if _is_notable(record) else usual)
+        rows, characters = _rows(contents.stored.store.result(record), MAX_ROWS if _is_notable(record) else usual)
         details[place] |= rows
         room -= characters
     return details
@@ -168,7 +168,7 @@ def _within_the_limit(rows: Sequence[RowDetails], shared: int) -> tuple[list[lis
     packed: list[list[Any]] = []
     size = 0
     for row in rows:
-        if size > MOST_CHARACTERS_IN_A_LIST:
+        if size > MAX_CHARACTERS_IN_A_LIST:
             break
         rest = escape_control_characters(row.prompt[shared:])
         cells = [[name, text] for name, text in row.cells.items()]

@@ -57,7 +57,7 @@ from tabgate.toolkit.tables import array_digest, frame_digest
 DECADES = (1e-3, 1e-2, 0.1, 1, 10, 100)
 Settings = list[dict[str, Any]]
 NO_FIT = -1
-MOST_EXAMPLES = 2000
+MAX_EXAMPLES = 2000
 # Part of the cache key. Raise it with any change to how the classifiers are fitted.
 METHOD = 1
 
@@ -176,8 +176,8 @@ LIBRARY = {
 def predict_with_library(problem: Problem, calls: CallCache) -> NDArray[np.int8]:
     """A row of predictions for each classifier, or of NO_FIT for one that cannot fit these examples."""
     examples = problem.examples
-    if not problem.description.classes or not 0 < len(examples) <= MOST_EXAMPLES:
-        raise CannotRun(f"the library needs classes, and from 1 to {MOST_EXAMPLES:,} examples")
+    if not problem.description.classes or not 0 < len(examples) <= MAX_EXAMPLES:
+        raise CannotRun(f"the library needs classes, and from 1 to {MAX_EXAMPLES:,} examples")
     if list(problem.test.columns) != list(examples.features.columns):
         raise CannotRun("the library needs every feature in the test rows")
 

@@ -39,7 +39,7 @@ TESTS = (
     *("separation", "haystack", "precision", "batching", "projection", "raising"),
     *("decision_maps", "agreement", "explanations"),
 )
-MOST_POINTS = 400
+MAX_POINTS = 400
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -117,7 +117,7 @@ def _plane(split: Split) -> Arrays:
     examples, test = (rows.features.select_dtypes("number").to_numpy() for rows in (split.examples, split.test))
     if {split.train.features.shape[1], examples.shape[1], test.shape[1]} != {2}:
         return {}
-    return {"points": examples[:MOST_POINTS], "point labels": split.examples.target[:MOST_POINTS], "test points": test}
+    return {"points": examples[:MAX_POINTS], "point labels": split.examples.target[:MAX_POINTS], "test points": test}
 
 
 def _components(setup: Setup) -> Arrays:
@@ -129,7 +129,7 @@ def _components(setup: Setup) -> Arrays:
     if min(before.features.shape) < 2:
         return {}
     steps = [before.features.to_numpy() + np.outer(before.target == 1, move) for move in separation_moves(before)]
-    chosen = np.random.RandomState(0).permutation(len(after))[:MOST_POINTS]
+    chosen = np.random.RandomState(0).permutation(len(after))[:MAX_POINTS]
     points = PCA(2, random_state=0).fit(np.vstack(steps)).transform(after.features.to_numpy()[chosen])
     return {"points": points.astype(np.float32), "point labels": after.target[chosen]}
 

@@ -12,7 +12,7 @@ from tabgate import Rows, Split, register_shift
 from tabgate.errors import CannotRun, UsageError
 from tabgate.toolkit.tables import SHIFT_DECIMALS, as_numbers, feature_names, find_dataset, transform_all_rows
 
-STEPS, MOST_DECIMALS, MOST_DIMENSIONS = 5, 15, 1024
+STEPS, MAX_DECIMALS, MAX_DIMENSIONS = 5, 15, 1024
 
 
 def _between(least: int, most: int) -> Callable[[str], int]:
@@ -75,7 +75,7 @@ def _haystack(split: Split, seed: int) -> Split:
     return _with_labels(split, hidden)
 
 
-@register_shift("round", argument=_between(0, MOST_DECIMALS))
+@register_shift("round", argument=_between(0, MAX_DECIMALS))
 def _round(split: Split, decimals: int) -> Split:
     """Round every number to that many decimals."""
     return transform_all_rows(split, lambda frame: frame.round(decimals), rule="")
@@ -89,7 +89,7 @@ def _widths(dataset: str) -> list[int]:
     return sorted({count, *(2**power for power in range(count.bit_length()))})
 
 
-@register_shift("project", argument=_between(1, MOST_DIMENSIONS), seeded=True, each=_widths)
+@register_shift("project", argument=_between(1, MAX_DIMENSIONS), seeded=True, each=_widths)
 def _project(split: Split, width: int, seed: int) -> Split:
     """Map the features to that many random mixtures. Plain `project` is each power of two, and the table's width."""
     split = as_numbers(split)

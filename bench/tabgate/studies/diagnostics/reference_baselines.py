@@ -32,7 +32,7 @@ from tabgate.toolkit.tables import Table
 
 MAJORITY = "majority"
 # The Gaussian process takes cubic time.
-MOST_EXAMPLES = 2000
+MAX_EXAMPLES = 2000
 
 # All models and shifts of one split share them. A run loads its tables anew.
 _KNOWN: WeakKeyDictionary[Table, dict[tuple[Any, ...], dict[str, float]]] = WeakKeyDictionary()
@@ -121,7 +121,7 @@ def _accuracies(split: Split, seed: int, backends: Backends) -> dict[str, float]
     problem = Problem(split.description, split.examples, split.test.features, seed)
     answers = {MAJORITY: np.full(len(split.test), float(np.bincount(split.train.target).argmax()))}
     for name in REFERENCE_BASELINES:
-        if name != "gp" or len(split.examples) <= MOST_EXAMPLES:
+        if name != "gp" or len(split.examples) <= MAX_EXAMPLES:
             with suppress(ModelError, CannotRun):
                 answers[name] = backends.predict(ModelSpec(name, "", name), problem).values
     return {name: float((values == split.test.target).mean()) for name, values in answers.items()}

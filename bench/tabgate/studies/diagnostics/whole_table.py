@@ -58,7 +58,7 @@ REQUESTS: dict[Form, str] = {
 }
 ARRAY = re.compile(r"(?:PREDICTIONS[\s*_`:=]{0,20}+|\A[\s`]*+(?:json\s*+)?)\[([^\[\]]*+)\]", re.IGNORECASE)
 LINE = re.compile(r"^[ \t]*+([0-9]{1,6})[ \t:,|]++([0-9]{1,6})[ \t\r]*+$", re.MULTILINE)
-MOST_BRACES = 200
+MAX_BRACES = 200
 TABLE = "table"
 ATTEMPTS = {"full": 10, "quick": 2}
 LONGEST_REPLY, QUICK_PROSE = 16_000, 128
@@ -137,7 +137,7 @@ def _text(value: object) -> str:
 
 
 def _last_object(text: str, key: str) -> dict[str, Any]:
-    for brace in reversed(list(re.finditer(r'\{\s*+"', text))[-MOST_BRACES:]):
+    for brace in reversed(list(re.finditer(r'\{\s*+"', text))[-MAX_BRACES:]):
         with suppress(ValueError, RecursionError):
             found, _ = json.JSONDecoder(strict=False).raw_decode(text, brace.start())
             if key in found:

@@ -18,8 +18,8 @@ from tabgate.toolkit.reports import (
 )
 
 # With more, each model gets a panel of its own.
-MOST_MODELS_TOGETHER = 4
-MOST_PANELS = 36
+MAX_MODELS_TOGETHER = 4
+MAX_PANELS = 36
 SCENARIO_LINES = {"most": ("-", "o"), "least": ("--", "^"), "random": (":", "s")}
 
 
@@ -28,9 +28,9 @@ def curves_figure(points: pd.DataFrame) -> OptionalFigure:
     shared = shared_points(points)
     if shared.empty:
         return None
-    together = shared["model"].nunique() <= MOST_MODELS_TOGETHER
+    together = shared["model"].nunique() <= MAX_MODELS_TOGETHER
     groups = list(shared.groupby(["block", "scenario" if together else "model"]))
-    figure, panels = panel_grid(min(len(groups), MOST_PANELS), height=1.3, sharex=True)
+    figure, panels = panel_grid(min(len(groups), MAX_PANELS), height=1.3, sharex=True)
     handles = {}
     first_of_block: dict[object, Any] = {}
     for panel, ((block, name), own) in zip(panels, groups, strict=False):
@@ -47,7 +47,7 @@ def curves_figure(points: pd.DataFrame) -> OptionalFigure:
             panel.autoscale(axis="y")
         worse = "up" if own["task"].iloc[0] == "regression" else "down"
         panel.set_title(f"{wrap_label(str(name))}\n{wrap_label(str(block))}: {worse} is worse", fontsize="small")
-    figure.supxlabel("features removed (%)" + omitted_panels_note(len(groups), MOST_PANELS))
+    figure.supxlabel("features removed (%)" + omitted_panels_note(len(groups), MAX_PANELS))
     figure.supylabel("Δ (%), mean over tables")
     add_legend(figure, handles)
     return figure
@@ -79,14 +79,14 @@ def intact_figure(points: pd.DataFrame) -> OptionalFigure:
     if graded.empty:
         return None
     groups = list(graded.groupby([measures(graded), "degree"]))
-    figure, panels = panel_grid(min(len(groups), MOST_PANELS))
+    figure, panels = panel_grid(min(len(groups), MAX_PANELS))
     handles: dict[str, Any] = {}
     for panel, ((kind, degree), own) in zip(panels, groups, strict=False):
         handles |= _scatter(panel, own["model"], own["intact"], own["shifted"])
         panel.axline((own["intact"].mean(),) * 2, slope=1, **GUIDE_LINE)
         panel.locator_params(nbins=4)
         panel.set_title(f"{kind}, {degree:.0f}% removed\n{_r(own['intact'], own['shifted'])}", fontsize="small")
-    figure.supxlabel("with all features" + omitted_panels_note(len(groups), MOST_PANELS))
+    figure.supxlabel("with all features" + omitted_panels_note(len(groups), MAX_PANELS))
     figure.supylabel("with features removed")
     add_legend(figure, handles)
     return figure

@@ -31,7 +31,7 @@ import pandas as pd
 from tabgate import Rows, Split, register_shift
 from tabgate.toolkit.common import unknown_name_error
 
-MOST_SUBSETS = 20
+MAX_SUBSETS = 20
 
 
 @lru_cache(maxsize=4)
@@ -112,12 +112,12 @@ def _random(split: Split, degree: int, seed: int) -> list[Split]:
     """Remove that percentage of the features, in every way or in a sample of 20."""
     names = list(split.train.features.columns)
     count = _count(split, degree)
-    if math.comb(len(names), count) <= MOST_SUBSETS:
+    if math.comb(len(names), count) <= MAX_SUBSETS:
         subsets = set(itertools.combinations(range(len(names)), count))
     else:
         subsets = set()
         random = np.random.RandomState(seed)
-        while len(subsets) < MOST_SUBSETS:
+        while len(subsets) < MAX_SUBSETS:
             subsets.add(tuple(sorted(random.permutation(len(names))[:count].tolist())))
     return [_without(split, (names[place] for place in subset)) for subset in sorted(subsets)]
 

@@ -23,7 +23,7 @@ from tabgate.toolkit.tables import parse_shift
 
 SCENARIOS = ("most", "least", "random", "single")
 FIGURES = ("delta", "degradation", "importance", "intact", "shifted")
-FEWEST_POINTS = 3
+MIN_POINTS = 3
 
 
 def removal_points(records: Sequence[Record]) -> pd.DataFrame:
@@ -185,7 +185,7 @@ def measures(points: pd.DataFrame) -> "pd.Series[str]":
 
 def correlation(one: "pd.Series[Any]", other: "pd.Series[Any]") -> float:
     pairs = pd.concat([one, other], axis=1).dropna().round(10)
-    if len(pairs) < FEWEST_POINTS or (pairs.nunique() < 2).any():
+    if len(pairs) < MIN_POINTS or (pairs.nunique() < 2).any():
         return math.nan
     return float(pairs.iloc[:, 0].corr(pairs.iloc[:, 1]))
 

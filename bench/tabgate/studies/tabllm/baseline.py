@@ -12,7 +12,7 @@ import tabgate
 from tabgate.errors import CannotRun
 from tabgate.studies.tabllm.datasets import codes_of
 
-MOST_FOLDS = 4
+MAX_FOLDS = 4
 # Among settings that tie, the first is taken: the larger C, and then L1.
 STRENGTHS = [10.0**power for power in range(2, -6, -1)]
 L1, L2 = 1.0, 0.0
@@ -77,7 +77,7 @@ def _searched(features: Any, labels: Any, seed: int) -> Any:
     from sklearn.model_selection import StratifiedKFold, cross_val_score
 
     candidates = [_model(strength, penalty, labels, seed) for strength in STRENGTHS for penalty in (L1, L2)]
-    count = min(MOST_FOLDS, int(np.bincount(labels).min()))
+    count = min(MAX_FOLDS, int(np.bincount(labels).min()))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Liblinear failed to converge")
         best = 0

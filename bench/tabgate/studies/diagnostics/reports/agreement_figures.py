@@ -12,7 +12,7 @@ from tabgate.studies.diagnostics.grid_split import SIDE
 from tabgate.toolkit.cases import Floats
 from tabgate.toolkit.reports import COLOURS, MARKERS, OptionalFigure, add_legend, line_style, panel_grid, wrap_label
 
-TOP, MOST_MAPS = 15, 40
+TOP, MAX_MAPS = 15, 40
 # Of each pair that holds the model, against 1 for a pair of classifiers.
 WEIGHT = 25
 STEPS = 150
@@ -34,7 +34,7 @@ def colours() -> dict[str, Any]:
 
 def maps_figure(results: Sequence[Result], closest: str) -> OptionalFigure:
     first = {result.case.dataset: result for result in results if "test points" in result.exhibits}
-    drawn = [first[name] for name in sorted(first) if len(first[name].rows) == SIDE**2][:MOST_MAPS]
+    drawn = [first[name] for name in sorted(first) if len(first[name].rows) == SIDE**2][:MAX_MAPS]
     if not drawn:
         return None
     figure, panels = panel_grid(len(drawn), height=1.6)

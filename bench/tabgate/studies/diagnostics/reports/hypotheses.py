@@ -38,7 +38,7 @@ from tabgate.studies.diagnostics.reports.result_groups import (
     failures,
     group_into_blocks,
 )
-from tabgate.studies.diagnostics.reports.trends import FEWEST_TABLES, Trend, fit_trend, mean_over_tables
+from tabgate.studies.diagnostics.reports.trends import MIN_TABLES, Trend, fit_trend, mean_over_tables
 from tabgate.toolkit.cases import Estimate, ResultReader
 from tabgate.toolkit.common import join_words
 from tabgate.toolkit.reports import (
@@ -60,13 +60,13 @@ from tabgate.toolkit.reports import (
 )
 from tabgate.toolkit.tables import NO_SHIFT
 
-MOST_TICKS, MOST_TABLES = 8, 20
+MAX_TICKS, MAX_TABLES = 8, 20
 LINE_POINTS = 50
 # In normalised score, over the whole range that was tried.
 MARGIN = 0.1
 LEAST_ANSWERED = 0.9
 METHOD = (
-    f'{SCALE} Intervals are from resampling tables, and need {FEWEST_TABLES}. "No effect" needs the interval of the '
+    f'{SCALE} Intervals are from resampling tables, and need {MIN_TABLES}. "No effect" needs the interval of the '
     f"change over the whole range inside ±{MARGIN}. The pooled slope ignores which table a point is from."
 )
 
@@ -99,7 +99,7 @@ def trend_figure(points: Mapping[str, pd.DataFrame], hypothesis: "Hypothesis") -
         panel.xaxis.set_major_formatter("{x:g}")
         panel.minorticks_off()
     levels = sorted({x for own in points.values() for x in own["x"]})
-    if len(levels) <= MOST_TICKS and not hypothesis.logarithmic:
+    if len(levels) <= MAX_TICKS and not hypothesis.logarithmic:
         panel.set_xticks(levels, [f"{level:.3g}" for level in levels])
     panel.set(xlabel=hypothesis.axis, ylabel="normalised score")
     add_legend(figure, handles)
@@ -109,7 +109,7 @@ def trend_figure(points: Mapping[str, pd.DataFrame], hypothesis: "Hypothesis") -
 def components_figure(entries: Sequence[Entry], stored: ResultReader) -> OptionalFigure:
     firsts = group_by_axes((entry for entry in entries if entry.case.fold == 0), "dataset", "shift")
     exhibits = {key: stored.store.result(own[0].record).exhibits for key, own in firsts.items()}
-    tables = list(dict.fromkeys(key[0] for key in exhibits if "points" in exhibits[key]))[:MOST_TABLES]
+    tables = list(dict.fromkeys(key[0] for key in exhibits if "points" in exhibits[key]))[:MAX_TABLES]
     if not tables:
         return None
     # One panel for each table, with the steps side by side, draws several times faster than one for each step.

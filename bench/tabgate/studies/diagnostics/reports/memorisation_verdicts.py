@@ -37,7 +37,7 @@ from tabgate.toolkit.reports import (
 MEMORISED, NOTHING, RETAINED, UNKNOWN = VERDICTS = ("memorised", "nothing to learn", "retained", "not known")
 # The stored word is the paper's, for a table that it kept. A reader would take it for "remembered".
 SHOWN = {RETAINED: "not memorised"}
-MOST_BARS = 80
+MAX_BARS = 80
 ABOUT = (
     "One class is left out of the examples, so a model that only learns from them cannot predict it. "
     "Recall is the accuracy on a class that had no example. In the control, its rows are mixed with rows of the other "
@@ -154,7 +154,7 @@ def recall_figure(probes: Sequence[tuple[Entry, Probe]]) -> OptionalFigure:
     models = sorted({model for _, model in bars})
     by_recall = sorted(bars, key=lambda pair: -bars[pair].recall)
     tables = list(dict.fromkeys(table for table, _ in by_recall))
-    drawn = tables[: max(MOST_BARS // len(models), 1)]
+    drawn = tables[: max(MAX_BARS // len(models), 1)]
     figure, ((panel,),) = new_figure(1, 1, len(drawn) * (0.1 * len(models) + 0.08) + 0.3)
     handles = {}
     thickness = 0.8 / len(models)

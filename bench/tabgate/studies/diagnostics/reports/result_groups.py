@@ -12,7 +12,7 @@ from tabgate.toolkit.reports import Entry, Mean, group_by_axes, to_entries
 
 # A table on which no baseline beats the majority class by this much accuracy has nothing to learn.
 LEAST_GAIN = 0.05
-MOST_DRAWN = 4
+MAX_DRAWN = 4
 
 
 class Block(NamedTuple):
@@ -89,4 +89,4 @@ class Reference(NamedTuple):
 def models_to_draw(entries: Iterable[Entry]) -> list[str]:
     """The models that get a figure of their own: language models first."""
     kinds = {entry.model: not entry.reads_text for entry in entries}
-    return sorted(kinds, key=lambda model: (kinds[model], model))[:MOST_DRAWN]
+    return sorted(kinds, key=lambda model: (kinds[model], model))[:MAX_DRAWN]

@@ -7,7 +7,7 @@ import numpy as np
 
 from tabgate import Result, Section
 from tabgate.studies.diagnostics.hooks import apply_rule
-from tabgate.studies.diagnostics.reports.agreement_figures import MOST_MAPS, colours, draw_label_grid
+from tabgate.studies.diagnostics.reports.agreement_figures import MAX_MAPS, colours, draw_label_grid
 from tabgate.studies.diagnostics.reports.result_groups import group_into_blocks, models_to_draw
 from tabgate.toolkit.cases import ResultReader
 from tabgate.toolkit.common import escape_control_characters, pluralize
@@ -73,7 +73,7 @@ def _line(model: str, result: Result) -> Line:
 
 
 def _rules_figure(results: Sequence[Result]) -> OptionalFigure:
-    drawn = [result for result in results if "test points" in result.exhibits and not result.unanswered][:MOST_MAPS]
+    drawn = [result for result in results if "test points" in result.exhibits and not result.unanswered][:MAX_MAPS]
     if not drawn:
         return None
     figure, panels = panel_grid(len(drawn), height=1.9)

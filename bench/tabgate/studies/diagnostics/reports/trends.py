@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 
 from tabgate.toolkit.cases import BOOTSTRAP_RESAMPLES, Estimate, Floats
 
-FEWEST_TABLES = 3
+MIN_TABLES = 3
 
 
 class Trend(NamedTuple):
@@ -56,5 +56,5 @@ def mean_over_tables(values: Floats) -> Estimate:
 
 def _with_interval(value: float, error: float, tables: int) -> Estimate:
     """By Student's t, since the percentiles of a bootstrap are too narrow for a dozen tables."""
-    half_width = float(stdtrit(tables - 1, 0.975)) * error if tables >= FEWEST_TABLES else math.nan
+    half_width = float(stdtrit(tables - 1, 0.975)) * error if tables >= MIN_TABLES else math.nan
     return Estimate(value, value - half_width, value + half_width)
