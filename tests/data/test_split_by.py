@@ -92,7 +92,7 @@ def test_a_wrong_declaration_is_refused(evaluator, tmp_path):
             tabgate.register_dataset("bad", split_by=split_by)
     with pytest.raises(DataError, match="split_by names 'nope'"):
         tabgate.evaluate("iris", split_by={"group": "nope"})
-    with pytest.raises(CannotRun, match="split_by.*split=cv"):
+    with pytest.raises(CannotRun, match=r"split_by.*split=cv"):
         tabgate.evaluate("iris", split_by="group:sepal width (cm)", split="cv")
     frame = pd.DataFrame({"who": list("aabbccdd"), "x": range(8), "label": [0, 1] * 4})
     frame[:5].to_csv(tmp_path / "train.csv", index=False)

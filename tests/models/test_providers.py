@@ -43,7 +43,7 @@ def test_tags_decide_which_tasks_and_metrics_it_gets(evaluator):
     odds, ranks = (evaluator.evaluate(make_case(spec)) for spec in ("odds:x", "ranks:x"))
     assert odds.roc_auc == ranks.roc_auc > 0.9
     assert ("log_loss" in odds.metrics, "log_loss" in ranks.metrics) == (True, False)
-    with pytest.raises(CannotRun, match="ranks:x.*multiclass"):
+    with pytest.raises(CannotRun, match=r"ranks:x.*multiclass"):
         evaluator.evaluate(make_case("ranks:x", dataset="iris"))
 
 

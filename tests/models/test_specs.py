@@ -103,5 +103,5 @@ def test_an_alias_passes_its_options_on():
 
 def test_an_alias_that_leads_to_itself_is_refused():
     register_model("loop", "loop")
-    with pytest.raises(UsageError, match="loop.*itself"):
+    with pytest.raises(UsageError, match=r"loop.*itself"):
         resolve_model("loop")

@@ -22,23 +22,8 @@ from tabgate.results.migrations import migrate_record
 from tabgate.results.store import ResultStore
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/interface.json"))
-# CHANGELOG.md names what takes the place of the settings and the verdicts. No manual showed the others.
-GONE = {
-    "keys of Thresholds": {"ceiling", "floor", "pooled_floor", "tolerance"},
-    "attributes of Verdict": {
-        "check",
-        "comparison",
-        "comparisons",
-        "name",
-        "precision",
-        "record",
-        "rows_needed",
-        "stored",
-        "uncounted",
-        "values",
-    },
-}
-GONE_ARGUMENTS = {"golden.check": {"floor", "tolerance"}, "Record": {"strict", "pooled_drop_answered"}}
+# CHANGELOG.md names what takes the place of these.
+REPLACED_SETTINGS = {"ceiling", "floor", "pooled_floor", "tolerance"}
 # As format 2 words the verdicts that these stores hold.
 VERDICTS = {"ok": "passed"}
 
@@ -65,9 +50,8 @@ def old(project, release, monkeypatch):
 @pytest.mark.needs_studies
 def test_every_public_name_option_fixture_and_case_id_is_still_there(interface, tmp_path):
     names = released.public_names()["names"] | released.command_options() | released.plugin_names(ROOT, tmp_path)
-    pinned = {
-        title: set(own) - GONE.get(title, set()) for title, own in interface["names"].items() if title != "verdicts"
-    }
+    pinned = {title: set(own) for title, own in interface["names"].items() if title != "verdicts"}
+    pinned["keys of GateSettings"] = pinned.pop("keys of Thresholds") - REPLACED_SETTINGS
     lost = {title: sorted(own - set(names.get(title, ()))) for title, own in pinned.items()}
     assert {title: each for title, each in lost.items() if each} == {}
 
@@ -76,10 +60,7 @@ def test_every_public_name_option_fixture_and_case_id_is_still_there(interface, 
 def test_every_call_that_was_valid_still_is(interface):
     signatures = released.public_names()["signatures"]
     for name, pinned in interface["signatures"].items():
-        pinned = [each for each in pinned if each[0] not in GONE_ARGUMENTS.get(name, ())]
-        if name == "Record":  # Users read its fields, and make none.
-            assert {each[0] for each in pinned} <= {each[0] for each in signatures[name]}
-            continue
+        pinned = [each for each in pinned if each[0] not in REPLACED_SETTINGS]
         by_position = [each for each in pinned if each[1].startswith("POSITIONAL")]
         assert signatures[name][: len(by_position)] == by_position, name
         assert [each for each in pinned if each not in signatures[name]] == [], name

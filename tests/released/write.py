@@ -80,6 +80,8 @@ def main(commit, project):
 
     interface = released.public_names()
     interface["names"] |= released.command_options() | released.plugin_names(RELEASE, project)
+    pages = [RELEASE / "README.md", *sorted(RELEASE.glob("docs/**/*.md"))]
+    interface = released.only_documented(interface, "\n".join(page.read_text() for page in pages))
     (out / "interface.json").write_text(json.dumps(interface, indent=0) + "\n")
 
 

@@ -128,6 +128,7 @@ def signature_of(function):
 
 def attributes_of(kind):
     fields = [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
+    fields += list(inspect.signature(kind).parameters)
     return sorted(name for name in {*fields, *dir(kind)} if not name.startswith("_") and not hasattr(tuple, name))
 
 
@@ -160,6 +161,7 @@ def public_names():
         functions[f"LLMClassifier.{method}"] = getattr(tabgate.LLMClassifier, method)
     handed = [tabgate.Case, tabgate.Result, tabgate.Prompt, tabgate.Generation, ModelSpec, Predictions, Estimate]
     handed += [Reply, Verdict, Sample, Split, Rows, Description]
+    handed += [kind for kind in functions.values() if inspect.isclass(kind)]
     declarations = [Settings, GateSettings, SearchSteps, Dataset, LocalOptions, ApiOptions]
     failures = [kind for kind in vars(errors).values() if inspect.isclass(kind)]
 
@@ -222,16 +224,26 @@ def plugin_names(root, scratch):
 
 
 def only_documented(interface, manual):
-    """Without the attributes, settings and constructors that the text of a release's manual never shows as code."""
-    code = "\n".join(re.findall(r"```.*?```|`[^`\n]+`", manual, re.S))
-    shown = set(re.findall(r"\w+", code))
-    names = {
-        title: [name for name in names if name in shown] if title.startswith(("attributes", "keys")) else names
-        for title, names in interface["names"].items()
-    }
-    signatures = {
-        name: signature
-        for name, signature in interface["signatures"].items()
-        if re.search(rf"\b{name.rpartition('.')[2]}\(", code) or not name[0].isupper() or "." in name
-    }
+    """Keep the attributes, settings and constructors that the text of a release's manual shows as code."""
+    sections = dict(re.findall(r"^### tabgate\.(\w+)\n(.*?)(?=^#|\Z)", manual, re.M | re.S))
+    elsewhere = re.sub(r"^### tabgate\.[A-Z]\w+\n.*?(?=^#|\Z)", "", manual, flags=re.M | re.S)
+
+    def code_in(text):
+        return "\n".join(re.findall(r"```.*?```|`[^`\n]+`", text, re.S))
+
+    def shown(kind, names):
+        words = set(re.findall(r"\w+", code_in(sections.get(kind, ""))))
+        words |= set(re.findall(r"(?:[.`]|^|\(|, )(\w+)(?=[`=.( ]|$)", code_in(elsewhere), re.M))
+        return [name for name in names if name in words]
+
+    names, signatures = dict(interface["names"]), {}
+    for name, signature in interface["signatures"].items():
+        is_class = name[0].isupper() and "." not in name
+        if not is_class or re.search(rf"\b{name}\(", code_in(manual)):
+            signatures[name] = signature
+        else:
+            names.setdefault(f"attributes of {name}", [parameter for parameter, *_ in signature])
+    for title in names:
+        if title.startswith(("attributes of", "keys of")):
+            names[title] = shown(title.split()[-1], names[title])
     return {"names": names, "signatures": signatures}
