@@ -47,6 +47,7 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+	$(BIN)/mkdocs build --strict
 
 test test-all test-gpu test-apart: export TABGATE_OFFLINE = 1
 
@@ -97,6 +98,7 @@ perf: setup .venv-vllm/installed build/llama/bin/llama-server
 
 docs: setup
 	$(BIN)/python docs/write_reference.py
+	$(BIN)/mkdocs build --strict
 
 # The first run accepts the goldens, and the second is judged by them. reports/example/ gets no value of a table.
 EXAMPLE := $(BIN)/pytest cases -n 2 --bench-dataset=cancer,transfusion --bench-declare split=kfold \

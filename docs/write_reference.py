@@ -1,4 +1,4 @@
-"""Writes docs/reference.md from the code: its options, signatures and docstrings. `make docs` runs it."""
+"""Writes docs/reference/ from the code: its options, signatures and docstrings. `make docs` runs it."""
 
 import argparse
 import ast
@@ -14,27 +14,35 @@ import pytest_tabgate
 import tabgate
 from pytest_tabgate import fixtures, options
 from tabgate import cli
+from tabgate import toolkit as tabgate_toolkit
 from tabgate.api.results import Table
 from tabgate.gate.verdicts import Verdict
 from tabgate.results.case import AXES
 
-PAGE = Path(__file__).with_name("reference.md")
-INTRODUCTION = """# Reference
-
-This page is for looking things up. A newcomer starts with the [tutorial](tutorial.md) and the [glossary](glossary.md).
-`make docs` writes it from the code, so change the docstring that a section names, and not this file.
-"""
-# By chapter and title, the module or the `module:Class` whose docstring is the text.
+FOLDER = Path(__file__).with_name("reference")
+NOTICE = "<!-- Written by `make docs` from the code. Change the docstring, and not this file. -->"
+TOOLKIT = ("cases", "tables", "models", "estimators", "reports", "common")
+# By page (its file name and its title) and by heading: the module, or `module:Class`, whose docstring is the text.
 TOPICS = {
-    "Running": {
+    ("settings", "Settings"): {
+        "The project": "tabgate.core.settings:Settings",
+        "Declaring a table": "tabgate.data.declaration:Dataset",
+        "Recipes": "tabgate.data.recipes:Recipe",
+        "Templates": "tabgate.prompts.templates:TemplateDeclaration",
+        "Specs": "tabgate.models.spec_syntax",
+        "Options of any language model": "tabgate.models.language_options:Regime",
+        "Options of local weights": "tabgate.models.language_options:LocalOptions",
+        "Options of an API model": "tabgate.models.language_options:ApiOptions",
+        "Settings of the gate": "tabgate.core.settings:GateSettings",
+        "Settings of reports": "tabgate.core.settings:ReportStyle",
+    },
+    ("running", "Running cases"): {
         "Selecting cases": "pytest_tabgate.collection",
         "What counts as checked": "pytest_tabgate.completeness",
         "Workers": "pytest_tabgate.workers",
-        "Settings": "tabgate.core.settings:Settings",
-        "Faults": "tabgate.core.storage",
+        "Crashes and damaged files": "tabgate.core.storage",
     },
-    "Tables": {
-        "Declaring a table": "tabgate.data.declaration:Dataset",
+    ("tables", "Tables"): {
         "Where a table comes from": "tabgate.data.loading",
         "How a file is read": "tabgate.data.readers.formats",
         "The target": "tabgate.data.targets",
@@ -42,10 +50,8 @@ TOPICS = {
         "Rows that a trained model has seen": "tabgate.data.splits.training_overlap",
         "Split and shots": "tabgate.data.splits.train_test",
         "Splits by time and by group": "tabgate.data.split_by",
-        "Recipes": "tabgate.data.recipes:Recipe",
     },
-    "Prompts": {
-        "Templates": "tabgate.prompts.templates:TemplateDeclaration",
+    ("prompts", "Prompts"): {
         "Serializers": "tabgate.prompts.serializers",
         "Methods": "tabgate.builtin_methods",
         "Writing a method": "tabgate.models.language.methods",
@@ -53,10 +59,7 @@ TOPICS = {
         "Label scores": "tabgate.engines.local.label_scoring",
         "Generated replies": "tabgate.prompts.answer_parsing",
     },
-    "Models": {
-        "Specs": "tabgate.models.spec_syntax",
-        "Options of any language model": "tabgate.models.language_options:Regime",
-        "Options of local weights": "tabgate.models.language_options:LocalOptions",
+    ("models", "Models"): {
         "The transformers engine": "tabgate.engines.local.transformers_engine",
         "The vLLM engine": "tabgate.engines.local.vllm_engine",
         "Fine-tuning": "tabgate.engines.finetune.training",
@@ -71,17 +74,14 @@ TOPICS = {
         "Your own estimator": "tabgate.models.estimators.user_estimator",
         "The call cache": "tabgate.engines.cache.call_cache",
     },
-    "APIs": {
-        "Options of an API model": "tabgate.models.language_options:ApiOptions",
+    ("apis", "APIs"): {
         "Scores from a service": "tabgate.engines.api.completion_parsing",
         "Errors of a service": "tabgate.engines.api.service_errors",
         "Stopping and resuming": "tabgate.engines.api.engine",
         "Plans": "tabgate.running.planning",
         "The budget": "tabgate.engines.api.budget",
     },
-    "The gate": {
-        "Settings of the gate": "tabgate.core.settings:GateSettings",
-        "The loss and its bounds": "tabgate.compare.estimation",
+    ("gate", "The gate"): {
         "The same model": "tabgate.compare.same_model",
         "Soundness": "tabgate.compare.soundness",
         "The pooled check": "tabgate.compare.pooled",
@@ -91,13 +91,12 @@ TOPICS = {
         "Outputs for CI": "pytest_tabgate.junit",
         "Pairing in a comparison": "tabgate.compare.stored_results",
     },
-    "Results": {
+    ("results", "Results"): {
         "Metrics": "tabgate.stats.metrics",
         "Result files": "tabgate.reports.render.result_files",
-        "Settings of reports": "tabgate.core.settings:ReportStyle",
         "Exported cases": "tabgate.running.export",
     },
-    "The studies": {
+    ("studies", "The studies"): {
         "LLMTabBench's configuration": "tabgate.studies.llmtabbench.config",
         "LLMTabBench's files": "tabgate.studies.llmtabbench.result_files",
         "Transforms": "tabgate.studies.llmtabbench.transforms",
@@ -204,12 +203,22 @@ def call_of(name: str, function: Any) -> str:
     return f"`{name}{inspect.Signature(parameters)}`".replace("Ellipsis", "...")
 
 
+def members_of(part: Any) -> dict[str, Any]:
+    """Return what a class defines, and what it inherits from a base class of tabgate's that is not public itself."""
+    members: dict[str, Any] = {}
+    for base in part.__mro__ if inspect.isclass(part) else ():
+        if base is not part and (base.__name__ in tabgate.__all__ or not base.__module__.startswith("tabgate")):
+            break
+        members = dict(vars(base)) | members
+    return members
+
+
 def entry(name: str, part: Any) -> Iterator[str]:
     yield f"### {name}"
     if not inspect.isclass(part):
         yield call_of(name, part)
     yield as_markdown(part.__doc__)
-    for own, member in vars(part).items() if inspect.isclass(part) else ():
+    for own, member in members_of(part).items():
         function = getattr(member, "__func__", member)
         if not own.startswith(("_", "set_")) and (member.__doc__ or "").strip():
             if inspect.isfunction(function):
@@ -226,7 +235,7 @@ def python_api() -> Iterator[str]:
     yield "\n".join(f"- `{name}`: {getattr(fixtures, name).__doc__}" for name in names)
     yield from entry("golden.check", fixtures.GoldenCheck.check)
     yield from entry("Verdict", Verdict)
-    yield "## Python"
+    yield "## The tabgate package"
     yield "These names of `tabgate`, and those of `tabgate.errors`, keep working in later releases. Modules may move."
     for name in tabgate.__all__:
         yield from entry(f"tabgate.{name}", getattr(tabgate, name))
@@ -234,17 +243,46 @@ def python_api() -> Iterator[str]:
             yield from entry("Table", Table)
 
 
-def reference() -> str:
-    parts = list(commands())
-    for chapter, topics in TOPICS.items():
-        parts.append(f"## {chapter}")
-        for title, source in topics.items():
-            parts += [f"### {title}", f"<!-- {source} -->", topic(source)]
-    parts += python_api()
-    chapters = [part.removeprefix("## ") for part in parts if part.startswith("## ")]
-    contents = " · ".join(f"[{title}](#{title.lower().replace(' ', '-')})" for title in chapters)
-    return "\n\n".join([INTRODUCTION.strip(), contents, *filter(None, parts)]) + "\n"
+def toolkit() -> Iterator[str]:
+    yield as_markdown(tabgate_toolkit.__doc__ or "")
+    for name in TOOLKIT:
+        module = import_module(f"tabgate.toolkit.{name}")
+        yield f"## {module.__name__}"
+        yield module.__doc__ or ""
+        yield "\n".join(toolkit_line(each, getattr(module, each)) for each in module.__all__)
+
+
+def toolkit_line(name: str, part: Any) -> str:
+    """A function or class with the first paragraph of its docstring, or else the name of a constant."""
+    is_code = inspect.isclass(part) or inspect.isfunction(inspect.unwrap(part))
+    if not (is_code and part.__module__.startswith("tabgate")):
+        return f"- `{name}`"
+    summary = " ".join((part.__doc__ or "").partition("\n\n")[0].split())
+    shown = f"`{name}`" if inspect.isclass(part) else call_of(name, part)
+    return f"- {shown}: {summary}" if summary else f"- {shown}"
+
+
+def topics(sources: dict[str, str]) -> Iterator[str]:
+    for title, source in sources.items():
+        yield from (f"## {title}", f"<!-- {source} -->", topic(source))
+
+
+def pages() -> dict[str, str]:
+    """Return the text of each page, by file name."""
+    parts = {
+        ("command-line", "The command line"): commands(),
+        ("python-api", "The Python API"): python_api(),
+        ("toolkit", "The toolkit for studies"): toolkit(),
+        **{page: topics(sources) for page, sources in TOPICS.items()},
+    }
+    return {
+        f"{name}.md": "\n\n".join([f"# {title}", NOTICE, *filter(None, own)]) + "\n"
+        for (name, title), own in parts.items()
+    }
 
 
 if __name__ == "__main__":
-    Path(sys.argv[1] if sys.argv[1:] else PAGE).write_text(reference(), "utf-8")
+    folder = Path(sys.argv[1]) if sys.argv[1:] else FOLDER
+    folder.mkdir(exist_ok=True)
+    for file_name, text in pages().items():
+        (folder / file_name).write_text(text, "utf-8")

@@ -4,9 +4,9 @@ Weights are a tiny stand-in, a service is the scripted one, and each run keeps t
 """
 
 import re
+import runpy
 import shlex
 import shutil
-import subprocess
 import sys
 import tomllib
 
@@ -136,23 +136,21 @@ def test_the_examples_run(bench, page):
             assert main(["show", name, "--shots=4"]) == 0
 
 
-def test_every_link_leads_somewhere():
-    for page in PAGES:
-        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
-            path = page.parent / target if target else page
-            assert path.exists(), (page.name, target)
-            if anchor:
-                titles = re.findall("^#+ (.*)", path.read_text(), re.M)
-                assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles], (
-                    page.name,
-                    anchor,
-                )
-
-
 @pytest.mark.needs_studies
-def test_the_reference_is_what_the_code_says(tmp_path):
-    subprocess.run([sys.executable, ROOT / "docs/write_reference.py", tmp_path / "new.md"], check=True)
-    assert (tmp_path / "new.md").read_text() == (ROOT / "docs/reference.md").read_text(), "run make docs"
+def test_the_reference_is_what_the_code_says(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["write_reference.py", str(tmp_path)])
+    runpy.run_path(str(ROOT / "docs/write_reference.py"), run_name="__main__")
+    written, committed = (
+        {page.name: page.read_text() for page in folder.iterdir()} for folder in (tmp_path, ROOT / "docs/reference")
+    )
+    assert written == committed, "run make docs"
+
+
+def test_the_paths_that_the_guides_for_contributors_name_exist():
+    text = (ROOT / "CONTRIBUTING.md").read_text() + (ROOT / "docs/architecture.md").read_text()
+    paths = re.findall(r"`([\w.-]+/[\w./-]*\w\.\w+)`", text)
+    assert len(paths) > 15
+    assert [path for path in paths if not any((root / path).exists() for root in (ROOT, ROOT / "bench/tabgate"))] == []
 
 
 @pytest.mark.parametrize(
@@ -165,5 +163,5 @@ def test_the_reference_names_every_setting(kind):
 
 
 def test_the_manual_stays_short():
-    manual = [page for page in PAGES if page.name not in ("reference.md", "CHANGELOG.md")]
+    manual = [page for page in PAGES if page.name != "CHANGELOG.md"]
     assert sum(len(page.read_text().split()) for page in manual) <= MAX_WORDS

@@ -24,6 +24,11 @@ from tabgate.results.store import ResultStore
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/interface.json"))
 # CHANGELOG.md names what takes the place of these.
 REPLACED_SETTINGS = {"ceiling", "floor", "pooled_floor", "tolerance"}
+# Common words, which a manual used for something else. None showed them as attributes of these classes.
+NEVER_SHOWN = {
+    "attributes of Verdict": {"check", "name", "values"},
+    "attributes of Problem": {"protocol"},
+}
 # As format 2 words the verdicts that these stores hold.
 VERDICTS = {"ok": "passed"}
 
@@ -50,7 +55,9 @@ def old(project, release, monkeypatch):
 @pytest.mark.needs_studies
 def test_every_public_name_option_fixture_and_case_id_is_still_there(interface, tmp_path):
     names = released.public_names()["names"] | released.command_options() | released.plugin_names(ROOT, tmp_path)
-    pinned = {title: set(own) for title, own in interface["names"].items() if title != "verdicts"}
+    pinned = {title: set(own) - NEVER_SHOWN.get(title, set()) for title, own in interface["names"].items()}
+    del pinned["verdicts"]
+    pinned.get("attributes of Record", set()).discard("pooled_drop_answered")  # Replaced, as CHANGELOG.md says.
     pinned["keys of GateSettings"] = pinned.pop("keys of Thresholds") - REPLACED_SETTINGS
     lost = {title: sorted(own - set(names.get(title, ()))) for title, own in pinned.items()}
     assert {title: each for title, each in lost.items() if each} == {}

@@ -65,6 +65,7 @@ def test_the_latex_compiles_and_prints_what_it_was_given(reports):
 
 
 @pytest.mark.needs_studies("llmtabbench")
+@pytest.mark.figures
 def test_the_files_for_a_paper_and_a_spreadsheet(reports, monkeypatch, capsys):
     tables = {path.name for path in (reports / "tables").iterdir()}
     assert {f"{name}.{kind}" for name in ("shots", "serializations", "families") for kind in ("md", "tex")} <= tables

@@ -115,6 +115,7 @@ def _remove_stale_scratch(folder: Path) -> None:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
+    """Write the file so that it is replaced whole or not at all."""
     with atomic_write_path(path) as scratch:
         scratch.write_bytes(data)
 

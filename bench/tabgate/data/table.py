@@ -78,6 +78,7 @@ class Table:
 
 
 def array_digest(values: Any) -> str:
+    """Return a digest of numbers that does not depend on their dtype or on the machine."""
     numbers = np.asarray(values, dtype="<f8")
     return hashlib.sha256(np.where(np.isnan(numbers), np.inf, numbers).astype("<f8", copy=False).data).hexdigest()
 

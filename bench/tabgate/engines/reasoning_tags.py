@@ -41,6 +41,7 @@ MARK = re.compile(
 
 
 def has_finished_thinking(text: str) -> bool:
+    """Whether the text holds a tag that closes a reasoning block."""
     return bool(CLOSING.search(text))
 
 

@@ -25,6 +25,7 @@ class ParsedSpec:
 
 
 def parse_spec(text: str) -> ParsedSpec:
+    """Split a spec into its name, its target and its options."""
     head, *items = _split(text)
     named = re.fullmatch(r"([^:=]*)=(.*)", head)
     name, target = (named[1].strip(), named[2].strip()) if named else (None, head)

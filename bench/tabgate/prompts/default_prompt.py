@@ -30,6 +30,7 @@ LARGEST_WHOLE = 1e16
 
 
 def class_labels(description: Description) -> tuple[str, ...]:
+    """Return the default label of each class: `0`, `1` and so on."""
     return tuple(str(label) for label in range(len(description.classes)))
 
 
@@ -126,6 +127,7 @@ def cells_by_row(frame: pd.DataFrame, description: Description) -> Iterator[list
 
 
 def table_cells(frame: pd.DataFrame, description: Description) -> list[list[Cell]]:
+    """Return each row's cells as a prompt shows them, with None for a missing value."""
     spelt = description.numbers_in_words
     cells = frame.to_numpy(dtype=object, copy=True)
     plain = np.array([dtype == np.float64 and not spelt for dtype in frame.dtypes], dtype=bool)

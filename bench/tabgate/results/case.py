@@ -263,6 +263,7 @@ def has_effect(axis: Axis, case: Case) -> bool:
 
 
 def parse_axis_values(name: str, values: Any) -> list[Any]:
+    """Parse one value or several for the axis of that name."""
     if name not in AXES.entries:
         raise unknown_name_error("axis", name, AXES)
     return AXES.entries[name].values(values)
@@ -278,4 +279,5 @@ def protocol_of(case: Case) -> Protocol | None:
 
 
 def reads_text(case: Case) -> bool:
+    """Whether the case's model is a language model."""
     return case.model.tags.reads_text

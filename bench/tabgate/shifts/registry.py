@@ -126,6 +126,7 @@ def shift_name(steps: Sequence[ShiftStep]) -> str:
 
 
 def apply_shift(text: str, split: Split, seed: int) -> list[Split]:
+    """Apply a shift, or a chain of them, and return the splits that it makes."""
     splits = [split]
     for step in parse_shift(text):
         keywords = {"seed": seed} if step.shift.seeded else {}

@@ -104,6 +104,7 @@ def test_a_language_model_generates_a_number_and_an_unreadable_one_is_invalid(pr
     )
 
 
+@pytest.mark.figures
 def test_the_report_has_tabfsbenchs_tables_and_figures(project):
     project.study(axes=GRID.replace('"wine"', '"wine", "iris"'))
     project.run("--model", "logreg", "--model", "knn", "--bench-report")

@@ -77,6 +77,7 @@ def test_the_complexity_plot_draws_the_mean_over_the_copies_of_each_level():
     assert complexity_figure(plain_entries([stored(1)])) is None
 
 
+@pytest.mark.figures
 def test_a_run_over_several_families_shows_their_table(project):
     project.study(axes='dataset=["iris", "mlp1_1", "loan_default"], shots=6, rows=30')
     outcome = project.run("--model", "logreg", "--bench-report")

@@ -105,6 +105,7 @@ def _cv_fold(table: Table, fold: int) -> Fold:
 
 
 def default_fold(table: Table, fold: int) -> Fold:
+    """Return the training and test positions of that fold, as the table's declaration defines them."""
     if table.keys is not None and not table.dataset.test_file:
         return _time_fold(table, table.keys, fold) if table.groups is None else _group_fold(table, table.groups, fold)
     _check_fold(table, fold, len(table.folds) or FOLDS * REPEATS)

@@ -60,6 +60,7 @@ def _suits(device: str, on_cpu: bool) -> bool:
 
 
 def vllm_can_run(device: str) -> bool:
+    """Whether vLLM is installed in a build that can run on that device."""
     build = _installed_build()
     if not build:
         return False
