@@ -13,13 +13,16 @@ PUBLIC := [cancer- or compas or concrete or heart_failure or iris_species or tab
 # SmolLM2 gives no usable reply to a whole table, so it has no golden there.
 GATED := not (smollm2 and protocol:table) $(if $(wildcard ../shared/data),,and not ($(PUBLIC)))
 # Fresh, so that a change to an engine is judged and not the cache.
-GATE := $(BIN)/pytest cases --bench-fresh --bench-dir=build/reports $(BASELINES) --model smollm2-135m
+GATE := $(BIN)/pytest cases --bench-fresh --bench-dir=build/reports
+# One table from each study, and a case on real weights.
+SAMPLE := (logreg-plain and (few_shot or feature_shift or tabllm or whole_table) and (iris or blood)) \
+  or (smollm2 and few_shot and iris and csv-shots0)
 
 BENCHMARKS := startup memory scoring grid finetuning harness reports api gate intervals seeds baselines learning
 PACKAGES := chromium texlive-latex-recommended poppler-utils
 
-.PHONY: setup run lint test programs test-install test-all test-gpu test-apart perf example docs constraints
-.NOTPARALLEL:
+.PHONY: setup run lint test programs test-install test-goldens test-all test-gpu test-apart perf example docs constraints
+.PHONY: pytest-all pytest-vllm baseline-goldens
 
 setup: .venv/installed
 
@@ -49,11 +52,15 @@ lint: setup
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/mkdocs build --strict
 
-test test-all test-gpu test-apart: export TABGATE_OFFLINE = 1
+test test-all test-goldens test-gpu test-apart: export TABGATE_OFFLINE = 1
 
 test: lint
 	$(TESTS) -m 'not (slow or vllm or install or apart)'
-	OMP_NUM_THREADS=1 $(GATE) -n 2 -k '$(GATED) and (not smollm2 or (few_shot and iris and shots0))'
+	$(GATE) --model logreg-plain --model smollm2-135m -k '$(GATED) and ($(SAMPLE))'
+
+test-goldens: setup
+	$(GATE) $(BASELINES) --model smollm2-135m -k '$(GATED)'
+	$(GATE) $(BASELINES) --model smollm2-135m $(DEMO)
 
 # The reports are checked in a real browser and with a real TeX. Only root gets them installed.
 programs:
@@ -75,13 +82,19 @@ test-install: setup
 	install git $(OLDEST_PYTHON) 'tabgate[local] @ git+file://localhost$(CURDIR)'; \
 	$(BIN)/pytest tests/test_install.py -m install -ra
 
-test-all: lint programs test-install .venv-vllm/installed build/llama/bin/llama-server
+test-all: lint programs .venv-vllm/installed build/llama/bin/llama-server
 	$(BIN)/python $(INSTALL) --editable '.[tabpfn,tabicl,deep]'
-	PATH="$$PATH:$(CURDIR)/build/llama/bin" $(TESTS) -m 'not (vllm or install or apart)'
+	$(MAKE) --jobs=2 --keep-going --output-sync pytest-all test-install pytest-vllm baseline-goldens
+
+pytest-all:
+	PATH="$$PATH:$(CURDIR)/build/llama/bin" $(TESTS) -m 'not (vllm or install or apart)' --junitxml=build/tests.xml
+
+pytest-vllm:
 	.venv-vllm/bin/python -c 'import vllm'
-	.venv-vllm/bin/pytest tests/engines/test_vllm.py -rP --show-capture=stdout
-	$(GATE) -k '$(GATED)'
-	$(GATE) $(DEMO)
+	OMP_NUM_THREADS=1 .venv-vllm/bin/pytest tests/engines/test_vllm.py -rP --show-capture=stdout --durations=5
+
+baseline-goldens:
+	OMP_NUM_THREADS=1 $(GATE) $(BASELINES) -k '$(GATED)'
 
 # With the extra `vllm` installed in .venv, it tries that engine too.
 test-gpu: setup

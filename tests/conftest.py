@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from support import SHARED, SHIPPED_STUDIES
 from support.api import scripted_api
+from support.gate import Gate
 from support.project import Project
 from support.speedups import quick_figures, shared_tables, skip_old_objects_in_gc  # noqa: F401
 from support.team import Team
@@ -100,6 +101,20 @@ def tiny_llama(tmp_path_factory):
     from support.checkpoints import save_checkpoint
 
     return save_checkpoint(tmp_path_factory.mktemp("tiny") / "llama", "llama")
+
+
+@pytest.fixture
+def gate(tmp_path):
+    return Gate(tmp_path)
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """An empty project to work in, for `tabgate.run` and the command line."""
+    (tmp_path / "pyproject.toml").write_text("[tool.tabgate]\nsearch_steps.quick = 0\n")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "200")
+    return tmp_path
 
 
 @pytest.fixture

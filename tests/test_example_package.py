@@ -37,6 +37,7 @@ def shell(tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_it_runs_under_pytest_from_the_command_line_and_in_python(shell):
     assert "24 cases: 24 recorded" in shell("pytest", *MODELS, "-n2", "--bench-update")
     assert "Passed: 24 cases are shown" in shell("pytest", *MODELS, "-n2", "--bench-strict")

@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from support import mentions
+
 PARTS = """
 import tabgate
 from sklearn.naive_bayes import GaussianNB
@@ -24,6 +26,7 @@ def run(folder, words):
     return done.returncode, done.stdout + done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", WAYS)
 def test_parts_are_found_in_modules_that_the_conftest_imports(project, way):
     project.write("beside.py", "import further")
@@ -35,11 +38,12 @@ def test_parts_are_found_in_modules_that_the_conftest_imports(project, way):
     assert (status, "own" in output.replace("-", " ").split()) == (0, True), output
 
 
+@pytest.mark.slow
 def test_a_conftest_that_fails_gets_one_line_from_the_command_and_a_warning_in_python(project):
     project.conftest("import nowhere")
     status, output = run(project.path, WAYS["command"])
     assert (status, len(output.splitlines())) == (4, 1)
-    assert "conftest.py: ModuleNotFoundError at conftest.py:2: No module named 'nowhere'" in output
+    assert mentions(output, "conftest.py:2", "No module named 'nowhere'")
     status, output = run(project.path, ["-c", "import tabgate; print(tabgate.evaluate('iris').n_test)"])
     assert (status, output.split()[0], "the parts that it registers are missing" in output) == (0, "50", True)
 

@@ -19,6 +19,7 @@ def gate(tmp_path, *arguments):
     return outcome.returncode, outcome.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.needs_studies
 def test_the_workflows_command_passes_the_committed_goldens(tmp_path):
     steps = yaml.safe_load((ROOT / ".github/workflows/gate.yml").read_text())["jobs"]["gate"]["steps"]

@@ -16,7 +16,7 @@ def blocks(language):
     return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / "docs/release.md").read_text(), re.M | re.S)
 
 
-def test_a_good_adapter_passes_and_one_from_shuffled_labels_fails_by_name(project):
+def test_a_good_adapter_passes_and_one_from_swapped_labels_fails_by_name(project):
     for name in ("conftest.py", "pyproject.toml", "cases/test_few_shot.py"):
         (project.path / name).unlink()
     assert main(["init", "."]) == 0

@@ -51,13 +51,14 @@ def test_a_pickled_result_is_whole_in_a_process_that_has_imported_nothing():
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
-def test_each_module_can_be_the_first_to_be_imported():
-    """As in a worker that is sent one of its functions."""
+def test_any_package_can_be_the_first_to_be_imported():
+    """As in a worker that is sent one of its functions. The import contracts rule out cycles within a package."""
     code = """
 import importlib, os, pathlib
 import bs4, jinja2, pandas, peft, pydantic, scipy.special, sklearn.linear_model, tabgate, transformers.modeling_utils
 root = pathlib.Path(tabgate.__file__).parent
-for path in sorted(root.rglob("*.py")):
+for package in sorted(root.rglob("__init__.py")):
+    path = max(package.parent.glob("*.py"), key=lambda module: module.stat().st_size)
     name = ".".join(path.relative_to(root.parent).with_suffix("").parts).removesuffix(".__init__")
     if not os.fork():
         importlib.import_module(name)

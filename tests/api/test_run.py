@@ -186,6 +186,7 @@ def test_show_takes_the_row_numbers_of_the_results(api, capsys):
     assert "1 is no test row; the nearest are 0, " in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_reader_that_leaves_early_is_no_error():
     command = [
         sys.executable,
@@ -218,3 +219,18 @@ def test_the_example_notebook_runs_on_real_weights_in_under_40_lines(tmp_path):
     found = [float(number) for number in re.findall(r"& (0\.\d{3})", latex)]
     assert told
     assert all(min(abs(float(number) - each) for each in found) < 0.011 for number in told)
+
+
+def test_a_group_stands_for_its_models(folder):
+    tabgate.register_model_group("simple", ["naive_argmax", "mine=logreg-plain,C=10"])
+    assert set(tabgate.run("iris", "simple", progress=False).cases.model) == {"naive_argmax", "mine"}
+
+
+def test_a_derived_metric_has_anothers_value_under_its_own_condition(folder):
+    tabgate.derive_metric("shifted_accuracy", "accuracy", higher_is_better=True, needs="a shift")
+    tabgate.register_shift("same")(lambda split: split)
+    assert "shifted_accuracy" not in tabgate.evaluate("iris", "logreg-plain").metrics
+    shifted = tabgate.evaluate("iris", "logreg-plain", shift="same")
+    assert shifted.shifted_accuracy == shifted.accuracy
+    with pytest.raises(UsageError, match="Did you mean a shift"):
+        tabgate.derive_metric("other", "accuracy", higher_is_better=True, needs="shift")

@@ -62,6 +62,7 @@ def rerun(folder):
     return done.returncode, done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_a_reviewer_reproduces_every_case_and_notices_one_that_differs(paper, api):
     paper.write("own.j2", "{{ row }} has been edited since")
     folder = unpacked(paper, "--with-tables")
@@ -92,6 +93,7 @@ def test_it_holds_no_key_and_no_table_unless_asked(paper, capsys):
     assert (status, "churn.csv" in output) == (1, True)
 
 
+@pytest.mark.slow
 def test_results_from_a_notebook_can_be_bundled_and_narrowed(project, capsys):
     frame = churn(60, 1)
     tabgate.run({"mine": frame}, ["logreg-plain", "naive_argmax"], target="churned", progress=False)

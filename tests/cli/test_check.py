@@ -4,6 +4,7 @@ import math
 import pytest
 
 import tabgate
+from support import mentions
 from support.api import completion, error, step
 from tabgate import register_template
 from tabgate.cli import main
@@ -26,8 +27,8 @@ def check(capsys, tmp_path, monkeypatch):
 def test_local_weights_are_checked_against_a_plain_forward_pass(check, tiny_llama):
     status, text = check(f"hf:{tiny_llama},engine=transformers,device=cpu")
     assert status == 0
-    assert "the engine is transformers, the device is cpu, the dtype is float32" in text
-    assert "warning The labels are read, but the labels get only" in text
+    assert mentions(text, "engine is transformers", "device is cpu", "dtype is float32")
+    assert mentions(text, "warning", "the labels get only")
     assert "ok      A repeated request gives the same answer" in text
     assert "ok      The fast path agrees" in text
 
@@ -82,7 +83,7 @@ def test_a_service_is_asked_anew_and_its_parameters_and_cost_are_told(check, api
         assert "takes max_tokens=1, logprobs=True, top_logprobs=20, a system message." in text
         assert "temperature left out" in text
         assert "get 90% of the probability" in text
-        assert "What the check cost: 12 new requests, $0.1200." in text
+        assert "12 new requests, $0.1200" in text
 
 
 def test_a_service_whose_answers_change_gets_a_warning(check, api):

@@ -3,6 +3,7 @@ import re
 import pytest
 from markdown_it import MarkdownIt
 
+from support import mentions
 from tabgate.cli import main
 
 TREE = "sklearn:sklearn.tree.DecisionTreeClassifier"
@@ -43,7 +44,7 @@ def test_two_folders_are_compared_model_by_model(project, compare):
     project.run("--model", "prod=logreg", "--model", "naive_argmax", "--bench-dir=new", "-k", "seed1")
     status, output = compare("old", "new")
     assert (status, output.splitlines()[-2:]) == (1, ["unpaired: 2 cases of A", "2 cases: 2 passed."])
-    assert output.startswith("Failed: B lacks 2 cases of A.")
+    assert mentions(output.splitlines()[0], "Failed: ", "lacks 2 cases")
     assert [compare("new", "old", *options)[0] for options in ([], ["--strict"])] == [0, 1]
 
     project.run("--model", f"prod={TREE}", "--bench-dir=new")

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 
+from support import mentions
 from support.results import make_result, scores_with, stored
 from tabgate.cli import main
 
@@ -39,14 +40,14 @@ def test_equal_models_are_seldom_called_worse_where_the_gate_would_call_one_so(c
 
 def test_a_better_model_passes_over_its_seeds(compare):
     status, output = compare("gain", swinging("logreg", 0, 1.0, 0.05), swinging("knn", 0, 1.4, 0.05))
-    assert (status, output.splitlines()[0]) == (0, "Passed: 5 cases are shown to be no worse than A.")
+    assert (status, output.startswith("Passed: 5 cases")) == (0, True)
 
 
 def test_a_real_loss_is_found_and_the_output_says_what_it_allows_for(compare):
     old, new = swinging("logreg", 0, 1.5, 0.1), swinging("knn", 0, 0.7, 0.1)
     status, output = compare("loss", old, new)
     before, after = (np.mean([result.roc_auc for result in each]) for each in (old, new))
-    assert (status, output.splitlines()[0]) == (1, "Failed: 5 cases got worse.")
+    assert (status, mentions(output.splitlines()[0], "Failed: 5 cases", "worse")) == (1, True)
     assert re.search(f"{before:.4f} +{after:.4f} +{before - after:.4f}", output)
     assert "and for the seeds" in output
 

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 import tabgate
-from support import ROOT, released, runs
+from support import ROOT, mentions, released, runs
 from tabgate.cli import main
 
 CASE = "churn-feat_val-shots4-seed1-remote-none"
@@ -25,7 +25,9 @@ def numbers(output):
 
 
 def test_every_wrong_row_has_its_whole_prompt_and_reply_and_the_surest_comes_first(team, api, rows):
-    runs.regression(team, api)
+    runs.wide_table(team)
+    api.answer = runs.reading_usage(-1)
+    tabgate.run("churn", api.spec(), serializer="feat_val", shots=4, seed=1, progress=False)
     status, output = rows(f"cases/test_few_shot.py::test_few_shot[{CASE}]")
     wrong = tabgate.open_results().rows.query("case_id == @CASE and label != prediction")
     assert (status, numbers(output)) == (
@@ -37,7 +39,7 @@ def test_every_wrong_row_has_its_whole_prompt_and_reply_and_the_surest_comes_fir
 
 
 def test_changed_rows_stand_beside_the_goldens_in_the_order_that_the_failure_gave(team, api, rows):
-    runs.regression(team, api)
+    runs.regression(team, api, runs.ONE_CASE)
     output = rows(CASE, "--changed")[1]
     (record,) = [record for record in tabgate.open_results().records if record.case.id == CASE]
     named = re.findall(r"row (\d+) \(class", record.explanation)
@@ -49,23 +51,22 @@ def test_changed_rows_stand_beside_the_goldens_in_the_order_that_the_failure_gav
 
 
 def test_another_answer_is_counted_apart_from_another_probability(team, api, rows):
-    runs.wide_table(team)
+    runs.wide_table(team, runs.ONE_CASE)
     api.answer = runs.reading_usage(2)
     team.accept(model=api.spec())
     assert "no comparison of its rows" in rows(CASE, "--changed")[1]
     api.answer = runs.reading_usage(0.5)
     team.run(model=api.spec())
-    assert "0 of 120 answers changed since the golden. In 120 of the others," in rows(CASE, "--changed")[1]
+    assert mentions(rows(CASE, "--changed")[1], " 0 of 120 answers changed", "120 of the others")
     api.answer = runs.reading_usage(-2)
     team.fails(model=api.spec())
-    assert rows(CASE, "--changed")[1].splitlines()[0] == f"{CASE}: 120 of 120 answers changed since the golden."
+    assert "120 of 120 answers changed" in rows(CASE, "--changed")[1]
 
 
-def test_an_id_stands_for_its_latest_target_and_a_wrong_name_or_row_gets_one_line(project, rows):
+def test_an_id_stands_for_its_latest_target_and_a_wrong_name_or_row_gets_one_line(folder, rows):
     assert rows("x")[0] == 4
-    project.study(axes='dataset="iris", shots=6, rows=9')
     for target in ("logreg", "naive_argmax"):
-        project.run(f"--model=prod={target}")
+        tabgate.run("iris", f"prod={target}", shots=6, rows=9, progress=False)
     status, output = rows("iris-shots6-seed864-prod-none-rows9")
     assert (status, len(numbers(output)), "this is naive_argmax, which ran last" in output) == (0, 6, True)
     address = re.search(r"an earlier one is (\S+)", output)[1]
@@ -75,9 +76,9 @@ def test_an_id_stands_for_its_latest_target_and_a_wrong_name_or_row_gets_one_lin
     assert "Did you mean iris-shots6" in rows("iris-shots7-seed864-prod-none-rows9")[1]
 
 
-def test_the_store_of_the_first_release_shows_the_cells_that_it_has(project, rows):
-    released.write_project(project.path)
-    shutil.copytree(ROOT / "tests/released/90500e8/reports", project.path / "reports")
+def test_the_store_of_the_first_release_shows_the_cells_that_it_has(folder, rows):
+    released.write_project(folder)
+    shutil.copytree(ROOT / "tests/released/90500e8/reports", folder / "reports")
     status, output = rows("churn-shots8-seed864-logreg-plain-none-rows20")
     row = released.made_up_tables()["churn"].iloc[numbers(output)[0]]
     assert (status, f"months = {row.months}" in output.split("===")[2]) == (0, True)

@@ -243,9 +243,7 @@ def test_ids_and_leaks_are_refused_until_they_are_dropped_or_vouched_for(tmp_pat
     frame = honest.assign(ref=[f"R{row}" for row in range(200)], CustomerId=random.permutation(10**6)[:200])
     frame = frame.assign(reason=np.where(left, "moved", ""), days=random.rand(200) + left)
     text, odd = frame.to_csv(index=False), ["ref", "CustomerId", "reason", "days"]
-    with pytest.raises(
-        DataError, match="'ref', 'CustomerId' looks like a row's id, and 'reason', 'days' alone predicts"
-    ):
+    with pytest.raises(DataError, match=r"'ref', 'CustomerId' .* id, .*'reason', 'days' .*predicts"):
         load(tmp_path, text)
     with pytest.raises(DataError, match="--bench-drop days or"):
         load(tmp_path, text, keep=odd[:3])
@@ -257,7 +255,7 @@ def test_copied_rows_are_refused_unless_chance_explains_them(tmp_path):
     random = np.random.RandomState(0)
     frame = pd.DataFrame({"pay": random.rand(300), "kind": random.choice([*"ab"], 300), "left": np.arange(300) % 2})
     oversampled = pd.concat([frame, frame[frame.left == 1][:40]]).to_csv(index=False)
-    with pytest.raises(DataError, match="40 of its 340 rows repeat an earlier row, as data row 301 does"):
+    with pytest.raises(DataError, match=r"40 of its 340 rows repeat.*row 301"):
         load(tmp_path, oversampled)
     assert (
         load(tmp_path, oversampled, repeats="drop").fingerprint == load(tmp_path, frame.to_csv(index=False)).fingerprint

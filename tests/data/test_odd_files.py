@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import tabgate
+from support import mentions
 from tabgate import register_dataset
 from tabgate.cli import main
 from tabgate.core.settings import Settings
@@ -81,7 +82,7 @@ def test_a_golden_from_another_reading_is_stale_and_the_cause_is_named(project):
     assert project.run(*options, "--bench-positive=notckd", "--bench-update").ret == 0
     outcome = project.run(*options)
     assert "1 stale" in outcome.text
-    assert "the reading of the table changed: not used -> ckd is taken for positive" in outcome.text
+    assert mentions(outcome.text, "reading of the table changed", "-> ckd")
 
 
 @pytest.mark.parametrize("hole", ["", "NA", "na", "?", "N/A"])

@@ -27,7 +27,7 @@ def test_a_source_finds_its_file_or_says_where_to_put_it(evaluator, tmp_path):
     (tmp_path / "logs/here.jsonl").write_text('{"size": 1, "late": true}\n{"size": 2, "late": false}\n')
     (tmp_path / "logs/broken.jsonl").write_text("{")
     assert evaluator.tables.load("here").target.tolist() == [1, 0]
-    with pytest.raises(DataUnavailable, match=r"no data for gone: TABGATE_OFFLINE .* put logs/gone\.jsonl in a folder"):
+    with pytest.raises(DataUnavailable, match=r"gone: TABGATE_OFFLINE .*logs/gone\.jsonl"):
         evaluator.tables.load("gone")
     with pytest.raises(DataError, match=r"cannot read lines:broken\.jsonl: ValueError"):
         evaluator.tables.load("broken")
@@ -59,3 +59,22 @@ def test_a_split_that_leaks_or_names_no_rows_is_refused(parts, message):
     tabgate.register_split("wrong", lambda labels, seed: parts)
     with pytest.raises(UsageError, match=message):
         tabgate.evaluate("iris", "logreg-plain", split="wrong")
+
+
+def test_a_splitter_gives_each_fold_its_own_rows(evaluator):
+    def every_tenth_row(table, fold):
+        is_test = np.arange(len(table.target)) % 10 == fold
+        return np.flatnonzero(~is_test), np.flatnonzero(is_test)
+
+    tabgate.register_splitter("tenth", tabgate.Splitter(every_tenth_row, method=lambda table: "every tenth row"))
+    for fold in (0, 3):
+        result = evaluator.evaluate(make_case("logreg-plain", dataset="iris", split="tenth", fold=fold))
+        assert result.rows.tolist() == list(range(fold, 150, 10))
+
+
+@pytest.mark.parametrize(("test", "fact"), [(np.arange(90, 150), "training and testing"), ([-51], "positions of rows")])
+def test_a_splitter_that_leaks_or_names_no_rows_is_refused(evaluator, test, fact):
+    splitter = tabgate.Splitter(lambda table, fold: (np.arange(100), test), method=lambda table: "mine")
+    tabgate.register_splitter("mine", splitter)
+    with pytest.raises(UsageError, match=fact):
+        evaluator.evaluate(make_case("logreg-plain", dataset="iris", split="mine"))

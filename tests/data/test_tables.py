@@ -1,6 +1,7 @@
 import pandas as pd
 import pytest
 
+from support import mentions
 from tabgate import register_dataset, suite
 from tabgate.core.settings import Settings
 from tabgate.data.declaration import Dataset
@@ -41,7 +42,7 @@ def test_a_missing_table_says_where_to_put_the_file(tmp_path):
     register_dataset("absent")
     with pytest.raises(DataUnavailable) as caught:
         TableLoader(Settings(data_dirs=(tmp_path,))).load("absent")
-    assert f"put absent.csv, or another table file of that name, in {tmp_path}" in str(caught.value)
+    assert mentions(str(caught.value), "absent.csv", str(tmp_path))
     assert "\n" not in str(caught.value)
 
 

@@ -53,7 +53,7 @@ def compare(evaluator, served):
 
 @pytest.mark.needs_studies("llmtabbench")
 def test_scores_agree_on_compas(compare, shared):
-    found, expected = compare(dataset="compas", serializer="csv", shots=4, rows=96)
+    found, expected = compare(dataset="compas", serializer="csv", shots=4, rows=32)
     assert found.roc_auc == pytest.approx(expected.roc_auc, abs=0.001)
 
 

@@ -108,6 +108,7 @@ def test_attention_scores_that_would_overflow_are_still_exact(engine_for, tmp_pa
     assert fused
 
 
+@pytest.mark.slow
 def test_smollm2_log_odds_equal_a_plain_forward_pass(evaluator):
     case = make_case("smollm2-135m,dtype=float32", dataset="iris", serializer="feat_val", shots=3, rows=4)
     prompts, labels = prompts_of(evaluator, case), ["0", "1", "2"]

@@ -166,7 +166,7 @@ def test_a_real_server_continues_a_plain_text(compare, server, regime):
     found, expected = compare(server, regime, 0.05, **IRIS, shots=9, template="own")
     assert found.predictions.usage["prompt_tokens"] == expected.predictions.usage["prompt_tokens"]
     register_template("own", OWN, labels=["setosa", "versicolor", "virginica"], chat=False)
-    with pytest.raises(CannotRun, match="takes several"):
+    with pytest.raises(CannotRun, match="several tokens"):
         compare(server, "", **IRIS, shots=9, template="own")
 
 

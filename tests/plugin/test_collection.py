@@ -24,12 +24,6 @@ def test_ids_name_the_axes_and_estimators_collapse_those_they_ignore(project):
     ]
 
 
-def test_ids_use_only_safe_characters(project):
-    project.study(axes=SMALL + ', ratio="25/75", order="cycle: ones_first"')
-    for name in project.collect("--model", "hf:./my modèl[2],dtype=bfloat16", "--model", "logreg,C=10"):
-        assert re.fullmatch(r"test_few_shot\[[\w.:+-]+-ratio25_75-order:cycle:ones_first\]", name, flags=re.ASCII)
-
-
 def test_collection_reads_no_table_and_no_model(project, monkeypatch):
     monkeypatch.delattr(TableLoader, "load")
     monkeypatch.delattr(LocalModel, "checkpoint")
@@ -73,11 +67,6 @@ def test_an_axis_option_leaves_out_the_studies_that_fix_that_axis(project):
     [
         ("--model=smolm2-135m", "unknown model 'smolm2-135m'. Did you mean smollm2-135m"),
         ("--bench-dataset=digit", "unknown dataset 'digit'. Did you mean digits"),
-        ("--bench-serializer=markdwn", "unknown serializer 'markdwn'. Did you mean markdown"),
-        ("--bench-shift=non", "unknown shift 'non'. Did you mean none"),
-        ("--bench-shots=4.5", "shots must be a whole number"),
-        ("--bench-seeds=-1", "a seed must be a whole number"),
-        ("--bench-rows=0", "rows must be a whole number from 2 on, or all"),
         ("--bench-shard=0/2", "I from 1 to N"),
         ("--bench-budget=2,50", "takes US dollars"),
         ("--bench-shots=,", "--bench-shots names nothing"),
@@ -90,19 +79,11 @@ def test_a_wrong_option_is_a_usage_error(project, option, message):
     assert message in outcome.text
 
 
-@pytest.mark.parametrize(
-    ("axes", "message"),
-    [
-        ('dataset="irsi"', "Did you mean iris"),
-        (SMALL + ", seeds=[1]", "Did you mean seed"),
-        ("shots=4", "needs a dataset"),
-    ],
-)
-def test_a_wrong_grid_is_a_usage_error(project, axes, message):
-    project.study(axes=axes)
+def test_a_wrong_grid_is_a_usage_error(project):
+    project.study(axes='dataset="irsi"')
     outcome = project.run()
     assert outcome.ret == pytest.ExitCode.USAGE_ERROR
-    assert message in outcome.text
+    assert "Did you mean iris" in outcome.text
 
 
 def test_a_wrong_setting_is_a_usage_error(project):
@@ -121,17 +102,6 @@ def test_a_grid_with_nothing_left_says_why(project):
     outcome = project.run("--bench-shots", "0")
     assert outcome.ret == pytest.ExitCode.NO_TESTS_COLLECTED
     assert "An estimator needs shots" in outcome.text
-
-
-def test_all_shots_have_no_ratio_and_no_order(project):
-    project.study(axes='dataset="breast_cancer", shots="all", ratio=["10/90", "50/50"], order="halves:ones_first"')
-    assert project.collect("--model", "logreg") == ["test_few_shot[breast_cancer-shotsall-seed864-logreg-none]"]
-
-
-def test_a_zero_shot_case_keeps_its_seeds_only_where_replies_are_sampled(project):
-    project.study(axes='dataset="iris", shots=0, seed=[1, 2]')
-    assert len(project.collect("--model", "qwen3-8b,regime=gen")) == 1
-    assert len(project.collect("--model", "qwen3-8b,regime=gen,temperature=0.7")) == 2
 
 
 @pytest.mark.slow

@@ -24,6 +24,7 @@ tabgate.register_model("stump", DecisionTreeClassifier(max_depth=1))
 """
 
 
+@pytest.mark.slow
 def test_a_users_own_parts_work_in_workers(project, api):
     project.conftest(PARTS)
     project.write("rows.csv", "size,big\n" + "".join(f"{row % 2 * 9 + 1},{row % 2}\n" for row in range(30)))

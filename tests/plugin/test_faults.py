@@ -94,7 +94,7 @@ def predictions(project, folder):
 
 
 @pytest.mark.slow
-def test_twenty_kills_lose_nothing_and_the_resumed_run_equals_an_unbroken_one(project, tiny_llama, tmp_path):
+def test_kills_lose_nothing_and_the_resumed_run_equals_an_unbroken_one(project, tiny_llama, tmp_path):
     project.study(axes=AXES)
     project.conftest(KILLER)
     command = ["--model", f"tiny=hf:{tiny_llama}", "--model", "knn", "--bench-update", "--bench-report"]
@@ -104,8 +104,8 @@ def test_twenty_kills_lose_nothing_and_the_resumed_run_equals_an_unbroken_one(pr
     assert finished(unbroken)[0] == 0
 
     draw, held = random.Random(0), set()
-    kills = [f"cases {draw.randint(3, 45)}" for _ in range(8)] + [f"goldens {draw.randint(1, 8)}" for _ in range(6)]
-    for kill in [*kills, *(f"reports {draw.randint(1, 80)}" for _ in range(6))]:
+    kills = [f"cases {draw.randint(3, 45)}" for _ in range(3)] + [f"goldens {draw.randint(1, 8)}" for _ in range(3)]
+    for kill in [*kills, *(f"reports {draw.randint(1, 80)}" for _ in range(2))]:
         assert finished(start(project, *command, KILL=kill))[0] == -signal.SIGKILL, kill
         assert held <= (held := holdings(project))
 

@@ -84,7 +84,7 @@ def test_the_pooled_test_fails_in_the_terminal_and_in_junit(gated, workers):
     assert outcome.ret == 1
     outcome.stdout.fnmatch_lines(
         [
-            "prod: failed. The mean loss is 0.1* over 4 cases on 1 table, in roc_auc.*",
+            "prod: failed* 0.1* 4 cases *roc_auc*",
             "FAILED tabgate::pooled*",
         ]
     )

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from support import mentions
 from tabgate.cli import main
 
 ONE = ["--model", "logreg", "--bench-seeds=1", "--bench-report"]
@@ -24,10 +25,10 @@ def test_a_csv_gets_an_answer_in_one_command(project, tiny_llama, capsys):
     file += ["--bench-declare", "decimal=,", "--bench-declare", "held_out=true"]
     outcome = project.run("cases", *file, "--model", f"tiny=hf:{tiny_llama}", "--bench-shots=8", *ONE)
     outcome.assert_outcomes(passed=3)
-    outcome.stdout.fnmatch_lines(["note: my_churn_2024: the positive class is Churned = yes, in * of 90 rows"])
+    outcome.stdout.fnmatch_lines(["note: my_churn_2024: *positive*Churned = yes*90 rows"])
     assert project.results().set_index("model").roc_auc["logreg"] > 0.8
     assert main(["show", "my churn, 2024.csv", "--target", "churned", "--task", "Will they leave?"]) == 0
-    assert "Will they leave?\nThe label 0 means churned is no; 1 means churned is yes." in capsys.readouterr().out
+    assert mentions(capsys.readouterr().out, "Will they leave?", "1 means churned is yes")
 
 
 def test_a_folder_runs_each_file_and_a_bad_one_costs_one_line(project):
@@ -39,7 +40,7 @@ def test_a_folder_runs_each_file_and_a_bad_one_costs_one_line(project):
         (folder / name).touch()
     outcome = project.run("--bench-dataset=tables", *ONE)
     outcome.assert_outcomes(passed=3, errors=1)
-    outcome.stdout.fnmatch_lines(["no result: empty-*: cannot read *empty.csv: it is empty"])
+    outcome.stdout.fnmatch_lines(["no result: empty-*empty.csv*empty"])
     assert project.results().dataset.tolist() == ["a.csv", "a.parquet", "iris.xlsx"]
     assert project.results().roc_auc.nunique() == 1
 

@@ -26,9 +26,7 @@ def written(project):
 def test_a_golden_that_left_its_grid_is_reported_and_pruned_on_request(written, workers):
     written.study(axes=axes([1]))
     outcome = written.run(*MODEL, "--bench-update", *workers, subprocess=bool(workers))
-    outcome.stdout.fnmatch_lines(
-        ["unused: no grid holds 1 golden of naive_argmax in few_shot, such as iris-shots3-seed3-*"]
-    )
+    outcome.stdout.fnmatch_lines(["unused: *1 golden of naive_argmax *iris-shots3-seed3-*"])
     assert len(kept(written)) == 3
     assert "unused: removed 1 golden" in written.run(*MODEL, "--bench-prune", *workers, subprocess=bool(workers)).text
     assert kept(written) == ["few_shot seed1", "other seed1"]

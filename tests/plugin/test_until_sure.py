@@ -54,6 +54,7 @@ def test_a_loss_that_shows_early_and_is_under_the_margin_passes(gated):
     assert "loss: churn-" in gated.passes(SURE).text
 
 
+@pytest.mark.slow
 def test_a_service_proves_itself_in_a_tenth_of_the_calls(team, api):
     team.tables(team.train, churn(10_000, 2))
     team.project.settings('datasets.churn = { file = "train.csv", test_file = "test.csv", target = "churned" }')

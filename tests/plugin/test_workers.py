@@ -19,7 +19,7 @@ IRIS = 'dataset="iris", serializer=["csv", "table"], shots=[0, 3], rows=9'
 # Logs each load and each release of weights. The tiny models run on the CPU, whichever GPU their worker was given.
 LOGGING = """
 import os
-from tabgate.engines import transformers_engine as module
+from tabgate.engines.local import transformers_engine as module
 
 def log(*words):
     with open("loads.log", "a") as file:
@@ -78,7 +78,13 @@ def test_four_workers_load_each_model_once_and_give_the_serial_results(project, 
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("two_models")
-@pytest.mark.parametrize(("extra", "expected"), [("", {"gw0": "cuda:0", "gw1": "cuda:1"}), (",device=cuda:1", {"gw0"})])
+@pytest.mark.parametrize(
+    ("extra", "expected"),
+    [
+        ("", {"gw0": {"a": "cuda:0", "b": "cuda:0"}, "gw1": {"a": "cuda:1", "b": "cuda:1"}}),
+        (",device=cuda:1", {"gw0": {"a": "cuda:0", "b": "cuda:1"}}),
+    ],
+)
 def test_each_gpu_gets_a_replica_unless_a_model_names_its_own(project, monkeypatch, extra, expected):
     listing = project.write("bin/nvidia-smi", "#!/bin/sh\necho 'GPU 0: A'; echo 'GPU 1: A'")
     listing.chmod(0o755)
@@ -91,7 +97,7 @@ def test_each_gpu_gets_a_replica_unless_a_model_names_its_own(project, monkeypat
         events = [line[1:] for line in loads(project) if line[0] == worker]
         assert [event for event, *_ in events] == ["open", "close"] * (len(events) // 2)
         assert len({name for _, name, _ in events}) == len(events) // 2
-        assert extra or {device for *_, device in events} == {expected[worker]}
+        assert {(name, device) for _, name, device in events} <= expected[worker].items()
 
 
 @pytest.mark.slow

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tabgate
-from support import make_case
+from support import make_case, mentions
 from support.results import LABELS, make_result, scores_with, stored
 from tabgate.reports.aggregate.entries import to_entries
 from tabgate.reports.aggregate.pivots import build_pivot
@@ -32,7 +32,7 @@ def test_the_leaderboard_says_who_leads_and_whether_beyond_noise(board):
         make_result(scores_with(1, 1), model="rf", shots=8),
         make_result(scores_with(1.2, 2), shots=8),
     )
-    assert found.conclusion == "rf leads at 4 shots, beyond noise. logreg leads at 8 shots, but not beyond noise."
+    assert mentions(found.conclusion, "rf leads at 4 shots, beyond", "logreg leads at 8 shots, but not")
     assert [isinstance(line["model"], Bold) for line in found.lines] == [True, False, False, False]
 
 
@@ -64,7 +64,7 @@ def test_another_metric_on_the_leaderboard_changes_no_verdict(board, tmp_path):
 def test_a_second_score_of_one_model_is_explained(board):
     own = [make_result(scores_with(0.5)), make_result(scores_with(9), dataset="iris")]
     _, line = board(*own, make_result(scores_with(1), model="rf")).lines
-    assert line["note"] == f"Over all its 2 cases, shared or not, it has {np.mean([each.roc_auc for each in own]):.3f}."
+    assert mentions(line["note"], "2 cases", f"{np.mean([each.roc_auc for each in own]):.3f}")
 
 
 def test_no_model_is_left_off_without_a_reason(tmp_path):
@@ -79,7 +79,7 @@ def test_no_model_is_left_off_without_a_reason(tmp_path):
     }
     assert said.pop("rf") == ("everywhere", "No result: no memory")
     assert said.pop(LLM) == ("at 8 shots", "No result: too long")
-    assert said.pop("logreg") == ("at 0 shots", "A classical model needs examples.")
+    assert mentions(" ".join(said.pop("logreg")), "at 0 shots", "needs examples")
     assert "have a shift" in said.pop("knn")[1]
     assert said == {}
 

@@ -33,7 +33,7 @@ def files_with(text, folder):
 @pytest.mark.parametrize("run", [runs.regression, runs.failing_endpoint])
 def test_no_cell_class_or_subgroup_is_in_any_file(team, api, run):
     team.project.conftest(CHAPTER)
-    run(team, api)
+    run(team, api, runs.ONE_CASE)
     assert {"report.html", "report.md", "mine.md"} <= files_with(runs.SECRET, team.path / "reports")
     assert main(["report", "--no-values"]) == 0
     folder = team.path / "reports/no-values"

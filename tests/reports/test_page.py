@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 import tabgate
-from support import runs
+from support import mentions, runs
 from support.browser import is_green, opened, program
 from tabgate.cli import main
 
@@ -24,7 +24,7 @@ def column(page, title, table="[id='page:cases']"):
 def test_a_clean_pass_is_green_and_names_its_leader(team, api):
     runs.clean_pass(team, api)
     with opened(team.path / "reports") as page:
-        assert page.inner_text(".status h1") == "Passed: 8 cases are shown to be no worse than their goldens."
+        assert page.inner_text(".status h1").startswith("Passed: 8 cases")
         assert is_green(page.locator(".status"))
         assert "remote leads at 4 and 8 shots" in page.inner_text("header")
         assert "higher is better" in page.inner_text("#leaderboard")
@@ -36,7 +36,7 @@ def test_a_clean_pass_is_green_and_names_its_leader(team, api):
 def test_a_regression_leads_from_the_top_to_the_rows_that_changed(team, api, capsys):
     runs.regression(team, api)
     with opened(team.path / "reports") as page:
-        assert page.inner_text(".status h1") == "Failed: 4 of 8 cases got worse."
+        assert mentions(page.inner_text(".status h1"), "Failed: 4 of 8 cases", "worse")
         assert not is_green(page.locator(".status"))
         page.click("#gate a:text-is('failed')")
         page.wait_for_selector("text=The 4 cases behind")
@@ -115,7 +115,7 @@ def test_a_memorised_table_is_said_at_the_top_and_beside_the_lead(team, api):
     with opened(team.path / "reports") as page:
         top = page.inner_text("header")
         assert top.startswith("Measured")
-        assert "remote has memorised iris. Scores on such a table do not show learning." in top
+        assert "remote has memorised iris" in top
         assert "remote (memorised) leads" in top
         assert set(column(page, "verdict", "#memorisation")) == {"memorised", "not memorised"}
         assert "retained" not in page.inner_text("body")

@@ -2,15 +2,18 @@
 
 import re
 
+import pandas as pd
 import pytest
 from matplotlib.colors import to_hex
+from sklearn.naive_bayes import GaussianNB
 
 import tabgate
+from support import mentions
 from tabgate.cli import main
 from tabgate.errors import UsageError
 from tabgate.reports.figures import COLUMN_WIDTH
 
-MODELS = ["--model=logreg", "--model=knn", "--model=mine"]
+AXES = {"shots": [8, 16], "seed": [1, 2], "rows": 60, "progress": False}
 STYLE = """
 report.against = "knn"
 report.decimals = 2
@@ -22,39 +25,32 @@ report.colours.mine = "#123456"
 """
 
 
-@pytest.fixture
-def run(project):
-    project.conftest("""
-        import tabgate
-        from sklearn.naive_bayes import GaussianNB
-
-        tabgate.register_model("mine", GaussianNB())
-    """)
-    project.study(axes='dataset="breast_cancer", shots=[8, 16], seed=[1, 2], rows=60')
-    project.run(*MODELS)
-    return project
+@pytest.fixture(autouse=True)
+def cases(folder):
+    tabgate.register_model("mine", GaussianNB())
+    return tabgate.run("breast_cancer", ["logreg", "knn", "mine"], **AXES).cases
 
 
-def test_the_settings_reach_every_table(run):
-    run.settings(STYLE)
+def test_the_settings_reach_every_table(folder, cases):
+    (folder / "pyproject.toml").write_text(f"[tool.tabgate]\n{STYLE}")
     assert main(["report"]) == 0
-    means = run.results().query("shots == 8").groupby("model").roc_auc.mean()
-    latex = (run.path / "reports/tables/shots.tex").read_text()
+    means = cases.query("shots == 8").groupby("model").roc_auc.mean()
+    latex = (folder / "reports/tables/shots.tex").read_text()
     assert r"\caption{100\% ours.}\label{tab:main}" in latex
     assert r"Table & shots & mine & logreg & Neighbours \& co \\" in latex
     assert f"Tumours & 8 & {means['mine']:.2f} " in latex
-    assert f"({means['mine'] - means['knn']:+z.2f}" in (run.path / "reports/tables/shots.md").read_text()
-    assert "Neighbours" in (run.path / "reports/tables/leaderboard.md").read_text()
-    assert set(run.results().model) == {"knn", "logreg", "mine"}
+    assert f"({means['mine'] - means['knn']:+z.2f}" in (folder / "reports/tables/shots.md").read_text()
+    assert "Neighbours" in (folder / "reports/tables/leaderboard.md").read_text()
+    assert set(pd.read_csv("reports/results.csv").model) == {"knn", "logreg", "mine"}
 
 
-def test_a_table_of_your_own_takes_them_as_options(run, capsys):
+def test_a_table_of_your_own_takes_them_as_options(folder, capsys):
     options = ["--against=knn", "--decimals=1", "--name=mine=Ours", "--order=mine", "--caption=Mine.", "--label=tab:x"]
     capsys.readouterr()
     assert main(["report", "--rows=model", "--columns=shots", *options]) == 0
     _, _, first, *_, caption = capsys.readouterr().out.splitlines()
     assert (first.split()[1], len(first.split()[3]), caption) == ("Ours", 3, "Mine.")
-    assert r"\caption{Mine.}\label{tab:x}" in (run.path / "reports/tables/pivot.tex").read_text()
+    assert r"\caption{Mine.}\label{tab:x}" in (folder / "reports/tables/pivot.tex").read_text()
 
 
 @pytest.mark.parametrize(
@@ -67,27 +63,26 @@ def test_a_table_of_your_own_takes_them_as_options(run, capsys):
         ("--against=knm", "Did you mean knn"),
     ],
 )
-def test_a_wrong_choice_gets_one_line(run, capsys, option, message):
+def test_a_wrong_choice_gets_one_line(capsys, option, message):
     assert main(["report", "--rows=shots", option]) == 4
     assert message in capsys.readouterr().err
 
 
-def test_a_reference_that_did_not_run_is_named(run):
+def test_a_reference_that_did_not_run_is_named(folder):
     assert main(["report", "--against=rf"]) == 0
-    assert "report.against names rf" in (run.path / "reports/report.md").read_text()
+    assert "report.against names rf" in (folder / "reports/report.md").read_text()
 
 
-def test_a_name_that_has_stood_for_two_targets_is_renamed_and_a_typo_is_told(run, capsys):
+def test_a_name_that_has_stood_for_two_targets_is_renamed_and_a_typo_is_told(folder, capsys):
     for target in ("knn", "naive_argmax"):
-        run.run(f"--model=prod={target}")
+        tabgate.run("breast_cancer", f"prod={target}", **AXES)
     capsys.readouterr()
     assert main(["report", "--against=prod", "--name=prod=Ours", "--name=lgreg=Theirs", "--decimals=1"]) == 0
-    assert capsys.readouterr().err.splitlines() == [
-        "warning: --against names prod, which stands for several models; write one of: prod (knn); prod (naive_argmax)",
-        "warning: nothing in these results is called lgreg; did you mean logreg?",
-    ]
-    assert "Ours (naive_argmax)" in (run.path / "reports/tables/shots.md").read_text()
-    assert not re.search(r"\[0\.\d\d", (run.path / "reports/report.md").read_text())
+    ambiguous, unknown = capsys.readouterr().err.splitlines()
+    assert mentions(ambiguous, "warning: --against", "prod (knn)", "prod (naive_argmax)")
+    assert mentions(unknown, "warning: ", "lgreg", "logreg")
+    assert "Ours (naive_argmax)" in (folder / "reports/tables/shots.md").read_text()
+    assert not re.search(r"\[0\.\d\d", (folder / "reports/report.md").read_text())
 
 
 def colours(figure):
@@ -95,7 +90,7 @@ def colours(figure):
     return {(line.get_label(), to_hex(line.get_color())) for line in lines}
 
 
-def test_a_model_keeps_its_colour_and_a_figure_can_be_restyled(run):
+def test_a_model_keeps_its_colour_and_a_figure_can_be_restyled():
     results = tabgate.open_results()
     figures = [results.figure(name) for name in ("shots", "leaderboard", "calibration")]
     figures.append(results.plot(where={"model": "mine"}))
@@ -119,7 +114,7 @@ def test_a_model_keeps_its_colour_and_a_figure_can_be_restyled(run):
         results.figure("shot")
 
 
-def test_a_table_in_python_takes_a_caption_a_label_and_names(run):
+def test_a_table_in_python_takes_a_caption_a_label_and_names():
     table = tabgate.open_results().table(names={"mine": "Ours"}, order=["mine", 16], decimals=4)
     latex = table.to_latex(caption="All of it.", label="table:all")
     assert r"\caption{All of it.}\label{table:all}" in latex

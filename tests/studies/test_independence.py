@@ -15,7 +15,15 @@ from tabgate.study import STUDIES
 def checkout_without(study, folder):
     for name in ("bench", "harness", "cases", "tests", "golden", "docs", "examples", "reports/example", ".github"):
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("conftest.py", "pyproject.toml", "README.md", "LICENSE"):
+    for name in (
+        "conftest.py",
+        "pyproject.toml",
+        "README.md",
+        "CONTRIBUTING.md",
+        "CHANGELOG.md",
+        "mkdocs.yml",
+        "LICENSE",
+    ):
         shutil.copy(ROOT / name, folder)
     if SHARED.is_dir():
         (folder.parent / "shared").symlink_to(SHARED)

@@ -16,3 +16,8 @@ def make_case(model="logreg", study="few_shot", **axes):
 
 def prompts_of(evaluator, case):
     return row_questions(evaluator.set_up(case).problems[0], case.model.language).prompts
+
+
+def mentions(text, *facts):
+    """Whether a message names each of the facts, whatever else it says."""
+    return all(fact in text for fact in facts)

@@ -14,9 +14,10 @@ from tabgate.running.evaluation import Evaluator
 COLUMNS = 40
 SECRET = "Quaffleberg"
 AXES = 'dataset="churn", serializer="feat_val", shots=[4, 8], seed=[1, 2]'
+ONE_CASE = 'dataset="churn", serializer="feat_val", shots=4, seed=1'
 
 
-def wide_table(team):
+def wide_table(team, axes=AXES):
     """With more columns than a glance takes in, and a last one whose values occur nowhere else."""
 
     def widened(frame):
@@ -28,7 +29,7 @@ def wide_table(team):
         )
 
     team.tables(widened(churn(60, 1)), widened(churn(120, 2)))
-    team.study(axes=AXES)
+    team.study(axes=axes)
 
 
 def reading_usage(weight):
@@ -49,8 +50,8 @@ def clean_pass(team, api):
     team.passes("--model=logreg", "--bench-report", model=api.spec())
 
 
-def regression(team, api):
-    wide_table(team)
+def regression(team, api, axes=AXES):
+    wide_table(team, axes)
     team.settings('checks = ["roc_auc", "subgroups"]')
     api.answer = reading_usage(2)
     team.accept("--model=logreg", model=api.spec())
@@ -58,8 +59,8 @@ def regression(team, api):
     team.fails("--model=logreg", "--bench-report", model=api.spec())
 
 
-def failing_endpoint(team, api):
-    wide_table(team)
+def failing_endpoint(team, api, axes=AXES):
+    wide_table(team, axes)
     team.accept(model="logreg")
     api.answer = error(500, f"the server fell over {SECRET}")
     assert team.run("--model=logreg", "--bench-report", model=api.spec("retries=0")).ret == 1

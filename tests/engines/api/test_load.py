@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from support import make_case
+from support import make_case, mentions
 from support.api import completion, error, scored, step
 from support.servers import QuietHandler, serving
 from tabgate import Prompt
@@ -48,7 +48,7 @@ def test_the_timeout_is_for_the_whole_request(evaluator, start):
         engine = evaluator.backends.api_clients[f"openai:m,base_url={server.url},timeout=0.3,retries=0"]
         with pytest.raises(ModelUnavailable, match=r"over the timeout of 0\.3 s"):
             engine.score(PROMPTS[:1], "01")
-    assert take_receipt(evaluator.context).line() == "API: 1 request got no answer, and may have been charged."
+    assert mentions(take_receipt(evaluator.context).line(), "1 request", "may have been charged")
 
 
 def test_a_reply_over_the_size_limit_is_not_asked_for_again(score, api, monkeypatch):
@@ -61,7 +61,7 @@ def test_a_reply_over_the_size_limit_is_not_asked_for_again(score, api, monkeypa
 
 def test_an_outage_stops_the_model_after_a_few_requests_and_says_how_to_go_on(evaluator, api):
     api.script, api.answer = [scored] * 3, error(503, "down")
-    with pytest.raises(ModelUnavailable, match="once the service is back, the same command with --bench-resume"):
+    with pytest.raises(ModelUnavailable, match="--bench-resume"):
         evaluator.evaluate(make_case(api.spec(), rows=60))
     with pytest.raises(AlreadyFailed):
         evaluator.evaluate(make_case(api.spec(), rows=60, seed=2))

@@ -15,6 +15,8 @@ pytestmark = [
     pytest.mark.needs_studies("feature_shift"),
     pytest.mark.skipif(not importlib.util.find_spec("pytabkit"), reason="needs the extra deep"),
 ]
+# With their defaults, these two take over a minute each.
+FEWER_EPOCHS = {"tabr": ",n_epochs=60", "tabm": ",n_epochs=30"}
 
 
 @pytest.fixture(autouse=True)
@@ -33,6 +35,7 @@ def own_tables(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", DEEP_NETWORKS)
 def test_each_learns_both_tasks_and_loses_by_a_removed_column(name, tmp_path, capsys):
+    name += FEWER_EPOCHS.get(name, "")
     assert tabgate.evaluate("classes", name).roc_auc > 0.9 > tabgate.evaluate("classes", name, shift="most:33").roc_auc
     assert tabgate.evaluate("prices", name).rmse < 1.5 < tabgate.evaluate("prices", name, shift="most:33").rmse
     assert sorted(path.name for path in tmp_path.iterdir()) == ["classes.csv", "prices.csv"]

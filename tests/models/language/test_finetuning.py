@@ -179,6 +179,7 @@ def test_training_is_seeded_and_seeds_are_averaged(tiny_llama, tmp_path):
     assert torch.equal(state, torch.random.get_rng_state())
 
 
+@pytest.mark.slow
 def test_the_plan_counts_the_training_and_workers_train_once(project, tiny_llama):
     project.conftest("""
         import tabgate

@@ -302,6 +302,7 @@ def test_the_budget_and_the_receipt_cover_a_classifier_inside_an_estimator(proje
     assert f"API: {len(api.requests)} new requests" in outcome.text
 
 
+@pytest.mark.slow
 def test_workers_the_gate_and_reports_take_methods_and_the_vote_stands_beside_nearest(project, api, capsys):
     project.conftest(TWO_STEPS)
     project.study(axes='dataset="breast_cancer", serializer="table", shots=4, rows=20, seed=[1, 2]')

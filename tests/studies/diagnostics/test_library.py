@@ -19,6 +19,7 @@ def test_the_library_has_the_papers_families_and_counts():
     assert (len(counts), counts.total()) == (24, 252)
 
 
+@pytest.mark.slow
 def test_the_sweep_survives_those_that_cannot_fit_and_is_cached(evaluator, monkeypatch):
     problem = evaluator.set_up(make_case(dataset="moons_clean", shots=12)).problems[0]
     predictions = predict_with_library(problem, evaluator.calls)

@@ -44,6 +44,7 @@ def study(evaluator, api, tmp_path, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_a_nearest_neighbour_is_ranked_closest_to_one(study):
     found = study(nearest, whole=True, dataset="spirals", split="grid", probe="library", prompts=4, orders=3)
     first, second, *_ = ranking = found["agreement_2d"].complete
@@ -183,6 +184,7 @@ def test_separation_and_the_haystack_are_judged_by_the_score_where_they_are_easy
     assert len(found["separation_pca"].figure.axes) == 5
 
 
+@pytest.mark.slow
 def test_planted_noise_parameters_are_recovered(study):
     shifts = [f"project:{width}" for width in (2, 8, 16, 24, 40)]
     predict = with_noise(lambda width: expit(0.15 * width - 3))

@@ -10,7 +10,7 @@ import tabgate
 from support.api import completion
 from tabgate.cli import main
 
-SHIFTS = '["none", "most:20", "most:60", "least:60", "random:40"]'
+SHIFTS = ["none", "most:20", "most:60", "least:60", "random:40"]
 GRID = f'dataset=["wine", "diabetes_progression"], shots="all", shift={SHIFTS}'
 COLUMNS = ["case_id", "delta", "delta_low", "delta_high", "delta_roc_auc", "degradation", "importance"]
 
@@ -53,11 +53,10 @@ def test_workers_refuse_a_column_that_no_table_has(project):
     assert "no tests ran" in outcome.text
 
 
-def test_a_model_is_fitted_once_for_all_degrees(project, monkeypatch):
+def test_a_model_is_fitted_once_for_all_degrees(folder, monkeypatch):
     fits, fit = [], LogisticRegression.fit
     monkeypatch.setattr(LogisticRegression, "fit", lambda *arguments: fits.append(1) or fit(*arguments))
-    project.study(axes=f'dataset="wine", shots="all", shift=[*{SHIFTS}, "single"]')
-    project.run("--model", "logreg").assert_outcomes(passed=18)
+    assert len(tabgate.run("wine", "logreg", shift=[*SHIFTS, "single"], progress=False).cases) == 18
     assert fits == [1]
 
 
@@ -105,10 +104,10 @@ def test_a_language_model_generates_a_number_and_an_unreadable_one_is_invalid(pr
 
 
 @pytest.mark.figures
-def test_the_report_has_tabfsbenchs_tables_and_figures(project):
-    project.study(axes=GRID.replace('"wine"', '"wine", "iris"'))
-    project.run("--model", "logreg", "--model", "knn", "--bench-report")
-    results, report = project.results().dropna(subset="delta"), (project.path / "reports/report.md").read_text()
+def test_the_report_has_tabfsbenchs_tables_and_figures(folder):
+    cases = tabgate.run(["wine", "iris", "diabetes_progression"], ["logreg", "knn"], shift=SHIFTS, progress=False).cases
+    assert main(["report"]) == 0
+    results, report = cases.dropna(subset="delta"), (folder / "reports/report.md").read_text()
     cells = [[cell.strip() for cell in line.split("|")[1:-1]] for line in report.splitlines() if line.startswith("|")]
 
     own = results.query("task == 'multiclass' and model == 'knn'").groupby("shift").delta.mean()
@@ -122,17 +121,17 @@ def test_the_report_has_tabfsbenchs_tables_and_figures(project):
     assert ["accuracy", "random", "-", f"{pairs.intact_accuracy.corr(pairs.accuracy):.2f} (4)", "-"] in cells
     for name in ("shift_curves", "shift_importance", "shift_intact"):
         assert f"(figures/{name}.png)" in report
-        assert (project.path / f"reports/figures/{name}.png").stat().st_size > 10_000
+        assert (folder / f"reports/figures/{name}.png").stat().st_size > 10_000
 
 
 @pytest.mark.parametrize("models", [["logreg", "knn"], ["logreg", "knn", "logreg-plain", "naive_argmax", "mine=knn"]])
-def test_the_chapter_opens_with_its_conclusion_and_its_figure_has_the_signs_of_its_table(project, models):
+def test_the_chapter_opens_with_its_conclusion_and_its_figure_has_the_signs_of_its_table(folder, models):
     shifts = ["none", "most:40", "most:80"]
     results = tabgate.run("wine", models, shift=shifts, progress=False)
     assert main(["report"]) == 0
     deltas = results.cases.dropna(subset="delta").set_index(["model", "shift"]).delta
     worst = deltas[:, "most:40"].idxmin()
-    opening = (project.path / "reports/report.md").read_text().partition("## Feature shift\n\n")[2].splitlines()[0]
+    opening = (folder / "reports/report.md").read_text().partition("## Feature shift\n\n")[2].splitlines()[0]
     assert opening.startswith("Without the most important 40% of the features")
     assert f"gets {-deltas[worst, 'most:40']:.1%} worse" in opening
 
@@ -142,13 +141,11 @@ def test_the_chapter_opens_with_its_conclusion_and_its_figure_has_the_signs_of_i
     assert len(panels) == (1 if len(models) < 5 else 5)
 
 
-def test_exported_tables_give_the_cases_result_outside_tabgate(project):
-    project.study(axes='dataset="iris", shots="all", shift="random:20"')
-    project.run("--model", "logreg-plain", "--bench-report")
-    (case,) = project.results().itertuples()
+def test_exported_tables_give_the_cases_result_outside_tabgate(folder):
+    (case,) = tabgate.run("iris", "logreg-plain", shift="random:20", progress=False).cases.itertuples()
     assert main(["export", case.case_id, "--out=out"]) == 0
-    about = json.loads((project.path / "out/case.json").read_text())
-    train, *tests = (pd.read_csv(project.path / "out" / name, index_col=0) for name in ["train.csv", *about["removed"]])
+    about = json.loads((folder / "out/case.json").read_text())
+    train, *tests = (pd.read_csv(folder / "out" / name, index_col=0) for name in ["train.csv", *about["removed"]])
     test, model = pd.concat(tests), LogisticRegression().fit(train.drop(columns="label"), train.label)
     assert model.score(test.drop(columns="label"), test.label) == pytest.approx(case.accuracy)
     assert [list(each.columns[each.nunique() == 1]) for each in tests] == [
@@ -156,11 +153,11 @@ def test_exported_tables_give_the_cases_result_outside_tabgate(project):
     ]
 
 
-def test_exported_prompts_are_those_that_a_model_is_sent(project, capsys):
+def test_exported_prompts_are_those_that_a_model_is_sent(folder, capsys):
     case = ["iris", "--serializer=list", "--shots=3", "--shift=most:40+omit"]
     assert main(["export", *case, "--layout=prompts", "--out=out"]) == 0
     train, test = (
-        [json.loads(line) for line in (project.path / f"out/{name}.jsonl").read_text().splitlines()]
+        [json.loads(line) for line in (folder / f"out/{name}.jsonl").read_text().splitlines()]
         for name in ("train", "test")
     )
     assert (len(train), len(test), set(train[0])) == (97, 50, {"messages"})
@@ -172,12 +169,13 @@ def test_exported_prompts_are_those_that_a_model_is_sent(project, capsys):
     assert "petal" in train[0]["messages"][1]["content"].partition("Row to label")[2]
 
 
-def test_a_line_of_the_report_keeps_to_the_same_tables_and_other_rows_get_their_own(project):
-    project.study(axes='dataset="iris", shots="all", shift=["most:40", "most:100", "least:100"]')
-    project.run("--model", "logreg")
-    project.run("--model", "logreg", "--bench-dataset=wine", "--bench-shift=most:100")
-    project.run("--model", "knn", "--bench-rows=20", "--bench-report")
-    report = (project.path / "reports/report.md").read_text()
+def test_a_line_of_the_report_keeps_to_the_same_tables_and_other_rows_get_their_own(folder):
+    shifts = ["most:40", "most:100", "least:100"]
+    tabgate.run("iris", "logreg", shift=shifts, progress=False)
+    tabgate.run("wine", "logreg", shift="most:100", progress=False)
+    tabgate.run("iris", "knn", shift=shifts, rows=20, progress=False)
+    assert main(["report"]) == 0
+    report = (folder / "reports/report.md").read_text()
     assert re.search(r"multiclass +\| most +\| logreg +\| \S+ \(1\) +\| \S+ \(1\)", report)
     assert re.search(r"multiclass, at most 20 rows +\| most +\| knn", report)
     assert "That leaves out 1 result" in report

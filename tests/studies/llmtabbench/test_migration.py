@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import f1_score, roc_auc_score
 
+from support import mentions
 from tabgate.cli import main
 from tabgate.models.specs import resolve_model
 from tabgate.studies.llmtabbench.config import read_config
@@ -83,7 +84,7 @@ def test_the_regime_chooses_the_model(project, experiment, resolved):
 def test_a_config_runs_and_writes_llmtabbenchs_files_where_it_says(custom):
     outcome = custom.run("--bench-config=old/config.yaml", "--bench-report")
     outcome.assert_outcomes(passed=4)
-    assert "the key experiment.shot_lsit is unknown, and has no effect. Did you mean shot_list?" in outcome.text
+    assert mentions(outcome.text, "experiment.shot_lsit", "Did you mean shot_list")
     own = custom.results().query("model == 'logreg'")
     folder, stem = "my_data/8_shots/logreg/rs_local_gen", "df_8fs_logreg_local_gen_my_data"
     for case in own.itertuples():

@@ -29,6 +29,7 @@ SHAPES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", [name if name == "blood" else pytest.param(name, marks=pytest.mark.slow) for name in CHECK_FIGURES]
 )

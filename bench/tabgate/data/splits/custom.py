@@ -4,13 +4,21 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from tabgate.core.registry import Registry
 from tabgate.data.declaration import DECLARABLE_SPLITS, Dataset
 from tabgate.data.splits.rows import Rows
-from tabgate.data.splits.train_test import CV_SPLIT, OWN_SPLIT, SPLITS, Splitter, default_fold, take_rows
+from tabgate.data.splits.train_test import (
+    CV_SPLIT,
+    OWN_SPLIT,
+    SPLITS,
+    Splitter,
+    checked_fold,
+    checked_positions,
+    default_fold,
+    take_rows,
+)
 from tabgate.data.table import Table
 from tabgate.errors import CannotRun, UsageError
 
@@ -28,21 +36,14 @@ class SeededSplit:
             raise CannotRun(f"the split {self.name} has no folds; another seed gives other test rows")
         if table.dataset.test_file:
             raise CannotRun(f"{table.dataset.name} declares a test_file, which the split {self.name} would ignore")
-        train, test = (self._places(part, len(table.target)) for part in self.parts(table.target.copy(), seed))
-        if len(np.union1d(train, test)) < len(train) + len(test):
-            raise UsageError(f"the split {self.name} gives a row twice, or for both training and testing")
+        train, test = self.parts(table.target.copy(), seed)
+        train, test = checked_fold(self.name, train, test, len(table.target))
         return take_rows(table, train, test, rows)
 
     def draw(self, train: Rows, shots: int, seed: int) -> Rows:
         assert self.examples
-        return train.take(self._places(self.examples(train.target.copy(), shots, seed), len(train)))
-
-    def _places(self, given: Any, count: int) -> NDArray[np.int64]:
-        places = np.asarray(given)
-        whole_numbers = places.ndim == 1 and len(places) and places.dtype.kind in "iu"
-        if not (whole_numbers and 0 <= places.min() <= places.max() < count):
-            raise UsageError(f"the split {self.name} has to give positions of rows, from 0 to {count - 1:,}")
-        return places.astype(np.int64)
+        positions = self.examples(train.target.copy(), shots, seed)
+        return train.take(checked_positions(self.name, positions, len(train)))
 
 
 SEEDED_SPLITS = Registry[SeededSplit]("split")

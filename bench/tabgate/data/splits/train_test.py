@@ -77,17 +77,29 @@ def split_table(table: Table, fold: int = 0, rows: int | None = None, split: str
     """Return the training rows and at most `rows` test rows. They do not depend on the case's seed."""
     train, test = SPLITS[split].fold(table, fold)
     if split not in (OWN_SPLIT, CV_SPLIT):
-        _check_user_fold(table, split, train, test)
+        if table.dataset.test_file and not SPLITS[split].table:
+            raise CannotRun(f"{table.dataset.name} declares a test_file, which the split {split} would ignore")
+        train, test = checked_fold(split, train, test, len(table.target))
     if table.keys is not None and table.groups is None:
         train = train[np.argsort(table.keys[train], kind="stable")]
     return take_rows(table, train, test, rows)
 
 
-def _check_user_fold(table: Table, split: str, train: NDArray[np.int64], test: NDArray[np.int64]) -> None:
-    if table.dataset.test_file and not SPLITS[split].table:
-        raise CannotRun(f"{table.dataset.name} declares a test_file, which the split {split} would ignore")
+def checked_fold(split: str, train: Any, test: Any, rows: int) -> Fold:
+    """Check the positions that a registered split gave, and return them as arrays."""
+    train = checked_positions(split, train, rows)
+    test = checked_positions(split, test, rows)
     if len(np.union1d(train, test)) < len(train) + len(test):
         raise UsageError(f"the split {split} gives a row twice, or for both training and testing")
+    return train, test
+
+
+def checked_positions(split: str, given: Any, rows: int) -> NDArray[np.int64]:
+    positions = np.asarray(given)
+    are_integers = positions.ndim == 1 and len(positions) and positions.dtype.kind in "iu"
+    if not (are_integers and 0 <= positions.min() <= positions.max() < rows):
+        raise UsageError(f"the split {split} has to give positions of rows, from 0 to {rows - 1:,}")
+    return positions.astype(np.int64)
 
 
 def take_rows(table: Table, train: NDArray[np.int64], test: NDArray[np.int64], rows: int | None) -> tuple[Rows, Rows]:

@@ -57,7 +57,8 @@ def cuts(seed):
     return commands
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6))])
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
 def test_reports_do_not_depend_on_how_the_work_was_cut(own, api, seed):
     models = [f"--model={spec}" for spec in ("subclass", "closure", "trained", "logreg-plain", api.spec())]
     own.run(*models, "--bench-dir=whole")

@@ -11,6 +11,7 @@ import time
 import pytest
 
 import tabgate
+from support import mentions
 from support.api import error, scored
 from tabgate.engines.local.forward_pass import ModelRunner
 from tabgate.errors import BudgetSpent
@@ -31,6 +32,7 @@ def plan_row(outcome, name):
     return line.split()[1:]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_a_stopped_run_goes_on_where_it_stopped(project, api, stop):
     command, release = ["--model", api.spec("concurrency=4,price_in=1,price_out=1")], threading.Event()
@@ -64,7 +66,7 @@ def test_identical_requests_are_made_once_by_all_workers_within_the_limit(projec
     assert len(api.requests) == len(set(api.prompts())) == REQUESTS
     assert 2 < api.most_in_flight <= 6
     assert set(re.findall(r"\[(gw\d)\].*PASSED", outcome.text)) == {"gw0", "gw1", "gw2"}
-    assert "API: 60 new requests, of unknown cost." in outcome.text
+    assert mentions(outcome.text, "60 new requests", "unknown cost")
 
 
 def test_a_gate_does_not_trust_a_remote_models_earlier_replies_unless_asked(project, api):
