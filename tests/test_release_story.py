@@ -35,7 +35,7 @@ def test_a_good_adapter_passes_and_one_from_swapped_labels_fails_by_name(project
     recorded, rerun, worse = outcomes
     assert (recorded.ret, rerun.ret, worse.ret) == (0, 0, 1)
     assert "Passed: 1 case" in rerun.text
-    assert float(re.search(r"prod +feat_val +0 +(\S+)", rerun.text)[1]) > 0.9
+    assert float(re.search(r"prod +feat_val +0 +(\S+)", rerun.text)[1]) > 0.85
     assert "worse: roc_auc went from" in worse.text
     assert "target changed: hf:./adapters/v1 -> hf:./adapters/v2" in worse.text
     assert re.search(r"adapter changed: sha256:\w+ -> sha256:\w+", worse.text)

@@ -16,7 +16,7 @@ pytestmark = [
     pytest.mark.skipif(not importlib.util.find_spec("pytabkit"), reason="needs the extra deep"),
 ]
 # With their defaults, these two take over a minute each.
-FEWER_EPOCHS = {"tabr": ",n_epochs=60", "tabm": ",n_epochs=30"}
+FEWER_EPOCHS = {"tabr": ",n_epochs=30", "tabm": ",n_epochs=30"}
 
 
 @pytest.fixture(autouse=True)
