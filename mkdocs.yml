@@ -47,7 +47,7 @@ nav:
       - docs/reference/gate.md
       - docs/reference/results.md
       - docs/reference/studies.md
-      - docs/reference/toolkit.md
+      - docs/reference/study-api.md
   - Project:
       - docs/evidence.md
       - docs/performance.md

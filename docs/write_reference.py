@@ -13,20 +13,19 @@ from typing import Any
 import pytest_tabgate
 import tabgate
 from pytest_tabgate import fixtures, options
-from tabgate import cli
-from tabgate import toolkit as tabgate_toolkit
+from tabgate import cli, study_api
 from tabgate.api.results import Table
 from tabgate.gate.verdicts import Verdict
-from tabgate.results.case import AXES
+from tabgate.results.case_definition import AXES
 
 FOLDER = Path(__file__).with_name("reference")
 NOTICE = "<!-- Written by `make docs` from the code. Change the docstring, and not this file. -->"
-TOOLKIT = ("cases", "tables", "models", "estimators", "reports", "common")
+STUDY_API = ("cases", "tables", "models", "estimators", "reports", "common")
 # By page (its file name and its title) and by heading: the module, or `module:Class`, whose docstring is the text.
 TOPICS = {
     ("settings", "Settings"): {
         "The project": "tabgate.core.settings:Settings",
-        "Declaring a table": "tabgate.data.declaration:Dataset",
+        "Declaring a table": "tabgate.data.dataset_declaration:Dataset",
         "Recipes": "tabgate.data.recipes:Recipe",
         "Templates": "tabgate.prompts.templates:TemplateDeclaration",
         "Specs": "tabgate.models.spec_syntax",
@@ -84,12 +83,12 @@ TOPICS = {
     ("gate", "The gate"): {
         "The same model": "tabgate.compare.same_model",
         "Soundness": "tabgate.compare.soundness",
-        "The pooled check": "tabgate.compare.pooled",
+        "The pooled check": "tabgate.compare.pooled_over_cases",
         "Drift": "tabgate.gate.drift",
         "Stopping when sure": "tabgate.gate.early_stopping",
         "Goldens": "tabgate.gate.goldens.files",
         "Outputs for CI": "pytest_tabgate.junit",
-        "Pairing in a comparison": "tabgate.compare.stored_results",
+        "Pairing in a comparison": "tabgate.compare.run_against_run",
     },
     ("results", "Results"): {
         "Metrics": "tabgate.stats.metrics",
@@ -243,16 +242,16 @@ def python_api() -> Iterator[str]:
             yield from entry("Table", Table)
 
 
-def toolkit() -> Iterator[str]:
-    yield as_markdown(tabgate_toolkit.__doc__ or "")
-    for name in TOOLKIT:
-        module = import_module(f"tabgate.toolkit.{name}")
+def study_api_page() -> Iterator[str]:
+    yield as_markdown(study_api.__doc__ or "")
+    for name in STUDY_API:
+        module = import_module(f"tabgate.study_api.{name}")
         yield f"## {module.__name__}"
         yield module.__doc__ or ""
-        yield "\n".join(toolkit_line(each, getattr(module, each)) for each in module.__all__)
+        yield "\n".join(study_api_line(each, getattr(module, each)) for each in module.__all__)
 
 
-def toolkit_line(name: str, part: Any) -> str:
+def study_api_line(name: str, part: Any) -> str:
     """A function or class with the first paragraph of its docstring, or else the name of a constant."""
     is_code = inspect.isclass(part) or inspect.isfunction(inspect.unwrap(part))
     if not (is_code and part.__module__.startswith("tabgate")):
@@ -272,7 +271,7 @@ def pages() -> dict[str, str]:
     parts = {
         ("command-line", "The command line"): commands(),
         ("python-api", "The Python API"): python_api(),
-        ("toolkit", "The toolkit for studies"): toolkit(),
+        ("study-api", "The API for studies"): study_api_page(),
         **{page: topics(sources) for page, sources in TOPICS.items()},
     }
     return {

@@ -21,7 +21,7 @@ from tabulate import tabulate
 
 from tabgate.compare.checks import make_checks
 from tabgate.compare.decision import rows_for_retraining
-from tabgate.compare.pooled import PooledCheck, with_pooled_loss
+from tabgate.compare.pooled_over_cases import PooledCheck, with_pooled_loss
 from tabgate.core.settings import GateSettings
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))

@@ -18,7 +18,7 @@ from support.api import scored
 from support.planted import answering, nearest
 from tabgate.cli import main
 from tabgate.core.settings import GateSettings, ReportStyle, Settings
-from tabgate.data.declaration import Dataset
+from tabgate.data.dataset_declaration import Dataset
 from tabgate.models.language_options import ApiOptions, LocalOptions, Regime
 from tabgate.models.specs import MODELS
 from tabgate.prompts.templates import TemplateDeclaration

@@ -62,7 +62,7 @@ for package in sorted(root.rglob("__init__.py")):
     name = ".".join(path.relative_to(root.parent).with_suffix("").parts).removesuffix(".__init__")
     if not os.fork():
         importlib.import_module(name)
-        from tabgate.results.case import AXES
+        from tabgate.results.case_definition import AXES
         os._exit("shots" not in AXES)
     assert os.wait()[1] == 0, name
 """

@@ -4,7 +4,7 @@ import tabgate.builtin_methods  # noqa: F401
 from tabgate.data.sources.catalog import mark_tables_as_builtin, register_builtin_tables
 from tabgate.models.catalog import register_builtin_models
 from tabgate.project import mark_as_discovered
-from tabgate.results.case import register_axis
+from tabgate.results.case_definition import register_axis
 from tabgate.running.axes import BUILT_IN_AXES
 from tabgate.stats.metrics import mark_metrics_as_builtin
 from tabgate.studies import register_builtin_studies

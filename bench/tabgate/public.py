@@ -33,7 +33,7 @@ from tabgate.prompts.templates import register_template
 from tabgate.reports.aggregate.table_verdicts import TableVerdict
 from tabgate.reports.contents import Report
 from tabgate.reports.section import Cell, Section
-from tabgate.results.case import Axis, Case, register_axis
+from tabgate.results.case_definition import Axis, Case, register_axis
 from tabgate.results.record import Caveat, Record
 from tabgate.results.result import Result
 from tabgate.running.evaluation import Trial

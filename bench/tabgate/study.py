@@ -12,7 +12,7 @@ from tabgate.gate.watched import WATCH_HOOKS, Watched
 from tabgate.reports.aggregate.table_verdicts import TABLE_VERDICT_HOOKS, FindVerdicts
 from tabgate.reports.chapters.leaderboard import STUDY_TESTS
 from tabgate.reports.contents import CHAPTER_HOOKS, WriteChapters
-from tabgate.results.case import LAST_PLACE, Case
+from tabgate.results.case_definition import LAST_PLACE, Case
 from tabgate.results.main_metric import MAIN_METRIC_HOOKS
 from tabgate.results.record import Record
 from tabgate.results.result import Result

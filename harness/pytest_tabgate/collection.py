@@ -25,7 +25,7 @@ from pytest_tabgate.options import is_worker, options_of, selects_nothing
 from tabgate.core.registry import unknown_name_error
 from tabgate.errors import UnknownColumn, UsageError
 from tabgate.gate.goldens.unused import CollectedGrids
-from tabgate.results.case import AXES, Case, parse_axis_values
+from tabgate.results.case_definition import AXES, Case, parse_axis_values
 from tabgate.running.axes import MAIN_STUDY, expand_grid
 from tabgate.shifts.expansion import check_shift_columns
 

@@ -9,7 +9,7 @@ from pytest_tabgate.item_outcomes import REUSE, SPENDING, take_outcome
 from pytest_tabgate.junit import report_pooled
 from pytest_tabgate.options import Options, is_worker, options_of, selects_nothing
 from pytest_tabgate.terminal_summary import MAX_LINES, RunSummary, write_summary
-from tabgate.compare.pooled import PooledCheck, is_pooled
+from tabgate.compare.pooled_over_cases import PooledCheck, is_pooled
 from tabgate.compare.rendering import too_few_rows_warnings
 from tabgate.core.storage import unpack_arrays
 from tabgate.engines.api.budget import Receipt

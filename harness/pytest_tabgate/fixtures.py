@@ -23,7 +23,7 @@ from tabgate.gate.early_stopping import FIRST_LOOK, early_levels, is_settled
 from tabgate.gate.failure_messages import UpdateCommands
 from tabgate.gate.verdicts import GateRules, Verdict, judge
 from tabgate.models.backends import ApiClients, Engines
-from tabgate.results.case import Case
+from tabgate.results.case_definition import Case
 from tabgate.results.result import Result
 from tabgate.results.statuses import ERROR, PASSED
 from tabgate.running.evaluation import Evaluator

@@ -8,7 +8,7 @@ from pytest_tabgate.options import options_of
 from pytest_tabgate.workers import goldens_of
 from tabgate.errors import StorageError
 from tabgate.models.specs import ModelSpec
-from tabgate.results.case import Case
+from tabgate.results.case_definition import Case
 
 
 def is_gated(config: pytest.Config, model: ModelSpec) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import pytest
 
 from tabgate.models.specs import ModelSpec
-from tabgate.results.case import AXES, parse_axis_values
+from tabgate.results.case_definition import AXES, parse_axis_values
 from tabgate.running.axes import profile_defaults
 
 MARKER = "tabgate_grid"

@@ -16,7 +16,7 @@ from pytest_tabgate.workers import context_of, goldens_of
 from tabgate.api.shared_backends import within_run
 from tabgate.compare.checks import Where
 from tabgate.compare.estimation import Loss
-from tabgate.compare.pooled import with_pooled_loss
+from tabgate.compare.pooled_over_cases import with_pooled_loss
 from tabgate.compare.soundness import Fault
 from tabgate.core.cache_statistics import CacheStatistics
 from tabgate.core.formatting import escape_control_characters, join_words

@@ -15,7 +15,7 @@ from collections.abc import Iterable
 import pytest
 
 from pytest_tabgate.options import update_all_command
-from tabgate.compare.pooled import PooledOutcome
+from tabgate.compare.pooled_over_cases import PooledOutcome
 from tabgate.results.record import MissingResult, Record
 from tabgate.results.statuses import CANNOT_TELL, ERROR
 

@@ -20,7 +20,7 @@ from tabgate.errors import TabgateError, UsageError
 from tabgate.models.catalog import DEFAULT_MODELS
 from tabgate.models.specs import ModelSpec, expand_model_groups, resolve_model, resolve_models
 from tabgate.project import GOLDEN_FOLDER, REPORTS_FOLDER, load_entry_points, register_from_settings
-from tabgate.results.case import AXES, Case
+from tabgate.results.case_definition import AXES, Case
 from tabgate.study import Configuration, studies
 
 INPUT = "tabgate"
@@ -194,7 +194,7 @@ def _configuration(config: pytest.Config) -> Configuration | None:
         return None
     readers = [study.read_config for study in studies() if study.read_config]
     if not readers:
-        raise UsageError("no study here reads a file for --bench-config")
+        raise UsageError("--bench-config reads LLMTabBench's YAML files, but no installed study provides that")
     path = config.invocation_params.dir / Path(given.bench_config).expanduser()
     configuration = readers[-1](path, not given.bench_dataset)
     if configuration.gpus:
@@ -219,7 +219,7 @@ def _axes(config: pytest.Config, configured: Mapping[str, list[Any]]) -> dict[st
                 datasets if name == "dataset" else _listed([texts] if isinstance(texts, str) else texts)
             )
             if not axes[name]:
-                raise UsageError(f"{axis.flag} names nothing")
+                raise UsageError(f"{axis.flag} needs at least one value")
     return axes
 
 

@@ -14,7 +14,7 @@ from pytest_tabgate.workers import context_of
 from tabgate.core.formatting import pluralize
 from tabgate.errors import AlreadyFailed, BudgetSpent
 from tabgate.reports.chapters.conclusion import missing_result_lines
-from tabgate.results.case import Case
+from tabgate.results.case_definition import Case
 from tabgate.running.evaluation import Evaluator
 from tabgate.running.planning import ModelPlan, default_budget_refusal, is_paid, plan_run
 

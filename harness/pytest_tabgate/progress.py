@@ -11,7 +11,7 @@ import pytest
 
 from pytest_tabgate.options import is_worker
 from tabgate.engines.progress import Progress, no_progress
-from tabgate.results.case import Case
+from tabgate.results.case_definition import Case
 
 SECONDS_ON_TERMINAL, SECONDS_IN_LOG = 0.5, 20.0
 # Save the cursor, write without wrapping, and go back: pytest's own line is left as it was.

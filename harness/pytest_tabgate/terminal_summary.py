@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from tabulate import tabulate
 
-from tabgate.compare.pooled import PooledOutcome
+from tabgate.compare.pooled_over_cases import PooledOutcome
 from tabgate.core.cache_statistics import CacheStatistics
 from tabgate.core.formatting import escape_control_characters, join_sentences, pluralize
 from tabgate.engines.api.budget import Receipt
@@ -22,7 +22,7 @@ from tabgate.reports.chapters.conclusion import (
 )
 from tabgate.reports.chapters.score_table import ScoreTable
 from tabgate.reports.section import Line
-from tabgate.results.case import AXES, ID_AXES
+from tabgate.results.case_definition import AXES, ID_AXES
 from tabgate.results.record import MissingResult, Record
 from tabgate.results.statuses import CANNOT_TELL, FAILED, MEASURED, PASSED, UNSOUND, WORSE
 

@@ -8,7 +8,7 @@ from support import mentions
 from support.api import completion, error, step
 from tabgate import register_template
 from tabgate.cli import main
-from tabgate.engines.local import tree_attention
+from tabgate.engines.local import prefix_tree_attention
 
 THIRDS = {label: math.log(0.3) for label in "012"}
 
@@ -37,12 +37,12 @@ def test_a_fast_path_that_is_wrong_on_this_hardware_fails(check, tiny_llama, mon
     from transformers import AttentionInterface
 
     def skewed(*given, **named):
-        output, weights = tree_attention.tree_attention(*given, **named)
+        output, weights = prefix_tree_attention.tree_attention(*given, **named)
         return output * 1.1, weights
 
     spec = f"hf:{tiny_llama},engine=transformers"
     assert check(spec)[0] == 0
-    monkeypatch.setitem(AttentionInterface._global_mapping, tree_attention.NAME, skewed)
+    monkeypatch.setitem(AttentionInterface._global_mapping, prefix_tree_attention.NAME, skewed)
     status, text = check(spec)
     assert status == 1
     assert "failed  The fast path disagrees" in text

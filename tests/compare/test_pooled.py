@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from support.results import judged, make_result, scores_with, verdict_on
-from tabgate.compare.pooled import PooledCheck, with_pooled_loss
+from tabgate.compare.pooled_over_cases import PooledCheck, with_pooled_loss
 from tabgate.core.settings import GateSettings
 
 

@@ -4,7 +4,7 @@ import pytest
 from support import mentions
 from tabgate import register_dataset, suite
 from tabgate.core.settings import Settings
-from tabgate.data.declaration import Dataset
+from tabgate.data.dataset_declaration import Dataset
 from tabgate.data.loading import TableLoader
 from tabgate.data.raw_table import RawTable
 from tabgate.data.sources.catalog import DATASETS

@@ -21,7 +21,7 @@ from support.checkpoints import (
     save_checkpoint,
 )
 from tabgate import Prompt
-from tabgate.engines.local import attention_kernel, tree_attention
+from tabgate.engines.local import attention_kernel, prefix_tree_attention
 from tabgate.engines.local.forward_pass import TREE_MODELS
 from tabgate.engines.local.model import LocalModel
 from tabgate.engines.local.transformers_engine import TransformersEngine
@@ -81,8 +81,8 @@ def test_the_prefix_tree_equals_a_plain_forward_pass(engine_for, tmp_path, model
 
 
 def test_the_attention_of_accelerators_is_exact_on_a_cpu_too(engine_for, tiny_llama, monkeypatch, no_compiler):
-    monkeypatch.setattr(tree_attention, "_cpu_flash", None)
-    monkeypatch.setattr(tree_attention, "MAX_LOG2_WEIGHT_SUM", {})
+    monkeypatch.setattr(prefix_tree_attention, "_cpu_flash", None)
+    monkeypatch.setattr(prefix_tree_attention, "MAX_LOG2_WEIGHT_SUM", {})
     engine = engine_for(tiny_llama)
     engine.network.pack_size = 16
     np.testing.assert_allclose(scored(engine), plainly(tiny_llama), atol=5e-5, rtol=0)
@@ -97,11 +97,11 @@ def test_plain_operations_stand_in_where_onednn_is_missing(engine_for, tiny_llam
 def test_attention_scores_that_would_overflow_are_still_exact(engine_for, tmp_path, monkeypatch, no_compiler):
     folder, fused = save_checkpoint(tmp_path / "model", "llama", initializer_range=1.0), []
     monkeypatch.setattr(
-        tree_attention,
+        prefix_tree_attention,
         "_flash_attention",
-        lambda *given, real=tree_attention._flash_attention: fused.append(1) or real(*given),
+        lambda *given, real=prefix_tree_attention._flash_attention: fused.append(1) or real(*given),
     )
-    monkeypatch.setattr(tree_attention, "MIN_TOKENS_FOR_MATMUL", 1)
+    monkeypatch.setattr(prefix_tree_attention, "MIN_TOKENS_FOR_MATMUL", 1)
     engine = engine_for(folder)
     engine.network.pack_size = 40
     np.testing.assert_allclose(scored(engine), plainly(folder), atol=2e-3, rtol=0)
@@ -196,7 +196,7 @@ def test_a_cpu_without_16_bit_products_multiplies_in_float32(engine_for, tiny_ll
     monkeypatch.setattr("tabgate.engines.local.cpu_linear.can_pack", lambda dtype: False)
     engine, multiplied = engine_for(tiny_llama, dtype=dtype), set()
     monkeypatch.setattr(
-        tree_attention, "matmul_transposed", lambda rows, weight: multiplied.add(rows.dtype) or rows @ weight.T
+        prefix_tree_attention, "matmul_transposed", lambda rows, weight: multiplied.add(rows.dtype) or rows @ weight.T
     )
     np.testing.assert_allclose(np.diff(scored(engine)), np.diff(plainly(tiny_llama)), atol=0.25)
     assert multiplied == {torch.float32}

@@ -57,7 +57,7 @@ def test_a_classifier_that_gives_no_scores_is_judged_by_its_answers(evaluator):
 @pytest.mark.parametrize(
     ("answer", "message"),
     [
-        (lambda problem: np.zeros(20), "has to give tabgate.Predictions"),
+        (lambda problem: np.zeros(20), "has to return tabgate.Predictions"),
         (lambda problem: tabgate.Predictions(np.zeros(3)), r"shape \(3,\) for 20 rows"),
         (lambda problem: tabgate.Predictions(np.full(20, 0.7)), "index of a class"),
         (lambda problem: tabgate.Predictions(np.array(["yes"] * 20)), "index of a class"),

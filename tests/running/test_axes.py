@@ -12,7 +12,7 @@ from support import make_case
 from tabgate import Axis, Case, register_axis
 from tabgate.cli import main
 from tabgate.errors import UsageError
-from tabgate.results.case import AXES
+from tabgate.results.case_definition import AXES
 
 # One entry, and the code that acts on it.
 SCALE = """

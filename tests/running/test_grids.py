@@ -40,7 +40,7 @@ def test_a_zero_shot_case_keeps_its_seeds_only_where_replies_are_sampled():
         ({"seeds": [1]}, "Did you mean seed"),
         ({"shots": "4.5"}, "whole number"),
         ({"seed": "-1"}, "whole number"),
-        ({"rows": "0"}, "from 2 on"),
+        ({"rows": "0"}, "2 or more"),
     ],
 )
 def test_a_wrong_axis_or_value_is_refused(axes, fact):

@@ -7,7 +7,7 @@ import numpy as np
 from support import make_case
 from support.results import judged, make_result, scores_with, verdict_on
 from tabgate import Record, Result
-from tabgate.compare.pooled import with_pooled_loss
+from tabgate.compare.pooled_over_cases import with_pooled_loss
 
 
 def test_a_record_comes_back_from_json_as_it_was():

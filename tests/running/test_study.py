@@ -53,8 +53,8 @@ def test_the_gate_fails_a_watched_figure_that_rises(evaluator):
 @pytest.mark.parametrize(
     ("study", "message"),
     [
-        (Study(prepare=lambda setup: None), "prepare has to give a Setup"),
-        (Study(measure=lambda trial: {"a": 1}), "measure has to give tabgate.Measurements"),
+        (Study(prepare=lambda setup: None), "prepare has to return a Setup"),
+        (Study(measure=lambda trial: {"a": 1}), "measure has to return tabgate.Measurements"),
         (Study(measure=lambda trial: Measurements({"a": object()})), "cannot be stored"),
         (Study(measure=lambda trial: Measurements(exhibits={"a": np.array([None])})), "numbers or strings"),
         (Study(main_metric=lambda case, task: "rmse"), "main metric"),

@@ -139,7 +139,7 @@ def public_names():
     from pytest_tabgate.fixtures import GoldenCheck
     from tabgate import errors
     from tabgate.core.settings import GateSettings, SearchSteps, Settings
-    from tabgate.data.declaration import Dataset
+    from tabgate.data.dataset_declaration import Dataset
     from tabgate.data.sources.catalog import DATASETS
     from tabgate.data.splits.rows import Rows, Split
     from tabgate.data.table import Description

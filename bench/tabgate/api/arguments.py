@@ -7,13 +7,13 @@ from typing import Any
 import pandas as pd
 
 from tabgate.core.registry import unknown_name_error
-from tabgate.data.declaration import Dataset
+from tabgate.data.dataset_declaration import Dataset
 from tabgate.data.sources.user_tables import register_frame, register_paths
 from tabgate.errors import UsageError
 from tabgate.models.catalog import register_model
 from tabgate.models.estimators.user_estimator import last_step
 from tabgate.models.specs import MODELS, ModelSpec, expand_model_groups, resolve_models
-from tabgate.results.case import AXES, Case
+from tabgate.results.case_definition import AXES, Case
 from tabgate.running.axes import expand_grid
 
 # What was registered here for an object, and may give way to a later object of that name.
@@ -50,7 +50,7 @@ def parse_models(models: Any) -> list[ModelSpec]:
         _OF_OBJECTS[name] = MODELS[name]
         texts.append(name)
     if not texts:
-        raise UsageError("name at least one model")
+        raise UsageError("the list of models is empty")
     return resolve_models(texts)
 
 
@@ -62,9 +62,9 @@ def _declared(tables: Any, declaration: dict[str, Any]) -> list[str]:
     frames = [(name, table) for name, table in named if isinstance(table, pd.DataFrame)]
     others = [str(table) for _, table in named if not isinstance(table, pd.DataFrame)]
     if len(others) > sum(name is None and not isinstance(table, pd.DataFrame) for name, table in named):
-        raise UsageError("only a DataFrame takes a name")
+        raise UsageError("a name can be given only to a DataFrame; a file or a catalog table has its own")
     if common_name and len(frames) > 1:
-        raise UsageError("give several DataFrames their names in a dict")
+        raise UsageError("name= fits one DataFrame; for several, pass a dict such as {'a': first, 'b': second}")
     names = [register_frame(frame, name, declaration) for name, frame in frames]
     if frames and not any(Path(text).expanduser().exists() for text in others):
         declaration = {name: value for name, value in declaration.items() if name == "split_by"}

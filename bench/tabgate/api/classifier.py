@@ -22,7 +22,7 @@ from tabgate.models.language.protocols import ProblemWithProtocol
 from tabgate.models.predictions import Predictions
 from tabgate.models.specs import resolve_model
 from tabgate.project import open_project
-from tabgate.results.case import parse_axis_values
+from tabgate.results.case_definition import parse_axis_values
 from tabgate.stats.losses import probabilities
 from tabgate.stats.sample import Floats, Sample
 

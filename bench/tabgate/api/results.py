@@ -30,7 +30,7 @@ from tabgate.reports.render.markdown import markdown_table
 from tabgate.reports.render.result_files import results_frame, rows_frame
 from tabgate.reports.section import Bold, Section, safe_file_name, with_display_names
 from tabgate.reports.style import report_style
-from tabgate.results.case import Case, axes_with_role, has_effect
+from tabgate.results.case_definition import Case, axes_with_role, has_effect
 from tabgate.results.reader import VOTE, ResultReader
 from tabgate.results.record import MissingResult, Record
 from tabgate.results.store import MemoryStore, ResultStore

@@ -22,7 +22,7 @@ from tabgate.errors import BudgetSpent, StorageError, TabgateError, UsageError
 from tabgate.models.catalog import DEFAULT_MODELS
 from tabgate.project import REPORTS_FOLDER, open_project
 from tabgate.reports.chapters.conclusion import caveat_lines, missing_result_lines
-from tabgate.results.case import Case
+from tabgate.results.case_definition import Case
 from tabgate.results.record import MissingResult
 from tabgate.results.store import MemoryStore, ResultStore
 from tabgate.running.axes import MAIN_STUDY, PROFILES, choice_parser, profile_defaults

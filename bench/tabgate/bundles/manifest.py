@@ -7,11 +7,11 @@ from typing import Any
 
 from tabgate.core.hashing import short_digest
 from tabgate.core.settings import Settings
-from tabgate.data.declaration import REMOTE_SOURCE, Dataset
+from tabgate.data.dataset_declaration import REMOTE_SOURCE, Dataset
 from tabgate.data.readers.formats import find_file
 from tabgate.data.sources.catalog import DATASETS, find_dataset
 from tabgate.reports.redaction import record_without_values
-from tabgate.results.case import axis_named
+from tabgate.results.case_definition import axis_named
 from tabgate.results.declarations import DECLARATIONS, declarations_of
 from tabgate.results.record import Record
 from tabgate.results.result import Result

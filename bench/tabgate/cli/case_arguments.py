@@ -7,13 +7,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from tabgate.data.declaration import REMOTE_SOURCE
+from tabgate.data.dataset_declaration import REMOTE_SOURCE
 from tabgate.data.sources.catalog import DATASETS
 from tabgate.data.sources.user_tables import parse_declaration_options, register_paths
 from tabgate.errors import UsageError
 from tabgate.models.specs import resolve_model
 from tabgate.prompts.serializers import SERIALIZERS
-from tabgate.results.case import AXES, ID_AXES, Case
+from tabgate.results.case_definition import AXES, ID_AXES, Case
 from tabgate.results.record import Caveat
 from tabgate.running.axes import MAIN_STUDY, expand_grid
 from tabgate.shifts.registry import SHIFTS
@@ -41,7 +41,9 @@ def parse_case(options: argparse.Namespace, model: str | None = None) -> Case:
     axes = _from_id(options.case) if options.case else {}
     axes |= {name: getattr(options, name) for name in AXES if getattr(options, name) is not None}
     if "dataset" not in axes:
-        raise UsageError(f"name a dataset or a case, as in: tabgate {options.command} iris --shots 4")
+        raise UsageError(
+            f"give a dataset, as in `tabgate {options.command} iris --shots 4`, or a case's id from pytest"
+        )
     fields = parse_declaration_options(options.declare or (), {name: getattr(options, name) for name in FILE_FIELDS})
     axes["dataset"] = register_paths([axes["dataset"]], Path.cwd(), fields)
     spec = resolve_model(model or ANY_MODEL)

@@ -24,7 +24,7 @@ from tabgate.models.language.row_protocol import read_replies, row_questions
 from tabgate.models.predictions import Predictions, log_odds
 from tabgate.models.specs import resolve_model
 from tabgate.prompts.templates import DEFAULT
-from tabgate.results.case import Case
+from tabgate.results.case_definition import Case
 from tabgate.results.result import Result
 from tabgate.running.axes import MAIN_STUDY, expand_grid
 from tabgate.running.evaluation import Evaluator

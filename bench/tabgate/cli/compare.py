@@ -12,8 +12,8 @@ from tabulate import tabulate
 from tabgate.compare import rendering
 from tabgate.compare.checks import validate_gate_settings
 from tabgate.compare.pairing import pair_cases
-from tabgate.compare.pooled import PooledCheck
-from tabgate.compare.stored_results import StoredComparison
+from tabgate.compare.pooled_over_cases import PooledCheck
+from tabgate.compare.run_against_run import StoredComparison
 from tabgate.core.formatting import escape_control_characters, pluralize
 from tabgate.core.registry import unknown_name_error
 from tabgate.core.settings import Settings
@@ -24,7 +24,7 @@ from tabgate.project import REPORTS_FOLDER
 from tabgate.reports.aggregate.entries import reading_order
 from tabgate.reports.chapters.conclusion import conclude, missing_result_lines, pooled_lines, verdict_line
 from tabgate.reports.render.markdown import escape_markdown, format_table
-from tabgate.results.case import Case
+from tabgate.results.case_definition import Case
 from tabgate.results.record import CheckRecord, MissingResult, Record
 from tabgate.results.statuses import OUTDATED, PASSED
 from tabgate.results.store import ResultStore
@@ -56,7 +56,8 @@ def open_candidates(texts: Sequence[str], folder: Path, stack: ExitStack) -> lis
     if all(store.exists for store in stores):
         return [Candidate.of(store, _latest_models(_current(store))) for store in stores]
     if any(store.exists for store in stores):
-        raise UsageError(f"{next(store.folder for store in stores if not store.exists)} holds no result store")
+        missing = next(store.folder for store in stores if not store.exists)
+        raise UsageError(f"there are no results in '{missing}'; give the --bench-dir of a run")
     store = stack.enter_context(closing(ResultStore(folder)))
     records = _current(store)
     if not records:

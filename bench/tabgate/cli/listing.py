@@ -11,7 +11,7 @@ from tabgate.models.language.methods import METHODS
 from tabgate.models.specs import MODEL_GROUPS, MODELS
 from tabgate.prompts.serializers import SERIALIZERS
 from tabgate.prompts.templates import DEFAULT, TEMPLATES
-from tabgate.results.case import AXES
+from tabgate.results.case_definition import AXES
 from tabgate.shifts.registry import SHIFTS
 
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from tabgate.compare.pooled import PooledOutcome, is_pooled
+from tabgate.compare.pooled_over_cases import PooledOutcome, is_pooled
 from tabgate.compare.rendering import too_few_rows_warnings
 from tabgate.core.cache_statistics import CacheStatistics
 from tabgate.core.formatting import escape_control_characters, pluralize
@@ -57,7 +57,7 @@ def run(options: argparse.Namespace, settings: Settings) -> int:
         sources = [stack.enter_context(closing(ResultStore(folder))) for folder in options.folders]
         for source in sources:
             if not source.exists:
-                raise UsageError(f"{source.folder} holds no result store")
+                raise UsageError(f"there are no results in '{source.folder}'; give the --bench-dir of a run")
         faults = _shard_faults([shard for source in sources for shard in source.shards()])
         joined = stack.enter_context(closing(ResultStore(options.dir or settings.root / REPORTS_FOLDER)))
         records, gaps = joined.merge_from(sources)

@@ -9,7 +9,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from tabgate.results.case import Axis, Case, axis_named, has_effect
+from tabgate.results.case_definition import Axis, Case, axis_named, has_effect
 from tabgate.results.record import Record
 from tabgate.results.result import GROUP, Result, sample_from_arrays
 from tabgate.stats.sample import Sample

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from tabgate.data.declaration import DEFAULT_TARGETS, Dataset
+from tabgate.data.dataset_declaration import DEFAULT_TARGETS, Dataset
 from tabgate.data.number_parsing import NUMBER
 from tabgate.data.raw_table import RawTable, check_size, clean_name, name_key, quote_names
 from tabgate.errors import DataError

@@ -24,7 +24,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tabgate.data.declaration import Dataset
+from tabgate.data.dataset_declaration import Dataset
 from tabgate.data.natural_language_column import NARRATIVE_COLUMN
 from tabgate.data.number_parsing import Column
 from tabgate.data.raw_table import Fold, declare_hint, name_key, quote_names

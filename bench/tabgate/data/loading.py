@@ -20,7 +20,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from tabgate.core.settings import Settings, load_settings
-from tabgate.data.declaration import Dataset
+from tabgate.data.dataset_declaration import Dataset
 from tabgate.data.raw_table import RawTable
 from tabgate.data.readers.formats import find_file, read_file, with_test_file
 from tabgate.data.sources.catalog import find_dataset

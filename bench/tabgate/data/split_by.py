@@ -29,7 +29,7 @@ from numpy.typing import NDArray
 
 from tabgate.core.formatting import pluralize
 from tabgate.data.column_parsing import ColumnParser, as_text
-from tabgate.data.declaration import Dataset
+from tabgate.data.dataset_declaration import Dataset
 from tabgate.data.number_parsing import MISSING, Column
 from tabgate.data.raw_table import RawTable, clean_name, name_key, quote_names
 from tabgate.errors import DataError

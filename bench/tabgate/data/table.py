@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tabgate.core.hashing import short_digest
-from tabgate.data.declaration import Dataset, Task, UnitConversion
+from tabgate.data.dataset_declaration import Dataset, Task, UnitConversion
 from tabgate.data.raw_table import Fold, name_key
 
 

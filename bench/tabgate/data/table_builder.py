@@ -15,7 +15,7 @@ from tabgate.data.column_parsing import ColumnParser, as_text
 from tabgate.data.column_selection import (
     select_columns,
 )
-from tabgate.data.declaration import Dataset, TargetClass
+from tabgate.data.dataset_declaration import Dataset, TargetClass
 from tabgate.data.leakage import check_duplicate_rows, check_ids_and_leaks, duplicate_rows
 from tabgate.data.natural_language_column import NARRATIVE_COLUMN, remove_stated_answers
 from tabgate.data.raw_table import RawTable, name_key, quote_names

@@ -28,7 +28,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tabgate.data.column_parsing import CODE_PATTERN, as_text
-from tabgate.data.declaration import Dataset, TargetClass
+from tabgate.data.dataset_declaration import Dataset, TargetClass
 from tabgate.data.number_parsing import Column, is_number, strip_number_formatting
 from tabgate.data.raw_table import READING_NOTE, declare_hint, name_key, quote_names
 from tabgate.errors import DataError
@@ -96,11 +96,11 @@ def read_classes(dataset: Dataset, column: Column) -> tuple[NDArray[Any], tuple[
     if labels.isna().any():
         strangers = values[labels.isna()]
         raise DataError(
-            f"the target {column.name} should be one of {quote_names(list(label_of))}, "
+            f"the target column {column.name!r} should be one of {quote_names(list(label_of))}, "
             f"but data row {strangers.index[0] + 1} has {strangers.iloc[0]!r}"
         )
     if labels.nunique() < 2:
-        raise DataError(f"the target {column.name} has one class only, {values.iloc[0]!r}")
+        raise DataError(f"the target column {column.name!r} has one class only, {values.iloc[0]!r}")
     return labels.to_numpy(dtype=np.int64), classes
 
 
@@ -155,7 +155,9 @@ def _infer_classes(dataset: Dataset, values: Column) -> tuple[TargetClass, ...]:
     distinct = values.unique()
     names = sorted(set(map(name_key, distinct[: 10 * MAX_CLASSES])))
     if len(names) > MAX_CLASSES:
-        raise DataError(f"the target {values.name} has {len(distinct):,} classes, over the limit of {MAX_CLASSES}")
+        raise DataError(
+            f"the target column {values.name!r} has {len(distinct):,} classes, over the limit of {MAX_CLASSES}"
+        )
     if all(name.removeprefix("-").isdecimal() for name in names):
         names.sort(key=int)
     elif len(names) == 2:
@@ -221,4 +223,4 @@ def _positive_last(groups: dict[str, list[str]], positive: str, target: str) -> 
                 others = {f"not {meaning}": [name for members in others.values() for name in members]}
             return others | {meaning: group}
     known = [name for group in groups.values() for name in group]
-    raise DataError(f"the target {target} has no class {positive!r}; it has {quote_names(known)}")
+    raise DataError(f"the target column {target!r} has no class {positive!r}; it has {quote_names(known)}")

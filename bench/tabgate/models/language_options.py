@@ -160,9 +160,7 @@ class LocalOptions(Regime):
     @model_validator(mode="after")
     def _suits_engine(self) -> Self:
         if self.vllm_arguments and (self.engine == "transformers" or not self.prefix_tree):
-            raise ValueError(
-                f"{next(iter(self.vllm_arguments))} is an argument of vLLM, not of the transformers engine"
-            )
+            raise ValueError(f"{next(iter(self.vllm_arguments))} is an argument of vLLM; remove it, or set engine=vllm")
         if self.engine == "vllm" and not self.prefix_tree:
             raise ValueError("prefix_tree is an option of the transformers engine")
         reserved = VLLM_RESERVED & set(self.vllm_arguments)
@@ -232,7 +230,7 @@ class ApiOptions(Regime):
         if self.api_key_env and not re.fullmatch("[A-Z_][A-Z0-9_]*", self.api_key_env):
             raise ValueError("api_key_env takes the name of a variable, such as MY_KEY, and not the key")
         if (self.price_in is None) != (self.price_out is None):
-            raise ValueError("give both price_in and price_out")
+            raise ValueError("price_in and price_out have to be given together")
         reserved = BODY_RESERVED & set(self.extra_body)
         if reserved:
             raise ValueError(f"extra_body cannot set {min(reserved)}")

@@ -187,7 +187,7 @@ class Predictions:
 def validate_predictions(predictions: Predictions, problem: Problem, name: str) -> Predictions:
     """Refuse predictions whose shape or values do not fit the problem. Without scores, the answers are used."""
     if not isinstance(predictions, Predictions):
-        raise ModelError(f"{name} has to give tabgate.Predictions, not {type(predictions).__name__}")
+        raise ModelError(f"{name} has to return tabgate.Predictions, not {type(predictions).__name__}")
     rows = len(problem.test)
     classes = len(problem.description.classes)
     try:

@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from tabgate.core.registry import Registry, unknown_name_error
-from tabgate.data.declaration import TASKS
+from tabgate.data.dataset_declaration import TASKS
 from tabgate.errors import UsageError, first_line
 from tabgate.models.language_options import Regime
 from tabgate.models.spec_syntax import ParsedSpec, format_spec, parse_spec
@@ -186,7 +186,7 @@ def _resolve_target(target: str, aliases: tuple[str, ...]) -> tuple[str, str, di
         if provider not in PROVIDERS:
             raise unknown_name_error("kind of model", f"{provider}:", [f"{known}:" for known in PROVIDERS])
         if not location:
-            raise UsageError(f"the model {target!r} names nothing after the colon")
+            raise UsageError(f"the model {target!r} needs a name after the colon, as in hf:Qwen/Qwen3-1.7B")
         return provider, location, {}
     if "/" in target:
         return "hf", target, {}

@@ -85,7 +85,9 @@ class TemplateDeclaration(Declaration):
     @model_validator(mode="after")
     def _has_one_text(self) -> Self:
         if bool(self.user) == bool(self.file):
-            raise ValueError("give the prompt either as user, or in a file")
+            raise ValueError(
+                "a template needs exactly one of the keys `user` (the prompt's text) and `file` (a file with it)"
+            )
         return self
 
 
@@ -276,7 +278,7 @@ def add_template(name: str, fields: dict[str, Any], root: Path) -> None:
     """Its `file` is relative to `root`."""
     where = f"the template {name}"
     if name.casefold() == DEFAULT:
-        raise UsageError(f"{DEFAULT} is tabgate's own prompt; give your template another name")
+        raise UsageError(f"the name {DEFAULT!r} is reserved for tabgate's own prompt; rename your template")
     wording = validate_declaration(TemplateDeclaration, fields, where)
     user, source = wording.user, "user"
     if wording.file:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tabgate.compare.pooled import PooledCheck, PooledOutcome, is_pooled
+from tabgate.compare.pooled_over_cases import PooledCheck, PooledOutcome, is_pooled
 from tabgate.compare.rendering import too_few_rows_warnings
 from tabgate.core.hooks import Hooks
 from tabgate.core.settings import GateSettings
@@ -246,7 +246,7 @@ def _study_chapters(name: str, write_chapters: WriteChapters, report: Report) ->
         isinstance(sections, Sequence) and all(isinstance(section, Section) for section in sections)
         for sections in chapters.values()
     ):
-        raise UsageError(f"the study {name}: chapters has to give a dict from a title to a list of tabgate.Section")
+        raise UsageError(f"the study {name}: chapters has to return a dict from a title to a list of tabgate.Section")
     return {title: list(map(_as_text, sections)) for title, sections in chapters.items()}
 
 

@@ -5,7 +5,7 @@ A table that was named on the command line, or a template from a notebook, is wr
 
 from typing import Any
 
-from tabgate.data.declaration import Dataset
+from tabgate.data.dataset_declaration import Dataset
 from tabgate.data.sources.catalog import is_user_declared
 from tabgate.prompts.templates import TEMPLATES
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from tabgate.core.hooks import Hooks
-from tabgate.results.case import Case
+from tabgate.results.case_definition import Case
 from tabgate.stats.metrics import METRICS
 
 MAIN_METRIC_HOOKS = Hooks[Callable[[Case, str], str | None]]()

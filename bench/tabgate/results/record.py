@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from tabgate.results.case import Case
+from tabgate.results.case_definition import Case
 from tabgate.results.main_metric import main_metric_of
 from tabgate.results.statuses import CANNOT_TELL, MEASURED, PASSED, RECORDED, SOUND, WORSE, most_severe
 from tabgate.stats.metrics import Estimate

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tabgate.engines.interface import Prompt
 from tabgate.models.predictions import CENSORED, UNCALIBRATED_SCORES, Predictions
-from tabgate.results.case import Case, protocol_of
+from tabgate.results.case_definition import Case, protocol_of
 from tabgate.results.main_metric import main_metric_of
 from tabgate.results.record import Caveat, Record, TableBackground
 from tabgate.results.transcript import unpack_transcript

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tabgate.core.storage import DECODE_ERRORS, Database, unpack_arrays
 from tabgate.errors import StorageError, UsageError, first_line
-from tabgate.results.case import Case
+from tabgate.results.case_definition import Case
 from tabgate.results.migrations import migrate_record
 from tabgate.results.record import MissingResult, Record
 from tabgate.results.result import Result

@@ -23,7 +23,7 @@ from tabgate.models.specs import ModelSpec
 from tabgate.prompts.default_prompt import TASK_TEXTS
 from tabgate.prompts.serializers import SERIALIZERS
 from tabgate.prompts.templates import DEFAULT, TEMPLATES
-from tabgate.results.case import AXES, Axis, Case, has_effect, parse_axis_values, protocol_of, reads_text
+from tabgate.results.case_definition import AXES, Axis, Case, has_effect, parse_axis_values, protocol_of, reads_text
 from tabgate.shifts.expansion import check_shift_columns, depends_on_the_table, expand_shift
 from tabgate.shifts.registry import NO_SHIFT, parse_shift, shift_name
 
@@ -41,7 +41,7 @@ def whole_number_parser(noun: str, least: int, or_all: bool = False) -> Callable
         if or_all and text == "all":
             return text
         if not re.fullmatch("[0-9]{1,10}", text) or not least <= int(text) < 2**32:
-            choices = f"from {least} on, or all" if or_all else f"from {least} on"
+            choices = f"of {least} or more, or 'all'" if or_all else f"of {least} or more"
             raise UsageError(f"{noun} must be a whole number {choices}, not {value!r}")
         return int(text)
 

@@ -28,7 +28,7 @@ from tabgate.engines.progress import Progress, no_progress
 from tabgate.errors import AlreadyFailed, BudgetSpent, CannotRun, DataError, ModelUnavailable, UsageError
 from tabgate.models.backends import Backends
 from tabgate.models.predictions import Predictions, Problem, concatenate_predictions
-from tabgate.results.case import Case
+from tabgate.results.case_definition import Case
 from tabgate.results.declarations import DECLARATIONS, declarations_of
 from tabgate.results.mistakes import MISTAKES, worst_mistakes
 from tabgate.results.record import CACHED_REPLIES, STOPPED_EARLY, Caveat, TableBackground

@@ -63,7 +63,7 @@ def export_tables(setup: Setup, folder: Path) -> list[Path]:
 def export_prompts(setup: Setup, folder: Path) -> list[Path]:
     """Write the case's prompts as JSON Lines. The examples are left out, since their prompts show their answers."""
     if setup.case.method != DEFAULT:
-        raise UsageError("a method has no prompts for the training rows, so export takes none")
+        raise UsageError("a case with a method cannot be exported as prompts; leave out --method")
     first = setup.shifted[0]
     others = first.train.take(np.flatnonzero(~first.train.features.index.isin(first.examples.features.index)))
     files: dict[str, Iterator[dict[str, Any]]] = {

@@ -15,7 +15,7 @@ class Measurements:
     """What a study has measured of a case beyond its predictions. Both are stored with the result.
 
     Attributes:
-        findings: Small values that JSON can hold. They are at hand in every `Record`.
+        findings: Small values that JSON can hold. Every `Record` holds them.
         exhibits: Arrays, or larger values that JSON can hold. They are read with a result's rows.
     """
 
@@ -28,7 +28,7 @@ def validate_measurements(study: str, measured: Measurements | None) -> Measurem
     if measured is None:
         return Measurements()
     if not isinstance(measured, Measurements):
-        raise UsageError(f"the study {study}: measure has to give tabgate.Measurements, or None")
+        raise UsageError(f"the study {study}: measure has to return tabgate.Measurements, or None")
     arrays = {name: value for name, value in measured.exhibits.items() if isinstance(value, np.ndarray)}
     others = {name: value for name, value in measured.exhibits.items() if name not in arrays}
     try:

@@ -32,7 +32,7 @@ from tabgate.models.estimators.providers import holds_a_language_model
 from tabgate.models.language.methods import DEFAULT
 from tabgate.models.language.protocols import Questions
 from tabgate.models.language.providers import LanguageProvider, PreparedModel
-from tabgate.results.case import Case
+from tabgate.results.case_definition import Case
 from tabgate.results.record import MissingResult
 from tabgate.running.evaluation import Evaluator
 

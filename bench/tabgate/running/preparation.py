@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tabgate.core.hooks import Hooks
-from tabgate.data.declaration import RECIPES, REMOTE_SOURCE
+from tabgate.data.dataset_declaration import RECIPES, REMOTE_SOURCE
 from tabgate.data.splits.rows import Rows, Split
 from tabgate.data.splits.shots import BALANCED, draw_shots
 from tabgate.data.splits.train_test import CV_SPLIT, OWN_SPLIT, SPLITS, split_table
@@ -21,7 +21,7 @@ from tabgate.models.language.protocols import ProblemWithProtocol, Protocol
 from tabgate.models.predictions import Problem, TableSource
 from tabgate.prompts.serializers import SERIALIZERS
 from tabgate.prompts.templates import TEMPLATES
-from tabgate.results.case import Case, protocol_of
+from tabgate.results.case_definition import Case, protocol_of
 from tabgate.results.record import Caveat
 from tabgate.running.axes import asks_by_row, custom_split_of, picks_examples
 from tabgate.shifts.registry import NO_SHIFT, apply_shift
@@ -142,7 +142,7 @@ def prepare_case(case: Case, table: Table, search_steps: int) -> Setup:
     for name, prepare in PREPARE_HOOKS.in_order().items():
         setup = prepare(setup)
         if not isinstance(setup, Setup):
-            raise UsageError(f"the study {name}: prepare has to give a Setup, as dataclasses.replace(setup) does")
+            raise UsageError(f"the study {name}: prepare has to return a Setup, as dataclasses.replace(setup) does")
     return replace(setup, caveats=(*_table_caveats(setup), *_prompt_caveats(setup), *setup.caveats))
 
 

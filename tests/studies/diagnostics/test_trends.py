@@ -4,8 +4,8 @@ from scipy.spatial.distance import cdist
 from scipy.special import expit
 from scipy.stats import linregress
 
-from tabgate.studies.diagnostics.reports.agreement_figures import weighted_mds
 from tabgate.studies.diagnostics.reports.classifier_agreement import best_agreement, fit_noise
+from tabgate.studies.diagnostics.reports.classifier_agreement_plots import weighted_mds
 from tabgate.studies.diagnostics.reports.trends import fit_trend
 
 

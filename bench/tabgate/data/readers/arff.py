@@ -7,7 +7,7 @@ from typing import Any
 
 import arff
 
-from tabgate.data.declaration import Dataset
+from tabgate.data.dataset_declaration import Dataset
 from tabgate.data.raw_table import (
     READING_NOTE,
     RawTable,

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tabgate.data.column_selection import missing_target_error
-from tabgate.data.declaration import Dataset
+from tabgate.data.dataset_declaration import Dataset
 from tabgate.data.raw_table import (
     LIMITS,
     RawTable,

@@ -9,7 +9,7 @@ from typing import Any
 import python_calamine as calamine
 
 from tabgate.data.column_selection import missing_target_error
-from tabgate.data.declaration import Dataset
+from tabgate.data.dataset_declaration import Dataset
 from tabgate.data.raw_table import (
     LIMITS,
     RawTable,

@@ -48,7 +48,7 @@ import pandas as pd
 import python_calamine as calamine
 
 from tabgate.data.column_selection import select_columns
-from tabgate.data.declaration import Dataset
+from tabgate.data.dataset_declaration import Dataset
 from tabgate.data.raw_table import (
     RawTable,
     check_limit,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bs4 import UnicodeDammit
 
-from tabgate.data.declaration import Dataset
+from tabgate.data.dataset_declaration import Dataset
 from tabgate.data.raw_table import (
     check_limit,
     declare_hint,

@@ -8,7 +8,7 @@ from typing import Any
 
 from tabgate.core.registry import Registry
 from tabgate.core.settings import validate_declaration
-from tabgate.data.declaration import (
+from tabgate.data.dataset_declaration import (
     DECLARABLE_SPLITS,
     GENERATORS,
     REMOTE_SOURCE,

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import pandas as pd
 
-from tabgate.data.declaration import CUSTOM_SOURCES, Dataset
+from tabgate.data.dataset_declaration import CUSTOM_SOURCES, Dataset
 from tabgate.data.raw_table import RawTable
 from tabgate.data.sources.url_download import download_verified
 from tabgate.errors import DataError, DataUnavailable, TabgateError, UsageError, first_line
@@ -74,6 +74,6 @@ def read_source(dataset: Dataset, files: Files) -> RawTable:
     except Exception as error:  # It is a user's code.
         raise DataError(f"cannot read {dataset.source}: {type(error).__name__}: {first_line(error)}") from error
     if not isinstance(frame, pd.DataFrame):
-        raise DataError(f"the source {name} has to give a DataFrame, not {type(frame).__name__}")
+        raise DataError(f"the source {name} has to return a DataFrame, not {type(frame).__name__}")
     described = {key: frame.attrs[key] for key in ("rule", "family", "level") if key in frame.attrs}
     return RawTable(frame, dataset.source, **described)

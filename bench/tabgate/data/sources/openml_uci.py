@@ -11,7 +11,7 @@ import pandas as pd
 from filelock import FileLock
 
 from tabgate.core.storage import atomic_write_path, npz_bytes, storage_errors, unpack_arrays, write_atomically
-from tabgate.data.declaration import Dataset
+from tabgate.data.dataset_declaration import Dataset
 from tabgate.data.raw_table import Fold, RawTable
 from tabgate.data.readers.formats import read_file
 from tabgate.errors import DataUnavailable, StorageError, first_line

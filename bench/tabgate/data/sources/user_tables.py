@@ -13,7 +13,7 @@ import pandas as pd
 
 from tabgate.core.hashing import digest, short_digest
 from tabgate.core.settings import load_settings, validate_declaration
-from tabgate.data.declaration import GENERATORS, REMOTE_SOURCE, Dataset
+from tabgate.data.dataset_declaration import GENERATORS, REMOTE_SOURCE, Dataset
 from tabgate.data.raw_table import RawTable, quote_names
 from tabgate.data.readers.formats import READERS_BY_SUFFIX
 from tabgate.data.readers.parquet import is_partitioned_table

@@ -7,7 +7,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from tabgate.core.registry import Registry
-from tabgate.data.declaration import DECLARABLE_SPLITS, Dataset
+from tabgate.data.dataset_declaration import DECLARABLE_SPLITS, Dataset
 from tabgate.data.splits.rows import Rows
 from tabgate.data.splits.train_test import (
     CV_SPLIT,

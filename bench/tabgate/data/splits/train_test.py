@@ -4,7 +4,7 @@ The split and the shots follow LLMTabBench.
 
 - Split. Fold 0 of `RepeatedStratifiedKFold(n_splits=3, n_repeats=10, random_state=42)` over the rows in file order,
   unstratified for a regression. Under `holdout`, fold N is seeded with 42 + N. An OpenML task uses its own folds. Where
-  only a local file of its table is at hand, a case cannot run until `split = "kfold"` is declared.
+  only a local file of its table is available, a case cannot run until `split = "kfold"` is declared.
 - Row cap. `rows` takes a stratified subset of the test rows. A smaller subset lies inside every larger one.
 - Shots. With `ratio="25/75"`, class 0 gives 25% of the shots and class 1 gives 75%, each rounded down and drawn as by
   `DataFrame.sample(n, random_state=seed)`. More classes take turns. `ratio="natural"` keeps to the training rows' own
@@ -98,7 +98,7 @@ def checked_positions(split: str, given: Any, rows: int) -> NDArray[np.int64]:
     positions = np.asarray(given)
     are_integers = positions.ndim == 1 and len(positions) and positions.dtype.kind in "iu"
     if not (are_integers and 0 <= positions.min() <= positions.max() < rows):
-        raise UsageError(f"the split {split} has to give positions of rows, from 0 to {rows - 1:,}")
+        raise UsageError(f"the split {split} has to return positions of rows, from 0 to {rows - 1:,}")
     return positions.astype(np.int64)
 
 

@@ -76,7 +76,7 @@ def check_labels(labels: Sequence[str]) -> None:
             raise UnscorableLabels(f"that may not tell {label.strip()} from {other.strip()}")
     for label in labels:
         if len(label.split()) > 1 or strip_token(label) != label.strip():
-            raise UnscorableLabels(f"{label.strip()!r} is several tokens")
+            raise UnscorableLabels(f"the label {label.strip()!r} is several tokens")
 
 
 def parse_usage(completion: Json, price: Price | None) -> Reply:

@@ -88,7 +88,7 @@ class _LimitedStream(httpx2.SyncByteStream):
         for chunk in self._stream:
             size += len(chunk)
             if size > MAX_REPLY_BYTES:
-                raise ReplyTooLarge(f"its reply is over the limit of {MAX_REPLY_BYTES / 1e6:g} MB")
+                raise ReplyTooLarge(f"the response is larger than tabgate's limit of {MAX_REPLY_BYTES / 1e6:g} MB")
             yield chunk
 
     def close(self) -> None:

@@ -174,7 +174,9 @@ class CachedEngine:
                 progress(len(replies), len(keys))
                 previous = now
         if len(replies) != len(keys):
-            raise ModelError(f"the engine answered {len(replies):,} of {len(keys):,} prompts")
+            raise ModelError(
+                f"the engine answered {len(replies):,} of {len(keys):,} prompts; it has to yield a reply for each"
+            )
         return replies
 
 

@@ -10,9 +10,9 @@ only keys and values kept are those of one path, and memory does not grow with t
 case reuses the whole packs of that path which it starts with. Running them again would give the same bits, so no score
 depends on an earlier case.
 
-`engines/local/tree_attention.py` is registered with transformers as an attention function, so the rest of each model is
-transformers' own code. On a CPU, linear layers run through oneDNN with weights that are laid out once, and attention in
-float32 runs in `engines/local/attention_kernel.c`, which passes over the slots that a token does not see.
+`engines/local/prefix_tree_attention.py` is registered with transformers as an attention function, so the rest of each
+model is transformers' own code. On a CPU, linear layers run through oneDNN with weights that are laid out once, and
+attention in float32 runs in `engines/local/attention_kernel.c`, which passes over the slots that a token does not see.
 
 Without a compiler, attention is two plain products with a base-2 exponential between them. A layer whose scores are too
 large for that, and a step of few tokens, take PyTorch's flash kernel. Where that or oneDNN is missing, plain PyTorch
@@ -32,13 +32,13 @@ import transformers
 from numpy.typing import NDArray
 from torch import Tensor
 
-from tabgate.engines.local import attention_kernel, tree_attention
+from tabgate.engines.local import attention_kernel, prefix_tree_attention
 from tabgate.engines.local.chat_template import TokenIds
 from tabgate.engines.local.cpu_linear import pack_linears
 from tabgate.engines.local.label_scoring import NextTokenQuery, NextTokenScores
 from tabgate.engines.local.model import CAUSAL, LocalModel
 from tabgate.engines.local.prefix_tree import Pack, common_prefix_length, packs
-from tabgate.engines.local.tree_attention import ForwardStep, KeyValueCache
+from tabgate.engines.local.prefix_tree_attention import ForwardStep, KeyValueCache
 from tabgate.engines.local.weight_loading import is_peft_model, load_model
 
 # Architectures in which tokens meet in attention alone. Each has a test against a plain forward pass.
@@ -47,7 +47,7 @@ LARGEST_KEPT_BLOCK = 31 * 2**20
 # Tokens in a pack. The compiled kernel passes over the slots that a token does not see, so it gains from more.
 CPU_PACK, COMPILED_PACK, ACCELERATOR_PACK = 256, 512, 2048
 
-transformers.AttentionInterface.register(tree_attention.NAME, tree_attention.tree_attention)
+transformers.AttentionInterface.register(prefix_tree_attention.NAME, prefix_tree_attention.tree_attention)
 
 
 class Float32Head(torch.nn.Module):
@@ -109,7 +109,7 @@ class ModelRunner:
         self.device = torch.device(device)
         self.pack_size = CPU_PACK if self.device.type == "cpu" else ACCELERATOR_PACK
         tree = tree and source.kind == CAUSAL and supports_prefix_tree(source.config)
-        self.model = load_model(source, dtype, tree_attention.NAME if tree else None).to(self.device)
+        self.model = load_model(source, dtype, prefix_tree_attention.NAME if tree else None).to(self.device)
         self.tree = tree and not is_peft_model(self.model)
         self._opening: list[SharedPrefixPack] = []
         if dtype != "float32":

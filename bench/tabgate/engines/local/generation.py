@@ -16,7 +16,7 @@ from tabgate.engines.interface import Generation
 from tabgate.engines.local.forward_pass import ModelRunner
 from tabgate.engines.local.partial_reply import NonFiniteScore, PartialReply
 from tabgate.engines.local.prefix_tree import common_prefix_length
-from tabgate.engines.local.tree_attention import ForwardStep, KeyValueCache
+from tabgate.engines.local.prefix_tree_attention import ForwardStep, KeyValueCache
 from tabgate.engines.local.weight_loading import unwrap_peft
 
 # The most rows in a batch, and the most cache slots after the shared prefix. Every row's query passes over all of those

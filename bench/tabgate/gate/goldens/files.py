@@ -38,7 +38,7 @@ from tabgate.core.hashing import short_digest
 from tabgate.core.storage import check_format, npz_bytes, storage_errors, unpack_arrays, write_atomically
 from tabgate.errors import StorageError, first_line
 from tabgate.gate.goldens.golden import Arrays, Golden
-from tabgate.results.case import Case
+from tabgate.results.case_definition import Case
 
 FORMAT = 1
 LONGEST_NAME = 120

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tabgate.compare.pairing import Pair, provenance_of
 from tabgate.gate.watched import watched_figures
 from tabgate.models.predictions import CENSORED
-from tabgate.results.case import Case
+from tabgate.results.case_definition import Case
 from tabgate.results.record import Record
 from tabgate.results.result import Result
 

@@ -6,7 +6,7 @@ from typing import Any
 from tabgate.errors import UsageError
 from tabgate.gate.goldens.files import GoldenSummary
 from tabgate.models.specs import ModelSpec
-from tabgate.results.case import AXES, Case, parse_axis_values
+from tabgate.results.case_definition import AXES, Case, parse_axis_values
 from tabgate.running.axes import PROFILES, expand_grid
 
 Axes = Mapping[str, Any]

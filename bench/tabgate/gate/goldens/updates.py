@@ -10,7 +10,7 @@ from typing import IO
 from tabgate.core.storage import storage_errors, unpack_arrays
 from tabgate.gate.goldens.files import GoldenFiles
 from tabgate.gate.goldens.golden import Golden
-from tabgate.results.case import Case
+from tabgate.results.case_definition import Case
 from tabgate.results.record import Record
 
 

@@ -137,7 +137,7 @@ def _tuned(name: str, model: Any, options: Options, sparse: bool = False) -> Any
     fixed = dict(options)
     steps = fixed.pop("search_steps", None)
     if steps is not None and (not isinstance(steps, int) or steps < 0):
-        raise ValueError("search_steps must be a whole number from 0 on")
+        raise ValueError("search_steps must be a whole number of 0 or more")
     tuned = Tuned(model.set_params(**fixed), getattr(search_spaces, name), tuple(sorted(fixed)), steps)
     return with_preprocessing(tuned, sparse)
 

@@ -83,7 +83,9 @@ class FittedEstimator:
         strangers = [value for value in values if value not in place_of]
         if strangers:
             if self.answers is None or (isinstance(strangers[0], float) and not strangers[0].is_integer()):
-                raise ModelError("it predicts numbers, and this target has classes")
+                raise ModelError(
+                    "it is a regressor, but the target has classes; for a numeric target, declare regression=true"
+                )
             raise ModelError(f"it predicts {strangers[0]!r}, which is not among its classes; name them in classes_")
         return np.array([place_of[value] for value in values], dtype=np.int64)
 

@@ -68,7 +68,7 @@ class Baseline(EstimatorProvider):
 
     def check(self, model: ModelSpec) -> None:
         if self.extra and not find_spec(self.package or model.location):
-            raise UsageError(f"it needs its package; {install_extra_hint(self.extra)}")
+            raise UsageError(f"the package for this model is not installed; {install_extra_hint(self.extra)}")
         super().check(model)
 
 
@@ -135,7 +135,7 @@ class SavedFile(EstimatorProvider):
 
 
 def _refuse_parameters(parameters: Iterable[str]) -> None:
-    raise UsageError(f"it is already trained and is not refitted, so {next(iter(parameters))} needs refit=True")
+    raise UsageError(f"it is already trained; remove the parameter {next(iter(parameters))!r}, or add refit=True")
 
 
 def holds_a_language_model(model: ModelSpec) -> bool:

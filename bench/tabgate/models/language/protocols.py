@@ -136,7 +136,7 @@ class Conversation:
         """Run the protocol, and add the prompts, replies, usage and provenance to its predictions."""
         predictions = protocol.predict(problem, self)
         if not isinstance(predictions, Predictions):
-            raise ModelError(f"a protocol has to give tabgate.Predictions, not {type(predictions).__name__}")
+            raise ModelError(f"a protocol has to return tabgate.Predictions, not {type(predictions).__name__}")
         rows = len(problem.test)
         prompts = self._latest.prompts(rows)
         replies = self._latest.replies(rows)

@@ -177,7 +177,10 @@ def _check_training_overlap(name: str, weights: LocalModel, problem: Problem) ->
         test = source.cells.loc[source.cells.index.intersection(problem.test.index)]
         seen = trained.count_overlap(source.fingerprint, test, source.is_held_out)
         if seen:
-            raise ModelError(f"{name} was trained on {seen:,} of these {len(test):,} test rows; test it on other rows")
+            raise ModelError(
+                f"the model {name} was trained on {seen:,} of these {len(test):,} test rows; "
+                "declare a test_file with rows that it has not seen"
+            )
     elif not source.is_held_out and (weights.adapter or weights.head_labels or (source.is_own and not own.commit)):
         raise unknown_training_rows_error(name, source.dataset)
 

@@ -32,5 +32,5 @@ def check_not_truncated(engine: CachedEngine, prompts: Sequence[Prompt | None], 
     if reply.prompt_tokens and (reply.prompt_tokens <= read or reply.prompt_tokens * MAX_ESTIMATE_RATIO < estimated):
         raise CannotRun(
             f"the server truncates prompts: it read {read:,} tokens of one that has about {estimated:,}; use fewer "
-            "shots, or give the server a longer context and run with --bench-fresh"
+            "shots, or give the server a longer context and run with --bench-fresh, which ignores cached replies"
         )

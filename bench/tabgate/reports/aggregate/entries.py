@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from tabgate.core.formatting import pluralize
 from tabgate.data.splits.train_test import SPLITS
 from tabgate.reports.aggregate.metric_columns import metric_values
-from tabgate.results.case import AXES, Axis, Case, axes_with_role
+from tabgate.results.case_definition import AXES, Axis, Case, axes_with_role
 from tabgate.results.record import STOPPED_EARLY, MissingResult, Record
 from tabgate.results.statuses import OUTDATED
 from tabgate.shifts.registry import NO_SHIFT

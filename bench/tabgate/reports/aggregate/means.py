@@ -13,7 +13,7 @@ from tabgate.models.language.protocols import PROTOCOLS
 from tabgate.reports.aggregate.entries import Entry, group_by_axis, mark_if_stopped_early, records_of, shared_cases
 from tabgate.reports.aggregate.metric_columns import COST_COLUMNS, MetricTraits, metric_traits
 from tabgate.reports.section import format_score
-from tabgate.results.case import axes_with_role
+from tabgate.results.case_definition import axes_with_role
 from tabgate.results.reader import ResultReader
 from tabgate.results.record import STOPPED_EARLY, Record
 from tabgate.results.statuses import INVALID

@@ -20,7 +20,7 @@ from tabgate.reports.aggregate.metric_columns import FLIPPED, METRIC_TITLES, des
 from tabgate.reports.figures import OptionalFigure
 from tabgate.reports.section import Bold, Cell, ColumnTitle, Line, Section, format_score
 from tabgate.reports.style import display_name, order_index
-from tabgate.results.case import axis_named
+from tabgate.results.case_definition import axis_named
 from tabgate.results.reader import VOTE, ResultReader
 
 # A cell's values on the pivot's axes, and its model.

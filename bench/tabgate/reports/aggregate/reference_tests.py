@@ -12,7 +12,7 @@ from tabgate.reports.aggregate.means import SIGNIFICANCE_LEVEL, Mean, compare_on
 from tabgate.reports.aggregate.pivots import CellKey, Pivot, describe_test
 from tabgate.reports.section import Cell, score_format
 from tabgate.reports.style import current_style, display_name
-from tabgate.results.case import axis_named
+from tabgate.results.case_definition import axis_named
 from tabgate.stats.differences import Difference, holm_correction
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from tabgate.core.registry import unknown_name_error
 from tabgate.errors import UsageError
-from tabgate.results.case import AXES, axis_named, has_effect
+from tabgate.results.case_definition import AXES, axis_named, has_effect
 from tabgate.results.record import Record
 
 

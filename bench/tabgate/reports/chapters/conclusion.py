@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from tabgate.compare.pooled import PooledOutcome
+from tabgate.compare.pooled_over_cases import PooledOutcome
 from tabgate.core.formatting import pluralize
 from tabgate.results import statuses
 from tabgate.results.record import CheckRecord, MissingResult, Record

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from tabgate.compare import rendering
-from tabgate.compare.pooled import PooledOutcome
+from tabgate.compare.pooled_over_cases import PooledOutcome
 from tabgate.core.formatting import join_sentences, join_words
 from tabgate.reports.aggregate.entries import reading_order
 from tabgate.reports.chapters.conclusion import Conclusion, conclude, deciding_check

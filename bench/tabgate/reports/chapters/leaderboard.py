@@ -23,7 +23,7 @@ from tabgate.reports.aggregate.pivots import MISSING, NOT_SHARED, describe_test,
 from tabgate.reports.figures import OptionalFigure, omitted_panels_note, panel_grid, wrap_label
 from tabgate.reports.section import Bold, Cell, Line, Section, format_interval, format_score, score_format
 from tabgate.reports.style import display_name, line_style
-from tabgate.results.case import AXES
+from tabgate.results.case_definition import AXES
 from tabgate.results.reader import ResultReader
 from tabgate.results.record import Record
 from tabgate.results.statuses import INVALID

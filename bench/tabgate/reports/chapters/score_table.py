@@ -18,7 +18,7 @@ from tabgate.reports.aggregate.metric_columns import METRIC_TITLES
 from tabgate.reports.aggregate.table_verdicts import TableVerdicts
 from tabgate.reports.chapters.conclusion import count_verdicts
 from tabgate.reports.section import Line, format_score, format_short_interval
-from tabgate.results.case import AXES, ID_AXES, axes_with_role, axis_named, has_effect
+from tabgate.results.case_definition import AXES, ID_AXES, axes_with_role, axis_named, has_effect
 from tabgate.results.reader import ResultReader
 from tabgate.results.record import STOPPED_EARLY, Record
 from tabgate.results.statuses import STATUSES

@@ -24,7 +24,7 @@ from tabgate.reports.chapters.row_details import (
 )
 from tabgate.reports.contents import ReportContents
 from tabgate.reports.section import Line, Section, format_interval, format_score, format_short_interval
-from tabgate.results.case import ID_AXES, axis_named
+from tabgate.results.case_definition import ID_AXES, axis_named
 from tabgate.results.record import MissingResult, Record
 from tabgate.results.result import Result
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tabgate.compare.pooled import PooledOutcome
+from tabgate.compare.pooled_over_cases import PooledOutcome
 from tabgate.compare.rendering import format_loss_for_table, format_margin, format_number
 from tabgate.core.formatting import escape_control_characters, pluralize
 from tabgate.core.storage import storage_errors, write_atomically

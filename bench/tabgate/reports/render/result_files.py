@@ -35,7 +35,7 @@ from tabgate.gate.goldens.golden import Arrays
 from tabgate.reports.aggregate.entries import reading_order
 from tabgate.reports.aggregate.metric_columns import COST_COLUMNS, FLIPPED, metric_values
 from tabgate.reports.aggregate.table_verdicts import TableVerdicts
-from tabgate.results.case import axis_named
+from tabgate.results.case_definition import axis_named
 from tabgate.results.reader import ResultReader
 from tabgate.results.record import Record
 from tabgate.stats.metrics import BUILT_IN

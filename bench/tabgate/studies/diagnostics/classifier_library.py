@@ -49,10 +49,10 @@ from tabgate.studies.diagnostics.reference_baselines import (
     STANDARD,
     Classifier,
 )
-from tabgate.toolkit.cases import Floats
-from tabgate.toolkit.common import pack_arrays, unpack_arrays
-from tabgate.toolkit.models import CallCache
-from tabgate.toolkit.tables import array_digest, frame_digest
+from tabgate.study_api.cases import Floats
+from tabgate.study_api.common import pack_arrays, unpack_arrays
+from tabgate.study_api.models import CallCache
+from tabgate.study_api.tables import array_digest, frame_digest
 
 DECADES = (1e-3, 1e-2, 0.1, 1, 10, 100)
 Settings = list[dict[str, Any]]
@@ -177,12 +177,12 @@ def predict_with_library(problem: Problem, calls: CallCache) -> NDArray[np.int8]
     """A row of predictions for each classifier, or of NO_FIT for one that cannot fit these examples."""
     examples = problem.examples
     if not problem.description.classes or not 0 < len(examples) <= MAX_EXAMPLES:
-        raise CannotRun(f"the library needs classes, and from 1 to {MAX_EXAMPLES:,} examples")
+        raise CannotRun(f"probe=library needs a target with classes, and from 1 to {MAX_EXAMPLES:,} examples")
     if list(problem.test.columns) != list(examples.features.columns):
-        raise CannotRun("the library needs every feature in the test rows")
+        raise CannotRun("probe=library needs every feature in the test rows")
 
     def compute() -> bytes:
-        from tabgate.toolkit.estimators import PlainEncoder
+        from tabgate.study_api.estimators import PlainEncoder
 
         encoder = PlainEncoder().fit(examples.features)
         data = encoder.transform(examples.features), examples.target, encoder.transform(problem.test)

@@ -21,7 +21,7 @@ from tabgate import (
     register_suite,
 )
 from tabgate.errors import DataError
-from tabgate.toolkit.tables import CV_SPLIT, as_numbers
+from tabgate.study_api.tables import CV_SPLIT, as_numbers
 
 Points = tuple[NDArray[np.float64], NDArray[Any]]
 Task = Callable[[np.random.Generator], Points]

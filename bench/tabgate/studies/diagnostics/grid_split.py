@@ -8,7 +8,7 @@ import pandas as pd
 
 from tabgate import Splitter
 from tabgate.errors import CannotRun
-from tabgate.toolkit.tables import Table, default_fold
+from tabgate.study_api.tables import Table, default_fold
 
 GRID = "grid"
 EXAMPLES, SIDE, DECIMALS, SEED = 60, 20, 3, 0
@@ -22,7 +22,9 @@ def with_grid(table: Table) -> Table:
     """
     points = table.features.select_dtypes("number").dropna(axis=1).round(DECIMALS)
     if points.shape[1] != 2 or table.features.shape[1] != 2 or not table.description.classes:
-        raise CannotRun(f"the grid needs classes and two complete columns of numbers, unlike {table.dataset.name}")
+        raise CannotRun(
+            f"split=grid needs classes and exactly two complete numeric columns; {table.dataset.name} differs"
+        )
     chosen = np.random.RandomState(SEED).permutation(len(points))[:EXAMPLES]
     across, up = np.linspace(points.iloc[chosen].min(), points.iloc[chosen].max(), SIDE).T.round(DECIMALS)
     grid = pd.DataFrame([(x, y) for y in up for x in across], columns=points.columns)

@@ -29,10 +29,10 @@ from tabgate.studies.diagnostics.interventions import separation_moves
 from tabgate.studies.diagnostics.memorisation import control_counts, hold_out_a_class, holds_unseen_class
 from tabgate.studies.diagnostics.reference_baselines import reference_accuracies
 from tabgate.studies.diagnostics.whole_table import TABLE, with_rule_question
-from tabgate.toolkit.cases import PROFILES, Floats, choice_parser, reads_text, whole_number_parser
-from tabgate.toolkit.common import evaluate_expression
-from tabgate.toolkit.models import ANSWERS_ONLY_WARNING
-from tabgate.toolkit.tables import CV_SPLIT, OWN_SPLIT, as_numbers, parse_shift
+from tabgate.study_api.cases import PROFILES, Floats, choice_parser, reads_text, whole_number_parser
+from tabgate.study_api.common import evaluate_expression
+from tabgate.study_api.models import ANSWERS_ONLY_WARNING
+from tabgate.study_api.tables import CV_SPLIT, OWN_SPLIT, as_numbers, parse_shift
 
 TESTS = (
     *("whole_table", "memorisation"),

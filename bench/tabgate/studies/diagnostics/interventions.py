@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tabgate import Rows, Split, register_shift
 from tabgate.errors import CannotRun, UsageError
-from tabgate.toolkit.tables import SHIFT_DECIMALS, as_numbers, feature_names, find_dataset, transform_all_rows
+from tabgate.study_api.tables import SHIFT_DECIMALS, as_numbers, feature_names, find_dataset, transform_all_rows
 
 STEPS, MAX_DECIMALS, MAX_DIMENSIONS = 5, 15, 1024
 
@@ -18,7 +18,7 @@ STEPS, MAX_DECIMALS, MAX_DIMENSIONS = 5, 15, 1024
 def _between(least: int, most: int) -> Callable[[str], int]:
     def read(text: str) -> int:
         if not re.fullmatch("[0-9]{1,4}", text.strip()) or not least <= int(text) <= most:
-            raise ValueError(f"it is a whole number from {least} to {most}")
+            raise ValueError(f"it has to be a whole number from {least} to {most}")
         return int(text)
 
     return read
@@ -34,11 +34,11 @@ def separation_moves(train: Rows) -> NDArray[np.float64]:
     """What is added to the rows of class 1 at each step: from equal centroids, until it clears class 0."""
     zeros, ones = (train.features.to_numpy()[train.target == label] for label in (0, 1))
     if not (len(zeros) and len(ones)):
-        raise CannotRun("separation needs training rows of the classes 0 and 1")
+        raise CannotRun("the shift separation needs training rows of the classes 0 and 1")
     between = ones.mean(axis=0) - zeros.mean(axis=0)
     distance = np.linalg.norm(between)
     if distance < 10.0**-SHIFT_DECIMALS:
-        raise CannotRun("separation needs a direction, and the classes 0 and 1 have the same centroid")
+        raise CannotRun("the shift separation cannot move the classes 0 and 1 apart: they have the same centroid")
     direction = between / distance
     clear = max((zeros @ direction).max() - (ones @ direction).min(), 0)
     return np.outer(np.linspace(-distance, clear, STEPS), direction).round(SHIFT_DECIMALS)
@@ -48,7 +48,7 @@ def separation_moves(train: Rows) -> NDArray[np.float64]:
 def _separation(split: Split, step: int) -> Split:
     """Move class 1, from the centroid of class 0 at step 1 to clear of it at step 5."""
     if not split.description.classes:
-        raise CannotRun("separation needs classes")
+        raise CannotRun("the shift separation needs a target with classes")
     split = as_numbers(split)
     move = pd.Series(separation_moves(split.train)[step - 1], split.train.features.columns)
 
@@ -85,7 +85,7 @@ def _widths(dataset: str) -> list[int]:
     shape = find_dataset(dataset).shape
     count = shape[1] if shape else len(feature_names(dataset) or ())
     if not count:
-        raise UsageError(f"the columns of {dataset} are not at hand; name a width, as in project:4")
+        raise UsageError(f"{dataset} cannot be read to count its columns; give a number of dimensions, as in project:4")
     return sorted({count, *(2**power for power in range(count.bit_length()))})
 
 
@@ -95,7 +95,7 @@ def _project(split: Split, width: int, seed: int) -> Split:
     split = as_numbers(split)
     count = split.train.features.shape[1]
     if split.test.features.shape[1] != count:
-        raise CannotRun("project needs every feature in the test rows")
+        raise CannotRun("the shift project needs every feature in the test rows")
     matrix = np.random.RandomState([seed, count, width]).uniform(-1, 1, (count, width))
 
     def projected(frame: pd.DataFrame) -> pd.DataFrame:

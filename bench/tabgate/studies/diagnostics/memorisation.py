@@ -31,8 +31,8 @@ from tabgate import Case, Result, Rows, Setup, Split, Trial, Watched, register_s
 from tabgate.errors import CannotRun
 from tabgate.studies.diagnostics.datasets import paper_coding
 from tabgate.studies.diagnostics.grid_split import GRID
-from tabgate.toolkit.cases import split_with_examples, train_test_rows
-from tabgate.toolkit.tables import apply_shift, as_numbers, take_rows, transform_all_rows
+from tabgate.study_api.cases import split_with_examples, train_test_rows
+from tabgate.study_api.tables import apply_shift, as_numbers, take_rows, transform_all_rows
 
 UNSEEN_CLASS = "unseen_class"
 # Accuracy on a class that has no example. It cannot have been learnt from the prompt, so more of it is worse.

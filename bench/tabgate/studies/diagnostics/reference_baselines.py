@@ -27,8 +27,8 @@ import numpy as np
 from tabgate import Backends, EstimatorProvider, ModelSpec, Problem, Setup, Split, register_model, register_model_group
 from tabgate.errors import CannotRun, ModelError
 from tabgate.studies.diagnostics.datasets import paper_coding
-from tabgate.toolkit.cases import split_with_examples, train_test_rows
-from tabgate.toolkit.tables import Table
+from tabgate.study_api.cases import split_with_examples, train_test_rows
+from tabgate.study_api.tables import Table
 
 MAJORITY = "majority"
 # The Gaussian process takes cubic time.
@@ -88,7 +88,7 @@ def register_baselines() -> None:
 def build_reference_baseline(name: str, task: str, options: Mapping[str, Any]) -> Any:
     from sklearn.pipeline import make_pipeline
 
-    from tabgate.toolkit.estimators import PlainEncoder
+    from tabgate.study_api.estimators import PlainEncoder
 
     if task == "regression":
         raise ValueError("it is a classifier")
@@ -98,7 +98,7 @@ def build_reference_baseline(name: str, task: str, options: Mapping[str, Any]) -
 
 def _of_sklearn(path: str) -> Any:
     if path == LOGISTIC:
-        from tabgate.toolkit.estimators import Logistic
+        from tabgate.study_api.estimators import Logistic
 
         return Logistic
     module, _, name = path.rpartition(".")

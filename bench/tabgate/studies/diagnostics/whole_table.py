@@ -29,8 +29,8 @@ from numpy.typing import NDArray
 from tabgate import Conversation, Generation, Predictions, Problem, Prompt, Protocol, Questions, Regime, Reply, Rows
 from tabgate.errors import CannotRun
 from tabgate.studies.diagnostics.grid_split import GRID
-from tabgate.toolkit.common import EXPRESSION_FUNCTIONS, short_digest
-from tabgate.toolkit.models import (
+from tabgate.study_api.common import EXPRESSION_FUNCTIONS, short_digest
+from tabgate.study_api.models import (
     QUOTED_LENGTH,
     class_labels,
     has_finished_thinking,
@@ -39,7 +39,7 @@ from tabgate.toolkit.models import (
     split_off_reasoning,
     table_cells,
 )
-from tabgate.toolkit.tables import Description
+from tabgate.study_api.tables import Description
 
 Form = Literal["array", "lines", "explained", "rule"]
 

@@ -6,8 +6,8 @@ import pandas as pd
 
 from tabgate import Report, Section
 from tabgate.studies.feature_shift import figures, result_tables
-from tabgate.toolkit.common import pluralize
-from tabgate.toolkit.reports import display_name
+from tabgate.study_api.common import pluralize
+from tabgate.study_api.reports import display_name
 
 SHARED = "A cell is a mean over the tables that have all its block's models and degrees, with their number."
 DELTA = (

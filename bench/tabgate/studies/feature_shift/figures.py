@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from tabgate.studies.feature_shift.result_tables import correlation, distinct_points, measures, shared_points
-from tabgate.toolkit.reports import (
+from tabgate.study_api.reports import (
     GUIDE_LINE,
     SCATTER,
     OptionalFigure,

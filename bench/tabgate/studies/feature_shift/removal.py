@@ -29,7 +29,7 @@ import numpy as np
 import pandas as pd
 
 from tabgate import Rows, Split, register_shift
-from tabgate.toolkit.common import unknown_name_error
+from tabgate.study_api.common import unknown_name_error
 
 MAX_SUBSETS = 20
 

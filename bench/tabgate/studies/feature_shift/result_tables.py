@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from tabgate import Cell, Record
-from tabgate.toolkit.reports import (
+from tabgate.study_api.reports import (
     Line,
     Mean,
     compare_on_shared_cases,
@@ -19,7 +19,7 @@ from tabgate.toolkit.reports import (
     link_cells,
     to_entries,
 )
-from tabgate.toolkit.tables import parse_shift
+from tabgate.study_api.tables import parse_shift
 
 SCENARIOS = ("most", "least", "random", "single")
 FIGURES = ("delta", "degradation", "importance", "intact", "shifted")

@@ -25,8 +25,8 @@ from tabulate import tabulate
 
 from tabgate import Record, Report, Section
 from tabgate.studies.llmtabbench.mlp_datasets import LEVELS
-from tabgate.toolkit.cases import ResultReader
-from tabgate.toolkit.reports import (
+from tabgate.study_api.cases import ResultReader
+from tabgate.study_api.reports import (
     GUIDE_LINE,
     Entry,
     Mean,
@@ -47,7 +47,7 @@ from tabgate.toolkit.reports import (
     with_families,
     wrap_label,
 )
-from tabgate.toolkit.tables import NO_SHIFT
+from tabgate.study_api.tables import NO_SHIFT
 
 HEADLINE_SHOTS = 16
 EVERY_STUDY = "It covers the unshifted cases of every study, so a score can differ from that on the leaderboard."

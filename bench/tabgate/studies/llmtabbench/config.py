@@ -35,10 +35,10 @@ from pydantic import BeforeValidator, Field
 from tabgate import Configuration, register_dataset
 from tabgate.errors import UsageError, first_line
 from tabgate.studies.llmtabbench.result_files import Layout, export_run
-from tabgate.toolkit.cases import parse_axis_values
-from tabgate.toolkit.common import Declaration, validate_declaration
-from tabgate.toolkit.models import MODELS, format_spec, parse_spec, vllm_can_run
-from tabgate.toolkit.tables import DATASETS, SUFFIXES, register_paths
+from tabgate.study_api.cases import parse_axis_values
+from tabgate.study_api.common import Declaration, validate_declaration
+from tabgate.study_api.models import MODELS, format_spec, parse_spec, vllm_can_run
+from tabgate.study_api.tables import DATASETS, SUFFIXES, register_paths
 
 Several = Annotated[list[str], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
 Lower = BeforeValidator(lambda value: "no" if value is False else str(value).strip().lower())
@@ -108,10 +108,14 @@ def read_config(path: Path, with_datasets: bool = True) -> Configuration:
     """Its paths are relative to its own folder."""
     try:
         written = yaml.safe_load(path.read_bytes())
-    except (OSError, yaml.YAMLError) as error:
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}" if mark else ""
-        raise UsageError(f"cannot read {path}{line}: {getattr(error, 'problem', '') or first_line(error)}") from None
+        raise UsageError(
+            f"{path}{line} is not valid YAML: {getattr(error, 'problem', '') or first_line(error)}"
+        ) from None
     if not isinstance(written, dict) or not set(written) & set(Sections.model_fields):
         raise UsageError(f"{path} has none of LLMTabBench's sections, such as data and experiment")
     warnings: list[str] = []

@@ -27,10 +27,10 @@ from scipy.special import expit
 
 from tabgate import Case, Record
 from tabgate.errors import UsageError
-from tabgate.toolkit.cases import AXES, ID_AXES, MAIN_STUDY, OUTDATED, ResultStore
-from tabgate.toolkit.common import pluralize, short_digest, write_atomically
-from tabgate.toolkit.reports import metric_values
-from tabgate.toolkit.tables import DATASETS
+from tabgate.study_api.cases import AXES, ID_AXES, MAIN_STUDY, OUTDATED, ResultStore
+from tabgate.study_api.common import pluralize, short_digest, write_atomically
+from tabgate.study_api.reports import metric_values
+from tabgate.study_api.tables import DATASETS
 
 METRICS = ("roc_auc", "f1", "time", "roc_auc_flipped")
 

@@ -19,7 +19,7 @@ import pandas as pd
 
 from tabgate import Split, register_shift
 from tabgate.errors import CannotRun
-from tabgate.toolkit.tables import SHIFT_DECIMALS, transform_all_rows
+from tabgate.study_api.tables import SHIFT_DECIMALS, transform_all_rows
 
 
 @register_shift("scaling")

@@ -10,7 +10,7 @@ from scipy.special import expit
 from tabgate import Result, Section
 from tabgate.studies.diagnostics.classifier_library import NO_FIT
 from tabgate.studies.diagnostics.grid_split import GRID
-from tabgate.studies.diagnostics.reports.agreement_figures import maps_figure, mds_figure, ranking_figure
+from tabgate.studies.diagnostics.reports.classifier_agreement_plots import maps_figure, mds_figure, ranking_figure
 from tabgate.studies.diagnostics.reports.result_groups import (
     Block,
     answered,
@@ -18,9 +18,9 @@ from tabgate.studies.diagnostics.reports.result_groups import (
     group_into_blocks,
     models_to_draw,
 )
-from tabgate.toolkit.cases import Floats, ResultReader
-from tabgate.toolkit.common import join_words
-from tabgate.toolkit.reports import Line, display_name, format_score, group_by_axes, link_cells, records_of
+from tabgate.study_api.cases import Floats, ResultReader
+from tabgate.study_api.common import join_words
+from tabgate.study_api.reports import Line, display_name, format_score, group_by_axes, link_cells, records_of
 
 SHOWN = 5
 NOISE = (

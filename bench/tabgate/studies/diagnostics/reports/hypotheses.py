@@ -39,9 +39,9 @@ from tabgate.studies.diagnostics.reports.result_groups import (
     group_into_blocks,
 )
 from tabgate.studies.diagnostics.reports.trends import MIN_TABLES, Trend, fit_trend, mean_over_tables
-from tabgate.toolkit.cases import Estimate, ResultReader
-from tabgate.toolkit.common import join_words
-from tabgate.toolkit.reports import (
+from tabgate.study_api.cases import Estimate, ResultReader
+from tabgate.study_api.common import join_words
+from tabgate.study_api.reports import (
     GUIDE_LINE,
     SCATTER,
     Entry,
@@ -58,7 +58,7 @@ from tabgate.toolkit.reports import (
     records_of,
     wrap_label,
 )
-from tabgate.toolkit.tables import NO_SHIFT
+from tabgate.study_api.tables import NO_SHIFT
 
 MAX_TICKS, MAX_TABLES = 8, 20
 LINE_POINTS = 50

@@ -15,9 +15,9 @@ from tabgate.studies.diagnostics.reports.result_groups import (
     failures,
     group_into_blocks,
 )
-from tabgate.toolkit.cases import Z_95
-from tabgate.toolkit.common import join_words
-from tabgate.toolkit.reports import (
+from tabgate.study_api.cases import Z_95
+from tabgate.study_api.common import join_words
+from tabgate.study_api.reports import (
     Entry,
     Line,
     OptionalFigure,

@@ -7,8 +7,8 @@ import numpy as np
 from tabgate import Report, Section
 from tabgate.studies.diagnostics.reports.memorisation_verdicts import NOTHING
 from tabgate.studies.diagnostics.reports.result_groups import Block, Reference, accuracy, failures, group_into_blocks
-from tabgate.toolkit.common import join_words, pluralize
-from tabgate.toolkit.reports import (
+from tabgate.study_api.common import join_words, pluralize
+from tabgate.study_api.reports import (
     GUIDE_LINE,
     Entry,
     Line,
@@ -24,7 +24,7 @@ from tabgate.toolkit.reports import (
     shared_cases,
     wrap_label,
 )
-from tabgate.toolkit.tables import NO_SHIFT
+from tabgate.study_api.tables import NO_SHIFT
 
 SCALE = "0 is the majority class, and 1 the best of the eight baselines on the unmodified table."
 

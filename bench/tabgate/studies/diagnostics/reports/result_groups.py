@@ -8,7 +8,7 @@ import numpy as np
 
 from tabgate import Record
 from tabgate.studies.diagnostics.reference_baselines import MAJORITY
-from tabgate.toolkit.reports import Entry, Mean, group_by_axes, to_entries
+from tabgate.study_api.reports import Entry, Mean, group_by_axes, to_entries
 
 # A table on which no baseline beats the majority class by this much accuracy has nothing to learn.
 LEAST_GAIN = 0.05

@@ -7,11 +7,11 @@ import numpy as np
 
 from tabgate import Result, Section
 from tabgate.studies.diagnostics.hooks import apply_rule
-from tabgate.studies.diagnostics.reports.agreement_figures import MAX_MAPS, colours, draw_label_grid
+from tabgate.studies.diagnostics.reports.classifier_agreement_plots import MAX_MAPS, colours, draw_label_grid
 from tabgate.studies.diagnostics.reports.result_groups import group_into_blocks, models_to_draw
-from tabgate.toolkit.cases import ResultReader
-from tabgate.toolkit.common import escape_control_characters, pluralize
-from tabgate.toolkit.reports import (
+from tabgate.study_api.cases import ResultReader
+from tabgate.study_api.common import escape_control_characters, pluralize
+from tabgate.study_api.reports import (
     Line,
     OptionalFigure,
     format_score,

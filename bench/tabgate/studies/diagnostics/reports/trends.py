@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from tabgate.toolkit.cases import BOOTSTRAP_RESAMPLES, Estimate, Floats
+from tabgate.study_api.cases import BOOTSTRAP_RESAMPLES, Estimate, Floats
 
 MIN_TABLES = 3
 

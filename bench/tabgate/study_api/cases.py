@@ -1,6 +1,6 @@
 """Axes, cases and stored results."""
 
-from tabgate.results.case import AXES, ID_AXES, parse_axis_values, reads_text
+from tabgate.results.case_definition import AXES, ID_AXES, parse_axis_values, reads_text
 from tabgate.results.reader import ResultReader
 from tabgate.results.statuses import OUTDATED
 from tabgate.results.store import ResultStore

@@ -205,7 +205,7 @@ class Dataset(Declaration):
                 f"source {self.source!r} is not a URL, openml:ID, openml-task:ID or uci:ID; is it a `file`?"
             )
         if sum(map(bool, (self.source, self.file, self.recipe))) > 1:
-            raise ValueError("give only one of source, file and recipe")
+            raise ValueError("a dataset takes only one of the keys `source`, `file` and `recipe`")
         if self.test_file and (self.source or self.recipe):
             raise ValueError("test_file needs file, and cannot be combined with source or recipe")
         if self.positive and (self.classes or self.regression):
@@ -218,7 +218,7 @@ class Dataset(Declaration):
         if self.regression and self.classes:
             raise ValueError("a regression target has no classes")
         if len(self.classes) == 1:
-            raise ValueError("declare every class, not one")
+            raise ValueError("`classes` has to list every class, and it lists only one")
         leaked = set(self.target) & set(self.features)
         if leaked:
             raise ValueError(f"the target {leaked.pop()!r} cannot be a feature")

@@ -9,8 +9,8 @@ import pandas as pd
 
 from tabgate import Result
 from tabgate.studies.diagnostics.grid_split import SIDE
-from tabgate.toolkit.cases import Floats
-from tabgate.toolkit.reports import COLOURS, MARKERS, OptionalFigure, add_legend, line_style, panel_grid, wrap_label
+from tabgate.study_api.cases import Floats
+from tabgate.study_api.reports import COLOURS, MARKERS, OptionalFigure, add_legend, line_style, panel_grid, wrap_label
 
 TOP, MAX_MAPS = 15, 40
 # Of each pair that holds the model, against 1 for a pair of classifiers.

@@ -14,11 +14,11 @@ from tabgate.compare.checks import Check, lost_metrics, make_checks
 from tabgate.compare.decision import ErrorRates, judge_losses
 from tabgate.compare.estimation import Loss, estimate_loss
 from tabgate.compare.pairing import Pair, provenance_of
-from tabgate.compare.pooled import PooledCheck, with_pooled_loss
+from tabgate.compare.pooled_over_cases import PooledCheck, with_pooled_loss
 from tabgate.compare.same_model import is_same_model
 from tabgate.compare.soundness import Fault, answer_fault, cached_reply_fault, pairing_fault
 from tabgate.core.settings import GateSettings
-from tabgate.results.case import Case
+from tabgate.results.case_definition import Case
 from tabgate.results.record import CheckRecord, Record, verdict_of
 from tabgate.results.result import Result
 from tabgate.results.statuses import CANNOT_TELL, INVALID, SOUND, UNCHECKED
