@@ -5,7 +5,7 @@ NEWEST_PYTHON := 3.15
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --constraint constraints.txt
 
-TESTS := OMP_NUM_THREADS=1 $(BIN)/pytest tests -n 2 --dist=worksteal -ra
+TESTS := OMP_NUM_THREADS=1 $(BIN)/pytest tests -n 2 --dist=worksteal -ra --junitxml=build/tests.xml
 DEMO := --bench-dataset=breast_cancer --bench-serializer=csv --bench-rows=48
 BASELINES := --model logreg --model logreg-plain --model naive_argmax
 # The tables that would have to be downloaded.
@@ -87,7 +87,7 @@ test-all: lint programs .venv-vllm/installed build/llama/bin/llama-server
 	$(MAKE) --jobs=2 --keep-going --output-sync pytest-all test-install pytest-vllm baseline-goldens
 
 pytest-all:
-	PATH="$$PATH:$(CURDIR)/build/llama/bin" $(TESTS) -m 'not (vllm or install or apart)' --junitxml=build/tests.xml
+	PATH="$$PATH:$(CURDIR)/build/llama/bin" $(TESTS) -m 'not (vllm or install or apart)'
 
 pytest-vllm:
 	.venv-vllm/bin/python -c 'import vllm'

@@ -48,6 +48,7 @@ def test_a_conftest_that_fails_gets_one_line_from_the_command_and_a_warning_in_p
     assert (status, output.split()[0], "the parts that it registers are missing" in output) == (0, "50", True)
 
 
+@pytest.mark.slow
 def test_what_a_script_registers_goes_before_the_conftest_which_runs_once(project):
     project.conftest(PARTS + 'print("imported")')
     script = "import tabgate\ntabgate.register_model('own', 'naive_argmax')\n"

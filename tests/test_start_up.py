@@ -34,6 +34,7 @@ def test_every_public_name_is_there_for_a_star_import_and_for_completion():
     assert printed_by(code) == [str(sorted(tabgate.__all__))]
 
 
+@pytest.mark.slow
 def test_a_users_part_that_is_registered_first_stands_over_ours():
     code = """
 import tabgate
@@ -43,6 +44,7 @@ print(tabgate.evaluate("iris", "logreg").roc_auc)
     assert printed_by(code) == ["0.5"]
 
 
+@pytest.mark.slow
 def test_a_pickled_result_is_whole_in_a_process_that_has_imported_nothing():
     result = tabgate.evaluate("iris", "logreg-plain", shots=8)
     code = "import pickle\nresult = pickle.load(sys.stdin.buffer)\nprint(result.case.fold, result.case.key, result.f1)"

@@ -194,7 +194,7 @@ def _configuration(config: pytest.Config) -> Configuration | None:
         return None
     readers = [study.read_config for study in studies() if study.read_config]
     if not readers:
-        raise UsageError("--bench-config reads LLMTabBench's YAML files, but no installed study provides that")
+        raise UsageError("no installed study reads configuration files, so leave out --bench-config")
     path = config.invocation_params.dir / Path(given.bench_config).expanduser()
     configuration = readers[-1](path, not given.bench_dataset)
     if configuration.gpus:

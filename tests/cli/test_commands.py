@@ -44,7 +44,7 @@ def test_show_knows_the_projects_own_serializers(tabgate, project):
     ("arguments", "status", "message"),
     [
         (["show", "irsi"], 4, "Did you mean iris"),
-        (["show"], 4, "name a dataset"),
+        (["show"], 4, "give a dataset"),
         (["show", "iris", "--model", "logreg"], 4, "gets no prompt"),
         (["show", "iris", "--row", "50"], 4, "50 is no test row"),
         (["show", "absent"], 1, "put absent.csv"),

@@ -70,7 +70,7 @@ def test_nothing_to_compare_is_never_a_pass(project, compare):
     for arguments, message in [
         (["logreg", "naive_argmax"], "share no case"),
         (["logreg", "logrg"], "Did you mean logreg"),
-        (["reports", "nowhere"], "nowhere holds no result store"),
+        (["reports", "nowhere"], "no results in 'nowhere'"),
         (["logreg", "logreg", "--metric=rmse"], "no case has rmse"),
     ]:
         status, output = compare(*arguments)

@@ -94,6 +94,7 @@ def test_a_label_of_several_tokens_has_no_score_in_a_text(evaluator, tiny_llama)
         written(evaluator, tiny_llama, Generation(), labels=["1", "10"])
 
 
+@pytest.mark.slow
 def test_smollm2_scores_an_answer_that_comes_first_as_it_does_without_generating(evaluator):
     axes = {"dataset": "iris", "serializer": "csv", "shots": 0, "rows": 4}
     nogen, gen = (

@@ -4,10 +4,11 @@ import re
 
 import numpy as np
 import pytest
-from sklearn.metrics import average_precision_score, f1_score
+from sklearn.metrics import f1_score
 
 import tabgate
 from support.api import completion
+from support.builds import average_precision
 from support.gate import Scorer, true_log_odds, worse_checks
 from support.team import churn
 
@@ -90,10 +91,7 @@ def test_a_regression_is_judged_by_rmse_in_each_subgroup(regression):
 
 
 def test_a_users_metric_of_ranks_is_judged_when_all_scores_move(gate):
-    @tabgate.register_metric("precision", tasks=["binary"])
-    def precision(sample):
-        return average_precision_score(sample.labels, sample.scores)
-
+    tabgate.register_metric("precision", tasks=["binary"])(average_precision)
     gate.accept(Scorer(), "precision")
     gate.passes(Scorer(lambda rows: true_log_odds(rows) + 12), "precision")
     worse = Scorer(lambda rows: true_log_odds(rows) + 3 * rows.noise + 12)

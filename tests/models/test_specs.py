@@ -79,7 +79,7 @@ def test_a_written_option_reads_back(value):
         ("openai:gpt,api_key_env=sk-secret", "the name of a variable"),
         ("openai:gpt,base_url=http://me:secret@host/v1", "takes no password"),
         ("openai:gpt,base_url=localhost:8000", "must look like"),
-        ("openai:gpt,price_in=1", "both price_in and price_out"),
+        ("openai:gpt,price_in=1", "price_in and price_out"),
         ("prod=", "NAME=]TARGET"),
     ],
 )

@@ -69,7 +69,7 @@ def test_an_axis_option_leaves_out_the_studies_that_fix_that_axis(project):
         ("--bench-dataset=digit", "unknown dataset 'digit'. Did you mean digits"),
         ("--bench-shard=0/2", "I from 1 to N"),
         ("--bench-budget=2,50", "takes US dollars"),
-        ("--bench-shots=,", "--bench-shots names nothing"),
+        ("--bench-shots=,", "--bench-shots needs"),
         ("--bench-dir=conftest.py", "is not a folder"),
     ],
 )

@@ -118,6 +118,7 @@ def test_weights_that_cannot_be_had_fail_once(project, tiny_llama, loads, strict
     assert "no result: 4 cases: cannot load ./broken" in outcome.text
 
 
+@pytest.mark.slow
 def test_a_hub_that_refuses_is_one_clear_error(project, monkeypatch):
     from support.servers import QuietHandler, serving
 

@@ -121,7 +121,7 @@ def test_a_wrong_template_is_refused_with_its_line_when_it_is_registered(user, m
         ({"labels": "words"}, '"digits", "names", or a list'),
         ({"labels": ["a", " "]}, "not empty"),
         ({"lables": ["a", "b"]}, "Did you mean labels"),
-        ({"file": "x.j2"}, "either as user, or in a file"),
+        ({"file": "x.j2"}, "`user`.*`file`"),
         ({"system": "\n{{ nope }}"}, "system, line 2"),
     ],
 )

@@ -52,9 +52,15 @@ def old(project, release, monkeypatch):
     return project
 
 
+@pytest.fixture(scope="module")
+def names(tmp_path_factory):
+    """Today's."""
+    plugin_names = released.plugin_names(ROOT, tmp_path_factory.mktemp("project"))
+    return released.public_names()["names"] | released.command_options() | plugin_names
+
+
 @pytest.mark.needs_studies
-def test_every_public_name_option_fixture_and_case_id_is_still_there(interface, tmp_path):
-    names = released.public_names()["names"] | released.command_options() | released.plugin_names(ROOT, tmp_path)
+def test_every_public_name_option_fixture_and_case_id_is_still_there(interface, names):
     pinned = {title: set(own) - NEVER_SHOWN.get(title, set()) for title, own in interface["names"].items()}
     del pinned["verdicts"]
     pinned.get("attributes of Record", set()).discard("pooled_drop_answered")  # Replaced, as CHANGELOG.md says.

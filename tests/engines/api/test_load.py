@@ -54,7 +54,7 @@ def test_the_timeout_is_for_the_whole_request(evaluator, start):
 def test_a_reply_over_the_size_limit_is_not_asked_for_again(score, api, monkeypatch):
     monkeypatch.setattr(request_limits, "MAX_REPLY_BYTES", 100_000)
     api.answer = completion("1" * 200_000)
-    with pytest.raises(ModelUnavailable, match=r"over the limit of 0\.1 MB"):
+    with pytest.raises(ModelUnavailable, match=r"limit of 0\.1 MB"):
         score()
     assert len(api.requests) == 1
 

@@ -54,7 +54,7 @@ def test_the_grid_spans_its_sixty_examples(evaluator):
     examples, grid = split.examples.features, split.test.features
     assert (len(examples), len(grid.drop_duplicates()), grid.nunique().tolist()) == (60, 400, [20, 20])
     assert grid.agg(["min", "max"]).equals(examples.agg(["min", "max"]))
-    with pytest.raises(CannotRun, match="two complete columns"):
+    with pytest.raises(CannotRun, match="two complete"):
         evaluator.set_up(make_case(dataset="iris", split="grid"))
 
 

@@ -136,7 +136,7 @@ def test_an_export_lets_no_run_overwrite_another(project, capsys):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("data: [", "cannot read"),
+        ("data: [", "not valid YAML"),
         ("a: 1", "none of LLMTabBench's sections"),
         ("data: {DF_TYPE: sql}", "data.DF_TYPE"),
         ("data: {DF_TYPE: openml}", "names no dataset"),
