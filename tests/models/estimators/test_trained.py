@@ -121,7 +121,7 @@ def test_a_model_for_another_table_is_refused(judged, columns, labels, message):
 
 def test_a_trained_model_takes_no_parameters():
     tabgate.register_model("prod", LogisticRegression().fit(TRAIN[NUMBERS], TRAIN.churned))
-    with pytest.raises(UsageError, match="'C'.*refit=True"):
+    with pytest.raises(UsageError, match=r"'C'.*refit=True"):
         tabgate.evaluate("iris", "prod,C=2")
 
 
