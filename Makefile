@@ -15,7 +15,7 @@ GATED := not (smollm2 and protocol:table) $(if $(wildcard ../shared/data),,and n
 # Fresh, so that a change to an engine is judged and not the cache.
 GATE := $(BIN)/pytest cases --bench-fresh --bench-dir=build/reports
 # One table from each study, and a case on real weights.
-SAMPLE := (logreg-plain and (few_shot or feature_shift or tabllm or whole_table) and (iris or blood)) \
+SAMPLE := (logreg-plain and (few_shot or feature_shift or tabllm or whole_table or memorisation) and (iris or blood)) \
   or (smollm2 and few_shot and iris and csv-shots0)
 
 BENCHMARKS := startup memory scoring grid finetuning harness reports api gate intervals seeds baselines learning

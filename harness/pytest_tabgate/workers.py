@@ -66,7 +66,8 @@ def pytest_configure(config: pytest.Config) -> None:
         threads = config.workerinput.get(INPUT, {}).get("context", {}).get("threads")  # type: ignore[attr-defined]
         if threads:
             os.environ.setdefault("LOKY_MAX_CPU_COUNT", str(threads))
-    elif config.pluginmanager.has_plugin("xdist"):
+    # Its plugin is named `xdist` or `xdist.plugin`, depending on how it was loaded.
+    elif hasattr(config.hook, "pytest_configure_node") and hasattr(config.option, "dist"):
         config.pluginmanager.register(WorkerAllocation(config), "tabgate-allotment")
 
 

@@ -22,6 +22,8 @@ pytestmark = [pytest.mark.vllm, pytest.mark.skipif(not importlib.util.find_spec(
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 VLLM = "smollm2-135m,engine=vllm,dtype=float32,enforce_eager=True,max_model_len=2048,gpu_memory_utilization=0.3"
+# vLLM starts by running its largest batch, which takes minutes with an adapter.
+SHORT_WARM_UP = "max_num_batched_tokens=128,max_num_seqs=8"
 TRANSFORMERS = "smollm2-135m,engine=transformers,dtype=float32"
 IRIS = {"dataset": "iris", "serializer": "csv", "rows": 24}
 CANCER = {"dataset": "breast_cancer", "serializer": "table", "shots": 2, "rows": 8}
@@ -131,7 +133,9 @@ def test_the_next_model_ends_the_process_of_the_last_and_has_a_float32_head(eval
 
     list(evaluators[0].backends.engines[VLLM].engine.score([Prompt("", "Load.")], "01"))
     first = max(psutil.Process().children(recursive=True), key=lambda process: process.memory_info().rss)
-    found, _ = compare(VLLM.replace("float32", "bfloat16"), "", BFLOAT16_TOLERANCE, **IRIS, shots=3)
+    found, _ = compare(
+        f"{VLLM},{SHORT_WARM_UP}".replace("float32", "bfloat16"), "", BFLOAT16_TOLERANCE, **IRIS, shots=3
+    )
     assert not first.is_running()
     assert len(np.unique(found.predictions.scores[:, 0])) > 20
     evaluators[0].backends.engines.close()
@@ -187,13 +191,15 @@ def test_an_adapter_agrees_with_the_transformers_engine_and_one_that_does_nothin
     register_template("means", OWN, labels="names", length_normalised=True)
     save_adapter(tmp_path / "trained", SMOL, spread=0.02)
     expected = scores(evaluators[1], f"{TRANSFORMERS},adapter={tmp_path / 'trained'}")
-    difference = np.abs(scores(evaluators[0], f"{VLLM},adapter={tmp_path / 'trained'}") - expected).max()
+    difference = np.abs(
+        scores(evaluators[0], f"{VLLM},{SHORT_WARM_UP},adapter={tmp_path / 'trained'}") - expected
+    ).max()
     print(f"log-odds differ by at most {difference:.1e}")
     assert difference < 1e-4
     assert np.abs(scores(evaluators[1], TRANSFORMERS) - expected).max() > 0.05
     save_adapter(tmp_path / "untrained", SMOL, spread=0)
     with pytest.raises(ModelUnavailable, match="changes no score"):
-        scores(evaluators[0], f"{VLLM},adapter={tmp_path / 'untrained'}")
+        scores(evaluators[0], f"{VLLM},{SHORT_WARM_UP},adapter={tmp_path / 'untrained'}")
 
 
 @pytest.mark.gpu

@@ -82,7 +82,7 @@ def test_four_workers_load_each_model_once_and_give_the_serial_results(project, 
     ("extra", "expected"),
     [
         ("", {"gw0": {"a": "cuda:0", "b": "cuda:0"}, "gw1": {"a": "cuda:1", "b": "cuda:1"}}),
-        (",device=cuda:1", {"gw0": {"a": "cuda:0", "b": "cuda:1"}}),
+        (",device=cuda:1", {"gw0": {"a": "auto", "b": "cuda:1"}}),
     ],
 )
 def test_each_gpu_gets_a_replica_unless_a_model_names_its_own(project, monkeypatch, extra, expected):

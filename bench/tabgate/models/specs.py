@@ -99,6 +99,10 @@ class ModelSpec:
     def tags(self) -> Tags:
         return self.source.tags(self) if self.source else self._assumed_tags
 
+    @property
+    def is_language_model(self) -> bool:
+        return self.tags.reads_text
+
     @cached_property
     def language(self) -> Regime | None:
         """A language model's options, with their defaults."""

@@ -15,8 +15,13 @@ pytestmark = [
     pytest.mark.needs_studies("feature_shift"),
     pytest.mark.skipif(not importlib.util.find_spec("pytabkit"), reason="needs the extra deep"),
 ]
-# With their defaults, these two take over a minute each.
-FEWER_EPOCHS = {"tabr": ",n_epochs=30", "tabm": ",n_epochs=30"}
+# With their defaults, these take up to two minutes each.
+FEWER_EPOCHS = {
+    "ft-transformer": ",max_epochs=20",
+    "realmlp": ",n_epochs=32",
+    "tabm": ",n_epochs=15",
+    "tabr": ",n_epochs=15",
+}
 
 
 @pytest.fixture(autouse=True)
