@@ -24,6 +24,7 @@ nav:
       - docs/servers.md
       - docs/prompts.md
       - docs/gate.md
+      - docs/saved-models.md
       - docs/release.md
       - docs/results.md
       - docs/python.md

@@ -47,6 +47,7 @@ TOPICS = {
         "The target": "tabgate.data.targets",
         "Ids, leaks and copies": "tabgate.data.leakage",
         "Rows that a trained model has seen": "tabgate.data.splits.training_overlap",
+        "What a trained model is given": "tabgate.data.original_cells",
         "Split and shots": "tabgate.data.splits.train_test",
         "Splits by time and by group": "tabgate.data.split_by",
     },
@@ -75,6 +76,7 @@ TOPICS = {
     },
     ("apis", "APIs"): {
         "Scores from a service": "tabgate.engines.api.completion_parsing",
+        "Tokens and cost": "tabgate.engines.api.usage",
         "Errors of a service": "tabgate.engines.api.service_errors",
         "Stopping and resuming": "tabgate.engines.api.engine",
         "Plans": "tabgate.running.planning",

@@ -12,6 +12,7 @@ import tomllib
 
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from support import ROOT
 from support.api import scored
@@ -29,8 +30,8 @@ PAGES = [
     *sorted((ROOT / "docs").glob("*.md")),
     ROOT / "bench/tabgate/starter/README.md",
 ]
-# tests/test_release_story.py and test_tutorial.py run those, on real weights.
-RUN_HERE = [page for page in PAGES if page.name not in ("release.md", "tutorial.md")]
+# tests/test_release_story.py and test_tutorial.py run the first two, on real weights.
+RUN_HERE = [page for page in PAGES if page.name not in ("release.md", "tutorial.md", "saved-models.md")]
 MAX_WORDS = 16_400
 # These need a GPU, another machine, or much time. Their options are still checked.
 ONLY_COLLECTED = ("tensor_parallel_size", "ssh=")
@@ -134,6 +135,23 @@ def test_the_examples_run(bench, page):
             if "churned" in text:
                 shutil.copy(bench.path / "churn.csv", bench.path / "data")
             assert main(["show", name, "--shots=4"]) == 0
+
+
+def test_the_guide_to_saved_models_and_the_starters_workflow_gate_one_case_of_the_teams_own(project):
+    for name in ("conftest.py", "pyproject.toml", "cases/test_few_shot.py"):
+        (project.path / name).unlink()
+    assert main(["init", "."]) == 0
+    page, names = ROOT / "docs/saved-models.md", {}
+    exec(blocks(page, "python")[0], names)
+    for line in blocks(page, "sh"):
+        project.run(*shlex.split(line)[1:]).assert_outcomes(passed=1)
+
+    settings = project.path / "pyproject.toml"
+    settings.write_text(settings.read_text().replace('"smollm2-135m"', '"file:./model.joblib"'))
+    command = re.search("run: pytest (.*)", (project.path / ".github/workflows/gate.yml").read_text())[1]
+    project.run(*command.split()).assert_outcomes(passed=1)
+    own = names["model"].predict_proba(names["test"].drop(columns="label"))[:, 1]
+    assert project.results("reports/no-values").roc_auc.item() == pytest.approx(roc_auc_score(names["test"].label, own))
 
 
 @pytest.mark.needs_studies

@@ -109,9 +109,10 @@ def test_a_new_projects_workflow_uploads_no_row_or_prompt(team, api, tmp_path, m
     assert main(["init", str(tmp_path)]) == 0
     *_, gate, upload = yaml.safe_load((tmp_path / ".github/workflows/gate.yml").read_text())["jobs"]["gate"]["steps"]
     runs.wide_table(team)
+    team.project.write("gate/test_prod.py", (tmp_path / "gate/test_prod.py").read_text().replace("my_table", "churn"))
     team.settings(more=f'models.prod = "{api.spec().partition("=")[2]}"')
     api.answer = runs.reading_usage(2)
-    team.accept()
+    team.accept("gate")
     api.answer = runs.reading_usage(-1)
     monkeypatch.setenv("CI", "true")
     assert team.project.run(*gate["run"].split()[1:]).ret == 1

@@ -12,6 +12,7 @@ __all__ = ["grid"]
 
 pytest_plugins = [
     "pytest_tabgate.options",
+    "pytest_tabgate.stale_reports",
     "pytest_tabgate.collection",
     "pytest_tabgate.fixtures",
     "pytest_tabgate.item_outcomes",

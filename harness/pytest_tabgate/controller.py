@@ -1,6 +1,7 @@
 """The controller's plugin. It alone writes results, goldens and reports, and decides the exit status."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 
 import pytest
 
@@ -8,6 +9,7 @@ from pytest_tabgate.completeness import Completeness
 from pytest_tabgate.item_outcomes import REUSE, SPENDING, take_outcome
 from pytest_tabgate.junit import report_pooled
 from pytest_tabgate.options import Options, is_worker, options_of, selects_nothing
+from pytest_tabgate.stale_reports import keep_earlier_reports
 from pytest_tabgate.terminal_summary import MAX_LINES, RunSummary, write_summary
 from tabgate.compare.pooled_over_cases import PooledCheck, is_pooled
 from tabgate.compare.rendering import too_few_rows_warnings
@@ -25,6 +27,7 @@ from tabgate.reports.chapters.score_table import score_table
 from tabgate.reports.chapters.worth_in_rows import estimate_worths, worth_lines
 from tabgate.reports.contents import pooled_checks
 from tabgate.reports.render.markdown import gate_summary, publish_summary
+from tabgate.reports.stale_files import SUMMARY, UNFINISHED
 from tabgate.reports.writing import write_reports
 from tabgate.results.reader import ResultReader
 from tabgate.results.record import MissingResult, Record
@@ -33,7 +36,6 @@ from tabgate.study import studies
 
 STORE = pytest.StashKey[ResultStore]()
 RUN = pytest.StashKey[RunSummary]()
-UNFINISHED = "the latest run has not finished"
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -81,6 +83,13 @@ class Recorder:
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        if (
+            self._options.written
+            and self._store.exists
+            and not (self._only_report or session.config.option.collectonly)
+        ):
+            with self._stopping_if_storage_fails():
+                self._mark_as_unfinished()
         finished = yield
         self._run.shard = self._options.shard
         self._run.pooled = self._pools.judge(self._options.settings.gate, (self._options.shard or (1, 1))[1])
@@ -91,18 +100,27 @@ class Recorder:
         self._run.receipt = self._run.receipt.plus(Receipt(*getattr(report, SPENDING, ())))
         self._run.reuse.add_record(getattr(report, REUSE, {}))
         outcome = take_outcome(report)
-        try:
-            if outcome and not self._has_stored:
-                # It stands if the process is killed.
-                self._store.put_latest_faults([UNFINISHED])
-                self._has_stored = True
+        with self._stopping_if_storage_fails():
+            if outcome:
+                self._mark_as_unfinished()
             if isinstance(outcome, MissingResult):
                 self._add_gap(outcome)
             elif outcome:
                 self._add_result(*outcome)
+
+    @contextmanager
+    def _stopping_if_storage_fails(self) -> Iterator[None]:
+        try:
+            yield
         except StorageError as error:
             self._run.errors.append(str(error))
             self._session.shouldfail = "results cannot be stored"
+
+    def _mark_as_unfinished(self) -> None:
+        """Store a fault that stands if the process is killed."""
+        if not self._has_stored:
+            self._store.put_latest_faults([UNFINISHED])
+            self._has_stored = True
 
     def _add_result(self, record: Record, arrays: bytes) -> None:
         if not self._add_unless_repeated(record):
@@ -157,7 +175,9 @@ class Recorder:
             run.errors.append(str(error))
         if run.records and not self._options.update and not self._options.golden_dir.is_dir():
             run.missing_folder = self._options.golden_dir if session.config.option.bench_golden else None
-        if not (self._only_report or session.config.option.collectonly):
+        if self._only_report:
+            keep_earlier_reports(session.config)
+        elif not given.collectonly:
             self._conclude(session)
         if run.errors and session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
@@ -193,7 +213,8 @@ class Recorder:
         idle = completeness.models_with_no_case(run)
         # Write no summary for a run of the project's other tests, unless it broke and an old summary would remain.
         of_the_gate = run.records or run.gaps or run.skipped or run.errors or completeness.other_checks
-        if not of_the_gate and not (completeness.broke and (self._store.folder / "summary.md").exists()):
+        if not of_the_gate and not (completeness.broke and (self._store.folder / SUMMARY).exists()):
+            keep_earlier_reports(session.config)
             return
         run.warnings += idle
         run.conclusion = conclude(run.records, run.gaps, run.pooled, faults, len(completeness.other_checks))

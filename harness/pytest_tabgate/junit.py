@@ -6,6 +6,10 @@
 - `reports/summary.md`: The outcome of the latest run or merge, short enough for a comment on a pull request. It is also
   appended to the file that `GITHUB_STEP_SUMMARY` names.
 
+A run starts by removing the earlier run's JUnit file, `report.html`, `report.md`, `results.csv` and `no-values/`, and
+`summary.md` says "failed" until the run has finished. So a run that is killed or refused leaves no pass behind. A run
+of only your other tests leaves the reports as they were.
+
 A p-value is one-sided, and that of the change that was seen, be it a drop or a gain.
 """
 

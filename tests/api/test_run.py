@@ -153,7 +153,7 @@ def test_a_table_tests_each_cell_against_the_reference():
         )
         assert (line.difference, half_width) == pytest.approx((gain.to_numpy().mean(),) * 2, rel=1e-4)
         assert (f"({line.difference:+.3f}*)" in repr(table)) == (line.p_holm < 0.05)
-    assert "{*})" in table.to_latex()
+    assert "{*} " in table.to_latex()
     by_shots = results.table(against={"shots": 4}, where={"model": "good"}).frame
     assert by_shots.difference[1] == pytest.approx(by_shots.value[1] - by_shots.value[0])
     with pytest.raises(UsageError, match="unknown reference 'default'"):

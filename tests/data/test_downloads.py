@@ -82,6 +82,23 @@ def test_a_task_brings_its_own_folds(replay):
     assert len(table.description.classes) == 5
 
 
+def test_a_learning_curve_task_trains_on_its_largest_sample(replay):
+    def with_samples(path, body):
+        if b"@attribute fold" not in body.lower():
+            return body
+        head, _, lines = body.decode().partition("@data")
+        lines = lines.split()
+        small = [f"{line},0" for number, line in enumerate(lines) if line.startswith("TEST") or number % 10 == 0]
+        return "\n".join(
+            [f"{head}@attribute sample numeric", "@data", *small, *(f"{line},1" for line in lines)]
+        ).encode()
+
+    replay.changed = with_samples
+    train, test = split_table(TableLoader(Settings()).load("openml-task:1882"))
+    assert openml.tasks.get_task(1882).get_split_dimensions() == (10, 10, 2)
+    assert (len(train), len(test)) == (808, 90)
+
+
 def test_a_downloaded_table_opens_offline(replay, monkeypatch):
     register_dataset("anneal", source="openml:2", repeats="keep")
     first = TableLoader(Settings()).load("anneal")

@@ -88,7 +88,7 @@ def test_a_golden_from_another_reading_is_stale_and_the_cause_is_named(project):
 @pytest.mark.parametrize("hole", ["", "NA", "na", "?", "N/A"])
 @pytest.mark.parametrize("values", [("kept", "sold"), (1.5, 2.25, 7.5)])
 def test_rows_with_no_target_are_refused_or_left_out_on_request(load, hole, values):
-    with pytest.raises(DataError, match=r"and 2 more; to leave such rows out.*drop_unlabelled=true"):
+    with pytest.raises(DataError, match=r"and 2 more.*drop_unlabelled=true"):
         load(labelled(*values, hole))
     table = load(None, drop_unlabelled=True)
     assert len(table.target) == 3 * len(values)

@@ -171,7 +171,7 @@ def test_the_gate_counts_groups_and_not_rows(team):
     """A loss in two of the twelve test groups may be chance. As 100 of 600 independent rows, it could not be."""
     sites = {"train": np.arange(300) % 12, "test": 100 + np.arange(600) % 12}
     team.tables(team.train.assign(site=sites["train"]), team.test.assign(site=sites["test"]))
-    team.study(axes='dataset="churn", shots="all", seed=[1, 2]')
+    team.study(axes='dataset="churn", shots="all"')
     for split_by, verdict in [("", "worse"), (', split_by.group = "site"', "cannot tell")]:
         table = f'datasets.churn = {{ file = "train.csv", test_file = "test.csv", target = "churned"{split_by} }}'
         team.project.settings(table)
@@ -179,9 +179,9 @@ def test_the_gate_counts_groups_and_not_rows(team):
         team.accept("--bench-accept-loss")
         team.scorer("(2 * X.usage + X.calls) * np.where(X.site > 109, -1, 1)")
         outcome = team.run()
-        assert f"2 cases: 2 {verdict}." in outcome.text
+        assert f"1 case: 1 {verdict}." in outcome.text
     team.scorer("X.noise")
-    assert "2 cases: 2 worse." in team.run().text
+    assert "1 case: 1 worse." in team.run().text
 
 
 @pytest.mark.parametrize(("dataset", "shots", "counts"), [("breast_cancer", 16, [10, 6]), ("wine", 10, [3, 4, 3])])

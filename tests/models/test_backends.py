@@ -42,6 +42,27 @@ def test_vllm_is_chosen_where_it_is_installed_and_has_a_gpu(monkeypatch, tiny_ll
     assert type(engines[f"hf:{tiny_llama},{options}"].engine).__name__ == expected
 
 
+@pytest.mark.parametrize(
+    ("options", "more_tokens", "expected"),
+    [("", 0, "VllmEngine"), ("dtype=float32", 0, "TransformersEngine"), ("", 8, "TransformersEngine")],
+)
+def test_an_adapter_that_vllm_cannot_apply_runs_on_transformers(
+    monkeypatch, evaluator, tiny_llama, tmp_path, options, more_tokens, expected
+):
+    import peft
+    import transformers
+
+    model = transformers.AutoModelForCausalLM.from_pretrained(tiny_llama)
+    model.resize_token_embeddings(model.config.vocab_size + more_tokens)
+    adapted = peft.get_peft_model(model, peft.LoraConfig(target_modules=["q_proj"]))
+    adapted.save_pretrained(tmp_path / "adapter", save_embedding_layers=bool(more_tokens))
+    monkeypatch.setattr(vllm_engine, "_installed_build", lambda: ("0.32", False))
+    monkeypatch.setattr(vllm_engine, "may_have_accelerator", lambda: True)
+    monkeypatch.setattr(vllm_engine, "visible_gpus", lambda: ["0"])
+    engine = evaluator.backends.engines[f"hf:{tiny_llama},adapter={tmp_path / 'adapter'},{options}"].engine
+    assert type(engine).__name__ == expected
+
+
 def test_a_missing_vllm_names_its_extra(evaluator, tiny_llama):
     if vllm_engine._installed_build():
         pytest.skip("vLLM is installed")

@@ -44,7 +44,7 @@ def test_a_tie_and_a_lone_model_have_no_leader(board):
 def test_a_lower_rmse_leads_and_the_reader_is_told_so(board):
     target, noise = LABELS * 1.0, scores_with(0)
     found = board(make_result(target + noise, target), make_result(target + noise / 9, target, model="rf"))
-    assert found.conclusion.startswith("rf leads")
+    assert found.conclusion.startswith("rf is best overall")
     assert "lower is better" in found.about
 
 

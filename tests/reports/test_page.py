@@ -9,16 +9,10 @@ import pytest
 
 import tabgate
 from support import mentions, runs
-from support.browser import is_green, opened, program
+from support.browser import column, is_green, opened, program
 from tabgate.cli import main
 
 pytestmark = pytest.mark.slow
-
-
-def column(page, title, table="[id='page:cases']"):
-    holder = page.locator(table)
-    number = holder.locator("th").all_inner_texts().index(title) + 1
-    return holder.locator(f"td:nth-child({number})").all_inner_texts()
 
 
 def test_a_clean_pass_is_green_and_names_its_leader(team, api):
@@ -145,9 +139,9 @@ def many(project):
 
 def test_cases_filter_on_every_axis_and_on_ids_and_words_sort_among_numbers(many):
     with opened(many) as page:
-        page.select_option("select[name=flavour]", "sweet")
-        page.select_option("select[name=seed]", "2")
-        page.fill("input[name=q]", "seed2-KNN-none")
+        page.select_option("#cases select[name=flavour]", "sweet")
+        page.select_option("#cases select[name=seed]", "2")
+        page.fill("#cases input[name=q]", "seed2-KNN-none")
         page.click("[id='page:cases'] th:has-text('shots') button")
         assert column(page, "shots") == ["4", "16", "128", "all"]
         page.click("[id='page:cases'] th:has-text('shots') button")

@@ -36,8 +36,8 @@ def test_the_settings_reach_every_table(folder, cases):
     assert main(["report"]) == 0
     means = cases.query("shots == 8").groupby("model").roc_auc.mean()
     latex = (folder / "reports/tables/shots.tex").read_text()
-    assert r"\caption{100\% ours.}\label{tab:main}" in latex
-    assert r"Table & shots & mine & logreg & Neighbours \& co \\" in latex
+    assert mentions(latex, r"\caption{100\% ours. ROC-AUC", r"\label{tab:main}")
+    assert re.search(r"\{mine\}.*\{logreg\}.*\nTable & shots & .* & Neighbours \\& co", latex, re.S)
     assert f"Tumours & 8 & {means['mine']:.2f} " in latex
     assert f"({means['mine'] - means['knn']:+z.2f}" in (folder / "reports/tables/shots.md").read_text()
     assert "Neighbours" in (folder / "reports/tables/leaderboard.md").read_text()
@@ -49,8 +49,8 @@ def test_a_table_of_your_own_takes_them_as_options(folder, capsys):
     capsys.readouterr()
     assert main(["report", "--rows=model", "--columns=shots", *options]) == 0
     _, _, first, *_, caption = capsys.readouterr().out.splitlines()
-    assert (first.split()[1], len(first.split()[3]), caption) == ("Ours", 3, "Mine.")
-    assert r"\caption{Mine.}\label{tab:x}" in (folder / "reports/tables/pivot.tex").read_text()
+    assert (first.split()[1], len(first.split()[3]), caption.split()[0]) == ("Ours", 3, "Mine.")
+    assert mentions((folder / "reports/tables/pivot.tex").read_text(), r"\caption{Mine. ", r"\label{tab:x}")
 
 
 @pytest.mark.parametrize(
@@ -117,7 +117,7 @@ def test_a_model_keeps_its_colour_and_a_figure_can_be_restyled():
 def test_a_table_in_python_takes_a_caption_a_label_and_names():
     table = tabgate.open_results().table(names={"mine": "Ours"}, order=["mine", 16], decimals=4)
     latex = table.to_latex(caption="All of it.", label="table:all")
-    assert r"\caption{All of it.}\label{table:all}" in latex
+    assert mentions(latex, r"\caption{All of it. ", r"\label{table:all}")
     assert "model & 16 shots & 8 shots" in latex
     value = table.frame.query("model == 'mine' and shots == 16").value.item()
     assert repr(table).splitlines()[2].split()[:2] == ["Ours", f"{value:.4f}"]

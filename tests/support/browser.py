@@ -36,3 +36,9 @@ def is_green(element):
     colour = element.evaluate("element => getComputedStyle(element).backgroundColor")
     red, green, blue = map(int, re.findall(r"\d+", colour)[:3])
     return green > max(red, blue)
+
+
+def column(page, title, table="[id='page:cases']"):
+    holder = page.locator(table)
+    number = holder.locator("th").all_inner_texts().index(title) + 1
+    return holder.locator(f"td:nth-child({number})").all_inner_texts()

@@ -73,3 +73,16 @@ def memorised_table(team, api):
     paper = 'split="cv", protocol="table", task_text="plain", shots="all", seed=0, fold=[0, 1, 2]'
     team.study(axes=f'dataset=["iris", "wine"], shift=["none", "unseen_class"], {paper}')
     assert team.run("--model=knn5", "--bench-report", model=api.spec()).ret == 0
+
+
+def every_failure(team, api):
+    """A model that got worse, one whose service refuses it, and one that never gives a label for each row."""
+    team.scorer()
+    team.accept()
+    team.scorer("X.noise")
+    team.fails()
+    team.study(axes='dataset="iris", split="cv", protocol="table", task_text="plain", shots="all", seed=0')
+    api.answer = completion("I cannot say.")
+    team.run(model=api.spec())
+    api.answer = error(401, "no such key")
+    assert team.run("--bench-report", model=api.spec().replace("remote=", "refused=")).ret == 1

@@ -17,10 +17,11 @@ from tabgate.core.registry import unknown_name_error
 from tabgate.core.settings import ReportStyle, load_settings
 from tabgate.errors import UsageError
 from tabgate.project import REPORTS_FOLDER, open_project
-from tabgate.reports.aggregate.entries import Entry, language_model_flags, to_entries, with_families
-from tabgate.reports.aggregate.pivots import Pivot, build_pivot, pivot_section
-from tabgate.reports.aggregate.reference_tests import TestedPivot, compare_with_reference, with_configured_reference
-from tabgate.reports.aggregate.selection import filter_records, parse_pivot_axes
+from tabgate.reports.aggregate.custom_tables import custom_pivots, custom_section, with_reference
+from tabgate.reports.aggregate.entries import language_model_flags
+from tabgate.reports.aggregate.pivots import Pivot
+from tabgate.reports.aggregate.reference_tests import TestedPivot
+from tabgate.reports.aggregate.selection import parse_pivot_axes
 from tabgate.reports.aggregate.table_verdicts import TableVerdicts
 from tabgate.reports.chapters.shots_and_serializers import dot_plot, learning_curves
 from tabgate.reports.contents import Report, build_chapters
@@ -30,8 +31,8 @@ from tabgate.reports.render.markdown import markdown_table
 from tabgate.reports.render.result_files import results_frame, rows_frame
 from tabgate.reports.section import Bold, Section, safe_file_name, with_display_names
 from tabgate.reports.style import report_style
-from tabgate.results.case_definition import Case, axes_with_role, has_effect
-from tabgate.results.reader import VOTE, ResultReader
+from tabgate.results.case_definition import Case
+from tabgate.results.reader import ResultReader
 from tabgate.results.record import MissingResult, Record
 from tabgate.results.store import MemoryStore, ResultStore
 
@@ -45,25 +46,20 @@ Axes = str | Sequence[str]
 class Table:
     """What `Results.table` gives. It displays in a notebook, and prints as text."""
 
-    _pivot: Pivot
+    _pivots: Sequence[Pivot]
     _style: ReportStyle
 
     @cached_property
     def frame(self) -> pd.DataFrame:
-        """Its numbers, with a row for each cell. `p_value` is two-sided, and `p_holm` has Holm's correction."""
-        table, lines = self._pivot, []
-        for key, found in table.contests.items():
-            for model, mean in found.means.items():
-                line = {**dict(zip(table.axes, key, strict=True)), "model": model}
-                if mean:
-                    low, high = mean.interval
-                    line |= {"value": mean.value, "std": mean.spread, "low": low, "high": high}
-                if isinstance(table, TestedPivot) and (key, model) in table.differences:
-                    difference = table.differences[key, model]
-                    line |= {"difference": difference.size, "standard_error": difference.standard_error}
-                    line |= {"p_value": difference.p_value, "p_holm": table.adjusted.get((key, model))}
-                lines.append(line)
-        return pd.DataFrame(lines)
+        """Its numbers, with a row for each cell. `p_value` is two-sided, and `p_holm` has Holm's correction.
+
+        With several metrics, it also has the column `metric`.
+        """
+        frames = [_numbers(table) for table in self._pivots]
+        if len(frames) == 1:
+            return frames[0]
+        named = (frame.assign(metric=table.metric) for frame, table in zip(frames, self._pivots, strict=True))
+        return pd.concat(named, ignore_index=True)
 
     def to_latex(self, title: str = "Results", label: str = "results", caption: str | None = None) -> str:
         """With booktabs.
@@ -71,7 +67,7 @@ class Table:
         Args:
             title: It opens the caption, which then says what the cells hold.
             label: For references. One with no colon gets `tab:` before it.
-            caption: In place of the title and that legend.
+            caption: In place of the title. The legend follows it.
         """
         name = self._section.name
         whole_label = (
@@ -82,7 +78,7 @@ class Table:
             return latex_table(replace(self._section, title=title))
 
     def to_markdown(self, caption: str | None = None) -> str:
-        """With the legend under it, or `caption`."""
+        """With any `caption` and the legend under it."""
         with report_style(self._style.changed(captions=caption and {self._section.name: caption}), {}):
             return markdown_table(self._section)
 
@@ -104,7 +100,23 @@ class Table:
     @cached_property
     def _section(self) -> Section:
         with report_style(self._style, {}):
-            return with_display_names(pivot_section("results", "Results", self._pivot))
+            return with_display_names(custom_section("results", self._pivots))
+
+
+def _numbers(table: Pivot) -> pd.DataFrame:
+    lines = []
+    for key, found in table.contests.items():
+        for model, mean in found.means.items():
+            line = {**dict(zip(table.axes, key, strict=True)), "model": model}
+            if mean:
+                low, high = mean.interval
+                line |= {"value": mean.value, "std": mean.spread, "low": low, "high": high}
+            if isinstance(table, TestedPivot) and (key, model) in table.differences:
+                difference = table.differences[key, model]
+                line |= {"difference": difference.size, "standard_error": difference.standard_error}
+                line |= {"p_value": difference.p_value, "p_holm": table.adjusted.get((key, model))}
+            lines.append(line)
+    return pd.DataFrame(lines)
 
 
 class Results:
@@ -134,20 +146,21 @@ class Results:
     @cached_property
     def cases(self) -> pd.DataFrame:
         """A row for each case, with the columns of `results.csv`."""
-        return results_frame(self._some_records)
+        return results_frame(self._some_results.records)
 
     @cached_property
     def rows(self) -> pd.DataFrame:
         """A row for each test row of each case, with the columns of `predictions.parquet`, `prompt` and `reply`."""
-        return rows_frame(ResultReader(self._stored.store, self._some_records))
+        return rows_frame(ResultReader(self._stored.store, self._some_results.records))
 
     def table(
         self,
         rows: Axes = "model",
         columns: Axes = "shots",
         *,
-        metric: str | None = None,
+        metric: str | Sequence[str] | None = None,
         against: Any = None,
+        intervals: bool = False,
         where: Mapping[str, Any] | None = None,
         names: Mapping[str, str] | None = None,
         order: Sequence[Any] | None = None,
@@ -158,30 +171,30 @@ class Results:
         Args:
             rows: One or more axes, or `model`, `study` or `family`.
             columns: As for `rows`.
-            metric: Default: ROC-AUC, or RMSE for a regression.
+            metric: One, or a list. Default: ROC-AUC, or RMSE for a regression.
             against: The reference that each other cell is tested against: a value among the rows or the columns, such
                 as `"default"` or a model's name. Where several axes have it, `{"method": "default"}` names one.
+            intervals: Adds each mean's 95% interval over test rows.
             where: Keeps only these values of some axes.
             names: Display names, as in `{"rf": "Random forest"}`.
             order: Values that come first among the rows and columns, in this order.
             decimals: Of the scores.
         """
         style = self._style.changed(names=names, order=order, decimals=decimals)
-        table = self._pivot(*parse_pivot_axes(rows, columns), metric, where)
+        down, across = parse_pivot_axes(rows, columns)
+        tables = custom_pivots(self._some_results, down, across, metric, where or {}, intervals)
         with report_style(style, {}):
-            return Table(
-                with_configured_reference(table) if against is None else compare_with_reference(table, against), style
-            )
+            return Table(with_reference(tables, against), style)
 
     def plot(self, *, metric: str | None = None, where: Mapping[str, Any] | None = None, **style: Any) -> "Figure":
         """Each model, template and method against the shots, with a panel for each table.
 
         Args:
-            metric: As for `table`.
+            metric: As for `table`, but only one.
             where: As for `table`.
             style: As for `figure`.
         """
-        table = self._pivot(["dataset", "shots"], ["model"], metric, where)
+        (table,) = custom_pivots(self._some_results, ["dataset", "shots"], ["model"], metric and [metric], where or {})
         with self._drawing(**style):
             figure = learning_curves(table) or dot_plot(table)
             if figure is None:
@@ -206,7 +219,7 @@ class Results:
             colours: By model.
             rc: matplotlib's settings, such as `{"font.family": "serif", "font.size": 9}`.
         """
-        report = Report(self._stored, TableVerdicts(self._some_records))
+        report = Report(self._stored, TableVerdicts(self._some_results.records))
         with self._drawing(names=names, order=order, colours=colours, rc=rc):
             sections = (section for chapter in build_chapters(report, self.gaps) for section in chapter.sections)
             figures = {section.name: section.figure for section in sections if section.figure}
@@ -225,24 +238,10 @@ class Results:
         return f"<Results of {pluralize(len(self.records), 'case')}{remarks}: see .cases, .rows, .table() and .plot()>"
 
     @property
-    def _some_records(self) -> list[Record]:
+    def _some_results(self) -> ResultReader:
         if not self.records:
             raise UsageError("no case has finished")
-        return self.records
-
-    def _pivot(self, rows: list[str], columns: list[str], metric: str | None, where: Mapping[str, Any] | None) -> Pivot:
-        records = self._stored.with_votes(filter_records(self._some_records, where or {}))
-        entries = with_families(to_entries(records, apart=rows + columns))
-        entries = [_without_idle_axes(entry) for entry in TableVerdicts(self.records).marked(entries)]
-        mains = sorted({entry.record.main_metric for entry in entries})
-        if metric is None and len(mains) > 1:
-            raise UsageError(f"these cases are judged by {' and '.join(mains)}; choose one, as in metric={mains[0]!r}")
-        known = {name.lower(): name for entry in entries for name in entry.values}
-        metric = metric or next(iter(mains), "roc_auc")
-        if metric.lower() not in known:
-            raise unknown_name_error("metric", metric, known.values())
-        table = build_pivot(entries, rows, columns, known[metric.lower()], self._stored)
-        return replace(table, with_counts=len({entry.case.dataset for entry in entries}) > 1)
+        return self._stored
 
 
 def open_results(folder: str | Path | None = None) -> Results:
@@ -266,12 +265,6 @@ def opened_store(folder: str | Path | None) -> Iterator[ResultStore]:
         if store.is_empty():
             raise store.no_results()
         yield store
-
-
-def _without_idle_axes(entry: Entry) -> Entry:
-    """Clear the axes that the model ignores. A baseline would otherwise be listed under the default template."""
-    idle = {axis.name for axis in axes_with_role("compared") if not has_effect(axis, entry.case)}
-    return replace(entry, ignored=idle - {"method"} if entry.case.model.resolved == VOTE else idle)
 
 
 def _for_a_notebook(figure: "Figure") -> "Figure":

@@ -11,7 +11,12 @@ from tabgate.errors import UsageError
 
 STARTER = Path(__file__).parents[1] / "starter"
 # Under other names in the package, where tools would otherwise obey them.
-PLACES = {"settings.toml": "pyproject.toml", "gate.yml": ".github/workflows/gate.yml", "gitignore": ".gitignore"}
+PLACES = {
+    "settings.toml": "pyproject.toml",
+    "gate.yml": ".github/workflows/gate.yml",
+    "gitignore": ".gitignore",
+    "gate_study.txt": "gate/test_prod.py",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -28,6 +28,7 @@ from tabgate.reports.chapters.conclusion import (
 )
 from tabgate.reports.contents import pooled_checks
 from tabgate.reports.render.markdown import gate_summary, publish_summary
+from tabgate.reports.stale_files import EarlierReports
 from tabgate.reports.writing import write_reports
 from tabgate.results.record import MissingResult, Record
 from tabgate.results.statuses import FAILED, RECORDED
@@ -53,13 +54,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace, settings: Settings) -> int:
     """Fails if a case or a model's pooled check did, or if a shard is missing or did not finish."""
+    folder = options.dir or settings.root / REPORTS_FOLDER
     with ExitStack() as stack:
-        sources = [stack.enter_context(closing(ResultStore(folder))) for folder in options.folders]
+        earlier = EarlierReports(folder)
+        earlier.hide()
+        earlier.discard()
+        sources = [stack.enter_context(closing(ResultStore(each))) for each in options.folders]
         for source in sources:
             if not source.exists:
                 raise UsageError(f"there are no results in '{source.folder}'; give the --bench-dir of a run")
         faults = _shard_faults([shard for source in sources for shard in source.shards()])
-        joined = stack.enter_context(closing(ResultStore(options.dir or settings.root / REPORTS_FOLDER)))
+        joined = stack.enter_context(closing(ResultStore(folder)))
         records, gaps = joined.merge_from(sources)
         pooled = pooled_checks(joined, records, settings.gate)
         faults += _faults_of_cases(records, gaps, pooled)

@@ -8,25 +8,24 @@ from contextlib import closing
 from pathlib import Path
 
 from tabgate.core.formatting import escape_control_characters
-from tabgate.core.registry import unknown_name_error
 from tabgate.core.settings import ReportStyle, Settings
 from tabgate.core.storage import write_atomically
 from tabgate.errors import UsageError
 from tabgate.project import REPORTS_FOLDER
-from tabgate.reports.aggregate.entries import to_entries, with_families
-from tabgate.reports.aggregate.pivots import build_pivot, pivot_section
-from tabgate.reports.aggregate.reference_tests import compare_with_reference, with_configured_reference
-from tabgate.reports.aggregate.selection import filter_names, filter_records, parse_conditions, parse_pivot_axes
-from tabgate.reports.aggregate.table_verdicts import TableVerdicts
+from tabgate.reports.aggregate.custom_tables import custom_pivots, custom_section, with_reference
+from tabgate.reports.aggregate.entries import to_entries
+from tabgate.reports.aggregate.selection import filter_names, parse_conditions, parse_pivot_axes
 from tabgate.reports.contents import reference_warnings
 from tabgate.reports.render.markdown import markdown_table
 from tabgate.reports.section import Section, with_display_names
+from tabgate.reports.stale_files import NO_VALUES
 from tabgate.reports.style import report_style
-from tabgate.reports.writing import NO_VALUES, table_files, write_reports
+from tabgate.reports.writing import table_files, write_reports
 from tabgate.results.reader import ResultReader
 from tabgate.results.store import ResultStore
 
 PIVOT = "pivot"
+OWN_TABLE_OPTIONS = ("rows", "columns", "metric", "intervals", "where", "caption", "label")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,15 +47,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     own.add_argument("--columns", metavar="A,B", help="likewise (default: model)")
     own.add_argument(
         "--metric",
-        help="default: roc_auc; also invalid_rate, label_mass, and seconds_, tokens_ or cost_per_1000_rows",
+        help="one, or several as A,B (default: roc_auc); also invalid_rate, label_mass, "
+        "and seconds_, tokens_ or cost_per_1000_rows",
     )
+    own.add_argument("--intervals", action="store_true", help="add each mean's 95%% interval over test rows")
     own.add_argument("--where", action="append", metavar="AXIS=VALUE", help="keep to these; repeat it for more")
-    own.add_argument("--caption", help="in place of the title and the legend")
+    own.add_argument("--caption", help="in place of the title; the legend follows it")
     own.add_argument("--label", help="for LaTeX (default: tab:pivot)")
 
 
 def run(options: argparse.Namespace, settings: Settings) -> None:
-    is_own_table = any(getattr(options, name) for name in ("rows", "columns", "metric", "where", "caption", "label"))
+    is_own_table = any(getattr(options, name) for name in OWN_TABLE_OPTIONS)
     style = _style(options, settings.report)
     with closing(ResultStore(options.dir or settings.root / REPORTS_FOLDER)) as store:
         if store.is_empty() if is_own_table else not store.has_outcomes():
@@ -110,12 +111,6 @@ def _style(options: argparse.Namespace, style: ReportStyle) -> ReportStyle:
 
 def _own_table(options: argparse.Namespace, stored: ResultReader) -> Section:
     rows, columns = parse_pivot_axes(options.rows or "", options.columns or "")
-    records = stored.with_votes(filter_records(stored.records, parse_conditions(options.where or ())))
-    entries = TableVerdicts(stored.records).marked(with_families(to_entries(records, rows + columns)))
-    known = {name.lower(): name for entry in entries for name in entry.values}
-    metric = (options.metric or "roc_auc").lower()
-    if metric not in known:
-        raise unknown_name_error("metric", metric, known.values())
-    table = build_pivot(entries, rows, columns, known[metric], stored)
-    table = compare_with_reference(table, options.against) if options.against else with_configured_reference(table)
-    return pivot_section(PIVOT, "Results", table, options.flipped)
+    where = parse_conditions(options.where or ())
+    tables = custom_pivots(stored, rows, columns, options.metric or "roc_auc", where, options.intervals)
+    return custom_section(PIVOT, with_reference(tables, options.against), options.flipped)

@@ -6,7 +6,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-from tabgate.core.formatting import escape_control_characters, pluralize
+from tabgate.core.formatting import escape_control_characters, join_sentences, pluralize
 from tabgate.core.registry import unknown_name_error
 from tabgate.core.settings import Settings
 from tabgate.errors import ModelError, UsageError
@@ -17,6 +17,7 @@ from tabgate.reports.chapters.row_details import (
     RowDetails,
     case_addresses,
     changed_positions,
+    describe_answers,
     describe_changes,
     rows_at,
     wrong_positions,
@@ -51,7 +52,7 @@ def run(options: argparse.Namespace, settings: Settings) -> None:
     if options.changed and CHANGED not in result.exhibits and (any(drops) or not drops):
         raise UsageError(f"no comparison of its rows with a golden's is stored for {found.case.id} ({found.status})")
     places, sentence = _chosen(result, options)
-    print(f"{result.case.id}: {sentence}")
+    print(f"{result.case.id}: {join_sentences(sentence, describe_answers(result))}")
     for start in range(0, len(places), ROWS_AT_ONCE):
         for row in rows_at(result, places[start : start + ROWS_AT_ONCE]):
             print(f"\n{escape_control_characters(_text(row))}")

@@ -9,7 +9,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from tabgate.results.case_definition import Axis, Case, axis_named, has_effect
+from tabgate.results.case_definition import Axis, axis_named, has_effect
 from tabgate.results.record import Record
 from tabgate.results.result import GROUP, Result, sample_from_arrays
 from tabgate.stats.sample import Sample
@@ -79,7 +79,7 @@ def pair_cases(old: Sequence[Record], new: Sequence[Record], by_name: bool) -> l
         (*(getattr(case, axis.name, None) for axis in axes), case.study, case.model.name if by_name else "")
         for case in cases
     ]
-    loose = [[position for position, axis in enumerate(axes) if _ignores(axis, case)] for case in cases]
+    loose = [[position for position, axis in enumerate(axes) if _ignores(axis, each)] for each in (*old, *new)]
     answered = comparison_keys(places, loose)
 
     answering: dict[ComparisonKey, set[int]] = defaultdict(set)
@@ -93,7 +93,10 @@ def pair_cases(old: Sequence[Record], new: Sequence[Record], by_name: bool) -> l
     return pairs
 
 
-def _ignores(axis: Axis, case: Case) -> bool:
+def _ignores(axis: Axis, record: Record) -> bool:
+    case = record.case
+    if axis.name in record.idle_axes:
+        return True
     if getattr(case, axis.name, None) is None:
         return axis.default is not None
     return axis.role == "compared" and not has_effect(axis, case)

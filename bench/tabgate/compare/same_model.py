@@ -35,8 +35,8 @@ JITTER_IN_32_BITS, JITTER_IN_16_BITS = 1e-3, 0.25
 # Any other key of provenance is part of a model's fingerprint.
 NOT_IN_FINGERPRINT = frozenset(
     "data test_rows test_data split reading examples example_data prompts wording target sha256 "  # noqa: SIM905
-    "served provider adapted engine device method tabgate torch transformers vllm peft scikit-learn scikit-optimize "
-    "skrub xgboost lightgbm catboost tabpfn tabicl pytabkit".split()
+    "served provider adapted reasoning engine device method tabgate torch transformers vllm peft scikit-learn "
+    "scikit-optimize skrub xgboost lightgbm catboost tabpfn tabicl pytabkit".split()
 )
 
 

@@ -123,7 +123,7 @@ class ReportStyle(Declaration):
         decimals: Of scores.
         names: Display names for models, tables, headings and any other word, as in `names.rf = "Random forest"`.
         order: Models or other values, in the order that rows, columns and legends give them. The rest follow.
-        captions: By a table's name, a caption in place of its title and legend.
+        captions: By a table's name, a caption in place of its title. The legend follows it.
         labels: By a table's name, its label in LaTeX. Default: `tab:NAME`.
         colours: By model, a colour as matplotlib writes it.
     """
@@ -192,18 +192,22 @@ class Settings(Declaration):
         return os.environ.get("TABGATE_OFFLINE", "").lower() not in {"", "0", "false", "no"}
 
 
+def project_root(start: Path) -> Path:
+    """Return the nearest folder at or above `start` that has a pyproject.toml, or else `start`."""
+    return next((folder for folder in (start, *start.parents) if (folder / "pyproject.toml").is_file()), start)
+
+
 def load_settings(start: Path | None = None) -> Settings:
     """Read the settings from the nearest pyproject.toml at or above `start`."""
-    start = start or Path.cwd()
-    for folder in (start, *start.parents):
-        path = folder / "pyproject.toml"
-        if path.is_file():
-            try:
-                fields = tomllib.loads(path.read_text("utf-8-sig")).get("tool", {}).get("tabgate", {})
-            except ValueError as error:
-                raise UsageError(f"{path}: {error}") from None
-            return validate_declaration(Settings, fields | {"root": folder}, f"[tool.tabgate] in {path}")
-    return Settings(root=start)
+    root = project_root(start or Path.cwd())
+    path = root / "pyproject.toml"
+    if not path.is_file():
+        return Settings(root=root)
+    try:
+        fields = tomllib.loads(path.read_text("utf-8-sig")).get("tool", {}).get("tabgate", {})
+    except ValueError as error:
+        raise UsageError(f"{path}: {error}") from None
+    return validate_declaration(Settings, fields | {"root": root}, f"[tool.tabgate] in {path}")
 
 
 def _iso_date(value: object, last: bool) -> str:

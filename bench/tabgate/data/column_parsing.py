@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from tabgate.data.date_parsing import parse_dates
 from tabgate.data.number_parsing import (
     PATTERNS,
     UNITS,
@@ -15,18 +16,13 @@ from tabgate.data.number_parsing import (
     parse_with_each_mark,
     strip_number_formatting,
 )
-from tabgate.data.raw_table import check_limit, declare_hint
+from tabgate.data.raw_table import check_limit, declare_hint, first_cell
 from tabgate.errors import DataError
 
 MISSING = ("", "?")
 # Codes such as 007 stay text. As floats they would lose their leading zeros or their last digits.
 CODE_PATTERN = r"0[0-9]+|[0-9]{16,}"
 FEW_VALUES, FEW_WORDS, SAMPLE_SIZE = 20, 3, 5000
-
-DAYS = ("%Y-%m-%d", "%d-%m-%Y", "%m-%d-%Y", "%d-%m-%y", "%m-%d-%y")
-NAMED_DAYS = ("%d-%b-%Y", "%d-%b-%y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y")
-TIMES = ("", "-%H:%M", "-%H:%M:%S", "-%I:%M-%p", "-%I:%M:%S-%p")
-DATE_LIKE = r"\w{1,9}[-/. ]+\w{1,9}[-/., ]+[0-9]{1,4}(?:[ T].{4,12})?"
 
 
 def as_text(column: Column) -> Column:
@@ -40,11 +36,18 @@ def as_text(column: Column) -> Column:
 
 @dataclass
 class ColumnParser:
-    """Parses the columns of one table. `mark` is the declared decimal mark. `notes` collects messages for the user."""
+    """Parses the columns of one table.
+
+    Attributes:
+        mark: The declared decimal mark.
+        notes: Collects messages for the user.
+        decimal_mark: After `read`, the mark that is declared or that the numbers show.
+    """
 
     separator: str = ","
     mark: str | None = None
     notes: dict[str, str] = field(default_factory=dict)
+    decimal_mark: str = "."
 
     def read(self, frame: pd.DataFrame, numeric: Collection[str], categorical: Collection[str]) -> pd.DataFrame:
         """Parse each column. One that is in neither `numeric` nor `categorical` is numeric if its cells look it."""
@@ -60,6 +63,7 @@ class ColumnParser:
                 found[name] = self._column(name, as_text(column), name in numeric)
         # A column that can be parsed with only one decimal mark reveals the mark of the whole file.
         shown = {next(iter(each)) for each in found.values() if isinstance(each, dict) and len(each) == 1}
+        self.decimal_mark = self.mark or ("," if shown == {","} and self.separator != "," else ".")
         columns = {
             name: self._pick_decimal_mark(frame[name], each, shown) if isinstance(each, dict) else each
             for name, each in found.items()
@@ -71,7 +75,8 @@ class ColumnParser:
         if not numeric and len(text) > SAMPLE_SIZE and text.count():
             known = strip_number_formatting(text.dropna()[:: len(text) // SAMPLE_SIZE])
             if is_number(known).sum() < 0.1 * known.count():
-                return self._categories(name, text)
+                dates = parse_dates(name, text, self.notes)
+                return self._categories(name, text) if dates is None else dates
         cells = strip_number_formatting(text)
         if not numeric and (cells.isna().all() or text.str.fullmatch(CODE_PATTERN).any()):
             return text if text.notna().any() else text.astype("float64")
@@ -83,6 +88,9 @@ class ColumnParser:
                 self.notes[f"note unit {name}"] = f"{name} is read as numbers, without its currency or percent sign"
             return fitting
 
+        dates = None if numeric else parse_dates(name, text, self.notes)
+        if dates is not None:
+            return dates
         numbers = is_number(cells.dropna())
         words = text[numbers.index[~numbers]]
         if not numeric and numbers.mean() <= 0.5 and text[numbers.index[numbers]].nunique() <= FEW_VALUES:
@@ -91,12 +99,12 @@ class ColumnParser:
             example = _unparsable_cell(cells, self.mark)
             fault = f"{name} mixes decimal marks or has a number that is too large, as in {example}"
         else:
-            fault = f"{name} should hold numbers such as 1234.5, but {_first_cell(words)}"
+            fault = f"{name} should hold numbers such as 1234.5, but {first_cell(words)}"
         # One stray word would otherwise turn measurements into categories.
         if numeric or words.empty or (words.nunique() <= FEW_WORDS and text.nunique() > FEW_VALUES):
             advice = f"; fix the file, or {declare_hint('missing=WORD')} or categorical=COLUMN"
             raise DataError(fault if numeric else fault + advice)
-        self.notes[f"mixed {name}"] = f"{name} is read as categories, since beside its numbers {_first_cell(words)}"
+        self.notes[f"mixed {name}"] = f"{name} is read as categories, since beside its numbers {first_cell(words)}"
         return text
 
     def _pick_decimal_mark(self, column: Column, fitting: ValuesByMark, shown: set[str]) -> Column:
@@ -107,7 +115,7 @@ class ColumnParser:
         if len(shown) == 1 and min(shown) != self.separator:
             return fitting[min(shown)]
         differs = first.notna() & (first != others[0])
-        example = _first_cell(as_text(column)[differs])
+        example = first_cell(as_text(column)[differs])
         commas = bool(as_text(column)[differs].str.contains(",").any())
         usual = self.separator == "," or (self.separator != ";" and not commas and differs.sum() == first.count())
         if "," in shown or not usual:
@@ -121,9 +129,6 @@ class ColumnParser:
 
     def _categories(self, name: str, text: Column) -> Column:
         spellings = text.value_counts().sort_index().sort_values(ascending=False, kind="stable").index.to_series()
-        dates = self._dates(name, text) if spellings.str.fullmatch(DATE_LIKE).all() else None
-        if dates is not None:
-            return dates
         if spellings.str.lower().isin(["true", "false"]).all():
             return text.str.lower()
         same = spellings.str.normalize("NFC")
@@ -134,27 +139,6 @@ class ColumnParser:
         if len(merged):
             self.notes[f"note case {name}"] = f"in {name}, {merged.index[0]!r} is read as {merged.iloc[0]!r}"
         return text if commonest.equals(spellings) else text.map(commonest).astype("str")
-
-    def _dates(self, name: str, text: Column) -> Column | None:
-        written = pd.Series(text.dropna().unique())
-        dashed = written.str.replace(r"([0-9])T([0-9])", r"\1 \2", regex=True).str.replace(r"[-/., ]+", "-", regex=True)
-        formats = (day + time for day in (*DAYS, *NAMED_DAYS) for time in TIMES)
-        likely = [each for each in formats if pd.to_datetime(dashed[:20], format=each, errors="coerce").notna().all()]
-        tried = (pd.to_datetime(dashed, format=each, errors="coerce") for each in likely)
-        fitting = [dates for dates in tried if dates.notna().all()]
-        if not fitting:
-            return None
-        if any(not dates.equals(fitting[0]) for dates in fitting):
-            ambiguity = f"in {name}, {_first_cell(text.dropna())}, where day and month may be either way round"
-            self.notes[f"dates {name}"] = f"{ambiguity}, so the dates are left as they are written"
-            return text
-        timed = (fitting[0] != fitting[0].dt.normalize()).any()
-        spelt = fitting[0].dt.strftime("%Y-%m-%d %H:%M:%S" if timed else "%Y-%m-%d")
-        return text.map(spelt.set_axis(pd.Index(written))).astype("str")
-
-
-def _first_cell(cells: Column) -> str:
-    return f"data row {cells.index[0] + 1} has {cells.iloc[0][:40]!r}"
 
 
 def _unparsable_cell(cells: Column, mark: str | None) -> str:

@@ -74,6 +74,15 @@ def missing_target_error(header: Sequence[str], targets: Sequence[str]) -> DataE
     return DataError(f"it has no column {wanted}; its columns are {quote_names(names)}{advice}")
 
 
+def unnamed_column(place: int) -> str:
+    """Return our name for a column that has none."""
+    return f"column {place + 1}"
+
+
+def is_saved_index(name: object) -> bool:
+    return bool(UNNAMED.fullmatch(clean_name(name))) or name_key(name) in INDEX_NAMES
+
+
 def _without_index(frame: pd.DataFrame, declared: set[str]) -> pd.DataFrame:
     """Drop a saved index, and the empty column that a trailing separator leaves. Name other unnamed columns."""
     kept: list[int] = []
@@ -83,7 +92,7 @@ def _without_index(frame: pd.DataFrame, declared: set[str]) -> pd.DataFrame:
         if UNNAMED.fullmatch(clean_name(name)):
             filled = column.notna() & (column.astype("str").str.strip() != "")
             if kept and filled.any():
-                names[place] = f"column {place + 1}"
+                names[place] = unnamed_column(place)
                 # A cell too many pushes the rest of its row into the empty column after a trailing separator.
                 is_last = all(UNNAMED.fullmatch(clean_name(later)) for later in frame.columns[place:])
                 if is_last and not filled.all() and names[place] not in declared:

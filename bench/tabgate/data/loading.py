@@ -29,7 +29,7 @@ from tabgate.data.sources.openml_uci import DownloadCache
 from tabgate.data.sources.url_download import download_verified
 from tabgate.data.table import Table
 from tabgate.data.table_builder import build_table
-from tabgate.errors import DataUnavailable, TabgateError
+from tabgate.errors import DataError, DataUnavailable, TabgateError
 
 
 class TableLoader:
@@ -58,9 +58,10 @@ class TableLoader:
     def _read(self, dataset: Dataset) -> RawTable:
         # A generated or bundled table comes first, so an unrelated iris.csv in a data folder never replaces it.
         if dataset.generator:
-            return dataset.generator()
+            return dataset.generator().as_its_own_source()
         if dataset.has_custom_source:
-            return read_source(dataset, Files(self._folders, self._downloads.cache_dir, self._downloads.offline))
+            files = Files(self._folders, self._downloads.cache_dir, self._downloads.offline)
+            return read_source(dataset, files).as_its_own_source()
         if dataset.recipe:
             features, labels = dataset.recipe.sample()
             frame = features.assign(**{dataset.target[0]: labels})
@@ -82,7 +83,7 @@ class TableLoader:
                     dataset.source, dataset.sha256, self._downloads.cache_dir, self._downloads.offline
                 )
                 return read_file(kept, dataset)
-            return self._downloads.get(dataset.source)
+            return self._downloads.get(dataset.source).as_its_own_source()
         except DataUnavailable as error:
             raise DataUnavailable(f"no data for {dataset.name}: {error}{self._where_to_put(dataset)}") from None
 
@@ -99,12 +100,19 @@ def feature_names(name: str) -> list[str] | None:
     dataset = find_dataset(name)
     if dataset.features:
         return [dataset.rename.get(column, column) for column in dataset.features]
-    return _read_names(name, dataset.model_dump_json())
+    names = _read_names(name, dataset.model_dump_json())
+    return None if isinstance(names, TabgateError) else names
+
+
+def is_unreadable(name: str) -> bool:
+    """Whether the table is a file that is refused. Its cases give the cause when they run."""
+    dataset = find_dataset(name)
+    return dataset.file is not None and isinstance(_read_names(name, dataset.model_dump_json()), DataError)
 
 
 @lru_cache(maxsize=256)
-def _read_names(name: str, declaration: str) -> list[str] | None:
+def _read_names(name: str, declaration: str) -> list[str] | TabgateError:
     try:
         return list(TableLoader(load_settings(), offline=True).load(name).features.columns)
-    except TabgateError:
-        return None
+    except TabgateError as error:
+        return error.with_traceback(None)

@@ -8,7 +8,11 @@ import pandas as pd
 Column = pd.Series
 ValuesByMark = dict[str, "pd.Series[Any]"]
 
-MISSING = ("na", "n/a", "#n/a", "#na", "<na>", "nan", "null", "none", "-", "--", "\u2013", "\u2014", ".", "\\n")
+# How R, pandas, SQL, SAS and spreadsheets write a missing value, in lower case.
+MISSING = (
+    *("na", "n/a", "<na>", "nan", "nat", "none", "null", "(null)", "\\n", ".", "-", "--", "\u2013", "\u2014"),
+    *("#n/a", "#na", "#null!", "#value!", "#div/0!", "#ref!", "#name?", "#num!", "(blank)"),
+)
 EXPONENT = r"(?:[eE][-+]?[0-9]+)?"
 PLAIN = rf"-?(?:[0-9]+\.?[0-9]*|\.[0-9]+){EXPONENT}"
 NUMBER = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+")

@@ -1,14 +1,17 @@
 """`RawTable`, a table as its source gave it, with the size limits and the helpers for column names."""
 
 import unicodedata
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tabgate.errors import DataError
+from tabgate.errors import CannotRun, DataError, first_line
 
 Fold = tuple[NDArray[np.int64], NDArray[np.int64]]
 # Notes with this prefix go into provenance, so the gate can explain a golden made from another reading of a file.
@@ -22,6 +25,13 @@ LIMITS = {
 }
 
 
+class SourceFile(NamedTuple):
+    """A file of a table. `read(decimal)` returns its `rows` as pandas reads them, given the table's decimal mark."""
+
+    rows: int
+    read: Callable[[str], pd.DataFrame]
+
+
 @dataclass(frozen=True, eq=False)
 class RawTable:
     """A table before its declaration is applied.
@@ -32,6 +42,8 @@ class RawTable:
         notes: Messages for the user, by kind.
         family: How its labels were made, such as `real`.
         level: How complex a synthetic table is meant to be.
+        files: What `frame` was read from, if pandas can read that too.
+        positions: If rows were dropped, where the others are in those files.
     """
 
     frame: pd.DataFrame
@@ -44,6 +56,34 @@ class RawTable:
     notes: Mapping[str, str] = field(default_factory=dict)
     family: str = "real"
     level: int | None = None
+    files: tuple[SourceFile, ...] = ()
+    positions: NDArray[np.int64] | None = None
+
+    def as_its_own_source(self) -> "RawTable":
+        """Mark a frame that came as one, and so is as its owner has it."""
+        frame = self.frame
+        return replace(self, files=(SourceFile(len(frame), lambda decimal: frame),))
+
+
+def source_file(path: Path, rows: int, read: Callable[[str], pd.DataFrame]) -> tuple[SourceFile]:
+    """Return the `files` of a table that pandas can read from `path` later, provided that it is still the same."""
+    modified = path.stat().st_mtime_ns
+
+    def checked(decimal: str) -> pd.DataFrame:
+        try:
+            if path.stat().st_mtime_ns != modified:
+                raise ValueError("it changed during the run")
+            with warnings.catch_warnings():
+                warnings.simplefilter("error", pd.errors.ParserWarning)
+                frame = read(decimal)
+            if len(frame) != rows:
+                raise ValueError(f"it finds {len(frame):,} rows in place of {rows:,}")
+        except (OSError, ValueError, pd.errors.ParserWarning) as error:
+            reason = f"a trained model gets {path.name} as pandas reads it, and pandas cannot ({first_line(error)})"
+            raise CannotRun(f"{reason}; save the table with pandas, or as Parquet") from None
+        return frame
+
+    return (SourceFile(rows, checked),)
 
 
 def clean_name(name: object) -> str:
@@ -59,6 +99,11 @@ def name_key(name: object) -> str:
 def quote_names(names: Sequence[str]) -> str:
     """Quote the first eight names, for a message."""
     return ", ".join(repr(name[:40]) for name in names[:8]) + (", ..." if len(names) > 8 else "")
+
+
+def first_cell(cells: "pd.Series[Any]") -> str:
+    """Quote the first of these cells with its row, for a message."""
+    return f"data row {cells.index[0] + 1} has {cells.iloc[0][:40]!r}"
 
 
 def declare_hint(setting: str) -> str:

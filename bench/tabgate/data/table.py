@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from tabgate.core.hashing import short_digest
 from tabgate.data.dataset_declaration import Dataset, Task, UnitConversion
+from tabgate.data.original_cells import OriginalCells
 from tabgate.data.raw_table import Fold, name_key
 
 
@@ -50,6 +51,7 @@ class Table:
         notes: Messages for the user, by kind. They are warnings unless the kind starts with `note`.
         spellings: For each class, the values that stand for it in the source.
         keys: Under `split_by`, each row's group or its rank in time.
+        original: Reads rows as the table's owner has them.
     """
 
     dataset: Dataset
@@ -64,6 +66,7 @@ class Table:
     family: str = "real"
     level: int | None = None
     keys: NDArray[np.int64] | None = None
+    original: OriginalCells | None = None
 
     @property
     def groups(self) -> NDArray[np.int64] | None:

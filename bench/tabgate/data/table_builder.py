@@ -18,6 +18,7 @@ from tabgate.data.column_selection import (
 from tabgate.data.dataset_declaration import Dataset, TargetClass
 from tabgate.data.leakage import check_duplicate_rows, check_ids_and_leaks, duplicate_rows
 from tabgate.data.natural_language_column import NARRATIVE_COLUMN, remove_stated_answers
+from tabgate.data.original_cells import OriginalCells
 from tabgate.data.raw_table import RawTable, name_key, quote_names
 from tabgate.data.split_by import read_split_keys
 from tabgate.data.table import Description, Table
@@ -44,11 +45,11 @@ def build_table(dataset: Dataset, raw: RawTable) -> Table:
     try:
         if dataset.drop_unlabelled:
             raw = _drop_unlabelled(dataset, raw)
-        features, labels, classes, target, notes = _parse_columns(dataset, raw)
+        features, labels, classes, target, parser = _parse_columns(dataset, raw)
         if dataset.repeats == "drop":
             is_copy = duplicate_rows(features, labels, raw.folds[0] if dataset.test_file else None)
             raw = _drop_rows(raw, is_copy, "note repeats", "that repeat another")
-            features, labels, classes, target, notes = _parse_columns(dataset, raw)
+            features, labels, classes, target, parser = _parse_columns(dataset, raw)
         _check_shape(dataset, features, labels)
         groups = {
             dataset.rename.get(name, name): _subgroup_labels(features, name, of)
@@ -63,6 +64,7 @@ def build_table(dataset: Dataset, raw: RawTable) -> Table:
             check_duplicate_rows(dataset, features, labels, raw.folds)
     except DataError as error:
         raise DataError(f"{dataset.name} from {raw.origin}: {error}") from None
+    notes = parser.notes
     if not dataset.suite:
         notes |= na_class_note(classes) | class_order_note(dataset, classes)
         notes["note classes"] = describe_classes(dataset, target, labels, classes)
@@ -79,10 +81,11 @@ def build_table(dataset: Dataset, raw: RawTable) -> Table:
         names={entry.meaning: _class_name(entry, target, declared=bool(dataset.classes)) for entry in classes},
         kinds={dataset.rename.get(name, name): kind for name, kind in kinds.items()},
     )
+    features = features.rename(columns=dataset.rename)
     return Table(
         dataset=dataset,
         description=description,
-        features=features.rename(columns=dataset.rename),
+        features=features,
         target=labels,
         origin=raw.origin,
         folds=raw.folds,
@@ -92,7 +95,17 @@ def build_table(dataset: Dataset, raw: RawTable) -> Table:
         family=raw.family,
         level=raw.level,
         keys=keys,
+        original=_original_cells(dataset, raw, features, parser.decimal_mark),
     )
+
+
+def _original_cells(dataset: Dataset, raw: RawTable, features: pd.DataFrame, decimal: str) -> OriginalCells:
+    source_names = {new: old for old, new in dataset.rename.items()}
+    # A built-in table has to be the same whichever copy of it is read.
+    if dataset.suite or not raw.files:
+        return OriginalCells.as_exported(features, source_names)
+    positions = np.arange(len(features)) if raw.positions is None else raw.positions
+    return OriginalCells(raw.files, positions, decimal, features, source_names)
 
 
 def _drop_unlabelled(dataset: Dataset, raw: RawTable) -> RawTable:
@@ -109,12 +122,13 @@ def _drop_rows(raw: RawTable, left_out: NDArray[np.bool_], kind: str, which: str
     places = np.cumsum(kept) - 1
     folds = tuple((places[train[kept[train]]], places[test[kept[test]]]) for train, test in raw.folds)
     note = f"{pluralize(int(left_out.sum()), 'row')} {which} left out; the others are renumbered"
-    return replace(raw, frame=raw.frame[kept], folds=folds, notes={**raw.notes, kind: note})
+    positions = np.flatnonzero(kept) if raw.positions is None else raw.positions[kept]
+    return replace(raw, frame=raw.frame[kept], folds=folds, positions=positions, notes={**raw.notes, kind: note})
 
 
 def _parse_columns(
     dataset: Dataset, raw: RawTable
-) -> tuple[pd.DataFrame, NDArray[Any], tuple[TargetClass, ...], str, dict[str, str]]:
+) -> tuple[pd.DataFrame, NDArray[Any], tuple[TargetClass, ...], str, ColumnParser]:
     frame, target = select_columns(dataset, raw)
     if dataset.missing:
         frame = frame.apply(lambda column: column.mask(as_text(column).isin(dataset.missing)))
@@ -140,7 +154,7 @@ def _parse_columns(
             if not story.equals(features[name]):
                 reader.notes["note answers"] = f"{name} states its rows' answers, and those clauses are left out"
             features = features.assign(**{name: story}).rename(columns={name: NARRATIVE_COLUMN})
-    return features, labels, classes, target, reader.notes
+    return features, labels, classes, target, reader
 
 
 def _class_name(entry: TargetClass, target: str, declared: bool) -> str:

@@ -10,9 +10,14 @@ The target is the column `label` or `target`, unless you name another. The summa
 - Up to 100 names, or up to 20 whole numbers, are classes.
 - Any other numbers make a regression.
 
-A target that is empty, `?`, `N/A`, `NaN` or `null` is missing. So is `NA`, unless the other classes are codes such as
-`EU`, or there is only one other. A file with such rows is refused. `drop_unlabelled = true` leaves them out and
-renumbers the others.
+A target is missing if it is empty, `?`, or spelt as exports spell a missing value: `NA`, `N/A`, `NaN`, `None`, `NULL`,
+`\\N`, `#N/A`, a lone dash or point, and the like. A file with such rows is refused. `drop_unlabelled = true` leaves
+them out and renumbers the others. If such a word is a class, name the target in `keep`, or list its `classes`. Without
+that, `None`, `NA` or a dash is a class only beside one other class, `NA` also beside a region such as `EU`, and `-`
+beside `+`.
+
+Classes keep the file's spelling, and its commonest one where letter case varies. Words for yes and no become `yes` and
+`no`.
 
 Where the words chose the positive class, a Parquet index became a feature, or an ARFF `integer` kept its fractions,
 provenance says so. A golden from another reading of the file is then stale, with that cause.
@@ -29,8 +34,8 @@ from numpy.typing import NDArray
 
 from tabgate.data.column_parsing import CODE_PATTERN, as_text
 from tabgate.data.dataset_declaration import Dataset, TargetClass
-from tabgate.data.number_parsing import Column, is_number, strip_number_formatting
-from tabgate.data.raw_table import READING_NOTE, declare_hint, name_key, quote_names
+from tabgate.data.number_parsing import MISSING, Column, is_number, strip_number_formatting
+from tabgate.data.raw_table import READING_NOTE, clean_name, declare_hint, name_key, quote_names
 from tabgate.errors import DataError
 
 MAX_CLASSES, MAX_NUMBERED_CLASSES = 100, 20
@@ -40,7 +45,10 @@ NEGATION = re.compile(r"(?:no|not|non)[ _-]")
 NEGATING_PREFIXES = ("no", "not", "non", "in", "im", "un", "dis")
 # As in `1. Yes` or `b) no`.
 NUMBERING = re.compile(r"^\(?(?:[0-9]+|[a-z](?=[.)]))[ .):=_-]+(?=[a-z])")
-MISSING_WORDS = ("nan", "n/a", "#n/a", "null")
+# The spellings of a missing value that also make sense as the name of a class.
+POSSIBLE_CLASSES = {"na", "nat", "none", "-", "--"}
+# Beside one of these, NA is North America.
+REGIONS = {"eu", "emea", "apac", "latam"}
 
 
 def is_regression(dataset: Dataset, column: Column, nominal: bool) -> bool:
@@ -55,14 +63,20 @@ def is_regression(dataset: Dataset, column: Column, nominal: bool) -> bool:
     return len(values) > MAX_NUMBERED_CLASSES or bool(values.str.contains("[.,]").any())
 
 
-def check_no_missing_target(values: Column) -> None:
+def check_no_missing_target(values: Column, written: Column | None = None) -> None:
+    """`written` are the cells before words such as `NA` were masked."""
     missing = values.isna()
-    if missing.any():
-        more = f" and {missing.sum() - 1:,} more" if missing.sum() > 1 else ""
-        raise DataError(
-            f"the target {values.name} is missing in data row {missing.argmax() + 1}{more}; "
-            f"to leave such rows out, {declare_hint('drop_unlabelled=true')}"
-        )
+    if not missing.any():
+        return
+    more = f" and {missing.sum() - 1:,} more" if missing.sum() > 1 else ""
+    word = None if written is None else written[missing].iloc[0]
+    spelt = f" (as {word!r})" if isinstance(word, str) else ""
+    message = (
+        f"the target {values.name} is missing in data row {missing.argmax() + 1}{more}{spelt}; "
+        f"to leave such rows out, {declare_hint('drop_unlabelled=true')}"
+    )
+    keep = f", or with keep={shlex.quote(str(values.name))} if that is a class" if spelt else ""
+    raise DataError(message + keep)
 
 
 def unlabelled_rows(dataset: Dataset, column: Column, nominal: bool) -> Column:
@@ -70,26 +84,30 @@ def unlabelled_rows(dataset: Dataset, column: Column, nominal: bool) -> Column:
     values = _normalised_text(column)
     if is_regression(dataset, column, nominal):
         return strip_number_formatting(values).isna()
+    return values.isna() | values.str.lower().isin(_missing_value_words(dataset, values))
+
+
+def _missing_value_words(dataset: Dataset, values: Column) -> set[str]:
+    """Return the spellings of a missing value that are not classes of this target."""
+    if name_key(values.name) in map(name_key, dataset.keep):
+        return set()
+    declared = [dataset.positive, *(value for entry in dataset.classes for value in entry.values)]
+    words = set(MISSING) - set(map(name_key, declared))
     if dataset.classes:
-        known = {name_key(value) for entry in dataset.classes for value in entry.values}
-        return values.isna() | values.str.lower().isin({*MISSING_WORDS, "na"} - known)
-    return values.isna() | values.str.lower().isin(_missing_value_words(values))
-
-
-def _missing_value_words(values: Column) -> list[str]:
-    distinct = values.dropna().unique()[: 10 * MAX_CLASSES]
-    names = set(map(name_key, distinct))
-    # "None" and "NA" may be classes, but hardly beside a plain yes and no.
-    if len(names & {*YES, *NO}) > 1:
-        return [*MISSING_WORDS, "na", "none", "?"]
-    # Among codes such as EU and APAC, NA is one too.
-    among_codes = all(value[0].isupper() and (value.isupper() or len(value) <= 2) for value in distinct)
-    return list(MISSING_WORDS) if among_codes or len(names) <= 2 else [*MISSING_WORDS, "na"]
+        return words
+    names = set(map(name_key, values.dropna().unique()[: 10 * MAX_CLASSES]))
+    if dataset.suite or (len(names) == 2 and len(names - words) == 1):
+        return words - POSSIBLE_CLASSES
+    if names & REGIONS:
+        words.discard("na")
+    if "+" in names:
+        words -= {"-", "--"}
+    return words
 
 
 def read_classes(dataset: Dataset, column: Column) -> tuple[NDArray[Any], tuple[TargetClass, ...]]:
     values = _normalised_text(column)
-    check_no_missing_target(values)
+    check_no_missing_target(values.mask(values.str.lower().isin(_missing_value_words(dataset, values))), values)
     classes = dataset.classes or _infer_classes(dataset, values)
     label_of = {name_key(value): label for label, entry in enumerate(classes) for value in entry.values}
     labels = values.map({value: label_of.get(name_key(value)) for value in values.unique()})
@@ -126,7 +144,7 @@ def check_classes(dataset: Dataset, target: str, labels: NDArray[Any], classes: 
         return
     remedy = f"fix the file or, if it is right, {declare_hint(f'keep={shlex.quote(target)}')}"
     names = [entry.values[0] for entry in classes]
-    bare = [re.sub(r"""[\s_'"!]|[.,;](?![0-9])|(?<=[^\W\d])-(?=[^\W\d])""", "", name) for name in names]
+    bare = [re.sub(r"""[\s_'"!]|[.,;](?![0-9])|(?<=[^\W\d])-(?=[^\W\d])""", "", name_key(name)) for name in names]
     alike = [name for name, letters in zip(names, bare, strict=True) if bare.count(letters) > 1]
     if alike:
         raise DataError(f"the classes {quote_names(alike)} may be different spellings of one class; {remedy}")
@@ -142,7 +160,7 @@ def check_classes(dataset: Dataset, target: str, labels: NDArray[Any], classes: 
 
 
 def na_class_note(classes: Sequence[TargetClass]) -> dict[str, str]:
-    if all(entry.values[0] != "na" for entry in classes):
+    if all(name_key(entry.values[0]) != "na" for entry in classes):
         return {}
     return {"class na": f"NA is read as a class; if it marks a missing target, {declare_hint('missing=NA')}"}
 
@@ -164,19 +182,32 @@ def _infer_classes(dataset: Dataset, values: Column) -> tuple[TargetClass, ...]:
         names.sort(key=lambda name: not NEGATION.match(name))
         if not dataset.suite:
             names = _negative_first(*names)
-    check_no_missing_target(values.mask(values.str.lower().isin(_missing_value_words(values))))
 
     target = name_key(values.name)
-    if set(names) <= {*YES, *NO} and not any(pair <= set(names) for pair in ({"0", "-1"}, {"n", "f"}, {"y", "t"})):
+    is_ambiguous = any(pair <= set(names) for pair in ({"0", "-1"}, {"n", "f"}, {"y", "t"}))
+    is_yes_or_no = set(names) <= {*YES, *NO} and not is_ambiguous
+    if is_yes_or_no:
         groups = {"no": [name for name in names if name in NO], "yes": [name for name in names if name in YES]}
     else:
         groups = {name: [name] for name in names}
     groups = {meaning: group for meaning, group in groups.items() if group}
     if dataset.positive:
         groups = _positive_last(groups, name_key(_normalised_text(pd.Series([dataset.positive]))[0]), target)
+    spelling = {} if dataset.suite or is_yes_or_no else _spellings(values)
+    spelling |= {f"not {name}": f"not {word}" for name, word in spelling.items() if f"not {name}" not in spelling}
     return tuple(
-        TargetClass(values=tuple(group), meaning=f"{target} is {meaning}") for meaning, group in groups.items()
+        TargetClass(
+            values=tuple(spelling.get(name, name) for name in group),
+            meaning=f"{target} is {spelling.get(meaning, meaning)}",
+        )
+        for meaning, group in groups.items()
     )
+
+
+def _spellings(values: Column) -> dict[str, str]:
+    """Return each class's commonest spelling, by its name in lower case."""
+    rarest_first = values.value_counts().sort_index(ascending=False).sort_values(kind="stable")
+    return {name_key(value): clean_name(value) for value in rarest_first.index}
 
 
 def _negative_first(first: str, second: str) -> list[str]:
@@ -199,7 +230,8 @@ def class_order_note(dataset: Dataset, classes: Sequence[TargetClass]) -> dict[s
     """Return a note if the meaning of the two class names, and not their sort order, chose the positive class."""
     if len(classes) != 2 or dataset.classes or dataset.positive:
         return {}
-    negative, positive = (entry.values[0] for entry in classes)
+    # In lower case, since the note goes into provenance.
+    negative, positive = (name_key(entry.values[0]) for entry in classes)
     if negative < positive or NEGATION.match(negative) or _is_plain(classes):
         return {}
     return {f"{READING_NOTE} classes": f"{positive} is taken for positive, since {negative} reads as its opposite"}
@@ -207,7 +239,7 @@ def class_order_note(dataset: Dataset, classes: Sequence[TargetClass]) -> dict[s
 
 def _is_plain(classes: Sequence[TargetClass]) -> bool:
     """Whether the classes are yes and no, or numbers."""
-    return all(entry.values[0] in (*YES, *NO) for entry in classes) or _are_numbers(classes)
+    return all(name_key(entry.values[0]) in (*YES, *NO) for entry in classes) or _are_numbers(classes)
 
 
 def _are_numbers(classes: Sequence[TargetClass]) -> bool:

@@ -107,6 +107,8 @@ class Reply:
         logprobs: The natural logarithm of each label's probability. Empty if a service listed none of the labels.
         censored: The indices of the labels for which `logprobs` is only an upper bound.
         spots: Each token of `text` that spells a label.
+        reasoned: Whether a service reported reasoning apart from `text`.
+        cost_is_upper_bound: Whether `cost` leaves out a discount of unknown size for cached prompt tokens.
         adapted: How the request had to be changed to suit a service.
         per_token: From `score_per_token`: each label's mean log-probability per token, including the end token.
         source: The server's raw completion, which only the call cache uses.
@@ -126,6 +128,8 @@ class Reply:
     adapted: str = ""
     seconds: float = 0.0
     per_token: Sequence[float] = ()
+    reasoned: bool = False
+    cost_is_upper_bound: bool = False
     source: str = field(default="", repr=False)
 
 

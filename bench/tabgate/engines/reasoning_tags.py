@@ -45,6 +45,19 @@ def has_finished_thinking(text: str) -> bool:
     return bool(CLOSING.search(text))
 
 
+def holds_reasoning(text: str) -> bool:
+    """Whether the text has a reasoning block that is not empty.
+
+    >>> holds_reasoning("<think>Old, so likely.</think>1"), holds_reasoning("<think> </think>1")
+    (True, False)
+    """
+    opening, closing = OPENING.search(text), CLOSING.search(text)
+    if not (opening or closing):
+        return False
+    thought = text[opening.end() if opening else 0 : closing.start() if closing else None]
+    return bool(_without_marks(thought).strip())
+
+
 def split_off_reasoning(text: str) -> tuple[int, str]:
     """Return the offset at which the answer starts, and its text. The text is empty if the reasoning never ends.
 

@@ -38,7 +38,8 @@ class Regime(Declaration):
       generates a reply, reads its answer, and takes the score at the answer's token.
     - `temperature` (default: 0): For `gen`. Local scores are those before the temperature, and each reply is seeded by
       the case and its prompt. A service's samples are not seeded.
-    - `thinking` (default: off): `True` needs `gen`.
+    - `thinking` (default: off): `True` needs `gen`. With `False`, a reply that holds reasoning is an error. Where it is
+      not set, such a result is marked `reasoning` in every table.
     - `json_schema` (default: off): Asks for JSON in the system message: `True` for `{"class": "0 or 1"}`, or a form of
       your own. Needs `gen`.
     - `max_tokens` (default: 32, or 2,048 with thinking): For `gen`. It has to fit the context beside the prompt.
@@ -190,22 +191,23 @@ class ApiOptions(Regime):
     - `retries`, `timeout` (default: 6, 120): For each request. The timeout is in seconds, and is for the whole request.
       A reply may have 100 MB.
     - `price_in`, `price_out`: US dollars for a million tokens.
+    - `price_cached`: Likewise, for prompt tokens that the service has cached.
     - `max_model_len`: The context length, so that `--bench-plan` can find overflows.
     - `top_logprobs` (default: 20): How many of the likeliest tokens to ask for.
     - `provider`: On OpenRouter: the one provider to use, or a routing dictionary such as `{'quantizations': ['bf16']}`.
     - `extra_body`: Further fields of the request, such as `{'top_p': 0.9}`.
 
     `thinking` is sent only if the spec sets it, as OpenRouter's `reasoning`, OpenAI's `reasoning_effort`, or another
-    server's `chat_template_kwargs`. OpenRouter is told to use only providers that honour every parameter, and never to
-    shorten a prompt.
+    server's `chat_template_kwargs` and `reasoning_effort`. Another server is also sent neutral sampling settings, so
+    that it does not apply those of the checkpoint; `extra_body` overrides them. OpenRouter is told to use only
+    providers that honour every parameter, and never to shorten a prompt.
 
     OpenRouter's key is `OPENROUTER_API_KEY` or `OPENROUTER_KEY`, and OpenAI's `OPENAI_API_KEY`. `OPENAI_BASE_URL` is
     not followed: while it is set, an `openai:` model needs a `base_url`.
     """
 
-    TRANSPORT = frozenset(
-        {"api_key_env", "concurrency", "cutoff", "max_model_len", "price_in", "price_out", "retries", "timeout"}
-    )
+    PRICES: ClassVar[frozenset[str]] = frozenset({"price_cached", "price_in", "price_out"})
+    TRANSPORT = frozenset({"api_key_env", "concurrency", "cutoff", "max_model_len", "retries", "timeout"}) | PRICES
     UNNAMED = TRANSPORT | {"base_url"}
 
     base_url: str | None = None
@@ -215,6 +217,7 @@ class ApiOptions(Regime):
     timeout: float = Field(default=120.0, gt=0)
     price_in: float | None = Field(default=None, ge=0)
     price_out: float | None = Field(default=None, ge=0)
+    price_cached: float | None = Field(default=None, ge=0)
     top_logprobs: int = Field(default=20, gt=0)
     provider: str | dict[str, Any] | None = None
     extra_body: dict[str, Any] = Field(default_factory=dict)
@@ -231,6 +234,8 @@ class ApiOptions(Regime):
             raise ValueError("api_key_env takes the name of a variable, such as MY_KEY, and not the key")
         if (self.price_in is None) != (self.price_out is None):
             raise ValueError("price_in and price_out have to be given together")
+        if self.price_cached is not None and self.price_in is None:
+            raise ValueError("price_cached needs price_in and price_out")
         reserved = BODY_RESERVED & set(self.extra_body)
         if reserved:
             raise ValueError(f"extra_body cannot set {min(reserved)}")

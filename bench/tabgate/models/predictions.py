@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import log_expit, logsumexp
 
+from tabgate.data.original_cells import OriginalCells
 from tabgate.data.splits.rows import Rows
 from tabgate.data.table import Description
 from tabgate.engines.batching import collect_prompts
@@ -20,6 +21,8 @@ from tabgate.stats.sample import Floats
 UNCALIBRATED_SCORES = ("answers", "margins")
 # Among the extras: for each row and class, whether a service gave only an upper bound for its probability.
 CENSORED = "censored_labels"
+# In provenance and among the warnings, if a model reasoned without being asked to.
+REASONING = "reasoning"
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class TableSource:
         spellings: For each class, its values in the file.
         renamed: The declaration's new name for each renamed column.
         cells: The features before any shift.
+        original: Reads rows as the table's owner has them.
         is_held_out: Whether the test rows are known to be new to such a model.
         is_own: Whether the table is the user's own.
         numbers_classes: Whether the declaration gives each class its number.
@@ -40,6 +44,7 @@ class TableSource:
     dataset: str = ""
     fingerprint: str = ""
     cells: pd.DataFrame | None = field(default=None, compare=False, repr=False)
+    original: OriginalCells | None = field(default=None, compare=False, repr=False)
     is_held_out: bool = True
     is_own: bool = False
     numbers_classes: bool = False

@@ -28,6 +28,7 @@ class Tags:
         tuned: Whether the axis `search` decides how far its settings are searched.
         learns: Whether a language model is trained on the examples, so that no method puts others in its prompt.
         reads_train: Whether it is given all the training rows as `problem.train`, beside its examples.
+        trained: Whether it ignores the examples. A grid then gives it one case for all its shots and seeds.
     """
 
     tasks: tuple[str, ...] = TASKS
@@ -40,6 +41,7 @@ class Tags:
     tuned: bool = False
     learns: bool = False
     reads_train: bool = False
+    trained: bool = False
 
 
 class SpecHandler:

@@ -11,7 +11,7 @@ from tabgate.core.hooks import Hooks
 from tabgate.core.settings import GateSettings
 from tabgate.data.sources.catalog import DATASETS
 from tabgate.errors import UsageError
-from tabgate.reports.aggregate.entries import Entry, superseded_warnings, to_entries
+from tabgate.reports.aggregate.entries import Entry, superseded_warnings, to_entries, without_idle_axes
 from tabgate.reports.aggregate.pivots import build_pivot, pivot_section
 from tabgate.reports.aggregate.reference_tests import with_configured_reference
 from tabgate.reports.aggregate.table_verdicts import TableVerdicts
@@ -27,6 +27,7 @@ from tabgate.reports.chapters.leaderboard import (
     ranked_entries,
     studies_with_chapters,
 )
+from tabgate.reports.chapters.score_table import score_sections
 from tabgate.reports.chapters.subgroups import subgroup_section
 from tabgate.reports.chapters.unranked_models import unranked_section
 from tabgate.reports.chapters.worth_in_rows import estimate_worths, worth_section
@@ -47,6 +48,7 @@ PROVENANCE_COLUMNS = (
     "dtype",
     "device",
     "scores",
+    "reasoning",
     "provider",
     "transformers",
     "torch",
@@ -94,7 +96,7 @@ class Report:
             about: What to say after the legend.
         """
         entries = self.verdicts.marked(to_entries(records, apart=[*rows, *columns]))
-        entries = [_with_finding(entry, metric) for entry in entries]
+        entries = [_with_finding(without_idle_axes(entry), metric) for entry in entries]
         table = with_configured_reference(build_pivot(entries, rows, columns, metric, self.stored))
         return pivot_section(name, title, table, more=about)
 
@@ -127,6 +129,7 @@ class ReportContents:
     status: GateStatus
     notes: dict[str, list[str]]
     chapters: list[Chapter]
+    scores: list[Section]
     sources: list[Section]
     with_values: bool
 
@@ -179,6 +182,7 @@ def build_contents(
         status=replace(status, sections=list(map(with_display_names, status.sections))),
         notes={title: lines for title, lines in notes.items() if lines},
         chapters=[chapter for chapter in chapters if chapter.sections],
+        scores=score_sections(stored, report.verdicts),
         sources=[
             Section("models", "Models", "", _distinct(map(_model, records))),
             Section("data", "Data", "", _distinct(map(_data, records))),

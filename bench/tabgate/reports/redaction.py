@@ -10,7 +10,7 @@ from tabgate.results.record import CACHED_REPLIES, STOPPED_EARLY, Caveat, CheckR
 LEFT_OUT = "its text is left out, since it may quote a table"
 PROVENANCE = frozenset(
     "data test_rows test_data examples prompts split tabgate weights adapter finetune trained_weights engine dtype "  # noqa: SIM905
-    "device scores transformers torch vllm scikit-learn".split()
+    "device scores reasoning transformers torch vllm scikit-learn".split()
 )
 
 

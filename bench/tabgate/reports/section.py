@@ -65,6 +65,7 @@ class Section:
         complete: A longer table, written as CSV only.
         conclusion: What it shows, in a sentence. A chapter opens with that of its first section that has one.
         shareable: Whether it is free of any table's values. If not, `--no-values` leaves it out.
+        for_a_paper: Another layout of the same table, for LaTeX.
     """
 
     name: str
@@ -75,6 +76,7 @@ class Section:
     complete: Sequence[Line] = field(default_factory=list)
     conclusion: str = ""
     shareable: bool = False
+    for_a_paper: "Section | None" = None
 
     @property
     def titles(self) -> list[str]:
@@ -95,7 +97,7 @@ def with_display_names(section: Section) -> Section:
     for title in LABEL_COLUMNS & section.lines[0].keys():
         check_distinct(line[title] for line in section.lines)
     lines = [{_renamed(title): _renamed(text) for title, text in line.items()} for line in section.lines]
-    return replace(section, lines=lines)
+    return replace(section, lines=lines, for_a_paper=section.for_a_paper and with_display_names(section.for_a_paper))
 
 
 def _renamed(text: str) -> str:

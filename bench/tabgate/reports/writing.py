@@ -18,11 +18,11 @@ from tabgate.reports.render.latex import latex_document, latex_table
 from tabgate.reports.render.markdown import markdown_report, markdown_table
 from tabgate.reports.render.result_files import results_frame, to_safe_csv, write_predictions
 from tabgate.reports.section import Section
+from tabgate.reports.stale_files import NO_VALUES
 from tabgate.reports.style import report_style
 from tabgate.results.reader import ResultReader
 from tabgate.results.store import ResultStore
 
-NO_VALUES = "no-values"
 FOLDERS = ("tables", "figures")
 # Names the files of the latest report. Only those are ever removed, once their results are gone.
 WRITTEN = ".written"

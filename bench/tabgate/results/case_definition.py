@@ -262,6 +262,12 @@ def has_effect(axis: Axis, case: Case) -> bool:
     return axis.applies is None or axis.applies(case)
 
 
+def example_axes(case: Case) -> list[str]:
+    """Return the axes that decide nothing but the case's examples. The seed may also decide its split or its shift."""
+    seeded = [axis for axis in AXES.entries.values() if axis.name != "shots" and axis.seeded and axis.seeded(case)]
+    return ["shots", "ratio", "order"] if seeded else ["shots", "ratio", "order", "seed"]
+
+
 def parse_axis_values(name: str, values: Any) -> list[Any]:
     """Parse one value or several for the axis of that name."""
     if name not in AXES.entries:

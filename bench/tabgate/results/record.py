@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from tabgate.results.case_definition import Case
+from tabgate.results.case_definition import Case, example_axes
 from tabgate.results.main_metric import main_metric_of
 from tabgate.results.statuses import CANNOT_TELL, MEASURED, PASSED, RECORDED, SOUND, WORSE, most_severe
 from tabgate.stats.metrics import Estimate
@@ -176,6 +176,11 @@ class Record:
         if self.recorded and self.soundness == SOUND:
             return RECORDED
         return self.verdict if self.soundness == SOUND else most_severe([self.verdict, self.soundness])
+
+    @property
+    def idle_axes(self) -> list[str]:
+        """The axes of the examples, if its model came trained. Its result stands for every value on them."""
+        return example_axes(self.case) if "training" in self.provenance else []
 
     @property
     def stopped_early(self) -> bool:

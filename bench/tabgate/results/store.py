@@ -66,11 +66,11 @@ class ResultStore:
         return UsageError(f"{self.folder} holds no results; run some cases first, as in: pytest cases/")
 
     def is_empty(self) -> bool:
-        return not list(self._select("SELECT 1 FROM results LIMIT 1"))
+        return not self._select("SELECT 1 FROM results LIMIT 1")
 
     def has_outcomes(self) -> bool:
         """A store may hold nothing but cases that ended without a result."""
-        return not self.is_empty() or bool(list(self._select("SELECT 1 FROM gaps LIMIT 1")))
+        return not self.is_empty() or bool(self._select("SELECT 1 FROM gaps LIMIT 1"))
 
     def records(self) -> list[Record]:
         return [self._record(text) for (text,) in self._select("SELECT summary FROM results ORDER BY key")]
@@ -84,7 +84,7 @@ class ResultStore:
 
     def latest_faults(self) -> list[str]:
         """Return the reasons, other than its cases' verdicts, for which the latest run failed."""
-        if not list(self._select("SELECT 1 FROM sqlite_master WHERE name = 'latest_run'")):
+        if not self._select("SELECT 1 FROM sqlite_master WHERE name = 'latest_run'"):
             return []
         texts = [text for (text,) in self._select("SELECT record FROM latest_run")]
         # Format 1 kept a second list, of what left a run unchecked.
@@ -97,8 +97,7 @@ class ResultStore:
             connection.execute("INSERT OR REPLACE INTO latest_run VALUES (1, ?)", [json.dumps({"faults": faults})])
 
     def arrays(self, record: Record) -> dict[str, NDArray[Any]]:
-        ((packed,),) = self._select("SELECT arrays FROM results WHERE key = ?", case_key(record.case))
-        return self._read(unpack_arrays, packed)
+        return self._read(unpack_arrays, self._packed_arrays(case_key(record.case)))
 
     def result(self, record: Record) -> Result:
         return Result.restore(record, self.arrays(record))
@@ -140,11 +139,13 @@ class ResultStore:
             is_this_store = other.folder.resolve() == self.folder.resolve()
             shards = other.shards()
             latest = {key for shard in shards for key in shard.keys}
-            for key, text, arrays in other._select("SELECT key, summary, arrays FROM results"):
+            for key, text in other._select("SELECT key, summary FROM results"):
                 if key in latest or not shards:
                     records[key] = other._record(text)
                     gaps.pop(key, None)
                     if not is_this_store:
+                        arrays = other._packed_arrays(key)
+                        other._read(unpack_arrays, arrays)  # So that damage is not copied.
                         self.put(records[key], arrays)
             for gap in other.gaps():
                 key = case_key(gap.case)
@@ -168,10 +169,17 @@ class ResultStore:
             advice = "move it away and run the cases again, which the call cache will answer"
             raise StorageError(f"{self._database.path} is damaged ({first_line(error)}); {advice}") from None
 
-    def _select(self, query: str, *values: str) -> Iterator[Any]:
-        if self.exists:
-            with self._database.transaction() as connection:
-                yield from connection.execute(query, values)
+    def _select(self, query: str, *values: str) -> list[Any]:
+        """Return all rows at once. A cursor left open by an error would outlive its connection."""
+        if not self.exists:
+            return []
+        with self._database.transaction() as connection:
+            return connection.execute(query, values).fetchall()
+
+    def _packed_arrays(self, key: str) -> bytes:
+        """In a damaged store the row may be gone. It then gives no bytes, which cannot be unpacked."""
+        rows = self._select("SELECT arrays FROM results WHERE key = ?", key)
+        return rows[0][0] if rows else b""
 
 
 def case_key(case: Case) -> str:

@@ -23,7 +23,16 @@ from tabgate.models.specs import ModelSpec
 from tabgate.prompts.default_prompt import TASK_TEXTS
 from tabgate.prompts.serializers import SERIALIZERS
 from tabgate.prompts.templates import DEFAULT, TEMPLATES
-from tabgate.results.case_definition import AXES, Axis, Case, has_effect, parse_axis_values, protocol_of, reads_text
+from tabgate.results.case_definition import (
+    AXES,
+    Axis,
+    Case,
+    example_axes,
+    has_effect,
+    parse_axis_values,
+    protocol_of,
+    reads_text,
+)
 from tabgate.shifts.expansion import check_shift_columns, depends_on_the_table, expand_shift
 from tabgate.shifts.registry import NO_SHIFT, parse_shift, shift_name
 
@@ -175,7 +184,21 @@ def expand_grid(study: str, axes: Mapping[str, Any], models: Sequence[ModelSpec]
     cases = (Case(study, model, **point) for model in models for point in points)
     distinct = list(dict.fromkeys(_collapsed(case) for case in cases if _suits_its_model(case, has_shots)))
     _check_templates(distinct)
-    return distinct
+    return _once_for_a_trained_model(distinct)
+
+
+def _once_for_a_trained_model(cases: Sequence[Case]) -> list[Case]:
+    """Of a trained model's cases that differ only in their examples, keep the first one with the most shots."""
+    kept: dict[Case, Case] = {}
+    for case in cases:
+        key = case.changed(**dict.fromkeys(example_axes(case))) if case.model.tags.trained else case
+        if key not in kept or _shot_count(case) > _shot_count(kept[key]):
+            kept[key] = case
+    return list(kept.values())
+
+
+def _shot_count(case: Case) -> float:
+    return math.inf if case.shots == "all" else float(case.shots)
 
 
 def profile_defaults(profile: str) -> dict[str, Any]:

@@ -116,6 +116,7 @@ class Setup:
             dataset=dataset.name,
             fingerprint=table.fingerprint,
             cells=table.features,
+            original=table.original,
             is_held_out=dataset.held_out or (bool(dataset.test_file) and self.case.split == OWN_SPLIT),
             is_own=not dataset.suite and not REMOTE_SOURCE.fullmatch(dataset.source),
             numbers_classes=bool(dataset.classes),

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from tabgate.core.formatting import id_safe
 from tabgate.core.registry import unknown_name_error
-from tabgate.data.loading import feature_names
+from tabgate.data.loading import feature_names, is_unreadable
 from tabgate.data.raw_table import name_key, quote_names
 from tabgate.errors import UnknownColumn, UsageError
 from tabgate.shifts.registry import EACH, ShiftStep, parse_shift, shift_name
@@ -18,6 +18,9 @@ def depends_on_the_table(shift: str) -> bool:
 
 def expand_shift(dataset: str, shift: str) -> list[str]:
     """Return the concrete shifts on this table: none if it lacks the column, and one for each column for `*`."""
+    # Its case stops at the table, and gives the real cause.
+    if is_unreadable(dataset):
+        return [shift]
     choices = [_expand_step(dataset, step) for step in parse_shift(shift)]
     return [shift_name(chain) for chain in itertools.product(*choices)]
 

@@ -28,7 +28,7 @@ jobs:
           key: weights-${{ hashFiles('pyproject.toml', 'cases/**/*.py') }}
           restore-keys: weights-
       - run: pip install -r requirements.txt
-      - run: pytest cases/test_few_shot.py --model prod --bench-no-values
+      - run: pytest gate/ --model prod --bench-no-values
       # The rest of reports/ holds rows, prompts and replies, so it stays on the runner.
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}

@@ -4,7 +4,11 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
+
+import pandas as pd
 
 from tabgate.data.column_selection import missing_target_error
 from tabgate.data.dataset_declaration import Dataset
@@ -12,6 +16,7 @@ from tabgate.data.raw_table import (
     LIMITS,
     RawTable,
     check_size,
+    source_file,
 )
 from tabgate.data.readers.header_detection import Header, find_header, frame_below_header
 from tabgate.data.readers.text import count_lines, open_text
@@ -72,9 +77,15 @@ def read_csv(path: Path, dataset: Dataset) -> RawTable:
         if not header.names_target:
             raise missing_target_error(header.names, dataset.target)
         _check_size_from_lines(path, header)
-        return RawTable(
-            frame_below_header(_parse_rows(text(), separator), header), path.name, separator=separator, notes=notes
-        )
+        frame, skipped = frame_below_header(_parse_rows(text(), separator), header)
+        # R's write.table gives its row names no cell in the header.
+        layout = {
+            "sep": separator,
+            "skiprows": skipped,
+            "index_col": 0 if frame.shape[1] > len(header.names) else False,
+        }
+        files = source_file(path, len(frame), partial(_read_with_pandas, path, dataset, layout))
+        return RawTable(frame, path.name, separator=separator, notes=notes, files=files)
     except csv.Error as error:
         if "field limit" in str(error):
             limit = LIMITS["characters in a cell"]
@@ -82,3 +93,9 @@ def read_csv(path: Path, dataset: Dataset) -> RawTable:
         raise
     finally:
         csv.field_size_limit(earlier)
+
+
+def _read_with_pandas(path: Path, dataset: Dataset, layout: dict[str, Any], decimal: str) -> pd.DataFrame:
+    text, _ = open_text(path, dataset)
+    frame: pd.DataFrame = pd.read_csv(text(), decimal=decimal, skip_blank_lines=False, low_memory=False, **layout)
+    return frame

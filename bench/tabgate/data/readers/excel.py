@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import python_calamine as calamine
 
 from tabgate.data.column_selection import missing_target_error
@@ -17,7 +18,9 @@ from tabgate.data.raw_table import (
     declare_hint,
     name_key,
     quote_names,
+    source_file,
 )
+from tabgate.data.readers.excel_formulas import uncomputed_formulas
 from tabgate.data.readers.header_detection import MAX_TITLE_ROWS, Header, cell_to_text, find_header, frame_below_header
 from tabgate.errors import DataError
 
@@ -44,7 +47,29 @@ def read_xlsx(path: Path, dataset: Dataset) -> RawTable:
     fitting = [name for name in fitting if not _is_data_dictionary(rows(sheets[name]), name, headers)] or fitting
     if len(fitting) > 1:
         raise DataError(f"the sheets {quote_names(fitting)} all have the target column; {declare_hint('sheet=NAME')}")
-    return RawTable(frame_below_header(rows(sheets[fitting[0]]), headers[fitting[0]]), path.name)
+    (name,) = fitting
+    _, first_column = sheets[name].start or (0, 0)
+    _check_formulas(path, name, headers[name], first_column, dataset)
+    frame, skipped = frame_below_header(rows(sheets[name]), headers[name])
+
+    def read_with_pandas(decimal: str) -> pd.DataFrame:
+        return pd.read_excel(path, name, engine="calamine", skiprows=sorted(skipped), decimal=decimal)
+
+    return RawTable(frame, path.name, files=source_file(path, len(frame), read_with_pandas))
+
+
+def _check_formulas(path: Path, sheet: str, header: Header, first_column: int, dataset: Dataset) -> None:
+    """Refuse a column whose formulas have no stored value, which would be read as missing, unless it is left out."""
+    with zipfile.ZipFile(path) as archive:
+        uncomputed = uncomputed_formulas(archive, sheet, first_row=header.place + 2)
+    used = {*dataset.target, *dataset.features} if dataset.features else header.names
+    used_keys = set(map(name_key, used)) - {"", *map(name_key, dataset.drop)}
+    for column, name in enumerate(header.names, first_column):
+        if column in uncomputed and name_key(name) in used_keys:
+            raise DataError(
+                f"the column {name!r} has formulas with no stored value, as in cell {uncomputed[column]}; open the "
+                f"workbook in a spreadsheet program and save it, or leave the column out with --bench-drop"
+            )
 
 
 def _is_data_dictionary(rows: Iterator[list[str]], name: str, headers: dict[str, Header]) -> bool:

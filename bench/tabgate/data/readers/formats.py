@@ -18,7 +18,8 @@ All of these give the same table as a clean file:
   point, and among many values `None`.
 - Categories: `None` and `NA` are categories like any other. A column with a code such as `007`, or with 16 digits or
   more, stays text. Words of three letters or more that differ only in case are one category, with a note.
-- Dates: A column of dates becomes `2024-01-31`.
+- Dates: A column of dates becomes `2024-01-31`. A spreadsheet's serial number among them, such as `44945`, is a date
+  too, and `N/A` is missing. Any other stray cell is refused, with its row.
 
 Names are matched in any letter case. A language model sees the features' names as the header spells them.
 
@@ -32,7 +33,8 @@ One class only, a missing header, target column or value, bytes that are not tex
 wrong length and an empty file each give one line.
 
 A file runs under the name of its stem, or of the whole file where the stem is taken. A folder of Parquet parts is one
-table.
+table. These are refused by name: a Delta Lake, Iceberg or Hudi folder, a Git LFS pointer, a merge conflict, and a
+workbook's formulas that have no stored value.
 
 A file holds at most 2 GB, 5,000,000 rows, 5,000 columns, 200,000,000 cells, and 100,000 characters in a cell.
 """
@@ -47,6 +49,7 @@ import numpy as np
 import pandas as pd
 import python_calamine as calamine
 
+from tabgate.core.version_control import LFS_REASON, is_lfs_pointer
 from tabgate.data.column_selection import select_columns
 from tabgate.data.dataset_declaration import Dataset
 from tabgate.data.raw_table import (
@@ -92,6 +95,8 @@ def read_file(path: Path, dataset: Dataset) -> RawTable:
         check_limit("bytes", size)
         if not size:
             raise DataError("it is empty")
+        if is_lfs_pointer(path):
+            raise DataError(LFS_REASON)
         return READERS_BY_SUFFIX.get(path.suffix.lower(), read_csv)(path, dataset)
     except (DataError, *READ_ERRORS) as error:
         raise DataError(f"cannot read {path}: {error if isinstance(error, DataError) else first_line(error)}") from None
@@ -117,4 +122,5 @@ def with_test_file(train: RawTable, path: Path, dataset: Dataset) -> RawTable:
     frame = pd.concat([parts[0], parts[1].rename(columns=lambda name: spelling[name_key(name)])], ignore_index=True)
     fold = np.arange(len(parts[0])), np.arange(len(parts[0]), len(frame))
     origin = f"{train.origin} and, from data row {len(parts[0]) + 1:,} on, {test.origin}"
-    return replace(train, frame=frame, origin=origin, folds=(fold,), notes={**train.notes, **test.notes})
+    files = train.files + test.files if train.files and test.files else ()
+    return replace(train, frame=frame, origin=origin, folds=(fold,), notes={**train.notes, **test.notes}, files=files)

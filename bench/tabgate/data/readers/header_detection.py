@@ -53,8 +53,11 @@ def find_header(rows: Iterable[Row], targets: Sequence[str]) -> Header | None:
     return next(header for header in found if header.names_target == named and header.width >= width - (width > 2))
 
 
-def frame_below_header(rows: Iterable[Row], header: Header) -> pd.DataFrame:
-    """Return the rows below the header, with every cell as text. Skip empty rows and repeats of the header."""
+def frame_below_header(rows: Iterable[Row], header: Header) -> tuple[pd.DataFrame, set[int]]:
+    """Return the rows below the header, with every cell as text, and the indices of the rows that were skipped.
+
+    Those are the rows above the header, empty rows, and repeats of the header.
+    """
     names = list(header.names)
     rows = iter(rows)
     start = list(itertools.islice(rows, header.place + MAX_TITLE_ROWS))
@@ -64,12 +67,21 @@ def frame_below_header(rows: Iterable[Row], header: Header) -> pd.DataFrame:
         )
     rows = itertools.chain(start, rows)
     check_limit("columns", len(names))
-    body = (row for row in itertools.islice(rows, header.place + 1, None) if any(map(str.strip, row)) and row != names)
+    skipped = set(range(header.place))
+
+    def data_rows() -> Iterator[Row]:
+        for place, row in itertools.islice(enumerate(rows), header.place + 1, None):
+            if any(map(str.strip, row)) and row != header.names:
+                yield row
+            else:
+                skipped.add(place)
+
+    body = data_rows()
     first = list(itertools.islice(body, MAX_TITLE_ROWS))
     # R's write.table gives the column of row names no cell in the header.
     if first and all(len(row) == len(names) + 1 and row[0] == str(number) for number, row in enumerate(first, 1)):
         names = ["", *names] if any(row[-1].strip() for row in first) else names
-    return rows_to_frame(_padded_rows(itertools.chain(first, body), names), names)
+    return rows_to_frame(_padded_rows(itertools.chain(first, body), names), names), skipped
 
 
 def _is_data(header: Header, above: Sequence[Row], below: Sequence[Row]) -> bool:

@@ -7,15 +7,35 @@ import pandas as pd
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
-from tabgate.data.raw_table import READING_NOTE, RawTable, check_limit, check_size, quote_names
+from tabgate.core.version_control import LFS_REASON, is_lfs_pointer
+from tabgate.data.raw_table import READING_NOTE, RawTable, check_limit, check_size, quote_names, source_file
 from tabgate.errors import DataError
+
+# Formats that keep replaced and deleted rows in their Parquet files, by the metadata that says which rows count.
+VERSIONED_FORMATS = {
+    "_delta_log": "a Delta Lake table",
+    "metadata/*.metadata.json": "an Apache Iceberg table",
+    ".hoodie": "an Apache Hudi table",
+    "_spark_metadata": "the output of a Spark stream",
+}
 
 
 def is_partitioned_table(folder: Path) -> bool:
     """Whether a folder holds the parts of one table, and not a separate table in each file."""
+    if _versioned_format(folder):
+        return True
     inside = [each for each in folder.iterdir() if each.name[0] not in "._"]
     are_parts = all(_is_part(each) for each in inside)
     return bool(inside) and (are_parts or folder.suffix.lower() == ".parquet")
+
+
+def _versioned_format(folder: Path) -> str:
+    """Return the format of the versioned table that the folder is, or is a part of. Else an empty string."""
+    for each in (folder, *folder.absolute().parents):
+        for pattern, name in VERSIONED_FORMATS.items():
+            if any(each.glob(pattern)):
+                return name
+    return ""
 
 
 def _is_part(path: Path) -> bool:
@@ -25,6 +45,15 @@ def _is_part(path: Path) -> bool:
 
 
 def read_parquet(path: Path) -> RawTable:
+    versioned = _versioned_format(path) if path.is_dir() else ""
+    if versioned:
+        raise DataError(
+            f"it is in {versioned}, whose Parquet files also hold replaced and deleted rows; "
+            "read its current rows with that format's own library, and save them as one Parquet file"
+        )
+    files = [each for each in path.rglob("*.parquet") if each.is_file()] if path.is_dir() else []
+    if any(map(is_lfs_pointer, files)):
+        raise DataError(LFS_REASON)
     parts = list(map(Path, ds.dataset(path).files)) if path.is_dir() else [path]
     if not parts:
         raise DataError("it is empty")
@@ -48,4 +77,6 @@ def read_parquet(path: Path) -> RawTable:
     if levels:
         frame = frame.reset_index(levels)
         notes[f"{READING_NOTE} index"] = f"the saved index {quote_names(levels)} is a feature, unless you drop it"
-    return RawTable(frame, path.name, categorical=tuple(frame.select_dtypes("category").columns), notes=notes)
+    categorical = tuple(frame.select_dtypes("category").columns)
+    source = source_file(path, len(frame), lambda decimal: pd.read_parquet(path))
+    return RawTable(frame, path.name, categorical=categorical, notes=notes, files=source)

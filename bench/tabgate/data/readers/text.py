@@ -6,12 +6,14 @@ from pathlib import Path
 
 from bs4 import UnicodeDammit
 
+from tabgate.core.version_control import conflict_line
 from tabgate.data.dataset_declaration import Dataset
 from tabgate.data.raw_table import (
     check_limit,
     declare_hint,
 )
 from tabgate.data.readers.header_detection import MAX_TITLE_ROWS
+from tabgate.errors import DataError
 
 # In this order. Statistical detectors take a few euro signs, even in valid UTF-8, for another alphabet.
 ENCODINGS = ["utf-8", "windows-1252"]
@@ -21,6 +23,9 @@ def open_text(path: Path, dataset: Dataset) -> tuple[Callable[[], io.TextIOWrapp
     """Return a function that opens the file as text, as often as needed, and any note on its encoding."""
     data = path.read_bytes()
     check_limit("rows", count_lines(data) - MAX_TITLE_ROWS)
+    line = conflict_line(data)
+    if line:
+        raise DataError(f"it has an unresolved merge conflict at line {line:,}")
     if dataset.encoding:
         return lambda: io.TextIOWrapper(io.BytesIO(data), dataset.encoding, newline=""), {}
 

@@ -80,9 +80,10 @@ def _from_openml(source: str) -> RawTable:
         folds: list[Fold] = []
         if kind == "openml-task":
             task = openml.tasks.get_task(int(number))
-            repeats, per_repeat, _ = task.get_split_dimensions()
+            # A learning-curve task has samples of growing size. The last one has all of a fold's training rows.
+            repeats, per_repeat, samples = task.get_split_dimensions()
             folds = [
-                task.get_train_test_split_indices(repeat=repeat, fold=fold)
+                task.get_train_test_split_indices(repeat=repeat, fold=fold, sample=samples - 1)
                 for repeat in range(repeats)
                 for fold in range(per_repeat)
             ]

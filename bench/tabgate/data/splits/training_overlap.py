@@ -5,8 +5,7 @@ are judged only on rows that are known to be new to them:
 
 - the table's `test_file`;
 - rows that `tabgate export --layout adapter` did not train on, which it records beside the weights;
-- the test rows of a table that declares `held_out = true`, as when the model was trained on another file, or on the
-  training rows that `tabgate export` wrote.
+- the test rows of a table that declares `held_out = true`, as when the model was trained on another file.
 
 Otherwise the case is an error that names these ways.
 """

@@ -7,6 +7,9 @@ One command spends $5 at most, unless `--bench-budget=USD` or the setting `budge
   length. The real cost replaces that when it is known. A request that may have been charged without an answer, as after
   a timeout, counts in full, and the summary counts those apart. Where a service says that a request cost 0 and the spec
   has a price, the price holds.
+- Some services do not count reasoning towards `max_tokens`, so nothing bounds a reply. Once one has gone beyond it,
+  each request also sets aside four times the largest excess so far. Only a reply that is longer still, or the very
+  first one, can pass the cap.
 - The first case that the cap stops is an error, and later ones that need money are skipped. Cached cases still run.
 - The cap covers all that a method asks, and an `LLMClassifier` inside your own estimator. For that, the estimator's
   `n_jobs` has no effect. A process that your code starts by other means is not covered.

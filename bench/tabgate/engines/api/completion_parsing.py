@@ -1,4 +1,4 @@
-"""Parses a service's JSON completion into a `Reply`: its text, its label log-probabilities and its usage.
+"""Parses a service's JSON completion into a `Reply`: its text and its label log-probabilities.
 
 A service lists only its likeliest tokens. Spellings of one label add up, such as `1` with and without a space, or a
 tokenizer's own `▁1`. The sampled token counts too where a server lists only the other tokens, if it is likelier than
@@ -9,8 +9,7 @@ the last of them.
   that the bound allows.
 - A row with no label listed is invalid.
 - A reply without log-probabilities stops the model at once. `logprobs=False` runs it on its answers instead.
-- A log-probability that is NaN or over zero stops the model. A count of tokens or a cost that cannot be true counts as
-  not given.
+- A log-probability that is NaN or over zero stops the model.
 - With more than ten classes, one token cannot tell `1` from `10`, so such a table needs `logprobs=False`.
 
 Thinking that comes in a field or a part of its own is left out. If a finished reply has only such a field, up to three
@@ -37,7 +36,7 @@ from typing import Any
 
 import numpy as np
 
-from tabgate.engines.interface import LabelToken, Price, Reply, strip_token
+from tabgate.engines.interface import LabelToken, Reply, strip_token
 from tabgate.engines.reasoning_tags import strip_unclosed_reasoning_tag
 
 Json = Mapping[str, Any]
@@ -50,8 +49,6 @@ SMALLEST_REMAINDER = 1e-6
 LIKELY_START = 0.01
 # How far over zero a log-probability of a sure token may come out.
 ROUNDING = 1e-3
-# The largest usage figures that are believed for one request.
-MAX_TOKENS, MAX_DOLLARS = 1e8, 1e4
 REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
 MAX_ANSWER_WORDS = 3
 # How SentencePiece and byte-level tokenizers spell a space, a line break and a tab.
@@ -79,40 +76,13 @@ def check_labels(labels: Sequence[str]) -> None:
             raise UnscorableLabels(f"the label {label.strip()!r} is several tokens")
 
 
-def parse_usage(completion: Json, price: Price | None) -> Reply:
-    """Read the token counts and the cost. An impossible figure is treated as missing."""
-    usage = completion.get("usage")
-    usage = usage if isinstance(usage, dict) else {}
-    prompt = int(_plausible_number(usage, "prompt_tokens", MAX_TOKENS) or 0)
-    written = int(_plausible_number(usage, "completion_tokens", MAX_TOKENS) or 0)
-    cost = _plausible_number(usage, "cost", MAX_DOLLARS)
-    if usage.get("is_byok") and cost is not None:
-        # With the user's own key to a provider, OpenRouter's cost is its fee alone.
-        cost += _plausible_number(usage.get("cost_details"), "upstream_inference_cost", MAX_DOLLARS) or 0
-    # A gateway that does not know a model's price says 0.
-    if not cost and price and any(price):
-        cost = price.of(prompt, written) if prompt else None
-    return Reply(
-        prompt_tokens=prompt,
-        completion_tokens=written,
-        cost=cost,
-        provider=str(completion.get("provider") or ""),
-        fingerprint=" ".join(str(completion[name]) for name in ("model", "system_fingerprint") if completion.get(name)),
-    )
-
-
-def _plausible_number(figures: object, name: str, largest: float) -> float | None:
-    value = figures.get(name) if isinstance(figures, dict) else None
-    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= largest:
-        return float(value)
-    return None
-
-
 def parse_completion(completion: Json, usage: Reply, labels: Sequence[str], generated: bool) -> Reply:
     choice = completion["choices"][0]
     labels = [label.strip() for label in labels]
     cut = choice.get("finish_reason") == "length"
     text = _text(choice["message"], cut) if "message" in choice else str(choice["text"] or "")
+    if _has_reasoning(choice.get("message", {}), text):
+        usage = replace(usage, reasoned=True)
     steps = [_decoded(step) for step in _steps(choice.get("logprobs") or {})]
     if labels and text and not (steps and steps[0]["top_logprobs"]):
         raise NoLogprobs
@@ -142,6 +112,14 @@ def _text(message: Json, cut: bool) -> str:
     # A server that never sees the reasoning end files the whole answer under reasoning. Accept only a short one.
     reasoning = str(message[field])
     return reasoning if len(reasoning.split()) <= MAX_ANSWER_WORDS else f"[all its text came in {field}]"
+
+
+def _has_reasoning(message: Json, answer: str) -> bool:
+    """Whether a field or a part of the message holds reasoning, and not just a misfiled `answer`."""
+    fields = [str(message.get(name) or "").strip() for name in REASONING_FIELDS]
+    parts = message["content"] if isinstance(message.get("content"), list) else []
+    kinds = {part.get("type") for part in parts if isinstance(part, dict)}
+    return any(text and text != answer.strip() for text in fields) or not kinds.isdisjoint(REASONING_FIELDS)
 
 
 def _text_of_part(part: Json | str) -> str:

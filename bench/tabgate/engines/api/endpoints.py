@@ -19,6 +19,9 @@ KEY_NAMES = {"openrouter": ("OPENROUTER_API_KEY", "OPENROUTER_KEY"), "openai": (
 PRIVATE_DOMAINS = (".localhost", ".local", ".internal", ".lan", ".svc", ".home.arpa")
 # The most tokens that OpenAI lists for a plain text.
 PLAIN_TOP_LOGPROBS = 5
+# A server applies a checkpoint's own sampling settings wherever a request leaves them open. Local engines never do.
+NO_PENALTIES = {"repetition_penalty": 1.0, "presence_penalty": 0.0, "frequency_penalty": 0.0}
+NO_TRUNCATION = {"top_p": 1.0, "top_k": -1, "min_p": 0.0}
 
 
 @dataclass(frozen=True)
@@ -103,6 +106,18 @@ class Endpoint:
         if scored:
             body["logprobs"] = min(self.top_logprobs, PLAIN_TOP_LOGPROBS) if self.is_openai else self.top_logprobs
         return body | dict(self.extra_body)
+
+    def optional_fields(self, generation: Generation | None, chat: bool) -> dict[str, Any]:
+        """Return the fields that override a third-party server's own defaults. One that it refuses is left out."""
+        if self.service != "openai" or self.is_openai:
+            return {}
+        fields: dict[str, Any] = {}
+        if generation:
+            fields |= NO_PENALTIES | (NO_TRUNCATION if generation.temperature else {})
+        # Ollama ignores chat_template_kwargs.
+        if chat and self.mentions_thinking and not (generation and generation.thinking):
+            fields["reasoning_effort"] = "none"
+        return {name: value for name, value in fields.items() if name not in self.extra_body}
 
     def _thinking(self, on: bool) -> dict[str, Any]:
         if self.service == "openrouter":

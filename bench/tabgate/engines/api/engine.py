@@ -30,12 +30,12 @@ from tabgate.engines.api.completion_parsing import (
     UnscorableLabels,
     check_labels,
     parse_completion,
-    parse_usage,
 )
 from tabgate.engines.api.concurrency import CircuitBreaker, RateLimiter, dispatch
 from tabgate.engines.api.endpoints import Endpoint
 from tabgate.engines.api.request_adaptation import Adaptations, Request, reply_limit
 from tabgate.engines.api.service_errors import MAX_RETRY_AFTER, ServiceError
+from tabgate.engines.api.usage import parse_usage
 from tabgate.engines.interface import Engine, Generation, Price, Prompt, Replies, Reply
 from tabgate.errors import CannotRun, ModelError, ModelUnavailable, first_line
 
@@ -45,6 +45,9 @@ if TYPE_CHECKING:
 FIRST_WAIT, LONGEST_BACKOFF, LONGEST_WAIT = 0.5, 30.0, 600.0
 # What a chat template may add to the bytes of the messages. No token is shorter than a byte.
 TEMPLATE_TOKENS = 64
+# Where max_tokens does not bound a model's reasoning, a request may write this many times the most seen beyond it.
+EXCESS_FACTOR = 4
+CUT_OFF_COMPLETION = {"choices": [{"message": {"content": ""}, "finish_reason": "length"}]}
 NO_LOGPROBS_HINT = "to judge it by its answers alone, add logprobs=False to its spec"
 
 
@@ -57,6 +60,7 @@ class Transport:
     timeout: float
     price: Price | None
     context_limit: int | None
+    cached_price: float | None = None
 
 
 class ApiEngine(Engine):
@@ -66,11 +70,14 @@ class ApiEngine(Engine):
         self._budget = budget
         self._env_file = env_file
         self._connection: Connection | None = None
-        self._adaptations = Adaptations()
+        self._adaptations = Adaptations(
+            optional=frozenset(endpoint.optional_fields(Generation(temperature=1), chat=True))
+        )
         self._circuit_breaker = CircuitBreaker()
         self._has_answered = False
         self._rate_limiter = RateLimiter(transport.concurrency)
         self._markup = 1.0
+        self._most_excess_tokens = 0
         self._has_charged = False
 
     @cached_property
@@ -120,7 +127,8 @@ class ApiEngine(Engine):
     def parameters(self, prompt: Prompt, scored: bool, generation: Generation | None) -> tuple[list[str], str]:
         """Return the parameters that are sent with this prompt, and how they were adapted to the service."""
         sent, adapted = self._adaptations.applied_to(self._request(prompt, scored, generation))
-        taken = [f"{name}={value}" for name, value in sent.items() if name not in ("model", "messages", "prompt")]
+        unsaid = ("model", "messages", "prompt", "stream")
+        taken = [f"{name}={value}" for name, value in sent.items() if name not in unsaid]
         if len(sent.get("messages", ())) > 1:
             taken.append("a system message")
         return taken, adapted
@@ -165,9 +173,10 @@ class ApiEngine(Engine):
         return replies()
 
     def _request(self, prompt: Prompt, scored: bool, generation: Generation | None) -> Request:
+        common = {"stream": False, **self.endpoint.optional_fields(generation, prompt.chat)}
         if prompt.chat:
-            return self.endpoint.body(scored, generation) | {"messages": prompt.messages}
-        return self.endpoint.completions_body(scored, generation) | {"prompt": str(prompt)}
+            return self.endpoint.body(scored, generation) | common | {"messages": prompt.messages}
+        return self.endpoint.completions_body(scored, generation) | common | {"prompt": str(prompt)}
 
     def _send(
         self, connection: "Connection", request: Request, price: Price | None, tokens: int, stop: threading.Event
@@ -182,21 +191,25 @@ class ApiEngine(Engine):
             sent, adapted = self._adaptations.applied_to(request)
             is_free = self.is_own_server and not self._has_charged
             assumed = price or (Price(0, 0) if is_free else ASSUMED_PRICE)
-            most = assumed.of(tokens, reply_limit(sent))
+            most = assumed.of(tokens, reply_limit(sent) + EXCESS_FACTOR * self._most_excess_tokens)
             reserved = most * self._markup
             if not self._budget.reserve(reserved, stop):
                 break
             started = time.monotonic()
             answer = connection.complete(sent)
+            if isinstance(answer, ServiceError) and answer.kind == "cut off":
+                answer = CUT_OFF_COMPLETION
             if not isinstance(answer, ServiceError):
                 self._circuit_breaker.answered()
                 self._rate_limiter.answered(time.monotonic() - started)
-                usage = parse_usage(answer, price)
+                usage = parse_usage(answer, price, self._transport.cached_price)
+                self._most_excess_tokens = max(self._most_excess_tokens, usage.completion_tokens - reply_limit(sent))
                 counted = assumed.of(usage.prompt_tokens, usage.completion_tokens) if usage.prompt_tokens else reserved
                 self._budget.settle(reserved, usage.cost, answered=True, otherwise=counted)
                 self._has_charged |= bool(usage.cost)
-                if usage.cost and most:
-                    self._markup = max(self._markup, usage.cost / most)
+                at_our_price = assumed.of(tokens, max(reply_limit(sent), usage.completion_tokens))
+                if usage.cost and at_our_price:
+                    self._markup = max(self._markup, usage.cost / at_our_price)
                 return answer, replace(usage, adapted=adapted)
 
             self._budget.settle(reserved, None if answer.billed else 0.0, answered=False)

@@ -27,8 +27,13 @@ NO_PROVIDER = "requested parameters"
 
 @dataclass
 class Adaptations:
-    """The changes that one service needs. Each is only ever set or tightened, so retrying cannot loop for ever."""
+    """The changes that one service needs. Each is only ever set or tightened, so retrying cannot loop for ever.
 
+    `optional` names the fields of a request that may be `dropped`.
+    """
+
+    optional: frozenset[str] = frozenset()
+    dropped: set[str] = field(default_factory=set)
     renamed: set[str] = field(default_factory=set)
     least_tokens: int = 0
     most_listed: int | None = None
@@ -46,6 +51,9 @@ class Adaptations:
             if name in self.renamed:
                 sent[OTHER_NAME[name]] = sent.pop(name)
                 changes.append(f"{name} sent as {OTHER_NAME[name]}")
+        for name in sorted(self.dropped & request.keys()):
+            del sent[name]
+            changes.append(f"{name} left out")
         if self.no_temperature and "temperature" in sent:
             del sent["temperature"]
             changes.append("temperature left out")
@@ -61,15 +69,20 @@ class Adaptations:
 
     def learn(self, fault: ServiceError, sent: Request) -> None:
         """Record any change to later requests that this error calls for."""
-        if fault.kind in ("no credit", "too long", "refused"):
+        if fault.kind in ("no credit", "too long", "refused", "cut off"):
             return
         said = f"{fault.message} {fault.parameter}".lower()
         not_taken = bool(re.search(REJECTED, said)) or fault.kind == "parameter"
+        # One service names `presence_penalty` as presencePenalty.
+        letters = re.sub("[_ ]", "", said)
+        named = {name for name in self.optional & sent.keys() if name.replace("_", "") in letters}
         # A chat template that raises comes as a server's error from llama.cpp.
         if _has_system(sent) and ((not_taken and re.search(SYSTEM, said)) or "roles must alternate" in said):
             self.no_system = True
         elif fault.kind == "transient":
             return
+        elif named:
+            self.dropped |= named
         elif "temperature" in sent and (NO_PROVIDER in said or (not_taken and "temperature" in said)):
             self.no_temperature = True
         elif "logprobs" in said and re.search(AT_MOST, said):

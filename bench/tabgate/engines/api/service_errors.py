@@ -9,8 +9,9 @@ to a model goes alone, so a wrong key or parameter costs it one request.
   request, the model stops, with the command that resumes it.
 - Out of credit, wrong key, unknown model: One error. The model's other cases send nothing.
 - A parameter is refused: From then on, `max_tokens` is sent under its other name or raised to the service's minimum,
-  `top_logprobs` is lowered to its cap, `temperature` is left out, or the system text opens the user's message. The
-  result records it. `logprobs` is never dropped.
+  `top_logprobs` is lowered to its cap, `temperature` or a neutral sampling setting is left out, or the system text
+  opens the user's message. The result records it. `logprobs` is never dropped.
+- The reply met `max_tokens`, which some models report as an error: It counts as a truncated reply.
 - Over the context length: The case has no result.
 - Refused by moderation: The row is invalid. This is the service's answer, so it is cached.
 
@@ -27,7 +28,7 @@ from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any, Literal
 
-Kind = Literal["transient", "no credit", "parameter", "too long", "refused", "no access", "bad request"]
+Kind = Literal["transient", "no credit", "parameter", "too long", "cut off", "refused", "no access", "bad request"]
 
 NO_CREDIT = r"insufficient_quota|credit_balance_exhausted|_spend_limit_exceeded|billing_hard_limit_reached"
 # Each server has words of its own, but all name the size of the prompt, and say that it is over a limit.
@@ -37,6 +38,7 @@ TOO_LONG = (
     r"(prompt|input|messages?|request) (is |are |was )?too long|too many (input|prompt) tokens"
     r"|exceeds? the (available )?context|reduce the length of the (messages|prompt|input)"
 )
+CUT_OFF = "max_tokens or model output limit was reached"
 MODERATION = r"content_filter|content_policy_violation|invalid_prompt|flagged_input"
 PARAMETER = r"""[Uu]nsupported (?:parameter|value): \\*['"](\w+)"""
 # An error inside a reply, and a gateway that gave up on a provider which may have gone on working.
@@ -73,6 +75,8 @@ def classify_response(status: int, headers: Mapping[str, str], body: Any) -> Ser
     # OpenRouter also answers 402 while too much is in flight, and then says when to come back.
     if re.search(NO_CREDIT, text) or (code == 402 and wait is None):
         kind = "no credit"
+    elif CUT_OFF in text:
+        kind = "cut off"
     elif code == 413 or (code != 429 and _is_too_long(text.lower())):
         kind = "too long"
     elif code in (400, 403) and re.search(MODERATION, text):

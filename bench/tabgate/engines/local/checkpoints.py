@@ -2,7 +2,7 @@
 
 import json
 import re
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from importlib import metadata
@@ -11,6 +11,7 @@ from typing import Any
 
 from tabgate.core.hashing import file_digest, short_digest
 from tabgate.core.installation import install_extra_hint
+from tabgate.core.version_control import LFS_REASON, is_lfs_pointer
 from tabgate.engines.cache.call_cache import CallCache
 from tabgate.errors import ModelUnavailable, first_line
 
@@ -99,6 +100,7 @@ def open_checkpoint(source: str, revision: str | None, cache: CallCache) -> Chec
     if folder.suffix.lower() == ".gguf":
         raise ModelUnavailable(f"{source}: {GGUF_HINT}")
     if folder.is_dir():
+        _refuse_lfs_pointers(source, folder)
         checkpoint = Checkpoint(source, folder, cache)
     elif folder.is_file():
         raise ModelUnavailable(f"{source} is a file; name the folder that holds the checkpoint")
@@ -117,6 +119,15 @@ def open_checkpoint(source: str, revision: str | None, cache: CallCache) -> Chec
             raise ModelUnavailable(f"{source}: {GGUF_HINT}")
         raise ModelUnavailable(f"{source} is not a checkpoint: it has no {CONFIG}")
     return checkpoint
+
+
+def _refuse_lfs_pointers(source: str, folder: Path) -> None:
+    """Refuse a checkpoint that was cloned without its large files. One format of the weights is enough."""
+    weights = next(filter(None, (sorted(folder.glob(pattern)) for pattern in WEIGHT_FILES)), [])
+    for path in (*weights, folder / "tokenizer.json"):
+        with suppress(OSError):
+            if is_lfs_pointer(path):
+                raise ModelUnavailable(f"cannot load {source}: {path.name}: {LFS_REASON}")
 
 
 def _download(repository: str, revision: str | None, patterns: list[str], quiet: bool) -> Path:

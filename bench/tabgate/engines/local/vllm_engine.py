@@ -3,8 +3,8 @@
 Each batch of a case is submitted at once, with prefix caching on and label scores by `logprob_token_ids`.
 `gpu_memory_utilization`, `tensor_parallel_size`, `pipeline_parallel_size`, `distributed_executor_backend` (such as
 `ray`), `enforce_eager`, `max_num_seqs` and `max_num_batched_tokens` choose vLLM and go to it as they are. With
-`engine=vllm`, so does any other argument, such as `quantization`, and it becomes part of the name.
-`VLLM_LOGGING_LEVEL=INFO` shows vLLM's own log.
+`engine=vllm`, so does any other argument, such as `quantization`, and it becomes part of the name. A checkpoint with a
+quantised head needs `hf_overrides={'head_dtype': 'model'}`. `VLLM_LOGGING_LEVEL=INFO` shows vLLM's own log.
 
 Without `max_model_len`, vLLM takes as much of the model's context as fits in memory, and a case that needs more is
 skipped. Of a model that also reads images, only the language part is loaded. vLLM starts a process that imports your
@@ -35,7 +35,8 @@ MAX_LOGPROB_TOKENS = 128
 AS_MUCH_AS_FITS = -1
 START_FAILED_MESSAGE = (
     "vLLM's process did not start, and its own log above has the cause; try a lower gpu_memory_utilization if the "
-    'device is in use, and in a script, put the work under `if __name__ == "__main__":`'
+    'device is in use, and in a script, put the work under `if __name__ == "__main__":`; '
+    "a quantised head needs hf_overrides={'head_dtype': 'model'}"
 )
 # The values that vLLM takes for max_lora_rank.
 RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
@@ -74,12 +75,20 @@ def vllm_is_default(device: str) -> bool:
     return build is not None and not build[1] and vllm_can_run(device)
 
 
-def vllm_obstacle(model: LocalModel) -> str:
+def vllm_obstacle(model: LocalModel, dtype: str = "auto", on_gpu: bool = False) -> str:
     """Return why vLLM cannot run this model, or an empty string if it can."""
     if model.kind != CAUSAL:
         return f"{model.source} is not a causal language model"
-    more = model.adapter.beyond_plain_lora if model.adapter else ""
-    return f"vLLM applies plain LoRA, and {model.adapter} has {more}" if more else ""
+    adapter = model.adapter
+    if adapter is None:
+        return ""
+    if adapter.beyond_plain_lora:
+        return f"vLLM applies plain LoRA, and {adapter} has {adapter.beyond_plain_lora}"
+    if on_gpu and dtype == "float32":
+        return "on a GPU, vLLM applies an adapter only in float16 or bfloat16"
+    with model.loading():
+        has_new_tokens = adapter.vocabulary > model.config.get_text_config().vocab_size
+    return f"vLLM keeps the base model's vocabulary, and {adapter} adds tokens" if has_new_tokens else ""
 
 
 class VllmEngine(LocalEngine):
@@ -97,7 +106,7 @@ class VllmEngine(LocalEngine):
         version, on_cpu = _installed_build() or (installed_version("vllm", "vllm"), False)
         if not _suits(self._device, on_cpu):
             raise ModelUnavailable(f"this build of vLLM cannot run on {self._device}; use engine=transformers")
-        obstacle = vllm_obstacle(self.model)
+        obstacle = vllm_obstacle(self.model, self._dtype, on_gpu=not on_cpu)
         if obstacle:
             raise ModelUnavailable(f"{obstacle}; use engine=transformers")
         dtype = "float32" if on_cpu and self._dtype == "auto" else self._dtype
@@ -159,7 +168,7 @@ class VllmEngine(LocalEngine):
             **self._for_text_alone(),
             **self._arguments,
             "dtype": dtype,
-            "hf_overrides": {**self._arguments.get("hf_overrides", {}), "head_dtype": "float32"},
+            "hf_overrides": self._config_overrides(),
             "logprobs_mode": "raw_logprobs",
             "generation_config": "vllm",
             "skip_tokenizer_init": True,
@@ -180,6 +189,15 @@ class VllmEngine(LocalEngine):
                 raise
         if self.model.adapter:
             self._apply_adapter()
+
+    def _config_overrides(self) -> dict[str, Any]:
+        """Ask for a float32 head, unless the user asks for another, as a quantised head needs."""
+        given = dict(self._arguments.get("hf_overrides", {}))
+        head = {"head_dtype": given.get("head_dtype", "float32")}
+        # The language part of a model that also reads images has a configuration of its own.
+        if getattr(self.model.config, "text_config", None) is not None:
+            given["text_config"] = head | given.get("text_config", {})
+        return given | head
 
     def _for_text_alone(self) -> dict[str, Any]:
         """Without a tokenizer of its own, vLLM loads only the language part of a model that also reads images."""

@@ -36,6 +36,7 @@ from numpy.typing import NDArray
 
 from tabgate.core.hashing import short_digest
 from tabgate.core.storage import check_format, npz_bytes, storage_errors, unpack_arrays, write_atomically
+from tabgate.core.version_control import LFS_POINTER, LFS_REASON, conflict_line
 from tabgate.errors import StorageError, first_line
 from tabgate.gate.goldens.golden import Arrays, Golden
 from tabgate.results.case_definition import Case
@@ -148,10 +149,20 @@ class GoldenFiles:
         return path.relative_to(self.folder).as_posix()
 
     def _bytes(self, path: Path) -> bytes:
-        return path.read_bytes() if self._copies is None else self._copies[self._name(path)]
+        data = path.read_bytes() if self._copies is None else self._copies[self._name(path)]
+        if data.startswith(LFS_POINTER):
+            raise StorageError(f"cannot read the golden {path}: {LFS_REASON}")
+        return data
 
     def _summary(self, path: Path) -> Any:
-        summary = json.loads(self._bytes(path))
+        data = self._bytes(path)
+        line = conflict_line(data)
+        if line:
+            raise StorageError(
+                f"the golden {path} has an unresolved merge conflict at line {line:,}; take one side whole, "
+                "with the .npz file that it names, and record the other side's cases again"
+            )
+        summary = json.loads(data)
         check_format(path, summary["format"], FORMAT)
         return summary
 

@@ -2,6 +2,8 @@
 
 import time
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +14,7 @@ from scipy.special import log_softmax, logit
 
 from tabgate.data.splits.rows import Rows
 from tabgate.errors import ModelError
+from tabgate.models.estimators.code_fingerprint import nested_objects
 from tabgate.models.predictions import Predictions, log_odds
 from tabgate.stats.sample import Floats
 
@@ -57,16 +60,19 @@ class FittedEstimator:
         hashes = pd.util.hash_pandas_object(test, index=False).to_numpy()
         first = np.flatnonzero(~pd.Series(hashes).duplicated())
         copy_of = pd.factorize(hashes)[0]
+        return {name: array[copy_of] for name, array in self.predict_every_row(test.iloc[first]).arrays().items()}
+
+    def predict_every_row(self, test: pd.DataFrame) -> Predictions:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "X does not have valid feature names")
             warnings.filterwarnings("ignore", "X has feature names, but")
-            return {name: array[copy_of] for name, array in self._predict(test.iloc[first]).arrays().items()}
+            return self._predict(test)
 
     def _predict(self, test: pd.DataFrame) -> Predictions:
         if self.classes and len(self.seen) == 1:
             certain = np.full((len(test), 1), -MIN_LOG_ODDS)
             return Predictions(np.full(len(test), float(self.seen[0])), self._for_all_classes(certain))
-        given = np.asarray(self.estimator.predict(test))
+        given = np.asarray(self.estimator.predict(test.copy(deep=False)))
         if given.size != len(test):
             raise ModelError(f"it gives {given.size:,} predictions for {len(test):,} rows")
         if not self.classes:
@@ -100,11 +106,12 @@ def _class_scores(estimator: Any, test: pd.DataFrame, places: NDArray[np.int64],
     """Each class's log-odds against the rest. Where an estimator has no probabilities, its margins stand for logits."""
     probabilities = margins = None
     if hasattr(estimator, "predict_proba"):
-        probabilities = np.asarray(estimator.predict_proba(test), dtype=np.float64)
+        probabilities = np.asarray(estimator.predict_proba(test.copy(deep=False)), dtype=np.float64)
         if probabilities.shape != (len(test), classes):
             raise ModelError(f"its probabilities have the shape {probabilities.shape}, not {(len(test), classes)}")
     if hasattr(estimator, "decision_function"):
-        margins = np.asarray(estimator.decision_function(test), dtype=np.float64)
+        with _one_margin_per_class(estimator) if classes > 2 else nullcontext():
+            margins = np.asarray(estimator.decision_function(test.copy(deep=False)), dtype=np.float64)
         margins = np.column_stack([np.zeros_like(margins), margins]) if margins.ndim == 1 else margins
     # Where the margins are the logits, they still rank the rows whose probabilities have rounded to 0 or 1.
     if margins is not None and margins.shape[1] == classes:  # noqa: SIM102
@@ -115,3 +122,18 @@ def _class_scores(estimator: Any, test: pd.DataFrame, places: NDArray[np.int64],
         probabilities = np.eye(classes)[places]
     scores: Floats = np.clip(logit(np.clip(probabilities, 0, 1)), MIN_LOG_ODDS, -MIN_LOG_ODDS)
     return scores
+
+
+@contextmanager
+def _one_margin_per_class(estimator: Any) -> Iterator[None]:
+    """Under `decision_function_shape="ovo"`, an SVM gives a margin for each pair of classes. Switch that off."""
+    # A stack's final estimator was trained on the margins as they are.
+    parts = nested_objects(estimator, closed=lambda part: "final_estimator_" in getattr(part, "__dict__", ()))
+    pairwise = [part for part in parts if getattr(part, "__dict__", {}).get("decision_function_shape") == "ovo"]
+    for part in pairwise:
+        part.decision_function_shape = "ovr"
+    try:
+        yield
+    finally:
+        for part in pairwise:
+            part.decision_function_shape = "ovo"

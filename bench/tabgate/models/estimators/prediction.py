@@ -20,6 +20,7 @@ from tabgate.data.table import array_digest, frame_digest
 from tabgate.engines.cache.call_cache import CallCache
 from tabgate.errors import BudgetSpent, CannotRun, ModelError, ModelUnavailable, first_line
 from tabgate.models.backends import Backends
+from tabgate.models.estimators.boosters import is_native
 from tabgate.models.estimators.code_fingerprint import CodeFingerprint, code_fingerprint
 from tabgate.models.estimators.fitting import FittedEstimator
 from tabgate.models.estimators.prefitted import predict_prefitted
@@ -211,7 +212,9 @@ def _set_if_unset(estimator: Any, parameters: dict[str, Any], name: str, value: 
 def _provenance(estimator: Any, given: UserEstimator | None, code: CodeFingerprint, problem: Problem) -> dict[str, str]:
     provenance = {"engine": "estimator", **code.libraries}
     if problem.description.classes:
-        provenance["scores"] = "probabilities" if hasattr(estimator, "predict_proba") else "margins"
+        provenance["scores"] = (
+            "probabilities" if hasattr(estimator, "predict_proba") or is_native(estimator) else "margins"
+        )
     if code.own:
         provenance["code"] = short_digest(code.sources)
     if given and given.sha256:

@@ -105,7 +105,7 @@ class RegisteredEstimator(EstimatorProvider):
         return self.original
 
     def tags(self, model: ModelSpec) -> Tags:
-        return Tags(needs_examples=not self.original.trained)
+        return Tags(needs_examples=not self.original.trained, trained=self.original.trained)
 
     def check(self, model: ModelSpec) -> None:
         if model.options and self.original.trained:
@@ -123,7 +123,8 @@ class SavedFile(EstimatorProvider):
         return load_estimator_file(model.location, bool(model.options.get("refit")), run_id)
 
     def tags(self, model: ModelSpec) -> Tags:
-        return Tags(needs_examples=bool(model.options.get("refit")))
+        refit = bool(model.options.get("refit"))
+        return Tags(needs_examples=refit, trained=not refit)
 
     def check(self, model: ModelSpec) -> None:
         refit = model.options.get("refit", False)

@@ -11,15 +11,18 @@ from tabgate.engines.batching import collect_replies, prompt_digests, reply_fiel
 from tabgate.engines.cache.cached_engine import CachedEngine
 from tabgate.engines.interface import Generation, Prompt, Reply
 from tabgate.engines.progress import Progress
+from tabgate.engines.reasoning_tags import holds_reasoning
 from tabgate.errors import ModelError
 from tabgate.models.language.conversation_log import LastExchanges, UsageLog
 from tabgate.models.language.truncation_check import check_not_truncated
 from tabgate.models.language_options import Regime
-from tabgate.models.predictions import CENSORED, Predictions, Problem
+from tabgate.models.predictions import CENSORED, REASONING, Predictions, Problem
 from tabgate.models.source_version import source_version
 
 WHOLE_NUMBER = (int, np.integer)
 CENSORED_WARNING = "a label is not among the top tokens, so its score is a bound, and the intervals are wider for that"
+REASONING_WARNING = "it reasons before it answers, though its spec does not ask for that; thinking=False turns that off"
+COST_WARNING = "its cost is an upper bound, since the service had cached some of the prompts; give it price_cached"
 
 
 @dataclass(frozen=True)
@@ -113,6 +116,8 @@ class Conversation:
     progress: Progress
     # The first prompt, and a digest of the first batch. Later batches may depend on its replies.
     _opening: dict[str, str] = field(default_factory=dict)
+    # Warnings about the replies so far, by kind.
+    _warnings: dict[str, str] = field(default_factory=dict)
     _spending: UsageLog = field(default_factory=UsageLog)
     _latest: LastExchanges = field(default_factory=LastExchanges)
 
@@ -130,7 +135,24 @@ class Conversation:
             self._opening["prompt"] = str(prompts[0])
         self._spending.add((tuple(labels), generation), prompts, replies)
         self._latest.add(questions.about(), prompts, replies)
+        self._check_reasoning(replies, generation)
+        if self.engine.remote and any(reply_field(replies, "cost_is_upper_bound")):
+            self._warnings["cost"] = COST_WARNING
         return replies
+
+    def _check_reasoning(self, replies: Sequence[Reply], generation: Generation | None) -> None:
+        """Refuse or mark replies that hold reasoning which was not asked for."""
+        if generation and generation.thinking:
+            return
+        is_reported = self.engine.remote and any(reply_field(replies, "reasoned"))
+        if not (is_reported or (generation and any(map(holds_reasoning, reply_field(replies, "text"))))):
+            return
+        if self.regime.thinking is False:
+            raise ModelError(
+                "its replies hold reasoning despite thinking=False, so this model or server cannot turn that off; "
+                "run it with regime=gen,thinking=True"
+            )
+        self._warnings[REASONING] = REASONING_WARNING
 
     def follow(self, protocol: Protocol, problem: Problem) -> Predictions:
         """Run the protocol, and add the prompts, replies, usage and provenance to its predictions."""
@@ -152,11 +174,14 @@ class Conversation:
             usage={**usage, **predictions.usage},
             variant=predictions.variant or source_version([protocol.questions, protocol.predict]),
             provenance={**self.engine.engine.identity, **self._provenance(), **predictions.provenance},
+            warnings={**self._warnings, **predictions.warnings},
             texts={"prompt": self._opening.get("prompt", ""), **predictions.texts},
         )
 
     def _provenance(self) -> dict[str, str]:
         said = {name: "; ".join(sorted(texts)) for name, texts in self._spending.said.items() if texts}
+        if REASONING in self._warnings:
+            said[REASONING] = "unasked"
         return {"prompts": self._opening.get("digest") or _digest_of([]), **said}
 
 

@@ -123,7 +123,7 @@ class LocalProvider(LanguageProvider):
         )
         device = _device(options, backends)
         may_choose = options.engine == "auto" and options.prefix_tree
-        automatic = may_choose and vllm_is_default(device) and not vllm_obstacle(weights)
+        automatic = may_choose and vllm_is_default(device) and not vllm_obstacle(weights, options.dtype, on_gpu=True)
         if options.engine == "vllm" or options.vllm_arguments or automatic:
             return VllmEngine(weights, options.dtype, device, options.vllm_arguments)
         return TransformersEngine(weights, options.dtype, device, options.prefix_tree)
@@ -224,5 +224,6 @@ class ApiProvider(LanguageProvider):
             timeout=options.timeout,
             price=None if options.price_in is None else Price(options.price_in, options.price_out or 0.0),
             context_limit=options.max_model_len,
+            cached_price=options.price_cached,
         )
         return ApiEngine(endpoint, transport, backends.budget, backends.env_file)

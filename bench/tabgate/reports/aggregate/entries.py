@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 from tabgate.core.formatting import pluralize
 from tabgate.data.splits.train_test import SPLITS
 from tabgate.reports.aggregate.metric_columns import metric_values
-from tabgate.results.case_definition import AXES, Axis, Case, axes_with_role
+from tabgate.results.case_definition import AXES, Axis, Case, axes_with_role, has_effect
+from tabgate.results.reader import VOTE
 from tabgate.results.record import STOPPED_EARLY, MissingResult, Record
 from tabgate.results.statuses import OUTDATED
 from tabgate.shifts.registry import NO_SHIFT
@@ -88,6 +89,12 @@ def to_entries(records: Iterable[Record], apart: Collection[str] = ()) -> list[E
         )
         for record in current
     ]
+
+
+def without_idle_axes(entry: Entry) -> Entry:
+    """Clear the axes that the model ignores. A baseline would otherwise be listed under the default template."""
+    idle = {axis.name for axis in axes_with_role("compared") if not has_effect(axis, entry.case)}
+    return replace(entry, ignored=idle - {"method"} if entry.case.model.resolved == VOTE else idle)
 
 
 def current_records(records: Sequence[Record], by_study: bool = False) -> list[Record]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from tabgate.compare.pairing import comparison_keys
 from tabgate.models.language.protocols import PROTOCOLS
+from tabgate.models.predictions import REASONING
 from tabgate.reports.aggregate.entries import Entry, group_by_axis, mark_if_stopped_early, records_of, shared_cases
 from tabgate.reports.aggregate.metric_columns import COST_COLUMNS, MetricTraits, metric_traits
 from tabgate.reports.section import format_score
@@ -121,7 +122,8 @@ class Mean:
     def marks(self) -> list[str]:
         """The warning words that apply to its tables and cases, such as `stopped early`."""
         stopped = {STOPPED_EARLY for entry in self.entries if entry.record.stopped_early}
-        return sorted({entry.mark for entry in self.entries} - {""} | stopped)
+        reasoned = {REASONING for entry in self.entries if REASONING in entry.record.provenance}
+        return sorted({entry.mark for entry in self.entries} - {""} | stopped | reasoned)
 
     def text(self, with_spread: bool = True, but_for: str = "") -> str:
         """Format it for a cell: the value or why there is none, and its marks other than `but_for`."""
@@ -232,5 +234,5 @@ def _units(entries: Sequence[Entry]) -> dict[Entry, set[Unit]]:
     """Return each entry's comparison keys, ignoring its model and serializer."""
     others = [axis.name for axis in axes_with_role("averaged") if axis.name != "seed"]
     places = [(entry.case.seed, *map(entry.value_on, ("dataset", "shots", *others))) for entry in entries]
-    loose = [[0] if entry.case.seed is None else [] for entry in entries]
+    loose = [[0] if entry.case.seed is None or "seed" in entry.record.idle_axes else [] for entry in entries]
     return dict(zip(entries, comparison_keys(places, loose), strict=True))

@@ -9,7 +9,7 @@ from tabgate.core.formatting import pluralize
 from tabgate.core.registry import unknown_name_error
 from tabgate.errors import UsageError
 from tabgate.reports.aggregate.means import SIGNIFICANCE_LEVEL, Mean, compare_on_shared_cases
-from tabgate.reports.aggregate.pivots import CellKey, Pivot, describe_test
+from tabgate.reports.aggregate.pivots import DIFFERENCE, CellKey, Pivot, describe_test
 from tabgate.reports.section import Cell, score_format
 from tabgate.reports.style import current_style, display_name
 from tabgate.results.case_definition import axis_named
@@ -39,15 +39,23 @@ class TestedPivot(Pivot):
         return f"{scope}, {better:,} came out better and {len(sizes) - better:,} worse, beyond noise."
 
     def _marked(self, cell: Cell, key: tuple[Any, ...], model: str) -> Cell:
-        if (key, model) not in self.differences:
+        if (key, model) not in self.differences or self.for_a_paper:
             return cell
+        return Cell(f"{cell} ({self._difference(key, model)})", cell.records)
+
+    def _further_cells(self, mean: Mean | None, key: tuple[Any, ...], model: str, flipped: bool) -> dict[str, Cell]:
+        cells = super()._further_cells(mean, key, model, flipped)
+        if self.for_a_paper and (key, model) in self.differences:
+            cells[DIFFERENCE] = Cell(self._difference(key, model))
+        return cells
+
+    def _difference(self, key: tuple[Any, ...], model: str) -> str:
         star = "*" if self.adjusted.get((key, model), 1.0) < SIGNIFICANCE_LEVEL else ""
-        return Cell(f"{cell} ({self.differences[key, model].size:{score_format('+z')}}{star})", cell.records)
+        return f"{self.differences[key, model].size:{score_format('+z')}}{star}"
 
     def _about_marks(self) -> str:
-        text = (
-            f"In brackets is each cell's difference from {display_name(self.reference)}, on the cases that both have."
-        )
+        lead = f"{DIFFERENCE} is the" if self.for_a_paper else "In brackets is each cell's"
+        text = f"{lead} difference from {display_name(self.reference)}, on the cases that both have."
         if not self.adjusted:
             return text
         return f"{text} A star marks one beyond noise ({describe_test(self.means.values())})."

@@ -192,7 +192,7 @@ def _conclusion(rankings: Sequence[Ranking], clear: set[Ranking]) -> str:
             return f"Only {display_name(scored.pop())} has scores, so there is nothing to rank."
         has_rivals = any(len(ranking.contest.ranked) > 1 for ranking in rankings)
         return "No model leads: " + ("the best are tied." if has_rivals else "no two have scores on the same cases.")
-    told = []
+    told = [_overall_answer(rankings, clear)]
     for model, own in sorted(leads.items(), key=lambda pair: -len(pair[1]))[:MAX_LEADERS]:
         name = name_with_marks(model, (ranking.contest.ranked[model] for ranking in own))
         sure = [ranking for ranking in own if ranking in clear]
@@ -208,6 +208,18 @@ def _conclusion(rankings: Sequence[Ranking], clear: set[Ranking]) -> str:
         else:
             told.append(f"{claim}, but not beyond noise.")
     return join_sentences(*told, "The table has the other leaders." if len(leads) > MAX_LEADERS else "")
+
+
+def _overall_answer(rankings: Sequence[Ranking], clear: set[Ranking]) -> str:
+    """Name a model as the best only if it has met every other one, and leads beyond noise wherever models meet."""
+    contested = [ranking for ranking in rankings if len(ranking.contest.ranked) > 1]
+    leaders = {ranking.contest.leader for ranking in clear}
+    everyone = {model for ranking in rankings for model in ranking.entries}
+    met = {model for ranking in clear for model in ranking.contest.ranked}
+    if len(leaders) == 1 and len(clear) == len(contested) and met == everyone:
+        (best,) = leaders
+        return f"{name_with_marks(best, (ranking.contest.ranked[best] for ranking in contested))} is best overall."
+    return "No model is shown to be best overall."
 
 
 def _line(model: str, ranking: Ranking, has_clear_leader: bool, title: str) -> Line:

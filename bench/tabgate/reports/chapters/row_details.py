@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from tabgate.core.formatting import pluralize
 from tabgate.core.hashing import short_digest
 from tabgate.gate.changed_rows import CHANGED, CHANGED_CELLS, OLD_PREDICTION, OLD_SCORE, PREDICTION_TOLERANCE
+from tabgate.models.language.methods import DEFAULT
+from tabgate.models.language.row_protocol import ROW
 from tabgate.models.predictions import UNCALIBRATED_SCORES
 from tabgate.results.mistakes import MISTAKES, Cells, mistakes_by_confidence
 from tabgate.results.record import MissingResult, Record
@@ -20,6 +22,11 @@ from tabgate.results.store import case_key
 from tabgate.results.transcript import exchanges_at
 
 NO_ANSWER = "no answer"
+FROM_PROBABILITIES = (
+    "Each answer is the label with the highest probability. The reply shows the model's likeliest token, "
+    "which need not be a label."
+)
+FROM_A_METHOD = "Each answer is what the method made of the labels' probabilities, so it can differ from the reply."
 
 
 @dataclass(frozen=True)
@@ -68,6 +75,16 @@ def describe_changes(result: Result) -> str:
     if len(places) > other:
         told += f" In {len(places) - other:,} of the others, the model became more or less sure."
     return told
+
+
+def describe_answers(result: Result) -> str:
+    """Say where the answers come from, if they are not read from the replies."""
+    regime, case = result.case.model.language, result.case
+    if regime is None or result.predictions.scores is None or case.protocol != ROW:
+        return ""
+    if case.method != DEFAULT:
+        return FROM_A_METHOD
+    return FROM_PROBABILITIES if regime.regime == "nogen" else ""
 
 
 def rows_at(result: Result, places: Sequence[int]) -> list[RowDetails]:

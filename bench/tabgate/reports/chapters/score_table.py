@@ -1,5 +1,6 @@
-"""The score table of the terminal and of report.md: a line for each group of cases that differ only in the seed."""
+"""The score table of the terminal and of the reports: a line for each group of cases that differ only in the seed."""
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -17,7 +18,7 @@ from tabgate.reports.aggregate.means import Mean
 from tabgate.reports.aggregate.metric_columns import METRIC_TITLES
 from tabgate.reports.aggregate.table_verdicts import TableVerdicts
 from tabgate.reports.chapters.conclusion import count_verdicts
-from tabgate.reports.section import Line, format_score, format_short_interval
+from tabgate.reports.section import Line, Section, format_score, format_short_interval, link_cells
 from tabgate.results.case_definition import AXES, ID_AXES, axes_with_role, axis_named, has_effect
 from tabgate.results.reader import ResultReader
 from tabgate.results.record import STOPPED_EARLY, Record
@@ -28,6 +29,12 @@ from tabgate.stats.metrics import BUILT_IN
 LEFT_OUT = (
     *("balanced_accuracy", "brier", "log_loss", "clipped_log_loss", "ece"),
     *("delta_roc_auc", "degradation", "degradation_roc_auc"),
+)
+LEGEND = (
+    "A cell reads mean ± standard deviation over seeds [95% interval]. The deviation shows how much the choice of "
+    "examples matters. The interval is that of the mean, for the sampling of test rows. ROC-AUC is never "
+    "flipped: under 0.5, a model ranks the rows the wrong way round. Mass is the probability that a language model "
+    "gives to the labels, as against any other reply."
 )
 LAST_COLUMNS = ("mass", "invalid", "table", "verdict")
 
@@ -58,13 +65,24 @@ def score_table(
         lines[line_key, version] = {
             **_axes(group, names),
             "version": version,
-            **_figures(group, stored if is_shown else None, all_intervals),
+            **link_cells(_figures(group, stored if is_shown else None, all_intervals), group),
             "table": verdicts.shown(group[0]),
         }
     titles = sorted(dict.fromkeys(title for line in lines.values() for title in line), key=_column_rank)
     titles = [title for title in titles if _says_something(title, list(lines.values()))]
     whole = {key: {title: line.get(title, "") for title in titles} for key, line in lines.items()}
     return ScoreTable(list(whole.values()), [line for key, line in whole.items() if key in chosen])
+
+
+def score_sections(stored: ResultReader, verdicts: TableVerdicts) -> list[Section]:
+    """Return a table with every metric for each study and dataset."""
+    sections = []
+    ordered = sorted(stored.records, key=reading_order)
+    for (study, dataset), own in itertools.groupby(ordered, lambda each: (each.case.study, each.case.dataset)):
+        lines = score_table(list(own), stored, verdicts, all_intervals=True).lines
+        lines = [{title: cell for title, cell in line.items() if title not in ("study", "dataset")} for line in lines]
+        sections.append(Section(f"scores:{study}:{dataset}", f"{study}: {dataset}", lines=lines, shareable=True))
+    return sections
 
 
 def _groups(records: Sequence[Record]) -> dict[tuple[object, str], list[Record]]:
@@ -158,7 +176,7 @@ def _cell(mean: Mean, in_full: bool) -> str:
     """Format a mean. A single case shows its own value, whatever its verdict."""
     if len(mean.entries) == 1:
         value, low, high = mean.entries[0].record.metrics[mean.metric]
-        text = format_score(value)
+        text = ", ".join([format_score(value), *(mark for mark in mean.marks if mark != STOPPED_EARLY)])
     else:
         low, high = mean.interval if in_full else (math.nan, math.nan)
         # Its line's verdict says so once.

@@ -1,6 +1,7 @@
 """The standard tables of a study, by shots and by serializer, and the figures that go with them."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -50,9 +51,9 @@ def standard_sections(
         yield pivot_section(f"shots{ending}", f"{title} against shots", table, flipped, figure=figure, more=more)
 
         writers = [entry for entry in entries if entry.reads_text and metric in entry.values]
-        table = with_configured_reference(
-            build_pivot(writers, ["dataset", "serializer"], ["model", "shots"], metric, stored)
-        )
+        table = build_pivot(writers, ["dataset", "serializer"], ["model", "shots"], metric, stored)
+        baselines = sorted({entry.model for entry in entries if not entry.reads_text})
+        table = with_configured_reference(replace(table, elsewhere=baselines))
         figure = _heat_map(writers) if metric == "roc_auc" else None
         more = "The heat map shows means over tables." if figure else ""
         yield pivot_section(

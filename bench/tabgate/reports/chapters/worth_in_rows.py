@@ -63,9 +63,11 @@ class Worth:
         start, table = f"With {given}, {model}", display_name(case.dataset)
         if not self.rows:
             return f"{start} does no better than chance on {table}."
+        if math.isinf(self.rows) and math.isinf(self.low):
+            return f"{start} does better on {table} than any baseline with up to {self.steps[-1]} labelled rows."
         if math.isinf(self.rows):
-            sure = "" if math.isinf(self.low) else ", though that may be noise"
-            return f"{start} does better on {table} than any baseline with up to {self.steps[-1]} labelled rows{sure}."
+            matched = f"{display_name(self.baseline)} with {self.steps[-1]} labelled rows"
+            return f"{start} is not shown to be better on {table} than {matched}, and no baseline scores higher."
         amount = self.amount(self.rows)
         amount = f"about {amount}" if amount.isdecimal() else amount
         baseline = display_name(self.baseline)

@@ -12,17 +12,19 @@ from pydantic_core import to_json
 from tabgate.core.formatting import escape_control_characters, pluralize
 from tabgate.reports.chapters.gate_status import MEANINGS, OUTCOMES
 from tabgate.reports.chapters.row_details import case_addresses
+from tabgate.reports.chapters.score_table import LEGEND
 from tabgate.reports.contents import ReportContents
 from tabgate.reports.render.html_cases import FIGURES, all_details, case_list
-from tabgate.reports.section import Bold, Cell, Section, with_display_names
+from tabgate.reports.section import LABEL_COLUMNS, Bold, Cell, Section, with_display_names
 from tabgate.reports.style import display_name
+from tabgate.results.case_definition import AXES
 from tabgate.results.record import Record
 
 CASES_PER_PACK = 100
 # A figure is drawn for print, and shown larger.
 PIXELS_PER_INCH = 140
 # The words that the page's script looks for in tables, where they stand under their display names.
-KNOWN_TO_THE_SCRIPT = ("verdict", "finding", "model", "dataset", "table", *OUTCOMES)
+KNOWN_TO_THE_SCRIPT = ("verdict", "finding", "model", "dataset", "table", "rank", *OUTCOMES)
 
 
 def html_report(contents: ReportContents, images: Mapping[str, bytes]) -> str:
@@ -56,6 +58,9 @@ def html_report(contents: ReportContents, images: Mapping[str, bytes]) -> str:
         scope=_scope(contents),
         cases=grids.of(cases) | more,
         sets=grids.sets,
+        scores=list(map(with_display_names, contents.scores)),
+        score_legend=LEGEND,
+        label_titles=sorted(map(display_name, {*LABEL_COLUMNS, *AXES, "study", "family"})),
         display_names={word: display_name(word) for word in KNOWN_TO_THE_SCRIPT},
         packs=[_packed(details[start : start + CASES_PER_PACK]) for start in range(0, len(details), CASES_PER_PACK)],
         pack_size=CASES_PER_PACK,

@@ -18,6 +18,7 @@ from tabgate.reports.chapters.gate_status import MEANINGS, outcome_word
 from tabgate.reports.chapters.row_details import (
     RowDetails,
     changed_positions,
+    describe_answers,
     describe_changes,
     rows_at,
     wrong_positions,
@@ -150,6 +151,7 @@ def _rows(result: Result, most: int) -> tuple[Details, int]:
     """Return the case's wrong and changed rows, and their total number of characters."""
     lists = {"wrong": wrong_positions(result), "changed": changed_positions(result)}
     found: Details = {"answers": len(result.rows), "changes": describe_changes(result)}
+    found["origin"] = describe_answers(result)
     characters = 0
     for name, places in lists.items():
         rows = rows_at(result, places[:most])

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+from tabgate.core.formatting import join_sentences
 from tabgate.prompts.serializers import LATEX_ESCAPES
 from tabgate.reports.section import Bold, ColumnTitle, Section
 from tabgate.reports.style import current_style
@@ -22,10 +23,12 @@ ESCAPES = LATEX_ESCAPES | str.maketrans(
     | {"[": "{[}", "*": "{*}"}
     | {"±": r"$\pm$", "×": r"$\times$", "Δ": r"$\Delta$"}
 )
+NEEDS = r"% Needs \usepackage{booktabs}. With graphicx, a table that is too wide is scaled to fit."
+FITTED = (r"\providecommand{\resizebox}[3]{#3}%", r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%")
 # Those that the default fonts can put on a letter.
 ACCENTED = re.compile("[A-Za-z][\u0300-\u0304\u0306-\u0308\u030a-\u030c\u0327]|[ßæÆøØłŁœŒ]")
 DOCUMENT = r"""\documentclass{article}
-\usepackage{booktabs,longtable}
+\usepackage{booktabs,graphicx,longtable}
 \usepackage[paperwidth=%dcm,paperheight=30cm,margin=1.5cm]{geometry}
 \begin{document}
 %s
@@ -46,21 +49,22 @@ def escape_latex(text: str) -> str:
 
 def latex_table(section: Section) -> str:
     """A `table` to input, or a `longtable` where that would not fit a page."""
+    title, section = section.title, section.for_a_paper or section
     titles = section.titles
-    numeric = (any(re.match(r"[-+\[]?\d", line[title]) for line in section.lines) for title in titles)
+    numeric = (any(re.match(r"[-+\[]?\d", line[each]) for line in section.lines) for each in titles)
     columns = "".join("r" if each else "l" for each in numeric)
     style = current_style()
-    text = style.captions.get(section.name, f"{section.title}. {section.about}")
+    text = join_sentences(style.captions.get(section.name, f"{title}."), section.about)
     label = style.labels.get(section.name, f"tab:{section.name}")
     caption = rf"\caption{{{escape_latex(text)}}}\label{{{label}}}"
     head = [r"\toprule", *_heading(titles), r"\midrule"]
-    rows = [_row([_cell(line[title]) for title in titles]) for line in section.lines]
+    rows = [_row([_cell(line[each]) for each in titles]) for line in section.lines]
     if len(rows) > LONGEST_FLOAT:
         lines = [r"% Needs \usepackage{booktabs,longtable}", rf"\begin{{longtable}}{{{columns}}}", caption + r"\\"]
         lines += [*head, r"\endfirsthead", *head, r"\endhead", r"\bottomrule", r"\endfoot", *rows, r"\end{longtable}"]
     else:
-        lines = [r"% Needs \usepackage{booktabs}", r"\begin{table}[htbp]", r"\centering", caption]
-        lines += [rf"\begin{{tabular}}{{{columns}}}", *head, *rows, r"\bottomrule", r"\end{tabular}", r"\end{table}"]
+        tabular = [rf"\begin{{tabular}}{{{columns}}}", *head, *rows, r"\bottomrule", r"\end{tabular}%"]
+        lines = [NEEDS, r"\begin{table}[htbp]", r"\centering", caption, *FITTED, *tabular, "}", r"\end{table}"]
     return "\n".join(lines) + "\n"
 
 

@@ -1,6 +1,5 @@
 """Writes Markdown: report.md, each table, and summary.md for a pull request. All text from outside is escaped."""
 
-import itertools
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -8,9 +7,9 @@ from pathlib import Path
 
 from tabgate.compare.pooled_over_cases import PooledOutcome
 from tabgate.compare.rendering import format_loss_for_table, format_margin, format_number
-from tabgate.core.formatting import escape_control_characters, pluralize
+from tabgate.core.formatting import escape_control_characters, join_sentences, pluralize
 from tabgate.core.storage import storage_errors, write_atomically
-from tabgate.reports.aggregate.entries import mark_if_stopped_early, reading_order
+from tabgate.reports.aggregate.entries import mark_if_stopped_early
 from tabgate.reports.chapters.conclusion import (
     Conclusion,
     deciding_check,
@@ -20,20 +19,15 @@ from tabgate.reports.chapters.conclusion import (
     pooled_lines,
     verdict_line,
 )
-from tabgate.reports.chapters.score_table import score_table
+from tabgate.reports.chapters.score_table import LEGEND
 from tabgate.reports.contents import ReportContents
 from tabgate.reports.section import Bold, Section
+from tabgate.reports.stale_files import SUMMARY
 from tabgate.reports.style import current_style
 from tabgate.results.record import MissingResult, Record
 from tabgate.results.statuses import STATUSES
 
 WIDEST_PADDING = 60
-LEGEND = (
-    "A cell reads *mean ± standard deviation over seeds [95% interval]*. The deviation shows how much the choice of "
-    "examples matters. The interval is that of the mean, for the sampling of test rows. ROC-AUC is never "
-    "flipped: under 0.5, a model ranks the rows the wrong way round. *Mass* is the probability that a language model "
-    "gives to the labels, as against any other reply."
-)
 # GitHub takes 65,536 characters in a comment.
 MAX_LINES, MAX_ITEMS, LONGEST_TEXT = 40, 8, 1500
 
@@ -42,8 +36,8 @@ def bullet_section(title: str, items: Sequence[str], level: int = 2) -> list[str
     return [f"{'#' * level} {title}", "\n".join(f"- {escape_markdown(item)}" for item in items)] if items else []
 
 
-def format_table(lines: Sequence[Mapping[str, str]], without: Sequence[str] = ()) -> str:
-    titles = [title for title in lines[0] if title not in without and any(line[title] for line in lines)]
+def format_table(lines: Sequence[Mapping[str, str]]) -> str:
+    titles = [title for title in lines[0] if any(line[title] for line in lines)]
     heading = [escape_markdown(title) for title in titles]
     rows = list(dict.fromkeys(tuple(_cell(line[title]) for title in titles) for line in lines))
     widths = [min(max(3, *map(len, column)), WIDEST_PADDING) for column in zip(heading, *rows, strict=True)]
@@ -67,12 +61,12 @@ def code_block(text: str) -> str:
 
 
 def markdown_table(section: Section) -> str:
-    caption = current_style().captions.get(section.name, section.about)
+    caption = join_sentences(current_style().captions.get(section.name, ""), section.about)
     return f"{format_table(section.lines)}\n\n{escape_markdown(caption)}\n"
 
 
 def markdown_report(contents: ReportContents) -> str:
-    records, status = contents.stored.records, contents.status
+    status = contents.status
     parts = [
         "# tabgate report",
         f"**{escape_markdown(status.conclusion.sentence)}**",
@@ -90,13 +84,7 @@ def markdown_report(contents: ReportContents) -> str:
         parts += filter(None, [f"## {escape_markdown(chapter.title)}", escape_markdown(chapter.conclusion)])
         parts += [part for section in chapter.sections for part in _section(section, 3, said=chapter.conclusion)]
     parts += ["## Scores", LEGEND]
-    ordered = sorted(records, key=reading_order)
-    for (study, dataset), own in itertools.groupby(ordered, lambda each: (each.case.study, each.case.dataset)):
-        scores = score_table(list(own), contents.stored, contents.verdicts, all_intervals=True).lines
-        parts += [
-            f"### {escape_markdown(study)}: {escape_markdown(dataset)}",
-            format_table(scores, without=("study", "dataset")),
-        ]
+    parts += [part for section in contents.scores for part in _section(section, 3)]
     parts += [part for section in contents.sources if section.lines for part in _section(section, 2)]
     return "\n\n".join(parts) + "\n"
 
@@ -147,7 +135,7 @@ def gate_summary(
 
 def publish_summary(folder: Path, text: str) -> None:
     """Write summary.md beside the results, and append it to the page of a GitHub Actions job."""
-    write_atomically(folder / "summary.md", text.encode())
+    write_atomically(folder / SUMMARY, text.encode())
     page = os.environ.get("GITHUB_STEP_SUMMARY")
     if page:
         with storage_errors("write", Path(page)), Path(page).open("a", encoding="utf-8") as file:

@@ -44,7 +44,7 @@ FIGURES = ("task", "n_examples", "n_test", "invalid_rate", "label_mass", "second
 OF_THE_RUN = ("soundness", "stopped_early")
 OF_A_SHIFT = ("intact_accuracy", "intact_roc_auc", "intact_rmse", "importance")
 USAGE = ("prompt_tokens", "completion_tokens", "cost", "requests", "unreadable")
-PROVENANCE = ("data", "weights", "engine", "dtype", "scores", "provider", "fingerprint", "adapted")
+PROVENANCE = ("data", "weights", "engine", "dtype", "scores", "provider", "fingerprint", "adapted", "reasoning")
 FORMULA = re.compile(r"(?![-+]?[0-9.]+%?$|-$)\s*[=+\-@]|[\t\r]")
 CASES_PER_GROUP = 200
 

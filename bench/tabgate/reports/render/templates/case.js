@@ -24,7 +24,9 @@ function drawRow([number, truth, answer, before, cells, rest, reply], start, fou
     if (row.children.length > 1) return;
     const body = make("div");
     if (start || rest) {
-      body.append(make("h4", {}, "Reply"), make("pre", {}, reply), make("h4", {}, "Prompt"), make("pre", {}, start + rest));
+      body.append(make("h4", {}, "Reply"), make("pre", {}, reply));
+      if (found.origin) body.append(make("p", { className: "about" }, found.origin));
+      body.append(make("h4", {}, "Prompt"), make("pre", {}, start + rest));
     }
     if (cells.length) body.append(make("h4", {}, "Cells"), facts(cells));
     if (!body.children.length) {

@@ -1,10 +1,12 @@
-// The page's addresses: #NAME is a section, #cases?AXIS=VALUE&cell=...&q=... a list of cases, and #case?id=... one case.
+// The page's addresses: #NAME is a section, #cases?AXIS=VALUE&q=... a list of cases, and #case?id=... one case.
+// The state of any other table follows as TABLE/COLUMN=VALUE. Nothing goes by position, so a link outlives a new report.
 const TABLE_PAGE = 40;
 const CASES_PAGE = 50;
-const FEW_ROWS = 12;
 const cases = JSON.parse(byId("data:cases").textContent);
 const sets = JSON.parse(byId("data:sets").textContent);
 const grids = new Map();
+// By name. The list of cases has none.
+const tables = new Map();
 const axes = cases.titles.filter((title) => !cases.figures.includes(title));
 const choices = new Map(axes.map((title) => {
   const column = cases.titles.indexOf(title);
@@ -28,99 +30,72 @@ function namedCases(grid, place, column) {
   return isFinding && !(title in filters) && Object.keys(filters).length ? addressOf("cases", filters) : null;
 }
 
+// What tells a row of a table from its others.
+const rowName = (grid, place) => grid.identifying.map((column) => textOf(grid.rows[place][column])).join(", ");
+
 function drawSection(holder) {
   const grid = JSON.parse(holder.textContent);
   const { name, title } = holder.dataset;
   const knowsItsCases = grid.rows.some((cells) => cells.some(Array.isArray));
-  const texts = grid.rows.map((cells) => cells.map(textOf).join(" ").toLowerCase());
-  const search = make("input", { type: "search", placeholder: "Filter", ariaLabel: `Filter ${title}` });
+  Object.assign(grid, { title, identifying: identifyingColumns(grid) });
   const linkOf = (place, column) => {
     if (!knowsItsCases) return namedCases(grid, place, column);
     const cell = grid.rows[place][column];
     const own = Array.isArray(cell) ? sets[cell[2]] : null;
     if (!own) return null;
-    return own.length === 1 ? caseAddress(own[0]) : addressOf("cases", { cell: `${name}:${place}:${column}` });
+    if (own.length === 1) return caseAddress(own[0]);
+    return addressOf("cases", { "cell.table": name, "cell.row": rowName(grid, place), "cell.column": grid.titles[column] });
   };
-  const keeps = (place) => holdsAllWords(texts[place], search.value);
-  const table = drawTable(grid, { title, size: TABLE_PAGE, keeps, linkOf });
-  search.oninput = table.show;
-  grids.set(name, { ...grid, title });
-  holder.replaceChildren(...(grid.rows.length > FEW_ROWS ? [make("div", { className: "tools" }, search)] : []), ...table.parts);
-  table.show();
+  grids.set(name, grid);
+  tables.set(name, drawFilteredTable(holder, grid, { title, size: TABLE_PAGE, linkOf, onChange: () => remember(name) }));
 }
 
 // The cases behind a cell, and the words that say which cell that is.
-function behindCell(address) {
-  const [name, place, column] = address.split(":");
-  const grid = grids.get(name);
-  const cell = grid?.rows[place]?.[column];
-  if (!Array.isArray(cell) || !sets[cell[2]]) return { places: new Set(), words: "This report has no such cell." };
-  const own = sets[cell[2]];
-  return { places: new Set(own), words: `The ${counted(own.length, "case")} behind "${cell[0]}" in ${grid.title}.` };
-}
-
-function drawCases() {
-  const texts = cases.rows.map((cells, place) => `${cases.addresses[place]} ${cells.join(" ")}`.toLowerCase());
-  const search = make("input", { type: "search", name: "q" });
-  const selects = axes.filter((title) => choices.get(title).size > 1).map((title) => {
-    const values = [...choices.get(title)].filter(Boolean).map(sortKey).sort(inOrder).map((each) => each.text);
-    return make("select", { name: title }, new Option("any", ""), ...values.map((value) => new Option(value, value)));
-  });
-  const chosen = make("p", { className: "tools chosen" });
-  let filters = new URLSearchParams();
-  let wanted = [];
-  let cell = null;
-
-  const keeps = (place) => (!cell || cell.places.has(place)) &&
-    wanted.every(([column, value]) => cases.rows[place][column] === value) &&
-    (!search.value || holdsAllWords(texts[place], search.value));
-  const linkOf = (place, column) => (column === 0 ? caseAddress(place) : null);
-  const table = drawTable(cases, { title: "Cases", size: CASES_PAGE, keeps, linkOf, onChange: remember });
-
-  function remember() {
-    const { sort, down, page } = table.view;
-    const view = { "view.sort": sort, "view.down": down && 1, "view.page": page && page + 1 };
-    Object.entries(view).forEach(([name, value]) => (value ? filters.set(name, value) : filters.delete(name)));
-    history.replaceState(null, "", addressOf("cases", filters));
-  }
-
-  function apply(parameters) {
-    filters = parameters;
-    for (const field of [search, ...selects]) field.value = filters.get(field.name) ?? "";
-    const named = axes.filter((title) => filters.get(title));
-    wanted = named.map((title) => [cases.titles.indexOf(title), filters.get(title)]);
-    cell = filters.has("cell") ? behindCell(filters.get("cell")) : null;
-    const said = named.map((title) => `${title} is ${filters.get(title)}`);
-    if (search.value) said.push(`the words "${search.value}" occur`);
-    chosen.hidden = !cell && !said.length;
-    const only = said.length ? ` Only where ${said.join(" and ")}.` : "";
-    chosen.replaceChildren(`${cell?.words ?? ""}${only}`, make("a", { href: "#cases?" }, "Show all cases"));
-    table.view.sort = filters.get("view.sort");
-    table.view.down = filters.has("view.down");
-    table.view.page = (parseInt(filters.get("view.page")) || 1) - 1;
-    table.show();
-  }
-
-  for (const field of [search, ...selects]) {
-    field.oninput = () => {
-      if (field.value) filters.set(field.name, field.value);
-      else filters.delete(field.name);
-      filters.delete("view.page");
-      apply(filters);
-      remember();
-    };
-  }
-  const labels = [make("label", {}, "id, or any words", search), ...selects.map((select) => make("label", {}, select.name, select))];
-  byId("page:cases").replaceChildren(make("div", { className: "tools" }, ...labels), chosen, ...table.parts);
-  apply(filters);
-  return apply;
+function behindCell(state) {
+  if (!state.has("cell.table")) return null;
+  const grid = grids.get(state.get("cell.table"));
+  const rows = grid?.rows.filter((_, place) => rowName(grid, place) === state.get("cell.row")) ?? [];
+  const cells = rows.map((row) => row[grid.titles.indexOf(state.get("cell.column"))]).filter((cell) => Array.isArray(cell) && sets[cell[2]]);
+  if (!cells.length) return { places: new Set(), words: "This report has no such cell." };
+  const places = new Set(cells.flatMap((cell) => sets[cell[2]]));
+  return { places, words: `The ${counted(places.size, "case")} behind "${cells.map(textOf).join('" and "')}" in ${grid.title}.` };
 }
 
 document.querySelectorAll(".table").forEach(drawSection);
-const filterCases = drawCases();
+tables.set("", drawFilteredTable(byId("page:cases"), cases, {
+  title: "Cases",
+  size: CASES_PAGE,
+  linkOf: (place, column) => (column === 0 ? caseAddress(place) : null),
+  idOf: (place) => cases.addresses[place],
+  narrowed: behindCell,
+  onChange: () => remember(""),
+}));
 const reportTitle = document.title;
-// Where the reader left the report for a case, to come back to.
+// The link by which the reader left the report for a case, to give the focus back to.
 let left = null;
+
+// Writes every table's state into the address, which then leads to the section `name`.
+function remember(name, view = encodeURI(name) || "cases") {
+  const parameters = new URLSearchParams();
+  for (const [own, table] of tables) {
+    for (const [key, value] of table.state()) parameters.set(own ? `${own}/${key}` : key, value);
+  }
+  history.replaceState({ top: scrollY }, "", parameters.size ? addressOf(view, parameters) : `#${view}`);
+}
+
+// Gives each table the state that the address has for it. Unless `isWhole`, one that it does not mention stays as it is.
+function restoreTables(parameters, view, isWhole) {
+  const states = new Map([...tables.keys()].map((name) => [name, new URLSearchParams()]));
+  for (const [key, value] of parameters) {
+    const [, name, own] = /^([^/]+)\/(.*)$/s.exec(key) ?? [];
+    if (tables.has(name)) states.get(name).set(own, value);
+    else states.get("").set(key, value);
+  }
+  for (const [name, state] of states) {
+    const isMentioned = state.size || isWhole || (!name && view === "cases");
+    if (isMentioned && String(state) !== String(tables.get(name).state())) tables.get(name).apply(state);
+  }
+}
 
 function goBack(event) {
   if (!left) return;
@@ -147,20 +122,29 @@ function route(event) {
   const parameters = new URLSearchParams(query);
   const wasOnACase = byId("page:report").hidden;
   if (view === "case" && query !== undefined) {
-    if (event && !wasOnACase) left = { url: event.oldURL, top: scrollY, focus: document.activeElement };
+    if (event && !wasOnACase) left ??= document.activeElement;
     return showCase(parameters.get("id"));
   }
   byId("page:case").hidden = true;
   byId("page:report").hidden = false;
   document.title = reportTitle;
-  if (wasOnACase && left?.url === location.href) {
-    left.focus.focus({ preventScroll: true });
-    return scrollTo(0, left.top);
+  // Only an entry of the history that the reader comes back to has a state.
+  const visited = history.state;
+  restoreTables(parameters, view, Boolean(visited));
+  if (visited) {
+    left?.focus({ preventScroll: true });
+    scrollTo(0, visited.top);
+  } else {
+    const section = byId(view) ?? byId(new URLSearchParams(`id=${view.replaceAll("&", "%26")}`).get("id"));
+    section?.scrollIntoView();
+    section?.querySelector("h1, h2, h3")?.focus({ preventScroll: true });
+    if (view) remember("", view);
   }
-  if (view === "cases") filterCases(parameters);
-  const section = byId(view) ?? byId(new URLSearchParams(`id=${view.replaceAll("&", "%26")}`).get("id"));
-  section?.scrollIntoView();
-  section?.querySelector("h1, h2, h3")?.focus({ preventScroll: true });
+  left = null;
+}
+
+function rememberPlace() {
+  if (!byId("page:report").hidden && !location.hash.startsWith("#case?")) history.replaceState({ top: scrollY }, "");
 }
 
 // A print has every row of every table, and nothing folded away.
@@ -177,6 +161,13 @@ function setPrinting(wanted) {
   if (!byId("page:report").hidden) drawnTables.forEach((table) => table.show());
 }
 
+history.scrollRestoration = "manual";
+addEventListener("click", ({ target }) => {
+  const link = target.closest("a");
+  if (link) rememberPlace();
+  if (link?.hash.startsWith("#case?")) left = link;
+}, { capture: true });
+addEventListener("scrollend", rememberPlace);
 addEventListener("hashchange", route);
 addEventListener("keydown", (event) => event.key === "Escape" && byId("page:report").hidden && document.querySelector(".back").click());
 addEventListener("beforeprint", () => setPrinting(true));

@@ -1,4 +1,4 @@
-// Tables that sort, filter and page. Names, cells and replies only ever become text nodes.
+// Tables that sort and page. Names, cells and replies only ever become text nodes.
 const LONG_TEXT = 48;
 const PRINTED_WIDTH = 700;
 const NUMBER = /^\[?([-+]?\d[\d,]*\.?\d*(?:e[-+]?\d+)?)(?![\w-])/;
@@ -9,8 +9,14 @@ const byId = (id) => document.getElementById(id);
 // The display names of the words that this script looks for.
 const displayNames = JSON.parse(byId("data:names").textContent);
 const BADGES = [displayNames.verdict, displayNames.finding];
+const LABEL_TITLES = JSON.parse(byId("data:labels").textContent);
+// The share of a narrow table that its pinned columns may take, and how many there may be.
+const PINNED_SHARE = 0.6;
+const MAX_PINNED = 4;
 const textOf = (cell) => (Array.isArray(cell) ? cell[0] : cell);
 const drawnTables = [];
+const pinners = new Map();
+const layoutWatcher = new ResizeObserver((entries) => requestAnimationFrame(() => entries.forEach(({ target }) => pinners.get(target)())));
 let printing = false;
 
 function make(tag, properties = {}, ...children) {
@@ -60,10 +66,31 @@ function drawCell(cell, title, numeric, address) {
   return make("td", { className }, Array.isArray(cell) && cell[1] ? make("b", {}, content) : content);
 }
 
+// The columns that say what a row is about, and hold no finding.
+function labelColumns({ titles, rows, figures = [] }) {
+  const isLabel = (title, column) => LABEL_TITLES.includes(title) || BADGES.includes(title) ||
+    !(holdsNumbers(rows, column) || rows.some((cells) => Array.isArray(cells[column]) || textOf(cells[column]).length > LONG_TEXT));
+  return [...titles.keys()].filter((column) => !figures.includes(titles[column]) && isLabel(titles[column], column));
+}
+
+// The fewest of those that tell the rows apart, from the left.
+function identifyingColumns(grid) {
+  const labels = labelColumns(grid).filter((column) => ![...BADGES, displayNames.rank].includes(grid.titles[column]));
+  const distinct = (columns) => new Set(grid.rows.map((cells) => JSON.stringify(columns.map((column) => textOf(cells[column]))))).size;
+  const needed = [];
+  for (const column of labels) {
+    if (distinct([...needed, column]) > distinct(needed)) needed.push(column);
+  }
+  return needed.length ? needed : [labels[0] ?? 0];
+}
+
 // Only one page of rows is in the document, so that a table of any length stays quick. A print has them all.
-// `view` holds the sorted column, its direction and the page. `keeps` filters the rows, and `linkOf` gives addresses.
-function drawTable({ titles, rows }, { title, size, keeps, linkOf, onChange = () => {} }) {
+// `view` holds the sorted column, its direction and the page. `keeps` filters the rows, `showsColumn` the columns,
+// and `linkOf` gives addresses.
+function drawTable(grid, { title, size, keeps, showsColumn, linkOf, onChange }) {
+  const { titles, rows } = grid;
   const view = { sort: null, down: false, page: 0 };
+  const identifying = identifyingColumns(grid).slice(0, MAX_PINNED);
   const numeric = titles.map((_, column) => holdsNumbers(rows, column));
   const grouped = new Set(rows.map((cells) => textOf(cells[0]))).size * 2 <= rows.length;
   const change = (changes) => {
@@ -79,8 +106,13 @@ function drawTable({ titles, rows }, { title, size, keeps, linkOf, onChange = ()
   const body = make("tbody");
   const table = make("table", {}, make("thead", {}, make("tr", {}, ...heads)), body);
   const count = make("span", { role: "status" });
-  const back = make("button", { onclick: () => change({ page: view.page - 1 }) }, "Previous");
-  const next = make("button", { onclick: () => change({ page: view.page + 1 }) }, "Next");
+  const turnPage = (step) => {
+    change({ page: view.page + step });
+    scroll.scrollIntoView();
+    scroll.focus({ preventScroll: true });
+  };
+  const back = make("button", { onclick: () => turnPage(-1) }, "Previous");
+  const next = make("button", { onclick: () => turnPage(1) }, "Next");
   const pager = make("div", { className: "tools" }, count, back, next);
 
   function kept() {
@@ -101,8 +133,12 @@ function drawTable({ titles, rows }, { title, size, keeps, linkOf, onChange = ()
     page.forEach((place, turn) => {
       const cells = rows[place].map((cell, column) => drawCell(cell, titles[column], numeric[column], linkOf(place, column)));
       const opensGroup = grouped && turn > 0 && textOf(rows[place][0]) !== textOf(rows[page[turn - 1]][0]);
-      lines.append(make("tr", { className: opensGroup ? "first" : "" }, ...cells));
+      const line = make("tr", { className: opensGroup ? "first" : "" }, ...cells);
+      cells.forEach((cell, column) => (cell.hidden = !showsColumn(column)));
+      openOnClick(line);
+      lines.append(line);
     });
+    heads.forEach((head, column) => (head.hidden = !showsColumn(column)));
     body.replaceChildren(lines);
     const total = places.length.toLocaleString("en");
     count.textContent = page.length ? `${first + 1} to ${first + page.length} of ${total}` : "No rows match.";
@@ -112,15 +148,37 @@ function drawTable({ titles, rows }, { title, size, keeps, linkOf, onChange = ()
     pager.hidden = places.length === rows.length && rows.length <= size;
     table.style.removeProperty("--fit");
     if (printing && table.scrollWidth > PRINTED_WIDTH) table.style.setProperty("--fit", PRINTED_WIDTH / table.scrollWidth);
+    layoutWatcher.unobserve(scroll);
+    layoutWatcher.observe(scroll);
+  }
+
+  function pinLabels() {
+    const cellsOf = (column) => [...table.rows].map((line) => line.cells[column]);
+    identifying.flatMap(cellsOf).forEach((cell) => cell.classList.remove("pinned"));
+    if (printing || scroll.scrollWidth <= scroll.clientWidth) return;
+    table.style.setProperty("--pinned", `${(PINNED_SHARE * scroll.clientWidth) / identifying.length - 10}px`);
+    identifying.flatMap(cellsOf).forEach((cell) => cell.classList.add("pinned"));
+    let left = 0;
+    for (const column of identifying) {
+      cellsOf(column).forEach((cell) => (cell.style.left = `${left}px`));
+      left += heads[column].getBoundingClientRect().width;
+    }
   }
 
   // The keyboard can scroll a table that is wider than the window.
   const scroll = make("div", { className: "scroll", tabIndex: 0, role: "region", ariaLabel: title }, table);
+  pinners.set(scroll, pinLabels);
   const drawn = { view, show, parts: [scroll, pager] };
   drawnTables.push(drawn);
   return drawn;
 }
 
-function holdsAllWords(text, query) {
-  return query.toLowerCase().split(/\s+/).every((word) => text.includes(word));
+// A row whose links all lead to one case opens it wherever it is clicked, unless text is being selected.
+function openOnClick(line) {
+  const links = [...line.querySelectorAll("a")];
+  if (!links.length || !links.every((link) => link.hash.startsWith("#case?") && link.hash === links[0].hash)) return;
+  line.classList.add("opens");
+  line.onclick = (event) => {
+    if (!event.target.closest("a") && getSelection().isCollapsed) links[0].click();
+  };
 }
