@@ -73,6 +73,8 @@ tables.set("", drawFilteredTable(byId("page:cases"), cases, {
 const reportTitle = document.title;
 // The link by which the reader left the report for a case, to give the focus back to.
 let left = null;
+// The address that the page shows. The browser moves to a new one, and scrolls, before `route` is told.
+let shown = null;
 
 // Writes every table's state into the address, which then leads to the section `name`.
 function remember(name, view = encodeURI(name) || "cases") {
@@ -81,6 +83,7 @@ function remember(name, view = encodeURI(name) || "cases") {
     for (const [key, value] of table.state()) parameters.set(own ? `${own}/${key}` : key, value);
   }
   history.replaceState({ top: scrollY }, "", parameters.size ? addressOf(view, parameters) : `#${view}`);
+  shown = location.href;
 }
 
 // Gives each table the state that the address has for it. Unless `isWhole`, one that it does not mention stays as it is.
@@ -120,6 +123,7 @@ async function showCase(id) {
 function route(event) {
   const [view, query] = location.hash.slice(1).split(/\?(.*)/s);
   const parameters = new URLSearchParams(query);
+  shown = location.href;
   const wasOnACase = byId("page:report").hidden;
   if (view === "case" && query !== undefined) {
     if (event && !wasOnACase) left ??= document.activeElement;
@@ -144,7 +148,7 @@ function route(event) {
 }
 
 function rememberPlace() {
-  if (!byId("page:report").hidden && !location.hash.startsWith("#case?")) history.replaceState({ top: scrollY }, "");
+  if (shown === location.href && !location.hash.startsWith("#case?")) history.replaceState({ top: scrollY }, "");
 }
 
 // A print has every row of every table, and nothing folded away.

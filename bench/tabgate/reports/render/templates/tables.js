@@ -11,8 +11,11 @@ const displayNames = JSON.parse(byId("data:names").textContent);
 const BADGES = [displayNames.verdict, displayNames.finding];
 const LABEL_TITLES = JSON.parse(byId("data:labels").textContent);
 // The share of a narrow table that its pinned columns may take, and how many there may be.
-const PINNED_SHARE = 0.6;
+const PINNED_SHARE = 0.68;
 const MAX_PINNED = 4;
+// In pixels.
+const NUMBER_WIDTH = 44;
+const PINNED_PADDING = 8;
 const textOf = (cell) => (Array.isArray(cell) ? cell[0] : cell);
 const drawnTables = [];
 const pinners = new Map();
@@ -156,7 +159,9 @@ function drawTable(grid, { title, size, keeps, showsColumn, linkOf, onChange }) 
     const cellsOf = (column) => [...table.rows].map((line) => line.cells[column]);
     identifying.flatMap(cellsOf).forEach((cell) => cell.classList.remove("pinned"));
     if (printing || scroll.scrollWidth <= scroll.clientWidth) return;
-    table.style.setProperty("--pinned", `${(PINNED_SHARE * scroll.clientWidth) / identifying.length - 10}px`);
+    const texts = identifying.filter((column) => !numeric[column]).length;
+    const room = PINNED_SHARE * scroll.clientWidth - NUMBER_WIDTH * (identifying.length - texts);
+    table.style.setProperty("--pinned", `${Math.max(room / (texts || 1) - PINNED_PADDING, NUMBER_WIDTH)}px`);
     identifying.flatMap(cellsOf).forEach((cell) => cell.classList.add("pinned"));
     let left = 0;
     for (const column of identifying) {
