@@ -29,6 +29,7 @@ def test_no_heavy_library_is_loaded(code):
     assert printed_by(f"{code}\nprint({HEAVY} & set(sys.modules))")[-1] == "set()"
 
 
+@pytest.mark.slow
 def test_every_public_name_is_there_for_a_star_import_and_for_completion():
     code = "import tabgate; names = dir(tabgate)\nfrom tabgate import *\nprint(sorted(set(names) & set(globals())))"
     assert printed_by(code) == [str(sorted(tabgate.__all__))]

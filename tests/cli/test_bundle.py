@@ -76,6 +76,7 @@ def test_a_reviewer_reproduces_every_case_and_notices_one_that_differs(paper, ap
     assert (status, output.count("NOT REPRODUCED")) == (1, 2)
 
 
+@pytest.mark.slow
 def test_it_holds_no_key_and_no_table_unless_asked(paper, capsys):
     folder = unpacked(paper)
     assert "a key was taken out of parts.py" in capsys.readouterr().err

@@ -32,6 +32,7 @@ def compare(tmp_path, capsys):
     return run
 
 
+@pytest.mark.slow
 def test_equal_models_are_seldom_called_worse_where_the_gate_would_call_one_so(compare):
     tries = [(str(number), swinging("logreg", number), swinging("knn", number)) for number in range(12)]
     assert sum("got worse" in compare(*each)[1] for each in tries) <= 1

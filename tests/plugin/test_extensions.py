@@ -39,6 +39,7 @@ def test_a_users_own_parts_work_in_workers(project, api):
     assert len(project.goldens()) == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("option", ["--help", "--collect-only"])
 def test_help_and_collection_import_nothing_heavy(project, option):
     project.conftest("""

@@ -94,6 +94,7 @@ def test_each_model_is_loaded_once_and_a_second_run_loads_none(project, tiny_lla
     assert loads == ["llama", "qwen"] * 2
 
 
+@pytest.mark.slow
 def test_a_cached_run_imports_no_torch(project, tiny_llama):
     project.study(axes=IRIS, body="import sys; assert not {'torch', 'transformers'} & set(sys.modules)")
     project.run("--model", f"hf:{tiny_llama},device=cpu").assert_outcomes(failed=4)

@@ -101,6 +101,7 @@ def swinging(number, shots, loss=0.0, swing=0.3):
     ]
 
 
+@pytest.mark.slow
 def test_a_table_of_equal_models_seldom_has_any_mark_and_a_real_lead_has_one(tmp_path):
     with_a_mark = [bool(marked(tmp_path / str(number), swinging(number, [4, 8, 16]))) for number in range(30)]
     assert sum(with_a_mark) <= 2

@@ -64,6 +64,7 @@ def test_the_latex_compiles_and_prints_what_it_was_given(reports):
     assert all(part in text for part in ("+SUM(1)<b>\\input{x}%&$", "[U+4E2D]", "flipped", "ROC-AUC by serializer"))
 
 
+@pytest.mark.slow
 @pytest.mark.needs_studies("llmtabbench")
 @pytest.mark.figures
 def test_the_files_for_a_paper_and_a_spreadsheet(reports, monkeypatch, capsys):

@@ -55,6 +55,7 @@ def test_the_mean_drop_of_compare_is_the_gap_in_the_leaderboard(tmp_path, capsys
     assert drop == pytest.approx(first - second, abs=0.0011)
 
 
+@pytest.mark.slow
 def test_the_interval_of_a_mean_over_seeds_holds_the_truth_on_a_small_table(tmp_path):
     from scipy.special import ndtr
 

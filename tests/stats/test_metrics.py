@@ -165,6 +165,7 @@ def test_on_normal_errors_the_interval_of_rmse_is_not_much_wider_than_the_exact_
     assert np.median([high - low for _, low, high in estimates]) < 1.5 * exact
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [48, 500])
 @pytest.mark.parametrize("confidence", [1, 3])
 @pytest.mark.parametrize("name", ["ece", "brier", "log_loss"])

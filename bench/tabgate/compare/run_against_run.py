@@ -18,7 +18,7 @@ from tabgate.compare.pooled_over_cases import PooledCheck, with_pooled_loss
 from tabgate.compare.same_model import is_same_model
 from tabgate.compare.soundness import Fault, answer_fault, cached_reply_fault, pairing_fault
 from tabgate.core.settings import GateSettings
-from tabgate.results.case_definition import Case
+from tabgate.results.case_definition import Case, example_axes
 from tabgate.results.record import CheckRecord, Record, verdict_of
 from tabgate.results.result import Result
 from tabgate.results.statuses import CANNOT_TELL, INVALID, SOUND, UNCHECKED
@@ -64,7 +64,7 @@ class StoredComparison:
             self._record(each, checks)
 
     def _estimated(self, reference: Result, result: Result) -> _Estimated:
-        case = _case_of_both(reference.case, result.case)
+        case = _case_of_both(reference, result.case)
         pair = Pair(result, reference.predictions.arrays(), provenance_of(reference), name="A")
         checks = make_checks(result, self.limits, self.metric)
         fault = STOPPED if reference.stopped_early or result.stopped_early else None
@@ -103,8 +103,11 @@ class StoredComparison:
         self.pools.add(record, result.arrays() | influence)
 
 
-def _case_of_both(reference: Case, case: Case) -> Case:
+def _case_of_both(result: Result, case: Case) -> Case:
     """Return B's case, with A's serializer or seed if it has none, so that each pair has its own id."""
+    # A trained model's one case stands for any examples.
+    idle = example_axes(result.case) if "training" in result.provenance else []
+    reference = result.case.changed(**{name: getattr(case, name) for name in idle})
     seed = reference.seed if case.seed is None else case.seed
     own = replace(reference, model=case.model) if case.serializer is None else case
     return own.changed(seed=seed)

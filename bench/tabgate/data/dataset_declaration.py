@@ -44,6 +44,11 @@ class TargetClass(Declaration):
     meaning: str
     rows: int | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_name(cls, given: Any) -> Any:
+        return {"values": str(given), "meaning": str(given)} if isinstance(given, str | int) else given
+
 
 class UnitConversion(Declaration):
     """How the shift `change_units` converts a column: multiply by `times`, divide by `per`, and rename to `name`."""
@@ -90,8 +95,8 @@ class Dataset(Declaration):
       `target`.
     - `task`: What a row is and what to predict, for the prompt.
     - `positive`: The positive class. Of more than two, the others become one.
-    - `classes`: `{ values, meaning, rows }` for each class, in the order of the labels 0, 1, ... `values` may list
-      several spellings, and `rows` is checked.
+    - `classes`: Each class, as its value or as `{ values, meaning, rows }`, in the order of the labels 0, 1, ...
+      `values` may list several spellings, and `rows` is checked.
     - `regression`: `true` or `false`, where the target's values would suggest otherwise.
     - `features`: Each feature with its description, in prompt order. Those not in `categorical` must then hold numbers.
       Default: every other column.
@@ -207,7 +212,9 @@ class Dataset(Declaration):
         if sum(map(bool, (self.source, self.file, self.recipe))) > 1:
             raise ValueError("a dataset takes only one of the keys `source`, `file` and `recipe`")
         if self.test_file and (self.source or self.recipe):
-            raise ValueError("test_file needs file, and cannot be combined with source or recipe")
+            raise ValueError(
+                "test_file needs the training rows as a file too, and not as a DataFrame, source or recipe"
+            )
         if self.positive and (self.classes or self.regression):
             raise ValueError("positive cannot be combined with regression, or with classes (whose second is positive)")
         if self.encoding:

@@ -142,6 +142,7 @@ def test_a_reply_that_is_cut_off_counts_only_if_it_opens_with_its_answer(run, ap
     assert result.predictions.valid.tolist() == [True, False]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["default", "ensemble:2"])
 def test_the_interval_of_a_score_that_is_only_a_bound_holds_the_true_one(api, method):
     def answer(request, listed):

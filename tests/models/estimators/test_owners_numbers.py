@@ -23,8 +23,9 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.svm import SVC
 
 import tabgate
+from support import mentions
 from tabgate.cli import main
-from tabgate.errors import CannotRun, ModelUnavailable
+from tabgate.errors import CannotRun, ModelError, ModelUnavailable
 
 # The three values of a column, as a file has them.
 SPELLINGS = [
@@ -249,6 +250,67 @@ def test_a_boosters_own_file_is_loaded(owner, file):
     assert "brier" in result.metrics
 
 
+@pytest.mark.parametrize("values", [("a", "b", "c"), (30, 10, 20)])
+def test_a_file_of_a_model_that_stopped_early_keeps_its_categories_and_its_best_iteration(values):
+    train, labels, test = saved_and_read(customers(200, 1, values), customers(60, 2, values, among=(1, 2)))
+    model = library("xgboost").XGBClassifier(enable_categorical=True, early_stopping_rounds=3)
+    model.fit(cast(train)[:140], labels[:140], eval_set=[(cast(train)[140:], labels[140:])], verbose=False)
+    model.save_model("m.json")
+    assert_same(judged("file:./m.json"), model.predict_proba(cast(test, train)))
+
+
+def encoding():
+    return make_pipeline(
+        make_column_transformer((OneHotEncoder(), ["plan"]), remainder="passthrough"), LogisticRegression()
+    )
+
+
+@pytest.mark.parametrize("make", [lightgbm_classifier, xgboost_classifier, encoding])
+@pytest.mark.parametrize("values", [("01", "02", "10"), ("x", "2", "3"), ("True", "False", "False")], ids=",".join)
+def test_codes_that_a_model_knows_as_text_are_given_to_it_as_text(make, values):
+    train, test = customers(120, 1, values), customers(60, 2, values, among=(1, 2))
+    saved_and_read(train, test)
+    model, own = on_categories(make)(train.drop(columns="churned"), train.churned, test.drop(columns="churned"))
+    assert_same(judged(model), own)
+
+
+@pytest.mark.parametrize(
+    ("values", "fact"), [(("01", "1", "2"), "as one number"), (("x", "y", "z"), "none of the values")]
+)
+def test_categories_that_cannot_be_matched_are_refused(values, fact):
+    train = customers(120, 1, values)
+    saved_and_read(*(customers(120, seed, ("01", "1", "2")) for seed in (1, 2)))
+    with pytest.raises(ModelError, match=fact):
+        judged(lightgbm_classifier().fit(cast(train.drop(columns="churned")), train.churned))
+
+
+def test_numbered_classes_that_do_not_fit_the_sorted_order_are_refused_until_it_is_declared():
+    train, labels, test = saved_and_read(customers(120, 1), customers(60, 2))
+    model, own = pipeline(train, labels, test)
+
+    def named(*names):
+        saved_and_read(
+            *(each.assign(churned=np.array(names)[each.churned]) for each in (customers(120, 1), customers(60, 2)))
+        )
+
+    for names in (("active", "churn"), (2, 10)):
+        named(*names)
+        assert_same(judged(model), own)
+    named("stay", "churn")
+    with pytest.raises(CannotRun, match="sorted order 'churn', 'stay'"):
+        judged(model)
+    assert_same(judged(model, classes=["stay", "churn"]), own)
+    named(0, 1)
+    assert_same(judged(model, positive="0"), own[:, ::-1])
+
+
+def test_an_index_column_that_runs_on_into_the_test_file_is_no_feature():
+    rows = customers(180, 1).reset_index()
+    train, labels, test = saved_and_read(rows[:120], rows[120:])
+    model, own = pipeline(train, labels, test)
+    assert_same(judged(model), own)
+
+
 def test_a_native_regressor_predicts_its_numbers():
     train, labels, test = saved_and_read(
         *(each.assign(churned=each.churned + each.usage / 7) for each in (customers(120, 1), customers(60, 2)))
@@ -364,6 +426,9 @@ def test_a_trained_model_is_one_case_and_is_compared_with_every_case_of_a_baseli
         roc_auc_score(pd.read_csv("test.csv").churned, model.predict_proba(test)[:, 1])
     )
     assert main(["compare", "naive_argmax", "prod"]) == 0, capsys.readouterr()
+    capsys.readouterr()
+    assert main(["compare", "prod", "naive_argmax"]) == 1
+    assert mentions(capsys.readouterr().out, "shots4-naive_argmax", "shots8-naive_argmax", "shotsall-naive_argmax")
 
 
 @pytest.mark.needs_studies("feature_shift")

@@ -68,6 +68,7 @@ def test_a_published_table_keeps_its_encoding(tmp_path, evaluator):
     assert [bool(evaluator.tables.load(name).description.kinds) for name in ("own", "published")] == [True, False]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["logreg", "gboost,search_steps=0"])
 def test_youtube_spam_is_learnt_from_its_text(shared, model):
     """Without the date and the video: a missing date gives spam away."""

@@ -26,6 +26,7 @@ def searches(monkeypatch):
     return found
 
 
+@pytest.mark.slow
 def test_the_search_tries_the_settings_that_scikit_optimize_would_with_its_own_process(searching, searches):
     searching.evaluate(make_case("logreg,search_steps=6", shots=32, seed=5))
     ((ours, *data),) = searches
@@ -34,6 +35,7 @@ def test_the_search_tries_the_settings_that_scikit_optimize_would_with_its_own_p
     assert ours.cv_results_["params"] == theirs.cv_results_["params"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", TUNED)
 def test_two_or_four_shots_neither_crash_nor_give_a_constant(searching, searches, model):
     for shots in (2, 4):

@@ -116,6 +116,7 @@ def test_failed_splits_are_counted_and_get_no_score(study, api):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("share", "trend", "verdict"),
     [(lambda width: width / 64, "falls", "supported"), (lambda _: 0, "no effect", "rejected")],

@@ -103,6 +103,7 @@ def test_a_language_model_generates_a_number_and_an_unreadable_one_is_invalid(pr
     )
 
 
+@pytest.mark.slow
 @pytest.mark.figures
 def test_the_report_has_tabfsbenchs_tables_and_figures(folder):
     cases = tabgate.run(["wine", "iris", "diabetes_progression"], ["logreg", "knn"], shift=SHIFTS, progress=False).cases

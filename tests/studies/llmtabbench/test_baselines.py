@@ -25,6 +25,7 @@ def test_roc_auc_is_never_flipped(evaluator, shared):
     assert np.mean([evaluator.evaluate(case).roc_auc for case in cases]) == pytest.approx(0.602, abs=0.001)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dataset", suite("llmtabbench"))
 def test_every_baseline_answers_for_every_row_of_every_table(evaluator, shared, dataset):
     register_dataset(dataset, split="kfold")

@@ -37,6 +37,7 @@ def test_scaling_is_fitted_without_the_test_rows(evaluator):
     assert shifted.test.features.max().max() > 1
 
 
+@pytest.mark.slow
 def test_words_leave_no_digit_in_a_row_but_its_label(evaluator):
     prompt = prompts_of(evaluator, make_case("qwen3-8b", dataset="iris", shift="words", serializer="table", shots=1))[0]
     example, query = (line for line in prompt.user.splitlines() if line.startswith("|"))

@@ -50,7 +50,7 @@ import pandas as pd
 import python_calamine as calamine
 
 from tabgate.core.version_control import LFS_REASON, is_lfs_pointer
-from tabgate.data.column_selection import select_columns
+from tabgate.data.column_selection import is_saved_index, select_columns
 from tabgate.data.dataset_declaration import Dataset
 from tabgate.data.raw_table import (
     RawTable,
@@ -77,6 +77,7 @@ READERS_BY_SUFFIX: dict[str, Callable[[Path, Dataset], RawTable]] = {
     ".parquet": _read_parquet,
     ".xlsx": read_xlsx,
 }
+COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 READ_ERRORS = (OSError, ValueError, csv.Error, zipfile.BadZipFile, calamine.CalamineError)
 
 
@@ -95,6 +96,8 @@ def read_file(path: Path, dataset: Dataset) -> RawTable:
         check_limit("bytes", size)
         if not size:
             raise DataError("it is empty")
+        if path.suffix.lower() in COMPRESSED:
+            raise DataError("it is compressed; unpack it first")
         if is_lfs_pointer(path):
             raise DataError(LFS_REASON)
         return READERS_BY_SUFFIX.get(path.suffix.lower(), read_csv)(path, dataset)
@@ -115,6 +118,9 @@ def with_test_file(train: RawTable, path: Path, dataset: Dataset) -> RawTable:
             parts.append(frame.astype("str"))
         except DataError as error:
             raise DataError(f"{dataset.name} from {raw.origin}: {error}") from None
+    # A saved index counts from the start only in one of the files.
+    shared = set(map(name_key, parts[0])) & set(map(name_key, parts[1]))
+    parts = [part[[name for name in part if name_key(name) in shared or not is_saved_index(name)]] for part in parts]
     spelling = {name_key(name): name for name in parts[0]}
     strangers = sorted(set(spelling) ^ set(map(name_key, parts[1])))
     if strangers:

@@ -21,7 +21,7 @@ from tabgate.data.sources.catalog import AMENDMENTS, DATASETS, find_dataset, reg
 from tabgate.errors import UsageError
 
 SUFFIXES = tuple(READERS_BY_SUFFIX)
-LIST_FIELDS = {"drop", "categorical", "missing", "leaks", "keep", "subgroups"}
+LIST_FIELDS = {"classes", "drop", "categorical", "missing", "leaks", "keep", "subgroups"}
 # Datasets that were registered from a path or a DataFrame. A later one of the same name may replace them.
 _BY_PATH: dict[str, Dataset] = {}
 _FRAMES: dict[str, pd.DataFrame] = {}

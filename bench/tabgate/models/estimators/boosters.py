@@ -13,10 +13,14 @@ from numpy.typing import NDArray
 from pandas.api.types import is_numeric_dtype
 from scipy.special import expit, softmax
 
+from tabgate.data.raw_table import quote_names
 from tabgate.errors import ModelError
+from tabgate.models.estimators.recorded_categories import category_codes
 
 # The library whose own format a file has, by its suffix.
 NATIVE_FORMATS = {".json": "xgboost", ".ubj": "xgboost", ".txt": "lightgbm", ".cbm": "catboost"}
+# Among this many cells, some have to be categories that the model knows.
+MIN_CELLS_TO_MATCH = 20
 LIGHTGBM_CLASSIFIERS = ("binary", "multiclass", "multiclassova", "cross_entropy")
 CATBOOST_CLASSIFIERS = ("Logloss", "CrossEntropy", "MultiClass", "MultiClassOneVsAll")
 
@@ -51,11 +55,7 @@ def load_native(path: Path) -> Any:
         return catboost.CatBoost().load_model(str(path))
     import xgboost
 
-    booster = xgboost.Booster(model_file=path)
-    # Saved through scikit-learn's interface, it stops at its best iteration, as it did there.
-    if booster.attr("scikit_learn") and booster.attr("best_iteration"):
-        return booster[: booster.best_iteration + 1]
-    return booster
+    return xgboost.Booster(model_file=path)
 
 
 def feature_names(model: Any) -> list[str] | None:
@@ -85,9 +85,14 @@ def with_recorded_categories(model: Any, rows: Any) -> Any:
     recorded = _lightgbm_categories(model, rows) if library == "lightgbm" else _xgboost_categories(model, rows)
     rows = rows.copy(deep=False)
     for place, categories in recorded.items():
-        known = pd.Index(categories)
-        codes = known.astype(object).get_indexer(pd.Index(rows.iloc[:, place].astype(object), dtype=object))
-        rows.isetitem(place, pd.Categorical.from_codes(codes, known))
+        cells = rows.iloc[:, place]
+        codes = category_codes(cells, categories)
+        if len(categories) and cells.count() >= MIN_CELLS_TO_MATCH and (codes < 0).all():
+            raise ModelError(
+                f"it knows none of the values of {cells.name}, such as {str(cells.dropna().iloc[0])!r}; "
+                f"its categories are {quote_names(list(map(str, categories)))}"
+            )
+        rows.isetitem(place, pd.Categorical.from_codes(codes, pd.Index(categories)))
     return rows
 
 
@@ -116,12 +121,11 @@ def _xgboost_categories(model: Any, rows: pd.DataFrame) -> dict[int, list[Any]]:
         lists = [values for _, values in stored.to_arrow()]
         return {place: lists[place].to_pylist() for place in places}
     # Codes that are made from the test rows alone would stand for other categories.
-    texts = [rows.columns[place] for place in places if not is_numeric_dtype(rows.dtypes.iloc[place])]
-    uncast = [name for name in texts if rows[name].dtype != "category"]
-    if uncast:
+    uncast = [rows.columns[place] for place in places if rows.dtypes.iloc[place] != "category"]
+    if uncast and booster.feature_names:
         raise ModelError(
-            f"it takes {uncast[0]!r} as a category, but XGBoost before 3.1 does not record the categories; "
-            "train it with a newer XGBoost, or put the cast into a pipeline"
+            f"it takes {uncast[0]!r} as a category, and does not record the categories; "
+            "train it on pandas categories with XGBoost 3.1 or later, or put the cast into a pipeline"
         )
     return {}
 
@@ -155,7 +159,7 @@ class NativeRegressor:
         self.booster = booster
 
     def predict(self, rows: pd.DataFrame) -> Any:
-        return self.booster.predict(_as_input(self.booster, rows))
+        return _predict(self.booster, rows)
 
 
 class NativeClassifier:
@@ -172,25 +176,27 @@ class NativeClassifier:
         return self.classes_[likeliest] if hasattr(self, "classes_") else likeliest
 
     def predict_proba(self, rows: pd.DataFrame) -> NDArray[np.float64]:
-        booster, given = self.booster, _as_input(self.booster, rows)
+        booster = self.booster
         objective = _objective(booster)
         if library_of(booster) == "catboost":
-            found = booster.predict(given, prediction_type="Probability")
+            found = _predict(booster, rows, prediction_type="Probability")
         elif objective == "multi:softmax":
-            found = softmax(booster.predict(given, output_margin=True), axis=1)
+            found = softmax(_predict(booster, rows, output_margin=True), axis=1)
         elif objective == "binary:logitraw":
-            found = expit(booster.predict(given))
+            found = expit(_predict(booster, rows))
         else:
-            found = booster.predict(given)
+            found = _predict(booster, rows)
         found = np.asarray(found, dtype=np.float64)
         return np.column_stack([1 - found, found]) if found.ndim == 1 else found
 
 
-def _as_input(booster: Any, rows: pd.DataFrame) -> Any:
+def _predict(booster: Any, rows: pd.DataFrame, **options: Any) -> Any:
     if library_of(booster) != "xgboost":
-        return rows
+        return booster.predict(rows, **options)
     import xgboost
 
-    if booster.feature_names is None:
-        return xgboost.DMatrix(rows.to_numpy(dtype=np.float64))
-    return xgboost.DMatrix(rows, enable_categorical=True)
+    # Saved through scikit-learn's interface, it stops at its best iteration, as it did there.
+    if booster.attr("scikit_learn") and booster.attr("best_iteration"):
+        options["iteration_range"] = (0, booster.best_iteration + 1)
+    given = rows.to_numpy(dtype=np.float64) if booster.feature_names is None else rows
+    return booster.predict(xgboost.DMatrix(given, enable_categorical=True), **options)

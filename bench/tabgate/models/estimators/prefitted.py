@@ -23,29 +23,53 @@ from tabgate.models.estimators.prefitted_input import (
 from tabgate.models.estimators.user_estimator import fitted_subestimators, is_frozen, last_step
 from tabgate.models.predictions import Predictions, Problem, TableSource
 
+MAX_ROWS_TO_CONFIRM = 2000
+DECLARE_CLASSES = "declare the table's classes in the order in which the model numbers them, as classes=FIRST,SECOND"
 PREFITTED_NOTE = "it is judged as it was trained, with no examples; refit=True trains it on a case's examples"
 
 
 def predict_prefitted(name: str, estimator: Any, problem: Problem) -> Predictions:
-    rows, said = input_rows(name, estimator, problem)
+    rows, said = input_rows(name, estimator, problem.test, problem.source)
     said |= {"note trained": PREFITTED_NOTE} | unknown_category_warnings(estimator, rows)
     count = len(problem.description.classes)
+    with_classes = estimator
     if boosters.is_native(estimator):
-        booster = estimator
-        estimator = boosters.with_sklearn_interface(booster, has_classes=bool(count))
-        predictor = CastingBooster(booster, estimator)
+        with_classes = boosters.with_sklearn_interface(estimator, has_classes=bool(count))
+        predictor = CastingBooster(estimator, with_classes)
     else:
         predictor = restoring_categories(estimator)
 
     if count:
-        own = _own_classes(estimator, count)
+        own = _own_classes(with_classes, count)
         # The classes of a FrozenEstimator go by their number.
-        places, reading = _map_classes(name, own, problem.source, count, by_number=is_frozen(last_step(estimator)))
+        by_number = is_frozen(last_step(estimator))
+        places, reading = _map_classes(name, own, problem.source, count, by_number)
         fit = FittedEstimator(predictor, count, places, 0.0, answers=own)
         said |= reading
+        if reading and not (by_number or problem.source.numbers_classes):
+            _confirm_class_order(name, estimator, fit, problem)
     else:
         fit = FittedEstimator(predictor, 0, np.empty(0), 0.0)
     return replace(fit.predict_every_row(rows), warnings=said)
+
+
+def _confirm_class_order(name: str, estimator: Any, fit: FittedEstimator, problem: Problem) -> None:
+    """Refuse to read numbered classes in sorted order if another order fits the training rows better."""
+    from scipy.optimize import linear_sum_assignment
+
+    train = problem.train
+    if train is None or len(np.unique(train.target)) < fit.classes:
+        return
+    train = train.take(np.arange(0, len(train), len(train) // MAX_ROWS_TO_CONFIRM + 1))
+    rows, _ = input_rows(name, estimator, train.features, problem.source)
+    probabilities = pd.DataFrame(fit.predict_every_row(rows).probabilities)
+    by_class = probabilities.groupby(train.target).mean().reindex(range(fit.classes)).fillna(0).to_numpy()
+    if by_class[linear_sum_assignment(by_class, maximize=True)].sum() > by_class.trace() + 1e-9:
+        names = quote_names([each[0] for each in problem.source.spellings])
+        raise CannotRun(
+            f"{name} numbers its classes, and on the training rows its numbers do not fit the sorted order {names}; "
+            f"{DECLARE_CLASSES}"
+        )
 
 
 def _attribute_of(estimator: Any, attribute: str) -> Any:
@@ -78,18 +102,18 @@ def _map_classes(
     if len(set(places)) < len(places) and (count > 2 or places.count(1) > 1):
         raise CannotRun(f"{name} tells classes apart that are one in this table: {quote_names(written)}")
 
-    if len(spellings) != count or (set(written) <= set(named) and readings[0] == readings[-1]):
+    if len(spellings) != count or (set(written) <= set(named) and places == readings[0]):
         return np.array(places), {}
     pairs = ", ".join(f"{text} as {spellings[place][0]}" for text, place in zip(written, places, strict=True))
     names = [name_key(each[0]) for each in spellings]
-    # A LabelEncoder numbers the classes in sorted order, and `tabgate export` in the table's.
-    if by_number or (len(readings) == 1 and (source.numbers_classes or names == sorted(names))):
+    # A LabelEncoder numbers the classes in sorted order.
+    are_numbers = all(name.removeprefix("-").isdecimal() for name in names)
+    is_sorted = names == (sorted(names, key=int) if are_numbers else sorted(names))
+    if by_number or source.numbers_classes or is_sorted:
         return np.array(places), {"note class numbers": f"its classes are read so: {pairs}"}
-    if len(readings) > 1 and source.numbers_classes:
-        return np.array(places), {}
     raise CannotRun(
         f"{name} predicts the classes {quote_names(written)}, which may stand for {quote_names(names)} "
-        "in more than one order; declare the table's classes in the order in which the model numbers them"
+        f"in more than one order; {DECLARE_CLASSES}"
     )
 
 

@@ -12,8 +12,9 @@ from tabgate.data.raw_table import name_key, quote_names
 from tabgate.errors import CannotRun
 from tabgate.models.estimators import boosters
 from tabgate.models.estimators.code_fingerprint import nested_objects
+from tabgate.models.estimators.recorded_categories import category_codes, is_text
 from tabgate.models.estimators.user_estimator import is_from_sklearn, is_frozen
-from tabgate.models.predictions import Problem
+from tabgate.models.predictions import TableSource
 
 MAX_UNKNOWN_SHARE = 0.2
 # Where scikit-learn's meta-estimators keep the models that they hand their rows to.
@@ -39,18 +40,20 @@ def training_columns(estimator: Any) -> list[Any] | None:
     return list(names)
 
 
-def input_rows(name: str, estimator: Any, problem: Problem) -> tuple[pd.DataFrame, dict[str, str]]:
-    """Return the test rows for the estimator, and any note for the user."""
+def input_rows(
+    name: str, estimator: Any, parsed: pd.DataFrame, source: TableSource
+) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Return the `parsed` rows as the estimator takes them, and any note for the user."""
     wanted = training_columns(estimator)
-    original = problem.source.original
-    rows = original.like(problem.test, wanted or ()) if original else problem.test
+    original = source.original
+    rows = original.like(parsed, wanted or ()) if original else parsed
     if wanted is None:
         return rows, _positional_note(name, unwrapped(estimator), rows)
 
     # LightGBM writes a space as an underscore.
     columns = {name_key(column).replace(" ", "_"): column for column in rows.columns}
     columns |= {name_key(column): column for column in rows.columns}
-    renamed = problem.source.renamed.items()
+    renamed = source.renamed.items()
     columns |= {name_key(new): columns[name_key(old)] for old, new in renamed if name_key(old) in columns}
     present = [column for column in wanted if name_key(column) in columns]
     unused = _unused_columns(estimator)
@@ -60,7 +63,18 @@ def input_rows(name: str, estimator: Any, problem: Problem) -> tuple[pd.DataFram
             f"{name} was trained on columns that these rows lack: {quote_names(absent)}; "
             "the file has to have them, and the table's declaration must not drop them"
         )
-    return rows[[columns[name_key(column)] for column in present]].set_axis(present, axis=1), {}
+    rows = rows[[columns[name_key(column)] for column in present]].set_axis(present, axis=1)
+    return _with_encoded_texts(estimator, rows), {}
+
+
+def _with_encoded_texts(estimator: Any, rows: pd.DataFrame) -> pd.DataFrame:
+    """Where an encoder recorded texts, and pandas reads the column as numbers or booleans, restore the texts."""
+    for column, categories in _encoded_columns(estimator):
+        if column in rows and is_text(categories) and rows[column].count() and not is_text(rows[column]):
+            cells = rows[column]
+            codes = category_codes(cells, categories)
+            rows[column] = cells.astype("str").mask(codes >= 0, pd.Series(categories[codes], cells.index))
+    return rows
 
 
 def _unused_columns(estimator: Any) -> set[Any]:

@@ -16,6 +16,9 @@ from tabgate.models.estimators.user_estimator import UserEstimator, load_estimat
 from tabgate.models.predictions import Predictions, Problem
 from tabgate.models.specs import ModelSpec, Tags
 
+# The training rows only serve to confirm the order of its classes.
+TRAINED = Tags(needs_examples=False, trained=True, reads_train=True)
+
 
 class EstimatorProvider(Provider):
     """Gives scikit-learn estimators. tabgate fits them on a case's examples, and reads their probabilities.
@@ -105,7 +108,7 @@ class RegisteredEstimator(EstimatorProvider):
         return self.original
 
     def tags(self, model: ModelSpec) -> Tags:
-        return Tags(needs_examples=not self.original.trained, trained=self.original.trained)
+        return TRAINED if self.original.trained else Tags()
 
     def check(self, model: ModelSpec) -> None:
         if model.options and self.original.trained:
@@ -123,8 +126,7 @@ class SavedFile(EstimatorProvider):
         return load_estimator_file(model.location, bool(model.options.get("refit")), run_id)
 
     def tags(self, model: ModelSpec) -> Tags:
-        refit = bool(model.options.get("refit"))
-        return Tags(needs_examples=refit, trained=not refit)
+        return Tags() if model.options.get("refit") else TRAINED
 
     def check(self, model: ModelSpec) -> None:
         refit = model.options.get("refit", False)

@@ -11,16 +11,19 @@ One that holds a trained part and is not fitted itself, or that looks trained an
 set. A trained model needs test rows that are known to be new to it, such as a `test_file`.
 
 A file is what `joblib.dump` or `pickle` wrote, or what a booster's `save_model` wrote: `.json` or `.ubj` for XGBoost,
-`.txt` for LightGBM, and `.cbm` for CatBoost. A pickle from another version of scikit-learn is refused, since its
+`.txt` for LightGBM, and `.cbm` for CatBoost. XGBoost's own files do not keep a `missing` other than NaN, so pickle
+such a model. A pickle from another version of scikit-learn is refused, since its
 predictions may silently differ.
 
 A trained model is one case, whatever shots and seeds the grid has. It gets the columns that it was trained on, by name
 and in its order. If it records no names, it gets the features in the table's order, and a note says so. The categories
-that LightGBM and XGBoost record are restored, also inside scikit-learn's pipelines and meta-estimators.
+that LightGBM and XGBoost record are restored, also inside scikit-learn's pipelines and meta-estimators, and one
+that they do not know becomes missing. Codes that a model knows as text, such as `01`, are given to it as text.
 
 Its `classes_` are matched to the table's by name. Numbered classes for a named target are read in the table's order
-where that is the sorted one or `classes` declares it, and are refused otherwise. For a `FrozenEstimator`, class 1 is
-the positive one. A probability, or a regression's prediction, that is not a number counts as no answer.
+where `classes` declares it, or where it is the sorted one and fits the training rows. Otherwise they are refused. For a
+`FrozenEstimator`, class 1 is the positive one. A probability, or a regression's prediction, that is not a number counts
+as no answer.
 
 The version of your own estimator is that of its parameters, of the modules that define it, and of the project's modules
 that those import. A file that its code reads is no part of it: after changing one, run all seeds again.

@@ -76,7 +76,8 @@ def _side_by_side(sections: Sequence[Section], tables: Sequence[Pivot]) -> Secti
         for line in section.lines:
             joined = lines.setdefault(tuple(line[title] for title in labels), {title: line[title] for title in labels})
             for title in [title for title in line if title not in labels]:
-                joined[ColumnTitle(table.metric_title, title)] = line[title]
+                own = title.removeprefix(table.metric_title).removeprefix(", ") or "mean"
+                joined[ColumnTitle(table.metric_title, own)] = line[title]
     titles = dict.fromkeys(title for line in lines.values() for title in line)
     # The legends share most of their sentences.
     sentences = (f"{part.removesuffix('.')}." for section in sections for part in section.about.split(". "))
