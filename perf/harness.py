@@ -3,6 +3,7 @@
 The model is an engine of the user's, which only the first run asks. Each run is a process of its own.
 """
 
+import argparse
 import os
 import subprocess
 import sys
@@ -49,7 +50,7 @@ def run(folder: Path, template: str, axes: object, studies: int, *arguments: str
     return seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
 
 
-def main(folder: Path) -> int:
+def main(folder: Path, cases: int) -> int:
     data = (Path(__file__).parents[2] / "shared/data").as_posix()
     (folder / "conftest.py").write_text(f'pytest_plugins = ["pytest_tabgate"]\n{CHECKSUM}')
     (folder / "pyproject.toml").write_text(f'[tool.tabgate]\ndata_dirs = ["{data}"]\n{SETTINGS}')
@@ -61,10 +62,10 @@ def main(folder: Path) -> int:
     print(f"10,000 cases collect in {collecting:.1f} s, start-up included; as many plain items in {plain:.1f} s")
     faults += ["collection is too slow"] * (collecting > MAX_SECONDS_TO_COLLECT)
 
-    updating = run(folder, STUDY, axes, 10_000 // SEEDS, model, "--bench-update")
-    print("10,000 goldens are written in {:.0f} s and {:.0f} MB".format(*updating))
+    updating = run(folder, STUDY, axes, cases // SEEDS, model, "--bench-update")
+    print("{:,} goldens are written in {:.0f} s and {:.0f} MB".format(cases, *updating))
     start = run(folder, STUDY, axes, 1, model)
-    for count in (1000, 10_000):
+    for count in (cases // 10, cases):
         seconds, megabytes = run(folder, STUDY, axes, count // SEEDS, model)
         own = run(folder, PLAIN, SEEDS, count // SEEDS)[0] - run(folder, PLAIN, SEEDS, 1)[0]
         each = 1000 * (seconds - start[0] - own) / (count - SEEDS)
@@ -86,5 +87,8 @@ def main(folder: Path) -> int:
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cases", type=int, default=10_000, help="of the largest run; a multiple of 200")
+    cases = parser.parse_args().cases
     with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(main(Path(scratch)))
+        sys.exit(main(Path(scratch), cases))

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from playwright.sync_api import sync_playwright
 
-from tabgate import evaluate, suite
+from tabgate import evaluate, register_dataset, suite
 from tabgate.core.storage import pack_arrays
 from tabgate.models.language.row_protocol import row_questions
 from tabgate.models.predictions import Predictions
@@ -41,6 +41,9 @@ AXES = {
 
 
 def fill(store: ResultStore) -> None:
+    # A local copy of an OpenML task lacks its folds.
+    for name in suite("llmtabbench"):
+        register_dataset(name, like=name, split="kfold")
     real = {name: evaluate(name, "logreg-plain", shots=16, rows=256) for name in suite("llmtabbench")}
     evaluator, random, prompts = Evaluator(open_project()), np.random.RandomState(0), {}
     for case in expand_grid(MAIN_STUDY, AXES, resolve_models(MODELS))[:CASES]:
@@ -78,7 +81,7 @@ def main(folder: Path) -> int:
         for name, action in {
             "open": lambda: page.goto(page_file.as_uri()),
             "sort": lambda: page.click("[id='page:cases'] th:has-text('score') button"),
-            "filter": lambda: page.fill("input[name=q]", "compas html"),
+            "filter": lambda: page.fill("#cases input[name=q]", "compas html"),
             "open a case": lambda: (page.click("[id='page:cases'] tbody a"), page.wait_for_selector("article h1")),
         }.items():
             started = time.perf_counter()
