@@ -130,6 +130,8 @@ def project(request, monkeypatch, tmp_path_factory):
                 del sys.modules[name]
 
     monkeypatch.setattr(SysModulesSnapshot, "restore", forget_the_project)
+    # For each plugin that is named, pytest would read the entry points of every installed package.
+    monkeypatch.setattr(pytest.PytestPluginManager, "load_setuptools_entrypoints", lambda *arguments, **named: 0)
     monkeypatch.setenv("COLUMNS", "200")
     return Project(request.getfixturevalue("pytester"))
 

@@ -29,6 +29,7 @@ def no_project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_dataframe_gives_the_numbers_that_pytest_gives_for_its_file(project, tiny_llama):
     CANCER.to_csv(project.path / "cancer3.csv", sep=";")
     project.conftest(f"import tabgate\ntabgate.register_template('mine', {TEMPLATE!r})")

@@ -38,6 +38,7 @@ def test_every_wrong_row_has_its_whole_prompt_and_reply_and_the_surest_comes_fir
     assert len(re.search("^cells: (.*)", output, re.M)[1].split(", ")) == runs.COLUMNS
 
 
+@pytest.mark.slow
 def test_changed_rows_stand_beside_the_goldens_in_the_order_that_the_failure_gave(team, api, rows):
     runs.regression(team, api, runs.ONE_CASE)
     output = rows(CASE, "--changed")[1]
@@ -50,6 +51,7 @@ def test_changed_rows_stand_beside_the_goldens_in_the_order_that_the_failure_gav
     assert "0 of 120 answers changed" in rows("churn-shots4-seed1-logreg-none", "--changed")[1]
 
 
+@pytest.mark.slow
 def test_another_answer_is_counted_apart_from_another_probability(team, api, rows):
     runs.wide_table(team, runs.ONE_CASE)
     api.answer = runs.reading_usage(2)

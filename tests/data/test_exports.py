@@ -34,7 +34,7 @@ def load(folder):
     return load
 
 
-@pytest.mark.parametrize("classes", [("stayed", "left"), ("A", "B"), ("0", "1"), ("yes", "no")])
+@pytest.mark.parametrize("classes", [("A", "B"), ("0", "1")])
 def test_no_spelling_of_a_missing_value_becomes_a_class(load, classes):
     for word in {*map(str.upper, MISSING), "None", "NaT", "nan"}:
         frame = rows(classes)

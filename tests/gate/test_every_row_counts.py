@@ -77,6 +77,7 @@ def test_a_few_wild_predictions_fail(regression, rows, value):
     assert "rmse went from" in regression.fails(Regressor(rows, value)).explanation
 
 
+@pytest.mark.filterwarnings("ignore:overflow")
 @pytest.mark.parametrize("value", [1e30, 1e80, 1e153, 1e160, 1e308])
 def test_no_prediction_is_too_wild_to_fail(regression, value):
     regression.fails(Regressor(2, value))

@@ -33,6 +33,7 @@ def test_a_golden_that_left_its_grid_is_reported_and_pruned_on_request(written, 
     assert "2 passed" in written.run(*MODEL, "--bench-strict").text
 
 
+@pytest.mark.slow
 def test_no_partial_run_prunes_what_a_grid_still_holds(written):
     written.run(*MODEL, "--bench-update", "--bench-profile=full", "-k", "seed9")
     written.run(*MODEL, "--bench-update", "--bench-seeds=7", "--bench-rows=all")

@@ -79,6 +79,7 @@ def test_the_summary_stays_short_and_keeps_the_failures_in_sight(project):
     assert any(line.split()[:2] == ["naive_argmax", "100"] and "failed" in line for line in summary.splitlines())
 
 
+@pytest.mark.slow
 def test_each_model_is_loaded_once_and_a_second_run_loads_none(project, tiny_llama, loads):
     project.study(axes=IRIS)
     project.study("other", IRIS.replace("3]", "6]"))

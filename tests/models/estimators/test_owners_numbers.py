@@ -1,7 +1,9 @@
 """A model that comes trained gives the very probabilities that its owner gets from the same file."""
 
 import importlib
+import io
 import pickle
+from functools import cache
 
 import joblib
 import numpy as np
@@ -166,8 +168,10 @@ OWNERS = {
 }
 
 
-def suits(owner, plan):
+@cache
+def suits(owner, values):
     """Whether the library itself takes such a column as a category."""
+    plan = pd.read_csv(io.StringIO(customers(30, 1, values).to_csv(index=False))).plan
     if owner.startswith("catboost"):
         return plan.notna().all() and plan.dtype.kind != "b"
     return not owner.startswith("xgboost") or plan.dtype.kind == "i" or plan.dtype == "str"
@@ -187,7 +191,7 @@ def test_the_probabilities_are_the_owners(owner, data, among, classes, layout):
             customers(120, 1, values, classes=classes), customers(60, 2, values, among, classes), **layout
         )
 
-    values = data.draw(st.sampled_from([each for each in SPELLINGS if suits(owner, read(each)[0].plan)]))
+    values = data.draw(st.sampled_from([each for each in SPELLINGS if suits(owner, each)]))
     train, labels, test = read(values)
     # The owner's own reading of the test file has to give the dtype that the model was trained on.
     if train.plan.dtype != test.plan.dtype:

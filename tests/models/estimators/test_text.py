@@ -36,6 +36,7 @@ def columns():
 LABELS, COLUMNS = columns()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "column"), COLUMNS)
 def test_a_column_with_a_new_value_in_every_row_is_learnt_from(tmp_path, kind, column):
     column = pd.Series(column).mask(np.arange(ROWS) % 60 == 0)

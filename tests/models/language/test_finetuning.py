@@ -49,7 +49,9 @@ def trainings(monkeypatch):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("kind", ["lora", "ia3", "full"])
-@pytest.mark.parametrize("architecture", ["llama", "gpt_neox", "t5"])
+@pytest.mark.parametrize(
+    "architecture", ["llama", *(pytest.param(name, marks=pytest.mark.slow) for name in ("gpt_neox", "t5"))]
+)
 def test_each_kind_learns_and_leaves_the_base_as_it_was(evaluator, tmp_path, architecture, kind, device):
     folder = save_t5(tmp_path / "t5") if architecture == "t5" else save_checkpoint(tmp_path / "lm", architecture)
     base = f"hf:{folder},device={device}"
@@ -162,6 +164,7 @@ def test_a_regression_learns_to_write_a_number_and_to_stop(tiny_llama, tmp_path)
     assert tabgate.evaluate("prices", model, shots=16, template="price").rmse == 0
 
 
+@pytest.mark.slow
 def test_training_is_seeded_and_seeds_are_averaged(tiny_llama, tmp_path):
     def run(**options):
         model = {"tuned": f"hf:{tiny_llama},finetune=lora,epochs=1"}

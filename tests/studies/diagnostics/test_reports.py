@@ -70,6 +70,7 @@ def noticing_novelty(seen):
     return np.where(far, unseen_label(seen), nearest(seen))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dataset", ["iris", "moons_clean"])
 @pytest.mark.parametrize(
     ("remembers", "otherwise", "recall", "verdict"),

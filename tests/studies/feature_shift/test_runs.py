@@ -15,6 +15,7 @@ GRID = f'dataset=["wine", "diabetes_progression"], shots="all", shift={SHIFTS}'
 COLUMNS = ["case_id", "delta", "delta_low", "delta_high", "delta_roc_auc", "degradation", "importance"]
 
 
+@pytest.mark.slow
 def test_delta_is_the_published_gap_however_a_case_is_run(project):
     project.study(axes=GRID)
     project.run("--model", "logreg", "--bench-report").assert_outcomes(passed=10)
@@ -125,6 +126,7 @@ def test_the_report_has_tabfsbenchs_tables_and_figures(folder):
         assert (folder / f"reports/figures/{name}.png").stat().st_size > 10_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("models", [["logreg", "knn"], ["logreg", "knn", "logreg-plain", "naive_argmax", "mine=knn"]])
 def test_the_chapter_opens_with_its_conclusion_and_its_figure_has_the_signs_of_its_table(folder, models):
     shifts = ["none", "most:40", "most:80"]

@@ -41,6 +41,7 @@ def test_the_logistic_regression_matches_the_check_figures(shared, evaluator, na
     assert means == pytest.approx(CHECK_FIGURES[name], abs=0.005)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SHAPES)
 def test_each_table_has_its_rows_and_equal_shots_of_each_class(shared, evaluator, name):
     setup = evaluator.set_up(make_case("logreg-tabllm", dataset=f"tabllm_{name}", shots=512, seed=42))
