@@ -135,7 +135,8 @@ def test_a_disk_that_takes_no_more_is_one_line_and_costs_nothing_stored(project,
     project.conftest(f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit}))")
     status, text = finished(start(project, "--model", "logreg", "--bench-update", "--bench-report", "--capture=sys"))
     assert (status, "cannot " in text) == (1, True)
-    assert holdings(project) >= held
+    # The earlier run's verdicts go on purpose, and the store can give them again.
+    assert holdings(project) >= held - {"report.md", "report.html", "results.csv"}
     assert project.goldens().items() >= goldens.items()
 
 

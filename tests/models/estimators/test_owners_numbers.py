@@ -52,7 +52,7 @@ pytestmark = pytest.mark.usefixtures("folder")
 
 def customers(rows, seed, values=("a", "b", "c"), among=(0, 1, 2), classes=2):
     random = np.random.RandomState(seed)
-    plan, usage = random.choice(among, rows), random.normal(size=rows).round(3)
+    plan, usage = random.choice(among, rows), random.normal(size=rows).round(6)
     risk = usage + 2 * (plan == 0) - (plan == 1) + random.logistic(size=rows)
     churned = np.digitize(risk, [0.3] if classes == 2 else [-0.5, 1])
     return pd.DataFrame({"usage": usage, "plan": np.array(values)[plan], "churned": churned})
