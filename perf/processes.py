@@ -49,8 +49,10 @@ class Cost(NamedTuple):
     output: str
 
 
-def cost_of(command: Sequence[object], folder: Path | None = None, environment: Mapping[str, str] = {}) -> Cost:
-    """The benchmark ends if the command fails."""
+def cost_of(
+    command: Sequence[object], folder: Path | None = None, environment: Mapping[str, str] = {}, exit_code: int = 0
+) -> Cost:
+    """The benchmark ends if the command has another exit code."""
     with tempfile.TemporaryFile("w+") as log:
         started = time.perf_counter()
         process = subprocess.Popen(
@@ -60,7 +62,7 @@ def cost_of(command: Sequence[object], folder: Path | None = None, environment: 
         seconds = time.perf_counter() - started
         log.seek(0)
         output = log.read()
-    if status:
+    if os.waitstatus_to_exitcode(status) != exit_code:
         sys.exit(output[-3000:])
     return Cost(seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3), output)
 

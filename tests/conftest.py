@@ -91,7 +91,7 @@ def evaluator(tmp_path):
 
 @pytest.fixture
 def api(monkeypatch):
-    monkeypatch.setattr("tabgate.engines.api.engine.FIRST_WAIT", 0.001)
+    monkeypatch.setattr("tabgate.engines.api.retries.FIRST_WAIT", 0.001)
     with scripted_api() as server:
         yield server
 

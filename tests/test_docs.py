@@ -176,7 +176,7 @@ def test_the_paths_that_the_guides_for_contributors_name_exist():
 )
 def test_the_reference_names_every_setting(kind):
     text = kind.__doc__ + (Regime.__doc__ if issubclass(kind, Regime) else "")
-    internal = {"root", "name", "suite", "vllm_arguments"}
+    internal = {"root", "name", "suite", "vllm_arguments", "has_model_input"}
     assert [name for name in kind.model_fields if not re.search(rf"\b{name}\b", text) and name not in internal] == []
 
 

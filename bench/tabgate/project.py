@@ -156,5 +156,5 @@ def _relative_to_project(spec: str, root: Path) -> str:
     """Make a relative path in a spec relative to the project, wherever the command is typed."""
     if root.resolve() == Path.cwd().resolve():
         return spec
-    spec = re.sub(r"^file:\s*(?![/~])", lambda _: f"file:{os.path.relpath(root)}/", spec)
+    spec = re.sub(r"^(file|predictions):\s*(?![/~])", lambda kind: f"{kind[1]}:{os.path.relpath(root)}/", spec)
     return re.sub(r"^(hf:)?(?=\.\.?/)", lambda _: f"hf:./{os.path.relpath(root)}/", spec)

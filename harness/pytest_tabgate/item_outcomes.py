@@ -20,6 +20,7 @@ from tabgate.compare.pooled_over_cases import with_pooled_loss
 from tabgate.compare.soundness import Fault
 from tabgate.core.cache_statistics import CacheStatistics
 from tabgate.core.formatting import escape_control_characters, join_words
+from tabgate.core.settings import GateSettings
 from tabgate.core.storage import pack_arrays
 from tabgate.engines.api.budget import take_receipt
 from tabgate.errors import StorageError, TabgateError
@@ -214,6 +215,7 @@ def _record(item: pytest.Item, outcome: ItemOutcome, result: Result, golden: Gol
     checks = tuple(check for verdict in verdicts for check in verdict.checks)
     best = dict(golden.best if golden else {}) | {name: value for each in verdicts for name, value in each.best.items()}
     grids = item.config.stash[GRIDS]
+    _compute_checked_metrics(result, verdicts, options.settings.gate)
     return replace(
         result.record(),
         verdict=most_severe(verdict.verdict for verdict in verdicts),
@@ -221,7 +223,11 @@ def _record(item: pytest.Item, outcome: ItemOutcome, result: Result, golden: Gol
         checks=checks,
         explanation="\n".join(verdict.explanation for verdict in verdicts if verdict.explanation),
         recorded=options.update and passed and bool(verdicts),
-        caveats=(*result.caveats, *(_checks_not_made(result, golden, [check.check for check in checks]) * passed)),
+        caveats=(
+            *result.caveats,
+            *_overlap_caveats(result, verdicts),
+            *(_checks_not_made(result, golden, [check.check for check in checks]) * passed),
+        ),
         # Beside a failure, the losses that would have passed only distract.
         notes=tuple(dict.fromkeys(note for verdict in verdicts for note in verdict.notes if passed)),
         best={name: value for name, value in sorted(best.items()) if value is not None},
@@ -232,10 +238,25 @@ def _record(item: pytest.Item, outcome: ItemOutcome, result: Result, golden: Gol
     )
 
 
+def _compute_checked_metrics(result: Result, verdicts: list[Verdict], limits: GateSettings) -> None:
+    """Look up each metric that a check or a limit names, so that its record and the reports hold it."""
+    checked = [check.check.partition(" where ")[0] for verdict in verdicts for check in verdict.checks]
+    for name in [*checked, *limits.checks, *(name for _, name, _ in limits.metric_limits)]:
+        with suppress(KeyError):
+            result.metrics[name]
+
+
+def _overlap_caveats(result: Result, verdicts: list[Verdict]) -> list[Caveat]:
+    overlaps = dict.fromkeys(verdict.overlap for verdict in verdicts if verdict.overlap)
+    return [Caveat(result.case.dataset, f"gate {text}", text) for text in overlaps]
+
+
 def _checks_not_made(result: Result, golden: Golden | None, made: list[str]) -> list[Caveat]:
     said = []
     if made and result.task != "regression" and not result.sample.probabilistic:
         said.append("it gives no probabilities, so its calibration is not checked")
+    if made and result.sample.score_kind == "labels":
+        said = ["it gives only labels, so its decisions are checked, and not its ranking or calibration"]
     dropped = [name for name in golden.checks if name not in made] if golden else []
     if dropped:
         said.append(f"the golden records checks that the test does not make: {join_words(dropped)}")

@@ -29,6 +29,9 @@ FILE_OPTIONS = {
     "task": ("TEXT", "What a row of your file is and what to predict, for the prompt."),
     "positive": ("CLASS", "The positive class of your file's target."),
     "drop": ("A,B", "Columns of your file to leave out."),
+    "id": ("COLUMN", "The column of your file that identifies a row."),
+    "weight": ("COLUMN", "The column with each row's weight in the metrics."),
+    "group": ("COLUMN", "The column with each row's group, such as a customer, which intervals then count."),
 }
 
 

@@ -16,7 +16,7 @@ from tabgate.stats.sample import Sample, jackknife
 
 def loss_in(name, old, new, task="binary"):
     check = Check(name, metric_for(name, task), np.ones(len(new), dtype=bool), 0.05, 0.05, pooled=False)
-    return mean_loss([estimate_loss(SimpleNamespace(old=old, new=new), check)])
+    return mean_loss([estimate_loss(SimpleNamespace(old=old, new=new, shared=check.members), check)])
 
 
 def test_delongs_standard_error_equals_that_of_proc():

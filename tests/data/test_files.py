@@ -156,7 +156,7 @@ def test_a_file_that_is_not_what_its_name_says_is_refused(tmp_path, name):
 
 def test_too_many_rows_are_refused_before_they_are_parsed(tmp_path, monkeypatch):
     monkeypatch.delattr("tabgate.data.readers.csv.frame_below_header")
-    with pytest.raises(DataError, match="over the limit of 5,000,000 rows"):
+    with pytest.raises(DataError, match="over the limit of 20,000,000 rows"):
         load(tmp_path, "x,left\n" + "1,0\n" * (LIMITS["rows"] + 200))
 
 

@@ -29,6 +29,7 @@ def test_a_golden_holds_each_rows_score_and_no_label(tmp_path):
     summary = json.loads(path.read_text())
     assert summary["cases"][result.case.key]["metrics"]["roc_auc"] == round(result.roc_auc, 4)
     assert {name.rpartition("/")[2] for name in np.load(path.with_name(summary["rows"]))} == {
+        "copies",
         "format",
         "provenance",
         "prediction",

@@ -27,7 +27,10 @@ def test_binary_metrics_equal_scikit_learns(seed, count, skill):
     assert found["accuracy"].value == pytest.approx(metrics.accuracy_score(sample.labels, sample.predictions))
     assert found["brier"].value == pytest.approx(metrics.brier_score_loss(sample.labels, expit(sample.scores)))
     assert found["log_loss"].value == pytest.approx(metrics.log_loss(sample.labels, expit(sample.scores)))
-    assert all(-1e-9 <= low <= value + 1e-9 and value <= high + 1e-9 for value, low, high in found.values())
+    assert all(
+        -1e-9 <= low <= value + 1e-9 and value <= high + 1e-9
+        for value, low, high in (found[name] for name in found if name != "mcc")
+    )
     assert all(found[name].high <= 1 + 1e-9 for name in ("roc_auc", "f1", "accuracy"))
 
 
@@ -94,6 +97,8 @@ def test_the_calibration_error_weighs_the_bins_of_scikit_learns_curve():
 
 def test_scores_that_are_no_probabilities_have_no_calibration():
     assert set(estimate_all_metrics("binary", replace(binary(0), probabilistic=False))) == {
+        "average_precision",
+        "mcc",
         "roc_auc",
         "f1",
         "accuracy",
@@ -156,13 +161,21 @@ def test_the_interval_of_rmse_covers_the_true_value_on_skewed_errors_too(errors,
     assert coverage(metric_for("rmse", "regression"), errors_of(*errors), rows) >= 0.9
 
 
-def test_on_normal_errors_the_interval_of_rmse_is_not_much_wider_than_the_exact_one():
-    estimates = [
-        metric_for("rmse", "regression").estimate(errors_of("normal", 0, 1)(np.random.RandomState(seed), 150))
-        for seed in range(100)
-    ]
-    exact = np.sqrt(150 / chi2.ppf(0.025, 150)) - np.sqrt(150 / chi2.ppf(0.975, 150))
-    assert np.median([high - low for _, low, high in estimates]) < 1.5 * exact
+@pytest.mark.parametrize("rows", [48, 128])
+def test_the_interval_of_rmse_covers_the_true_value_where_one_error_in_fifty_is_ten_times_as_large(rows):
+    def drawn(random, count):
+        errors = random.normal(size=count) * np.where(random.random_sample(count) < 0.02, 10, 1)
+        return Sample(np.arange(count), np.zeros(count), errors)
+
+    assert coverage(metric_for("rmse", "regression"), drawn, rows) >= 0.93
+
+
+@pytest.mark.parametrize("rows", [150, 5000])
+def test_on_normal_errors_the_interval_of_rmse_is_the_exact_one_and_room_for_three_large_errors(rows):
+    draw, rmse = errors_of("normal", 0, 1), metric_for("rmse", "regression")
+    _, low, high = np.median([rmse.estimate(draw(np.random.RandomState(seed), rows)) for seed in range(100)], axis=0)
+    assert low == pytest.approx(np.sqrt(rows / chi2.ppf(0.975, rows)), rel=0.02)
+    assert high == pytest.approx(np.sqrt(rows / chi2.ppf(0.025, rows) + 3 * 10**2 / rows), rel=0.02)
 
 
 @pytest.mark.slow

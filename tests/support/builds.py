@@ -21,7 +21,8 @@ from tabgate.gate.verdicts import GateRules, judge
 from tabgate.models.predictions import log_odds
 from tabgate.models.specs import resolve_model
 from tabgate.results.statuses import PASSED
-from tabgate.stats.metrics import Metric, metric_for
+from tabgate.stats.metric import Metric
+from tabgate.stats.metrics import metric_for
 
 LIMITS = GateSettings()
 POPULATION = 400_000

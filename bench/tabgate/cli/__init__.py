@@ -25,7 +25,7 @@ COMMANDS = {
     "show": "Print the exact prompt of a case.",
     "report": "Write the reports over the result store, or one table of your own, with no model, key or network.",
     "rows": "Print a stored case's wrong rows, or those that changed, each with its whole prompt and reply.",
-    "compare": "Say whether B is worse than A, from stored rows: two models, or two result folders.",
+    "compare": "Say whether B is no worse than A: two files of predictions, two models, or two result folders.",
     "bundle": "Pack what a reviewer needs to run the stored results again, with no key.",
     "merge": "Join the result folders of several shards into one, and report on it.",
     "export": "Write a case's shifted tables, prompts or trained adapter, or the results in a study's layout.",

@@ -20,7 +20,7 @@ from tabgate.shifts.registry import SHIFTS
 
 # Every language model is sent the same messages.
 ANY_MODEL = "smollm2-135m"
-FILE_FIELDS = ("target", "task", "positive", "drop", "split_by")
+FILE_FIELDS = ("target", "task", "positive", "drop", "split_by", "id", "weight", "group")
 
 
 def add_case_arguments(parser: argparse.ArgumentParser) -> None:

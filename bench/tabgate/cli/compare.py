@@ -1,22 +1,23 @@
-"""`tabgate compare`: says whether B is no worse than A, from their stored results."""
+"""`tabgate compare`: says whether B is no worse than A, from their stored results or by running both."""
 
 import argparse
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tabulate import tabulate
 
+from tabgate.cli.challenge import OWN_OPTIONS, add_challenge_arguments, gate_settings, run_challenge
 from tabgate.compare import rendering
-from tabgate.compare.checks import validate_gate_settings
 from tabgate.compare.pairing import pair_cases
 from tabgate.compare.pooled_over_cases import PooledCheck
 from tabgate.compare.run_against_run import StoredComparison
 from tabgate.core.formatting import escape_control_characters, pluralize
 from tabgate.core.registry import unknown_name_error
-from tabgate.core.settings import Settings
+from tabgate.core.settings import FLIP_RATE, GateSettings, Settings
+from tabgate.data.sources.user_tables import SUFFIXES
 from tabgate.errors import ModelError, UsageError
 from tabgate.models.spec_syntax import parse_spec
 from tabgate.models.specs import resolve_model
@@ -28,7 +29,7 @@ from tabgate.results.case_definition import Case
 from tabgate.results.record import CheckRecord, MissingResult, Record
 from tabgate.results.statuses import OUTDATED, PASSED
 from tabgate.results.store import ResultStore
-from tabgate.stats.metrics import METRICS
+from tabgate.stats.metrics import METRICS, metric_for
 
 
 @dataclass(frozen=True)
@@ -95,32 +96,53 @@ def _of_model(records: Sequence[Record | MissingResult], text: str) -> list[Reco
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("a", metavar="A", help="the reference: a model in the store, or a --bench-dir")
-    parser.add_argument("b", metavar="B", help="the candidate, likewise")
-    parser.add_argument("--dir", "--bench-dir", type=Path, help=f"the store of two models (default: {REPORTS_FOLDER})")
-    parser.add_argument("--metric", help="default: those of gate.checks")
+    parser.add_argument("a", metavar="A", help="the reference, or champion: a model in the store, or a --bench-dir")
+    parser.add_argument("b", metavar="B", help="the candidate, or challenger, likewise")
+    parser.add_argument(
+        "--dir",
+        "--bench-dir",
+        type=Path,
+        help=f"the store of two models, or where the page goes (default: {REPORTS_FOLDER})",
+    )
+    parser.add_argument("--metric", action="append", help="one, or several as A,B (default: those of gate.checks)")
+    parser.add_argument("--margin", action="append", metavar="[METRIC=]LOSS", help="in place of gate.margin")
     parser.add_argument("--strict", action="store_true", help="also fail if B has a case that A lacks")
     parser.add_argument("--markdown", action="store_true", help="print Markdown")
+    add_challenge_arguments(parser)
 
 
 def run(options: argparse.Namespace, settings: Settings) -> int:
     """Fails unless B is shown to be no worse."""
-    metric = options.metric and METRICS.canonical(options.metric)
-    validate_gate_settings(settings.gate)
+    names = [name.strip() for text in options.metric or () for name in text.split(",") if name.strip()]
+    if FLIP_RATE in map(str.casefold, names):
+        raise UsageError(f"{FLIP_RATE} is a limit; set it as --max {FLIP_RATE}=0.05")
+    metrics = list(dict.fromkeys(map(METRICS.canonical, names)))
+    folder = options.dir or settings.root / REPORTS_FOLDER
+    if options.labels or options.dataset:
+        return run_challenge(options, settings, metrics, folder)
+    unused = [name for name in OWN_OPTIONS if getattr(options, name)]
+    if unused or any(Path(text).suffix.lower() in SUFFIXES and Path(text).is_file() for text in (options.a, options.b)):
+        subject = f"--{unused[0].replace('_', '-')}" if unused else "a file of predictions"
+        raise UsageError(f"{subject} needs the test rows, as --labels FILE or --dataset NAME")
+    return _compare_stored(options, gate_settings(options, settings.gate), metrics, folder)
+
+
+def _compare_stored(options: argparse.Namespace, limits: GateSettings, metrics: Sequence[str], folder: Path) -> int:
     with ExitStack() as stack:
-        old, new = open_candidates([options.a, options.b], options.dir or settings.root / REPORTS_FOLDER, stack)
+        old, new = open_candidates([options.a, options.b], folder, stack)
         if not new.records:
             raise ModelError(f"B has no result: {missing_result_lines(new.gaps)[0]}")
         matched = _pairs(old, new)
-        pairs = _with_the_metric(matched, metric)
+        has = _suited_metrics(old, metrics) | _suited_metrics(new, metrics)
+        pairs = _with_the_metrics(matched, has, metrics)
         of_two_models = old.store is new.store
         groups = _by_seed(pairs) if of_two_models else [[pair] for pair in pairs]
         with_seeds = len(groups) < len(pairs)
-        judged = StoredComparison(settings.gate, metric, len(groups), PooledCheck(over_seeds=with_seeds))
+        judged = StoredComparison(limits, metrics, len(groups), PooledCheck(over_seeds=with_seeds))
         for group in groups:
             judged.add([(old.store.result(before), new.store.result(after)) for before, after in group])
 
-    pooled = judged.pools.judge(settings.gate)
+    pooled = judged.pools.judge(limits)
     notes = [_method(with_seeds, of_two_models)]
     notes += [f"no result in B: {line}" for line in missing_result_lines(new.gaps)]
     notes += [
@@ -134,12 +156,13 @@ def run(options: argparse.Namespace, settings: Settings) -> int:
     }
     notes += [f"unpaired: {pluralize(count, 'case')} of {name}" for name, count in alone.items() if count]
     if len(pairs) < len(matched):
-        notes.append(f"left out: {pluralize(len(matched) - len(pairs), 'case')} with no {metric}")
+        notes.append(f"left out: {pluralize(len(matched) - len(pairs), 'case')} with no {' or '.join(metrics)}")
     faults = [f"B lacks {pluralize(alone['A'], 'case')} of A"] if alone["A"] else []
     faults += [f"A lacks {pluralize(alone['B'], 'case')} of B"] if alone["B"] and options.strict else []
     # As when B has lost its probabilities.
-    lost = sum(metric in before.metrics and metric not in after.metrics for before, after in matched)
-    faults += [f"B has no {metric} in {pluralize(lost, 'case')} where A has"] if lost else []
+    for metric in metrics:
+        lost = sum(metric in has[before] - has[after] for before, after in matched)
+        faults += [f"B has no {metric} in {pluralize(lost, 'case')} where A has"] if lost else []
     # What B's own run made of its goldens is no matter here.
     gaps = [replace(gap, has_golden=False) for gap in new.gaps]
     conclusion = conclude(judged.records, gaps, pooled, faults, reference="A")
@@ -179,10 +202,22 @@ def _pairs(old: Candidate, new: Candidate) -> list[tuple[Record, Record]]:
     return pairs
 
 
-def _with_the_metric(pairs: Sequence[tuple[Record, Record]], metric: str | None) -> list[tuple[Record, Record]]:
-    usable = [pair for pair in pairs if not metric or all(metric in each.metrics for each in pair)]
+def _suited_metrics(candidate: Candidate, metrics: Sequence[str]) -> dict[Record, set[str]]:
+    """By record, those of the metrics that it holds or that its rows give."""
+
+    def suits(record: Record, name: str) -> bool:
+        metric = metric_for(name, record.task)
+        return name in record.metrics or bool(metric and metric.suits(candidate.store.result(record).sample))
+
+    return {record: {name for name in metrics if suits(record, name)} for record in candidate.records}
+
+
+def _with_the_metrics(
+    pairs: Sequence[tuple[Record, Record]], has: Mapping[Record, set[str]], metrics: Sequence[str]
+) -> list[tuple[Record, Record]]:
+    usable = [(before, after) for before, after in pairs if has[before] & has[after] == set(metrics)]
     if not usable:
-        raise UsageError(f"no case has {metric} in both A and B")
+        raise UsageError(f"no case has {' and '.join(metrics)} in both A and B")
     return usable
 
 

@@ -10,18 +10,20 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tabgate.core.registry import unknown_name_error
-from tabgate.core.settings import GateSettings, validate_declaration
+from tabgate.core.settings import FLIP_RATE, GateSettings, validate_declaration
 from tabgate.errors import UsageError, first_line
+from tabgate.results.main_metric import main_metric_of
 from tabgate.results.result import Result
-from tabgate.stats.metrics import METRICS, Metric, metric_for
+from tabgate.stats.metric import Metric
+from tabgate.stats.metrics import METRICS, WITH_ARGUMENT, metric_for
 from tabgate.stats.sample import Sample
 from tabgate.stats.worst_case import perfect_answers
 
 Where = Mapping[str, Any] | str
 
 SUBGROUPS = "subgroups"
-# Beside the case's main metric: the decisions, on all rows and in each class alike, and the calibration.
-DEFAULT_CHECKS = ("accuracy", "balanced_accuracy", "clipped_log_loss", SUBGROUPS)
+# Beside the case's main metric: the decisions, on all rows and in each class alike, the calibration, and any costs.
+DEFAULT_CHECKS = ("accuracy", "balanced_accuracy", "clipped_log_loss", "expected_cost", SUBGROUPS)
 # Of the golden's value, for a metric that has no margin of its own.
 DEFAULT_SHARE = 0.1
 
@@ -68,11 +70,20 @@ class Check:
 def validate_gate_settings(limits: GateSettings) -> None:
     """Refuse an unknown metric name in the gate's settings, which would otherwise check nothing."""
     margins = limits.margin if isinstance(limits.margin, dict) else {}
-    for key, names in {"checks": limits.checks, "margin": margins, "min": limits.min, "max": limits.max}.items():
-        choices = [*METRICS, SUBGROUPS] if key == "checks" else list(METRICS)
-        for name in names:
-            if name not in METRICS and name.casefold() not in choices:
-                raise UsageError(f"gate.{key}: {unknown_name_error('metric', name, choices)}")
+    named = [("checks", name) for name in limits.checks if not _means_subgroups(name)]
+    named += [("margin", name) for name in margins]
+    named += [(key, name) for key, name, _ in limits.metric_limits]
+    for key, name in named:
+        if name.casefold() == FLIP_RATE:
+            raise UsageError(f"gate.{key}: {FLIP_RATE} is a limit; set it as gate.max.{FLIP_RATE}")
+        if key == "margin" and name.casefold() in WITH_ARGUMENT:
+            continue
+        try:
+            METRICS.canonical(name)
+        except UsageError as error:
+            raise UsageError(f"gate.{key}: {error}") from None
+    if not 0 <= (limits.max_flip_rate or 0) <= 1:
+        raise UsageError(f"gate.max.{FLIP_RATE} is a share from 0 to 1, as in 0.05")
 
 
 def make_checks(
@@ -86,9 +97,14 @@ def make_checks(
     if metric and not _means_subgroups(metric):
         return [_make_check(result, limits, metric, where, margin)]
     sample = result.sample
-    names = [name for name, each in configured_metrics(result, limits).items() if each.suits(sample)]
+    configured = configured_metrics(result, limits)
+    names = [
+        name
+        for name, each in configured.items()
+        if each.suits(sample) or (limits.checks and _has_to_suit(name, each, sample))
+    ]
     listed = [_make_check(result, limits, name, where, margin) for name in names]
-    checks = [check for check in listed if _is_defined(result, check)]
+    checks = [check for check in listed if check.metric.needs_all_rows or _is_defined(result, check)]
     main = _make_check(result, limits, result.main_metric, where, margin)
     # Where the main metric is not defined, the default checks fail with that reason, and do not go on without it.
     if not checks or (not limits.checks and main.name not in {check.name for check in checks}):
@@ -102,11 +118,17 @@ def make_checks(
     return checks
 
 
+def _has_to_suit(name: str, metric: Metric, sample: Sample) -> bool:
+    """Whether a listed metric fails a case that lacks it. Calibration and Δ are only left out."""
+    need = metric.unmet_need(sample)
+    return need in ("scores", "costs", "subgroups") or (need == "probabilities" and "@" in name)
+
+
 def configured_metrics(result: Result, limits: GateSettings) -> dict[str, Metric]:
     """Return the metrics of `gate.checks`, or the default ones, that apply to this case's task."""
     if result.case.holds_class_out:  # There, a right answer is the fault.
         return {}
-    names = limits.checks or (result.main_metric, *DEFAULT_CHECKS)
+    names = limits.checks or (result.main_metric, main_metric_of(result.case, result.task), *DEFAULT_CHECKS)
     names = tuple(METRICS.canonical(name) for name in names if not _means_subgroups(name))
     return {name: metric for name in names if (metric := metric_for(name, result.task))}
 
@@ -140,21 +162,24 @@ def _make_check(result: Result, limits: GateSettings, name: str, where: Where | 
 
 def _margin_of(name: str, metric: Metric, limits: GateSettings) -> float | None:
     if isinstance(limits.margin, dict):
-        margins = {METRICS.canonical(written): margin for written, margin in limits.margin.items()}
-        return margins.get(name, metric.margin)
+        margins = {
+            METRICS.canonical(written) if written in METRICS else written.casefold(): margin
+            for written, margin in limits.margin.items()
+        }
+        return margins.get(name, margins.get(name.partition("@")[0], metric.margin))
     return limits.margin
 
 
 def _in_subgroups(result: Result, checks: Iterable[Check], limits: GateSettings) -> Iterator[Check]:
     """Each check on each subgroup that the table declares. A group that none of them suits is judged by accuracy."""
-    checks = list(checks)
+    checks = [check for check in checks if not check.metric.needs_all_rows]
     for column in result.findings.get(SUBGROUPS, ()):
         groups = result.exhibits[f"group {column}"]
-        for group in np.unique(groups).tolist():
+        for group in sorted(pd.unique(groups).tolist()):
             scope = {"members": groups == group, "where": f"{column}={group}", "pooled": False, "declared": True}
             own = [replace(check, **scope) for check in checks]
             own = [check for check in own if _is_defined(result, check)]
-            if not own and "accuracy" in result.metrics:
+            if not own and result.task != "regression":
                 own = [replace(_make_check(result, limits, "accuracy", None, None), **scope)]
             yield from own
 

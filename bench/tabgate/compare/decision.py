@@ -44,12 +44,16 @@ def decide(loss: Difference, margin: float, levels: ErrorRates) -> str:
     return CANNOT_TELL
 
 
-def check_outcome(name: str, loss: Difference, margin: float, levels: ErrorRates, rows: int = 0) -> CheckRecord:
+def check_outcome(
+    name: str, loss: Difference, margin: float, levels: ErrorRates, rows: int = 0, slack_shrinks: bool = False
+) -> CheckRecord:
     """Return the verdict, with the figures that it rests on."""
     verdict = decide(loss, margin, levels)
     needed = None
     if verdict == CANNOT_TELL and rows:
-        needed = _least_rows(rows, lambda times: decide(_with_more_rows(loss, times), margin, levels) != CANNOT_TELL)
+        needed = _least_rows(
+            rows, lambda times: decide(_with_more_rows(loss, times, slack_shrinks), margin, levels) != CANNOT_TELL
+        )
     return CheckRecord(
         check=name,
         verdict=verdict,
@@ -74,13 +78,17 @@ def judge_losses(seeds: Sequence[Loss], levels: ErrorRates, reference: Sample | 
     check = first.check
     before = statistics.fmean(loss.before for loss in seeds)
     record = replace(
-        check_outcome(check.name, mean_loss(seeds), check.margin_from(before), levels, first.new.n_rows),
+        check_outcome(
+            check.name, mean_loss(seeds), check.margin_from(before), levels, first.new.n_rows, any(first.widening)
+        ),
         old=before,
         new=statistics.fmean(loss.after for loss in seeds),
         relative=not check.metric.bounded,
         missing=max(loss.missing for loss in seeds),
         seeds=len(seeds),
     )
+    if not check.metric.gains_from_rows:
+        record = replace(record, rows_needed=None)
     if check.declared and record.verdict == CANNOT_TELL:
         needed = rows_for_retraining(check, first.old if reference is None else reference)
         if needed is not None:
@@ -101,17 +109,20 @@ def rows_for_retraining(check: Check, sample: Sample) -> int | None:
         unlucky = replace(typical, size=float(ndtri(POWER)) * typical.standard_error)
         return unlucky.upper(check.alpha / 2) <= margin
 
-    return None if is_enough(1) else _least_rows(sample.n_rows, is_enough) or 0
+    if is_enough(1):
+        return None
+    return (_least_rows(sample.n_rows, is_enough) or 0) if check.metric.gains_from_rows else 0
 
 
-def _with_more_rows(loss: Difference, times: float) -> Difference:
+def _with_more_rows(loss: Difference, times: float, slack_shrinks: bool = False) -> Difference:
     """Project the difference to `times` as many rows. The error over seeds does not shrink."""
     errors = list(loss.errors)
     if errors:
         errors[0] = errors[0]._replace(
             size=errors[0].size / math.sqrt(times), degrees_of_freedom=errors[0].degrees_of_freedom * times
         )
-    return replace(loss, errors=tuple(errors), unseen=loss.unseen / times)
+    down, up = (each / (math.sqrt(times) if slack_shrinks else 1) for each in loss.slack)
+    return replace(loss, errors=tuple(errors), unseen=loss.unseen / times, slack=(down, up))
 
 
 def _least_rows(rows: int, is_enough: Callable[[float], bool]) -> int | None:

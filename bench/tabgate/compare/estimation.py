@@ -6,7 +6,7 @@ a missing answer counts as the worst one. `docs/statistics.md` gives the formula
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,9 +15,8 @@ from tabgate.compare.checks import Check
 from tabgate.compare.pairing import Pair
 from tabgate.stats.averages import Average
 from tabgate.stats.differences import Difference, SamplingError
-from tabgate.stats.metrics import Metric
-from tabgate.stats.sample import Floats, Sample, count_rows, satterthwaite_degrees_of_freedom
-from tabgate.stats.worst_case import effect_of_one_more_row
+from tabgate.stats.metric import Metric
+from tabgate.stats.sample import Floats, Sample, count_rows, effective_count, satterthwaite_degrees_of_freedom
 
 Mask = NDArray[np.bool_]
 
@@ -27,7 +26,8 @@ class Loss:
     """The loss in one check, for one pair of results.
 
     `paired` marks the result's entries that `old`, `new` and `influence` cover. `missing` counts the rows that only the
-    reference answered. The fields from `size` on are as in `Difference`.
+    reference answered. `size`, `unseen` and `slack` are as in `Difference`. `widening` is
+    further slack, for a metric that is not smooth, which shrinks with more rows.
     """
 
     check: Check
@@ -42,11 +42,17 @@ class Loss:
     unseen: float = 0.0
     slack: tuple[float, float] = (0.0, 0.0)
     degrees_of_freedom: float = math.inf
+    widening: tuple[float, float] = (0.0, 0.0)
+
+    @property
+    def allowance(self) -> tuple[float, float]:
+        """How much lower and higher the bounds reach than the standard error alone would put them."""
+        return self.slack[0] + self.widening[0], self.slack[1] + self.widening[1]
 
     def add_to(self, average: Average, table: str = "", question: Hashable = None, seed: int | None = None) -> None:
         average.add(table, self.size)
         average.add_influence(table, self.new.units, self.influence)
-        average.add_allowances(table, self.slack, self.unseen, self.degrees_of_freedom)
+        average.add_allowances(table, self.allowance, self.unseen, self.degrees_of_freedom)
         average.add_seed(table, question, seed, self.size)
 
 
@@ -56,8 +62,9 @@ def estimate_loss(pair: Pair, check: Check, same_model: bool = False) -> Loss:
     If the two sides lack different answers, it is estimated on both the union and the intersection of the answered
     rows, and the worse estimate is returned.
     """
-    in_old = check.members & check.metric.usable(pair.old)
-    in_new = check.members & check.metric.usable(pair.new)
+    members = check.members & pair.shared
+    in_old = members & check.metric.usable(pair.old)
+    in_new = members & check.metric.usable(pair.new)
     choices = [in_old] if np.array_equal(in_old, in_new) else [in_old | in_new, in_old & in_new]
     with np.errstate(all="ignore"):  # A wild prediction may overflow, which leaves a bound that passes nothing.
         losses = [_on_rows(pair, check, paired, same_model) for paired in choices]
@@ -95,7 +102,7 @@ def expected_retraining_loss(metric: Metric, sample: Sample) -> Difference:
         counts = np.maximum(np.bincount(sample.labels), 1)
         influence = influence - (np.bincount(sample.labels, influence) / counts)[sample.labels]
     error = math.sqrt(2 * (1 - metric.correlation)) * sample.units.standard_error(influence)
-    unseen = effect_of_one_more_row(metric.compute, sample, other=None)
+    unseen = metric.effect_of_one_more_row(sample, other=None)
     unit = _unit(metric, value)
     return Difference(0.0, (SamplingError(error / unit, sample.units.degrees_of_freedom),), unseen / unit)
 
@@ -119,9 +126,9 @@ def _on_rows(pair: Pair, check: Check, paired: Mask, same_model: bool) -> Loss:
     if not metric.bounded:
         # The old value, which the loss is a share of, is uncertain too.
         influence -= size * math.copysign(1, before) * of_old / unit
-    unseen = max(effect_of_one_more_row(metric.compute, *both) for both in ((old, new), (new, old)))
+    unseen = max(metric.effect_of_one_more_row(*both) for both in ((old, new), (new, old)))
     (old_worse, old_better), (new_worse, new_better) = _slack(metric, old), _slack(metric, new)
-    return Loss(
+    loss = Loss(
         *facts,
         influence=influence,
         size=size,
@@ -129,6 +136,15 @@ def _on_rows(pair: Pair, check: Check, paired: Mask, same_model: bool) -> Loss:
         slack=((old_worse + new_better) / unit, (old_better + new_worse) / unit),
         degrees_of_freedom=_degrees_of_freedom(new, influence, unseen / unit),
     )
+    return _widened(loss, metric.paired_bounds(old, new, check.alpha / 2)) if metric.paired_bounds else loss
+
+
+def _widened(loss: Loss, change: tuple[float, float]) -> Loss:
+    """Widen the loss's bounds until they hold the metric's own bounds on the change. The extra is sampling error."""
+    low, high = sorted(-loss.check.metric.sign * end for end in change)
+    usual = mean_loss([replace(loss, slack=(0.0, 0.0))])
+    level = loss.check.alpha / 2
+    return replace(loss, widening=(max(usual.lower(level) - low, 0.0), max(high - usual.upper(level), 0.0)))
 
 
 def _unit(metric: Metric, old_value: float) -> float:
@@ -146,9 +162,10 @@ def _degrees_of_freedom(sample: Sample, influence: Floats, unseen: float) -> flo
     """Return Welch-Satterthwaite degrees of freedom over the classes, so a rare class widens the interval."""
     strata = np.zeros(len(sample), dtype=int) if sample.scores is None else sample.labels
     parts = []
-    for stratum in np.unique(strata):
+    for stratum in np.flatnonzero(np.bincount(strata)):
         members = strata == stratum
-        parts.append((float(np.square(influence[members]).sum()), max(count_rows(sample.rows[members]) - 1, 1)))
+        count = count_rows(sample.rows[members]) if sample.weights is None else effective_count(sample.weights[members])
+        parts.append((float(np.square(influence[members]).sum()), max(count - 1, 1)))
     return satterthwaite_degrees_of_freedom(
         [*parts, (np.square(unseen), min(degrees_of_freedom for _, degrees_of_freedom in parts))]
     )

@@ -7,27 +7,59 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
+from tabgate.compare.row_overlap import RowOverlap, match_rows
+from tabgate.models.predictions import CENSORED
 from tabgate.results.case_definition import Axis, axis_named, has_effect
 from tabgate.results.record import Record
-from tabgate.results.result import GROUP, Result, sample_from_arrays
+from tabgate.results.result import Result, sample_from_arrays, table_arrays
 from tabgate.stats.sample import Sample
 
 ComparisonKey = tuple[Any, ...]
+
+ANSWERS = ("prediction", "score", "intact_prediction", "intact_score", CENSORED)
 
 
 @dataclass(frozen=True, eq=False)
 class Pair:
     """A result, and the `arrays` and `provenance` of the reference that it is compared with.
 
-    Messages call the reference by `name`. Once `pairing_fault` has found nothing, both have the same rows and labels.
+    Messages call the reference by `name`. Once `pairing_fault` has found nothing, both have the same labels and, where
+    they are `shared`, the same rows.
     """
 
     result: Result
     arrays: Mapping[str, NDArray[Any]]
     provenance: Mapping[str, str]
     name: str = "the golden"
+    overlap: RowOverlap | None = None
+
+    @classmethod
+    def of(
+        cls, result: Result, arrays: Mapping[str, NDArray[Any]], provenance: Mapping[str, str], name: str = "the golden"
+    ) -> "Pair":
+        """Line the reference's answers up with the result's rows: by id if both have ids, and else by position."""
+        overlap = match_rows(result.whole, arrays)
+        answers = {kind: array for kind, array in arrays.items() if kind in ANSWERS}
+        if overlap:
+            answers = {kind: _at_places(array, overlap.places) for kind, array in answers.items()}
+        if result.asked is not None and len(answers["prediction"]) == len(result.asked):
+            answers = {kind: array[result.asked] for kind, array in answers.items()}
+        return cls(result, answers, provenance, name, overlap)
+
+    @cached_property
+    def shared(self) -> NDArray[np.bool_]:
+        """Marks the result's entries that the reference has too."""
+        if self.overlap is None:
+            return np.ones(len(self.result.rows), dtype=bool)
+        shared = self.overlap.places >= 0
+        return shared if self.result.asked is None else shared[self.result.asked]
+
+    @property
+    def has_other_rows(self) -> bool:
+        return self.overlap is not None and not self.overlap.is_unchanged
 
     @cached_property
     def new(self) -> Sample:
@@ -36,9 +68,15 @@ class Pair:
     @cached_property
     def old(self) -> Sample:
         arrays = {name: array.astype(float) for name, array in self.arrays.items() if array.dtype.kind in "fb"}
-        if self.new.groups is not None:
-            arrays[GROUP] = self.new.groups
+        arrays |= table_arrays(self.result.predictions.extras)
         return sample_from_arrays(self.result.rows, self.result.labels, arrays, self.provenance)
+
+
+def _at_places(array: NDArray[Any], places: NDArray[np.int64]) -> NDArray[Any]:
+    """Take these entries, with no answer where the place is -1."""
+    taken = array[places]
+    taken[places < 0] = np.nan if array.dtype.kind == "f" else 0
+    return taken
 
 
 def provenance_of(result: Result) -> dict[str, str]:

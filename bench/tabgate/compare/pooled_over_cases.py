@@ -48,7 +48,7 @@ def with_pooled_loss(record: Record, loss: Loss | None) -> tuple[Record, dict[st
         pooled_metric=loss.check.metric_name,
         pooled_as_share=not loss.check.metric.bounded,
         pooled_drop=loss.size,
-        pooled_allowances=(loss.unseen, *loss.slack),
+        pooled_allowances=(loss.unseen, *loss.allowance),
     )
     return record, {INFLUENCE: influence}
 

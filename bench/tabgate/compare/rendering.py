@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from tabgate.core.formatting import join_words, pluralize
+from tabgate.core.settings import FLIP_RATE
 from tabgate.results.record import CheckRecord, Record
 from tabgate.results.statuses import CANNOT_TELL
 
@@ -42,10 +43,14 @@ def _amounts(check: CheckRecord) -> list[str]:
 
 def headline(check: CheckRecord) -> str:
     rows = f" on {pluralize(check.rows, 'row')}" if check.rows else ""
+    if check.check == FLIP_RATE:
+        return f"{check.new or 0:.1%} of the decisions flipped{rows}"
     return f"{check.check} went from {format_number(check.old)} to {format_number(check.new)}{rows}"
 
 
 def evidence(check: CheckRecord) -> str:
+    if check.check == FLIP_RATE:
+        return f"that share is {format_loss_with_interval(check)}, and the limit is {format_margin(check)}"
     return f"the loss is {format_loss_with_interval(check)}, and the margin is {format_margin(check)}"
 
 
@@ -57,7 +62,7 @@ def ways_to_settle(check: CheckRecord) -> list[str]:
     if check.seeds > 1:
         ways.append(f"more than {check.seeds} seeds")
     if check.high is not None and 0 < check.high < math.inf:
-        ways.append(f"a margin of {_rounded_up(check.high):g}")
+        ways.append(f"a {'limit' if check.check == FLIP_RATE else 'margin'} of {_rounded_up(check.high):g}")
     return ways if check.verdict == CANNOT_TELL else []
 
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field, replace
 from tabgate.compare.checks import Check, lost_metrics, make_checks
 from tabgate.compare.decision import ErrorRates, judge_losses
 from tabgate.compare.estimation import Loss, estimate_loss
+from tabgate.compare.flips import flip_checks
 from tabgate.compare.pairing import Pair, provenance_of
 from tabgate.compare.pooled_over_cases import PooledCheck, with_pooled_loss
 from tabgate.compare.same_model import is_same_model
@@ -34,6 +35,7 @@ class _Estimated:
     result: Result
     fault: Fault | None
     losses: dict[str, Loss] = field(default_factory=dict)
+    pair: Pair | None = None
 
 
 @dataclass
@@ -41,7 +43,7 @@ class StoredComparison:
     """Compares stored results pair by pair. `cases` is the number of comparisons, for the Bonferroni correction."""
 
     limits: GateSettings
-    metric: str | None
+    metrics: Sequence[str]
     cases: int
     pools: PooledCheck
     findings: list[tuple[Case, CheckRecord]] = field(default_factory=list)
@@ -57,6 +59,9 @@ class StoredComparison:
                 by_check[name].append(loss)
         levels = ErrorRates.of(self.limits.alpha, self.cases * len(by_check))
         checks = tuple(judge_losses(losses, levels) for losses in by_check.values())
+        pairs = [each.pair for each in estimated if each.pair]
+        flips = [check for pair in pairs for check in flip_checks(pair, self.limits, levels)]
+        checks += tuple(sorted(flips, key=lambda check: check.high or 0)[-1:])
 
         case = estimated[0].case.changed(seed=None) if len(seeds) > 1 else estimated[0].case
         self.findings += [(case, check) for check in checks]
@@ -65,23 +70,27 @@ class StoredComparison:
 
     def _estimated(self, reference: Result, result: Result) -> _Estimated:
         case = _case_of_both(reference, result.case)
-        pair = Pair(result, reference.predictions.arrays(), provenance_of(reference), name="A")
-        checks = make_checks(result, self.limits, self.metric)
+        pair = Pair.of(result, reference.predictions.arrays(), provenance_of(reference), name="A")
+        named = [check for name in self.metrics for check in make_checks(result, self.limits, name)]
+        checks = named or make_checks(result, self.limits)
         fault = STOPPED if reference.stopped_early or result.stopped_early else None
-        fault = fault or answer_fault(result, checks, self.limits) or pairing_fault(pair)
+        fault = fault or answer_fault(result, checks, self.limits) or pairing_fault(pair, self.limits.min_overlap)
         if fault:
             return _Estimated(case, result, fault)
         checks = [check for check in checks if check.metric.suits(pair.old)]
         fault = cached_reply_fault(result) or self._lacking(pair, reference.case, checks)
         same_model = is_same_model(pair)
-        return _Estimated(case, result, fault, {check.name: estimate_loss(pair, check, same_model) for check in checks})
+        if pair.has_other_rows:
+            self.notes.append(f"{case.id}: judged on {pair.overlap}")
+        losses = {check.name: estimate_loss(pair, check, same_model) for check in checks}
+        return _Estimated(case, result, fault, losses, pair)
 
     def _lacking(self, pair: Pair, reference: Case, checks: Sequence[Check]) -> Fault | None:
         """Return a fault if a metric cannot be compared. Only two builds of one model must both have probabilities."""
         if not checks:
             return Fault(UNCHECKED, "A has none of the metrics that are checked")
         is_a_build = reference.model.name == pair.result.case.model.name
-        lost = lost_metrics(pair.result, pair.old, self.limits) if is_a_build and not self.metric else []
+        lost = lost_metrics(pair.result, pair.old, self.limits) if is_a_build and not self.metrics else []
         return Fault(INVALID, f"A has {lost[0]}, and B gives no probabilities") if lost else None
 
     def _record(self, estimated: _Estimated, checks: tuple[CheckRecord, ...]) -> None:

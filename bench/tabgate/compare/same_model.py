@@ -34,7 +34,7 @@ STORED_DIGITS = 1e-6
 JITTER_IN_32_BITS, JITTER_IN_16_BITS = 1e-3, 0.25
 # Any other key of provenance is part of a model's fingerprint.
 NOT_IN_FINGERPRINT = frozenset(
-    "data test_rows test_data split reading examples example_data prompts wording target sha256 "  # noqa: SIM905
+    "data classes threshold test_rows test_data split reading examples example_data prompts wording target sha256 file "  # noqa: SIM905
     "served provider adapted reasoning engine device method tabgate torch transformers vllm peft scikit-learn "
     "scikit-optimize skrub xgboost lightgbm catboost tabpfn tabicl pytabkit".split()
 )
@@ -43,14 +43,16 @@ NOT_IN_FINGERPRINT = frozenset(
 def is_same_model(pair: Pair, on_all_rows: bool = True) -> bool:
     """Whether the pair comes from one model. On only some of the rows, this needs a matching fingerprint."""
     new = provenance_of(pair.result)
+    shared = pair.old.take(pair.shared), pair.new.take(pair.shared)
     if has_fingerprint(new) and same_fingerprint(pair.provenance, new):
         in_16_bits = new.get("dtype", "").endswith("16")
         jitter = JITTER_IN_16_BITS if in_16_bits else JITTER_IN_32_BITS
         is_fitted = "parameters" in new and "training" not in new
-        return predictions_agree(pair.old, pair.new, jitter, ROUNDING_AFTER_A_FIT if is_fitted else ROUNDING)
+        return predictions_agree(*shared, jitter, ROUNDING_AFTER_A_FIT if is_fitted else ROUNDING)
+    if not (on_all_rows and predictions_agree(*shared)):
+        return False
     old = pair.old.take(pair.old.valid)
-    distinct = len(np.unique(old.predictions if old.scores is None else old.scores, axis=0))
-    return on_all_rows and distinct >= MIN_DISTINCT_SCORES and predictions_agree(pair.old, pair.new)
+    return len(np.unique(old.predictions if old.scores is None else old.scores, axis=0)) >= MIN_DISTINCT_SCORES
 
 
 def has_fingerprint(provenance: Provenance) -> bool:

@@ -3,9 +3,10 @@
 Apart from its verdict, each case has a *soundness*. Anything but `sound` fails a model that is gated.
 
 - `invalid`: Too many replies cannot be read, the labels get too little probability, or a metric is not defined. Also,
-  the golden has probabilities and the result has none. This fails a model that is only measured too.
+  the golden has probabilities and the result has none, or an unnamed column of scores ranks the positive class lowest.
+  This fails a model that is only measured too.
 - `unanswered`: A protocol that may fail gave no usable reply.
-- `stale`: The test rows are not the golden's.
+- `stale`: The test rows are not the golden's or, in a table with ids, too few of them are.
 - `no golden`: The model has goldens, or `CI` is set, and this case has none.
 - `cached`: An API's replies are from an earlier run, so they cannot be tied to the model as it is now.
 - `unchecked`: The case has a golden, and its test was skipped or made no check.
@@ -22,10 +23,13 @@ import numpy as np
 
 from tabgate.compare.checks import Check
 from tabgate.compare.pairing import Pair
+from tabgate.compare.row_overlap import RowOverlap
 from tabgate.core.settings import GateSettings
+from tabgate.models.predictions import ASSUMED_CLASS
 from tabgate.results.record import CACHED_REPLIES
 from tabgate.results.result import Result
 from tabgate.results.statuses import CACHED, INVALID, STALE, UNANSWERED
+from tabgate.stats.metrics import ROC_AUC
 
 
 class Fault(NamedTuple):
@@ -60,14 +64,31 @@ def answer_fault(result: Result, checks: Sequence[Check], limits: GateSettings) 
             return fault(INVALID, f"{check.name} is not defined on {where}", "invalid")
     if result.label_mass is not None and result.label_mass < limits.min_label_mass:
         return fault(INVALID, f"label mass is {result.label_mass:.1%}, under {limits.min_label_mass:.1%}", "label mass")
-    return None
+    return _inverted_scores_fault(result)
 
 
-def pairing_fault(pair: Pair) -> Fault | None:
+def _inverted_scores_fault(result: Result) -> Fault | None:
+    """Scores of the other class would make a worse model look better, and no name has ruled that out."""
+    if ASSUMED_CLASS not in result.provenance or not ROC_AUC.value(result.sample.take(result.sample.valid)) < 0.5:
+        return None
+    area = result.metrics["roc_auc"]
+    if not area.high < 0.5:
+        return None
+    reason = f"its scores were taken for the positive class, and rank it lowest: the ROC-AUC is {area.value:.3f}"
+    return Fault(INVALID, reason, ("say which class they are of, by adding positive=CLASS to the model's spec",))
+
+
+def pairing_fault(pair: Pair, min_overlap: float = 0.0) -> Fault | None:
     """Return the reason why the two cannot be compared row by row, or None."""
     old, new = pair.provenance, pair.result.provenance
     same_table = all(old.get(key) == new.get(key) for key in ("data", "test_rows"))
-    if not (same_table or has_new_training_rows(old, new)):
+    if pair.overlap:
+        fault = _overlap_fault(pair, pair.overlap, min_overlap)
+        if fault:
+            return fault
+    elif "classes" in old:
+        return Fault(STALE, f"{pair.name} keeps its rows by id, and the table declares none")
+    elif not (same_table or has_new_training_rows(old, new)):
         return Fault(STALE, f"{pair.name} was made on other test rows")
     arrays = pair.result.predictions.arrays()
     for name in {"prediction", "score"} & arrays.keys():
@@ -75,6 +96,18 @@ def pairing_fault(pair: Pair) -> Fault | None:
             return Fault(STALE, f"{pair.name} was made for other classes")
     if not pair.old.valid.any():
         return Fault(STALE, f"{pair.name} holds no answer")
+    return None
+
+
+def _overlap_fault(pair: Pair, overlap: RowOverlap, least: float) -> Fault | None:
+    if pair.provenance.get("classes") != pair.result.provenance.get("classes"):
+        return Fault(STALE, f"{pair.name} was made for other classes")
+    if not overlap.shared or overlap.share < least:
+        reason = f"{pair.name} shares too few test rows with this run: {overlap.share:.0%}, under {least:.0%}"
+        return Fault(STALE, reason, (f"there are {overlap}",))
+    if overlap.is_relabelled:
+        reason = f"{overlap.corrected:,} of the {overlap.shared:,} rows shared with {pair.name} have another label now"
+        return Fault(STALE, reason, ("do the ids still stand for the same rows?",))
     return None
 
 

@@ -42,6 +42,8 @@ def _split_commas(value: Any) -> Any:
     return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
 
 
+# A limit under `gate.max` that compares a result with its golden, and is no metric of the result alone.
+FLIP_RATE = "flip_rate"
 Margin = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
@@ -49,8 +51,9 @@ class GateSettings(Declaration):
     """What the gate checks, under `[tool.tabgate.gate]`.
 
     - `checks`: Metrics, and `subgroups`. Default: the case's main metric, `accuracy`, `balanced_accuracy`,
-      `clipped_log_loss` and `subgroups`. The main metric is ROC-AUC, RMSE for a regression, and accuracy in the
-      diagnostics. A metric that does not suit a case is left out. Where none suits, the main one is checked.
+      `clipped_log_loss`, `expected_cost` and `subgroups`. The main metric is ROC-AUC, RMSE for a regression, and
+      accuracy in the diagnostics. A metric that does not suit a case is left out. Where none suits, the main one is
+      checked. But a listed metric that needs scores, a threshold, costs or subgroups fails a case that lacks them.
     - `margin`: The non-inferiority margin, or largest loss you accept: one number, or a table by metric, as in
       `margin.roc_auc = 0.02`.
     - `pooled_margin`: The same for the mean over a model's cases, which then has to pass too.
@@ -58,12 +61,16 @@ class GateSettings(Declaration):
       loss equals the margin, and the chance that a build with no true loss is called worse.
     - `max_invalid_rate` (default: 0.02): The share of replies that may be unreadable.
     - `min_label_mass` (default: 0.02): The least probability that a language model must give to the labels.
+    - `min_overlap` (default: 0.5): In a table with ids, the least share of test rows that a golden must still cover.
+    - `max.flip_rate`: The largest share of decisions that may differ from the golden's. It has to be shown, as a margin
+      has.
     - `fail_on_drift` (default: true): Fail a model that has drifted below the best golden ever accepted.
 
-    The default margins are 0.02 for `brier`, 0.05 for `roc_auc`, 0.06 for `accuracy` and `unseen_recall`, 0.07 for
-    `balanced_accuracy` and `clipped_log_loss`, 0.08 for `log_loss`, and 0.1 for `f1`, `ece`, `rmse` and each Δ. For
-    RMSE and your own regression metrics, a margin is a share of the golden's value. A metric of your own has a tenth of
-    that value by default.
+    The default margins are 0.02 for `brier`, 0.05 for `roc_auc`, `r2` and the gaps, 0.06 for `accuracy` and
+    `unseen_recall`, 0.07 for `balanced_accuracy` and `clipped_log_loss`, 0.08 for `log_loss`, and 0.1 for `f1`, `ece`
+    and each Δ. For `rmse`, `mae`, `mape`, `pinball`, `expected_cost` and your own regression metrics, a margin is a
+    share of the golden's value, and 0.1 by default. Any other metric, such as `average_precision`, has a tenth of the
+    golden's value by default. `margin.f1` also holds for `f1@0.3`.
 
     Limits need no golden. They hold for every case of every model in the run, and `--bench-update` does not get past
     them. A limit that cannot be checked fails, as one on cost does for a service with no price.
@@ -99,6 +106,17 @@ class GateSettings(Declaration):
     max_cost_per_row: float | None = Field(default=None, ge=0)
     max_seconds_per_row: float | None = Field(default=None, ge=0)
     fail_on_drift: bool = True
+    min_overlap: float = Field(default=0.5, gt=0, le=1)
+
+    @property
+    def max_flip_rate(self) -> float | None:
+        return next((limit for name, limit in self.max.items() if name.casefold() == FLIP_RATE), None)
+
+    @property
+    def metric_limits(self) -> list[tuple[str, str, float]]:
+        """Each limit on a metric: `min` or `max`, the metric as it is written, and the bound."""
+        limits = [(key, name, bound) for key in ("min", "max") for name, bound in getattr(self, key).items()]
+        return [limit for limit in limits if (limit[0], limit[1].casefold()) != ("max", FLIP_RATE)]
 
     @model_validator(mode="before")
     @classmethod

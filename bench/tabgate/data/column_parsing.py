@@ -1,6 +1,7 @@
 """Parses raw columns into numbers or categories, whatever their decimal mark, date format or letter case."""
 
 from collections.abc import Collection
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -49,8 +50,13 @@ class ColumnParser:
     notes: dict[str, str] = field(default_factory=dict)
     decimal_mark: str = "."
 
-    def read(self, frame: pd.DataFrame, numeric: Collection[str], categorical: Collection[str]) -> pd.DataFrame:
-        """Parse each column. One that is in neither `numeric` nor `categorical` is numeric if its cells look it."""
+    def read(
+        self, frame: pd.DataFrame, numeric: Collection[str], categorical: Collection[str], lenient: Collection[str] = ()
+    ) -> pd.DataFrame:
+        """Parse each column. One that is in neither `numeric` nor `categorical` is numeric if its cells look it.
+
+        One in `lenient` stays text where it would otherwise be refused.
+        """
         found: dict[str, Column | ValuesByMark] = {}
         for name in frame.columns:
             column = frame[name]
@@ -60,15 +66,21 @@ class ColumnParser:
                 found[name] = column + 0.0
             else:
                 # Through text, so that a float32 0.1 stays 0.1.
-                found[name] = self._column(name, as_text(column), name in numeric)
+                text = found[name] = as_text(column)
+                with suppress(DataError) if name in lenient else nullcontext():
+                    found[name] = self._column(name, text, name in numeric)
         # A column that can be parsed with only one decimal mark reveals the mark of the whole file.
         shown = {next(iter(each)) for each in found.values() if isinstance(each, dict) and len(each) == 1}
         self.decimal_mark = self.mark or ("," if shown == {","} and self.separator != "," else ".")
-        columns = {
-            name: self._pick_decimal_mark(frame[name], each, shown) if isinstance(each, dict) else each
-            for name, each in found.items()
-        }
-        return pd.DataFrame(columns, copy=False)
+        for name, each in found.items():
+            if isinstance(each, dict):
+                try:
+                    found[name] = self._pick_decimal_mark(frame[name], each, shown)
+                except DataError:
+                    if name not in lenient:
+                        raise
+                    found[name] = as_text(frame[name])
+        return pd.DataFrame(found, frame.index, copy=False)
 
     def _column(self, name: str, text: Column, numeric: bool) -> Column | ValuesByMark:
         # Sample a long column first, to skip the slow number parsing for plain text.

@@ -23,7 +23,14 @@ def select_columns(dataset: Dataset, raw: RawTable) -> tuple[pd.DataFrame, str]:
     targets = dataset.target or ((raw.target,) if raw.target else ())
     if not targets:
         raise DataError("it names no target column; declare one under [tool.tabgate.datasets]")
-    mentioned = (*dataset.features, *dataset.drop, *dataset.categorical, *dataset.rename, *dataset.subgroups)
+    mentioned = (
+        *dataset.features,
+        *dataset.drop,
+        *dataset.categorical,
+        *dataset.rename,
+        *dataset.subgroups,
+        *dataset.never_features.values(),
+    )
     declared = {name_key(name): name for name in (*targets, *mentioned)}
     frame = _without_index(raw.frame, set(declared))
     names = [declared.get(name_key(name), clean_name(name)) for name in frame.columns]
@@ -37,14 +44,17 @@ def select_columns(dataset: Dataset, raw: RawTable) -> tuple[pd.DataFrame, str]:
         raise DataError(f"both {present[0]!r} and {present[1]!r} could be the target; name one with --bench-target")
     if not present:
         raise missing_target_error(names, targets)
-    features = list(dataset.features) or [name for name in names if name not in (*targets, *dataset.drop)]
+    left_out = set(map(name_key, (*targets, *dataset.drop, *dataset.never_features.values())))
+    features = list(dataset.features) or [name for name in names if name_key(name) not in left_out]
     # With `features` declared, a column to drop does no harm by its absence. Otherwise, it is likely misspelt.
     needed = (*features, *dataset.categorical, *(() if dataset.features or raw.folds else dataset.drop))
     absent = [name for name in needed if name not in names]
     if absent:
         raise DataError(f"it has no column {absent[0]!r}; its columns are {quote_names(names)}")
-    if not features or frame.empty:
-        raise DataError("it has no rows" if features else "it has no column beside the target")
+    if not (features or dataset.id):
+        raise DataError("it has no column beside the target")
+    if frame.empty:
+        raise DataError("it has no rows")
     frame = frame.set_axis(names, axis=1)[[present[0], *features]].reset_index(drop=True)
     for name in frame.columns[frame.dtypes == "object"]:
         frame[name] = _as_text(frame[name])

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, model_validator
 
 from tabgate.core.registry import Registry, unknown_name_error
 from tabgate.core.settings import Declaration, FirstDay
-from tabgate.data.raw_table import RawTable
+from tabgate.data.raw_table import RawTable, name_key
 from tabgate.data.recipes import Recipe
 
 Task = Literal["binary", "multiclass", "regression"]
@@ -35,6 +35,37 @@ GENERATORS: dict[str, Callable[[re.Match[str]], RawTable]] = {}
 CUSTOM_SOURCES = Registry[Callable[..., Any]]("source")
 # What a declaration's `split` may be. `register_split` adds to them.
 DECLARABLE_SPLITS = Registry[None]("split")
+# By name: the true class and the decided one.
+OUTCOMES = {"false_positive": (0, 1), "false_negative": (1, 0), "true_positive": (1, 1), "true_negative": (0, 0)}
+THRESHOLD_GOAL = re.compile(r"f1|cost|(precision|recall|fpr)@0?\.\d*[1-9]\d*")
+
+
+def _number_if_possible(value: Any) -> Any:
+    """A number may come as text from the command line."""
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        return value
+
+
+def _checked_cost(cost: float | str) -> float | str:
+    if isinstance(cost, float) and not 0 <= cost < np.inf:
+        raise ValueError("a cost is 0 or more; write a gain as the cost of missing it")
+    return cost
+
+
+def _checked_threshold(given: Any) -> Any:
+    threshold = _number_if_possible(given)
+    if isinstance(threshold, str):
+        threshold = threshold.lower().replace(" ", "")
+    if threshold is None or (
+        0 < threshold < 1 if isinstance(threshold, float) else THRESHOLD_GOAL.fullmatch(str(threshold))
+    ):
+        return threshold
+    raise ValueError("write a probability between 0 and 1, or a goal: precision@0.9, recall@0.8, fpr@0.01, f1 or cost")
+
+
+Cost = Annotated[float | str, BeforeValidator(_number_if_possible), AfterValidator(_checked_cost)]
 
 
 class TargetClass(Declaration):
@@ -90,7 +121,12 @@ class Dataset(Declaration):
     - `split_by`: `{ time = "COLUMN" }` or `{ group = "COLUMN" }`, in place of a random split.
     - `held_out`: With `true`, no model that comes trained has seen the test rows, though there is no `test_file`.
     - `like`: Another table of the catalog, whose declaration this one starts from.
-    - `test_file`: The test rows, in place of a split. It has the same columns, in any order.
+    - `test_file`: The test rows, in place of a split. It has the same columns, in any order. For a model that
+      comes trained, it needs no `file` beside it.
+    - `id`, `weight`, `group`: The columns with each row's id, its weight in the metrics, and its group, such as a
+      customer.
+    - `costs`: The cost of each kind of mistake, as in `{ false_positive = 5, false_negative = "amount" }`.
+    - `threshold`: The probability from which on a row counts as positive, or a goal such as `"precision@0.9"`.
     - `target`: The column to predict, or a list of the names that it has in different copies. Default: `label` or
       `target`.
     - `task`: What a row is and what to predict, for the prompt.
@@ -130,6 +166,13 @@ class Dataset(Declaration):
     suite: str = ""
     split: str = "kfold"
     split_by: SplitBy | None = None
+    id: str = ""
+    weight: str = ""
+    group: str = ""
+    costs: dict[str, Cost | dict[str, Cost]] = Field(default_factory=dict)
+    threshold: Annotated[float | str | None, BeforeValidator(_checked_threshold)] = None
+    # If no model reads the features, they only describe the rows, and nothing in them is refused.
+    has_model_input: bool = True
     like: str = ""
     target: Spellings = ()
     classes: tuple[TargetClass, ...] = ()
@@ -186,6 +229,20 @@ class Dataset(Declaration):
         return None
 
     @property
+    def never_features(self) -> dict[str, str]:
+        """The columns of `id`, `weight` and `group`, by that field."""
+        return {field: getattr(self, field) for field in ("id", "weight", "group") if getattr(self, field)}
+
+    @property
+    def special_columns(self) -> list[tuple[str, str]]:
+        """Each field that names a column which is read whether or not it is a feature, with that column."""
+        costs = [
+            cost for entry in self.costs.values() for cost in (entry.values() if isinstance(entry, dict) else [entry])
+        ]
+        split_by = [("split_by", self.split_by.column)] if self.split_by else []
+        return [*self.never_features.items(), *(("costs", cost) for cost in costs if isinstance(cost, str)), *split_by]
+
+    @property
     def needs_openml_folds(self) -> bool:
         """Whether it is an OpenML task whose declaration names no other way to split it."""
         return self.source.startswith("openml-task") and not (self.split_by or "split" in self.model_fields_set)
@@ -229,6 +286,14 @@ class Dataset(Declaration):
         leaked = set(self.target) & set(self.features)
         if leaked:
             raise ValueError(f"the target {leaked.pop()!r} cannot be a feature")
+        for field, column in self.never_features.items():
+            if name_key(column) in map(name_key, (*self.features, *self.subgroups)):
+                raise ValueError(f"the {field} {column!r} cannot be a feature or a subgroup")
+        for name, entry in self.costs.items():
+            if not isinstance(entry, dict) and name not in OUTCOMES:
+                raise ValueError(f"costs: {unknown_name_error('outcome', name, OUTCOMES)}")
+        if self.threshold == "cost" and not self.costs:
+            raise ValueError('threshold = "cost" needs costs')
         strangers = {*self.categorical, *self.rename, *self.leaks, *self.units, *self.subgroups} - set(self.features)
         if self.features and strangers:
             raise ValueError(f"{sorted(strangers)[0]!r} is not among the features")

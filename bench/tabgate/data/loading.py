@@ -75,6 +75,8 @@ class TableLoader:
             if dataset.test_file:
                 return with_test_file(raw, self._root / dataset.test_file.expanduser(), dataset)
             return raw
+        if dataset.test_file:
+            return read_file(self._root / dataset.test_file.expanduser(), dataset).as_test_rows()
         try:
             if not dataset.source:
                 raise DataUnavailable("it has no source to download from")

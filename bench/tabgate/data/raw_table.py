@@ -18,7 +18,7 @@ Fold = tuple[NDArray[np.int64], NDArray[np.int64]]
 READING_NOTE = "note reading"
 LIMITS = {
     "bytes": 2_000_000_000,
-    "rows": 5_000_000,
+    "rows": 20_000_000,
     "columns": 5_000,
     "cells": 200_000_000,
     "characters in a cell": 100_000,
@@ -58,6 +58,10 @@ class RawTable:
     level: int | None = None
     files: tuple[SourceFile, ...] = ()
     positions: NDArray[np.int64] | None = None
+
+    def as_test_rows(self) -> "RawTable":
+        """Make all its rows the test rows."""
+        return replace(self, folds=((np.arange(0), np.arange(len(self.frame))),))
 
     def as_its_own_source(self) -> "RawTable":
         """Mark a frame that came as one, and so is as its owner has it."""

@@ -31,7 +31,8 @@ from tabgate.core.formatting import pluralize
 from tabgate.data.column_parsing import ColumnParser, as_text
 from tabgate.data.dataset_declaration import Dataset
 from tabgate.data.number_parsing import MISSING, Column
-from tabgate.data.raw_table import RawTable, clean_name, name_key, quote_names
+from tabgate.data.raw_table import RawTable, name_key
+from tabgate.data.special_columns import declared_column
 from tabgate.errors import DataError
 
 Keys = NDArray[np.int64]
@@ -39,26 +40,9 @@ Keys = NDArray[np.int64]
 DATE_FORMAT_HINT = "write them with the year first, as in 2024-01-31 or 2024-01-31 08:15"
 
 
-def split_column(dataset: Dataset, raw: RawTable) -> Column:
-    """Return the `split_by` column, by its name in the source or its declared name. It need not be a feature."""
-    assert dataset.split_by
-    wanted = dataset.split_by.column
-    source_names = {name_key(shown): name_key(name) for name, shown in dataset.rename.items()}
-    names = [name_key(name) for name in raw.frame.columns]
-    name = name_key(wanted) if name_key(wanted) in names else source_names.get(name_key(wanted))
-    if name not in names:
-        raise DataError(
-            f"split_by names {wanted!r}, and its columns are {quote_names(list(map(clean_name, raw.frame.columns)))}"
-        )
-    if name in map(name_key, dataset.target or [raw.target]):
-        raise DataError(f"split_by names the target, {wanted!r}")
-    place = names.index(name)
-    return raw.frame.iloc[:, place].reset_index(drop=True).rename(clean_name(raw.frame.columns[place]))
-
-
 def read_split_keys(dataset: Dataset, raw: RawTable) -> Keys:
     assert dataset.split_by
-    column = split_column(dataset, raw)
+    column = declared_column(dataset, raw, "split_by", dataset.split_by.column)
     if dataset.missing:
         column = column.mask(as_text(column).isin(dataset.missing))
     keys = _ranks_in_time(column, dataset, raw) if dataset.split_by.time else _groups(column)

@@ -12,9 +12,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tabgate.core.hashing import short_digest
+from tabgate.data.costs import Costs
 from tabgate.data.dataset_declaration import Dataset, Task, UnitConversion
 from tabgate.data.original_cells import OriginalCells
 from tabgate.data.raw_table import Fold, name_key
+from tabgate.data.row_ids import Hashes, RowIds
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,9 @@ class Table:
         spellings: For each class, the values that stand for it in the source.
         keys: Under `split_by`, each row's group or its rank in time.
         original: Reads rows as the table's owner has them.
+        declared_groups: The number of each row's `group`.
+        group_hashes: In a table with ids and groups, a hash of the name of each row's group.
+        positive_is_known: Whether the declaration or the words of two classes say which is positive.
     """
 
     dataset: Dataset
@@ -67,17 +72,49 @@ class Table:
     level: int | None = None
     keys: NDArray[np.int64] | None = None
     original: OriginalCells | None = None
+    ids: RowIds | None = None
+    weights: NDArray[np.float64] | None = None
+    costs: Costs | None = None
+    declared_groups: NDArray[np.int64] | None = None
+    group_hashes: Hashes | None = None
+    positive_is_known: bool = True
 
     @property
     def groups(self) -> NDArray[np.int64] | None:
+        """The groups that intervals count: those of `group`, or else those of `split_by`."""
+        return self.split_groups if self.declared_groups is None else self.declared_groups
+
+    @property
+    def split_groups(self) -> NDArray[np.int64] | None:
+        """The groups that a random split keeps together."""
         split_by = self.dataset.split_by
-        return self.keys if split_by and split_by.group else None
+        if split_by:
+            return self.keys if split_by.group else None
+        return self.declared_groups
+
+    @property
+    def times(self) -> NDArray[np.int64] | None:
+        """Under a split by time, each row's rank in time."""
+        return self.keys if self.split_groups is None else None
+
+    @cached_property
+    def subgroup_numbers(self) -> dict[str, NDArray[np.int8]]:
+        return {name: pd.factorize(groups, sort=True)[0].astype(np.int8) for name, groups in self.subgroups.items()}
 
     @cached_property
     def fingerprint(self) -> str:
-        """A digest of the content. It covers the split keys, so results from different splits are never averaged."""
-        keys = [] if self.keys is None else [self.groups is None, array_digest(self.keys)]
-        return short_digest([frame_digest(self.features.rename(columns=name_key)), array_digest(self.target), *keys])
+        """A digest of the content. Results that differ in a split's keys, weights or costs are never averaged."""
+        parts: list[object] = [frame_digest(self.features.rename(columns=name_key)), array_digest(self.target)]
+        if self.keys is not None:
+            parts += [self.split_groups is None, array_digest(self.keys)]
+        if self.ids:
+            parts.append(hashlib.sha256(self.ids.hashes.astype("<u8").data).hexdigest())
+        parts += [array_digest(each) for each in (self.weights, self.declared_groups) if each is not None]
+        if self.costs:
+            parts.append([[*at, array_digest([cost])] for at, cost in sorted(self.costs.cells.items())])
+        if self.dataset.threshold:
+            parts.append(self.dataset.threshold)
+        return short_digest(parts)
 
 
 def array_digest(values: Any) -> str:

@@ -15,11 +15,14 @@ from tabgate.data.column_parsing import ColumnParser, as_text
 from tabgate.data.column_selection import (
     select_columns,
 )
+from tabgate.data.costs import read_costs
 from tabgate.data.dataset_declaration import Dataset, TargetClass
 from tabgate.data.leakage import check_duplicate_rows, check_ids_and_leaks, duplicate_rows
 from tabgate.data.natural_language_column import NARRATIVE_COLUMN, remove_stated_answers
 from tabgate.data.original_cells import OriginalCells
 from tabgate.data.raw_table import RawTable, name_key, quote_names
+from tabgate.data.row_ids import RowIds, hash_texts
+from tabgate.data.special_columns import declared_column, number_groups, read_amounts, read_group_names
 from tabgate.data.split_by import read_split_keys
 from tabgate.data.table import Description, Table
 from tabgate.data.targets import (
@@ -31,6 +34,7 @@ from tabgate.data.targets import (
     describe_classes,
     is_regression,
     na_class_note,
+    positive_is_known,
     read_classes,
     unlabelled_rows,
 )
@@ -43,6 +47,9 @@ POSITIONAL_NAME = re.compile(r"column \d+")
 def build_table(dataset: Dataset, raw: RawTable) -> Table:
     """Apply a declaration to a raw table. Raise `DataError` if the table does not match it."""
     try:
+        source_ids = RowIds.read(declared_column(dataset, raw, "id", dataset.id)) if dataset.id else None
+        if dataset.weight:
+            raw = _drop_rows(raw, _read_weights(dataset, raw) == 0, "note weights", "of weight 0")
         if dataset.drop_unlabelled:
             raw = _drop_unlabelled(dataset, raw)
         features, labels, classes, target, parser = _parse_columns(dataset, raw)
@@ -56,10 +63,14 @@ def build_table(dataset: Dataset, raw: RawTable) -> Table:
             for name, of in dataset.subgroups.items()
         }
         keys = read_split_keys(dataset, raw) if dataset.split_by else None
-        if dataset.test_file and classes:
+        if features.columns.empty and not raw.folds:  # Nothing can be trained on labels alone.
+            raw = raw.as_test_rows()
+        special = _special_fields(dataset, raw, source_ids, classes, parser.decimal_mark)
+        if dataset.test_file and classes and len(raw.folds[0][0]):
             _check_test_classes(labels[raw.folds[0][0]], labels[raw.folds[0][1]], classes)
         if not dataset.suite:
             check_classes(dataset, target, labels, classes)
+        if not dataset.suite and dataset.has_model_input and not features.columns.empty:
             check_ids_and_leaks(dataset, features, labels)
             check_duplicate_rows(dataset, features, labels, raw.folds)
     except DataError as error:
@@ -68,7 +79,7 @@ def build_table(dataset: Dataset, raw: RawTable) -> Table:
     if not dataset.suite:
         notes |= na_class_note(classes) | class_order_note(dataset, classes)
         notes["note classes"] = describe_classes(dataset, target, labels, classes)
-    kinds = {} if dataset.as_categories else column_kinds(features, dataset.categorical)
+    kinds = {} if dataset.as_categories or not dataset.has_model_input else column_kinds(features, dataset.categorical)
     if kinds:
         notes["note kinds"] = f"the baselines encode {describe_kinds(kinds)}; categorical=COLUMN turns that off"
     description = Description(
@@ -96,7 +107,39 @@ def build_table(dataset: Dataset, raw: RawTable) -> Table:
         level=raw.level,
         keys=keys,
         original=_original_cells(dataset, raw, features, parser.decimal_mark),
+        positive_is_known=positive_is_known(dataset, classes),
+        **special,
     )
+
+
+def _special_fields(
+    dataset: Dataset, raw: RawTable, source_ids: RowIds | None, classes: tuple[TargetClass, ...], decimal: str
+) -> dict[str, Any]:
+    """Return the table's ids, weights, groups and costs, by their field of `Table`."""
+    fields: dict[str, Any] = {}
+    if source_ids:
+        fields["ids"] = source_ids if raw.positions is None else replace(source_ids, source_rows=raw.positions)
+    if dataset.weight:
+        weights = _read_weights(dataset, raw)
+        fields["weights"] = weights / weights.max() if np.ptp(weights) else None
+    if dataset.group:
+        fields["declared_groups"] = number_groups(read_group_names(dataset, raw, "group", dataset.group))
+    kept_together = dataset.split_by.group if dataset.split_by else dataset.group
+    if dataset.id and kept_together and not raw.folds:
+        fields["group_hashes"] = hash_texts(read_group_names(dataset, raw, "group", kept_together))
+    if dataset.costs:
+        mark = dataset.decimal or ("," if decimal == "," else None)
+        fields["costs"] = read_costs(dataset, classes, lambda name: read_amounts(dataset, raw, "costs", name, mark))
+    if dataset.threshold and len(classes) != 2:
+        raise DataError("a threshold needs a target of two classes; to make one, name the positive class")
+    return fields
+
+
+def _read_weights(dataset: Dataset, raw: RawTable) -> NDArray[np.float64]:
+    weights = read_amounts(dataset, raw, "weight", dataset.weight, dataset.decimal)
+    if not weights.any():
+        raise DataError(f"the weight {dataset.weight} is 0 in every row")
+    return weights
 
 
 def _original_cells(dataset: Dataset, raw: RawTable, features: pd.DataFrame, decimal: str) -> OriginalCells:
@@ -142,7 +185,8 @@ def _parse_columns(
         if name_key(name) not in map(name_key, raw.frame.columns):
             reader.notes[f"no name {name}"] = f"{name} has no name, and is a feature; to leave it out, drop '{name}'"
     categorical = {*dataset.categorical, *(() if dataset.features else nominal - {target})}
-    features = reader.read(frame, {target, *dataset.features}, categorical)
+    lenient = () if dataset.has_model_input else set(frame.columns) - {target}
+    features = reader.read(frame, {target, *dataset.features}, categorical, lenient)
     if regression:
         check_no_missing_target(features[target])
         labels = features.pop(target).to_numpy()

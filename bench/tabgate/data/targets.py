@@ -110,7 +110,10 @@ def read_classes(dataset: Dataset, column: Column) -> tuple[NDArray[Any], tuple[
     check_no_missing_target(values.mask(values.str.lower().isin(_missing_value_words(dataset, values))), values)
     classes = dataset.classes or _infer_classes(dataset, values)
     label_of = {name_key(value): label for label, entry in enumerate(classes) for value in entry.values}
-    labels = values.map({value: label_of.get(name_key(value)) for value in values.unique()})
+    codes, distinct = pd.factorize(values)
+    labels = (
+        pd.Series([label_of.get(name_key(value)) for value in distinct], dtype=float).take(codes).set_axis(values.index)
+    )
     if labels.isna().any():
         strangers = values[labels.isna()]
         raise DataError(
@@ -166,7 +169,10 @@ def na_class_note(classes: Sequence[TargetClass]) -> dict[str, str]:
 
 
 def _normalised_text(column: Column) -> Column:
-    return as_text(column).str.replace(r"^\+?(-?[0-9]+)(?:[.,]0{1,2})?$", r"\1", regex=True)
+    """Turn `+1` and `1.0` into `1`. Each distinct cell is looked at once, since a target has few."""
+    codes, cells = pd.factorize(column, use_na_sentinel=False)
+    texts = as_text(pd.Series(cells)).str.replace(r"^\+?(-?[0-9]+)(?:[.,]0{1,2})?$", r"\1", regex=True)
+    return pd.Series(texts.array.take(codes), column.index, name=column.name)
 
 
 def _infer_classes(dataset: Dataset, values: Column) -> tuple[TargetClass, ...]:
@@ -235,6 +241,14 @@ def class_order_note(dataset: Dataset, classes: Sequence[TargetClass]) -> dict[s
     if negative < positive or NEGATION.match(negative) or _is_plain(classes):
         return {}
     return {f"{READING_NOTE} classes": f"{positive} is taken for positive, since {negative} reads as its opposite"}
+
+
+def positive_is_known(dataset: Dataset, classes: Sequence[TargetClass]) -> bool:
+    """Whether something other than their sort order says which of two classes is positive."""
+    if len(classes) != 2 or dataset.classes or dataset.positive:
+        return True
+    negative, positive = (name_key(entry.values[0]) for entry in classes)
+    return (negative in NO and positive in YES) or _polarity(negative, positive) < 0
 
 
 def _is_plain(classes: Sequence[TargetClass]) -> bool:

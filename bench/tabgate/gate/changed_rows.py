@@ -31,7 +31,7 @@ def with_changed_rows(result: Result, golden: Golden, loss: Loss | None) -> Resu
     if loss:
         harm[loss.paired] = loss.influence
     harm[old.valid & ~new.valid] = np.inf
-    changed = np.flatnonzero(_differ(old, new))
+    changed = np.flatnonzero(pair.shared & _differ(old, new))
     if not len(changed):
         return result
     changed = changed[np.argsort(-harm[changed], kind="stable")]

@@ -12,8 +12,8 @@ A model with the golden's fingerprint and scores stops at the first look. A mode
 its rows have to prove it: an unchanged one takes 500 to 1,000, and more with a rare class or subgroups.
 
 A case that stopped early says so in every table. `--bench-update` asks about every row, whatever this option says, and
-so does a case with no golden or with the whole table in one prompt. `result` holds the rows that have been asked about
-so far, so put assertions of your own after `golden.check`.
+so does a case with no golden, with the whole table in one prompt, or with a check on a gap or on the top k. `result`
+holds the rows that have been asked about so far, so put assertions of your own after `golden.check`.
 """
 
 import math
@@ -26,7 +26,7 @@ from tabgate.core.settings import GateSettings
 from tabgate.gate.verdicts import Verdict
 from tabgate.results.result import Result
 from tabgate.results.statuses import CACHED, INVALID, PASSED, STALE, WORSE
-from tabgate.stats.metrics import METRICS
+from tabgate.stats.metrics import METRICS, metric_for
 
 FIRST_LOOK = 250
 # The error rates of all interim looks together, as fractions of those of the final look.
@@ -52,6 +52,8 @@ def is_settled(verdicts: Sequence[Verdict], result: Result, limits: GateSettings
     """Whether the outcome of a test with these verdicts is final, so that more rows could not change it."""
     if any(verdict.soundness in (STALE, CACHED) for verdict in verdicts):
         return True
+    if any(loss.check.metric.needs_all_rows for verdict in verdicts for loss in verdict.losses):
+        return False
     # A loss that may be under the margin would pass on more rows.
     checks = [check for verdict in verdicts for check in verdict.checks]
     if any(check.verdict == WORSE and (check.low or 0) > (check.margin or 0) for check in checks):
@@ -64,12 +66,12 @@ def is_settled(verdicts: Sequence[Verdict], result: Result, limits: GateSettings
 
 def _clears_the_limits(result: Result, limits: GateSettings) -> bool:
     """Whether each metric clears its limit by twice its interval's half-width, to allow for repeated looks."""
-    for sign, bounds in ((1, limits.min), (-1, limits.max)):
-        for name, bound in bounds.items():
-            estimate = result.metrics.get(METRICS.canonical(name))
-            if estimate:
-                nearer_end = estimate.low if sign > 0 else estimate.high
-                room = sign * (2 * nearer_end - estimate.value - bound)
-                if math.isnan(room) or room < 0:
-                    return False
+    for key, name, bound in limits.metric_limits:
+        metric = metric_for(name, result.task)
+        if metric and metric.suits(result.sample):
+            estimate = result.metrics[METRICS.canonical(name)]
+            sign, nearer_end = (1, estimate.low) if key == "min" else (-1, estimate.high)
+            room = sign * (2 * nearer_end - estimate.value - bound)
+            if metric.needs_all_rows or math.isnan(room) or room < 0:
+                return False
     return True

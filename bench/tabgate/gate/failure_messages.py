@@ -25,12 +25,30 @@ NO_CHANGE = "the data, the prompts, the weights, the engine and the provider are
 ASK_AGAIN = ("Run it without --bench-resume, so that the model is asked again.",)
 # What is likeliest to be the cause comes first.
 CAUSES = (
-    *("reading", "data", "test_rows", "target", "weights", "adapter", "finetune", "encoding", "parameters", "code"),
+    *(
+        "reading",
+        "data",
+        "test_rows",
+        "target",
+        "weights",
+        "adapter",
+        "finetune",
+        "encoding",
+        "parameters",
+        "code",
+        "file",
+        "threshold",
+    ),
     *("prompts", "examples", "provider", "engine", "dtype"),
 )
 # A change in these shows in another key too.
 REPEATED = ("test_data", "sha256", "example_data", "wording", "served")
-TITLES = {"reading": "the reading of the table", "method_code": "the method's code", "code": "the model's code"}
+TITLES = {
+    "reading": "the reading of the table",
+    "method_code": "the method's code",
+    "code": "the model's code",
+    "file": "the file of predictions",
+}
 
 
 @dataclass(frozen=True)
@@ -78,7 +96,9 @@ def provenance_changes(golden: Golden, result: Result) -> list[str]:
     old, new = golden.provenance, provenance_of(result)
     keys = [*CAUSES, *sorted({*old, *new} - set(CAUSES))]
     retrained = has_new_training_rows(old, new)
-    unsaid = (*REPEATED, "test_rows") if retrained else REPEATED
+    unsaid: tuple[str, ...] = (*REPEATED, "test_rows") if retrained else REPEATED
+    if "classes" in old:  # Its rows go by id, and another line says how they changed.
+        unsaid = (*unsaid, "test_rows", "data")
     if result.stopped_early:  # Its prompts are only some of the golden's.
         new["prompts"] = old.get("prompts", "") if old.get("wording") == new.get("wording") else new.get("prompts", "")
         new = {key: value for key, value in new.items() if value}

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from tabgate.compare.rendering import format_number
 from tabgate.core.settings import GateSettings
 from tabgate.results.result import Result
+from tabgate.stats.metric import NEEDS_OF_A_MODEL
 from tabgate.stats.metrics import METRICS, metric_for
 
 
@@ -15,25 +16,26 @@ def broken_limits(result: Result, limits: GateSettings) -> list[str]:
 
 
 def _metric_violations(result: Result, limits: GateSettings) -> Iterator[str]:
-    for key, side, sign, bounds in (("min", "under", 1, limits.min), ("max", "over", -1, limits.max)):
-        for written, bound in bounds.items():
-            name = METRICS.canonical(written)
-            setting = f"gate.{key}.{written} = {bound:g}"
-            metric = metric_for(name, result.task)
-            # A model does not escape a limit by giving no probabilities.
-            applies = metric is not None and (name in result.metrics or metric.needs == "probabilities")
-            if not (metric and applies) or (result.case.holds_class_out and name != result.main_metric):
-                continue
-            if name not in result.metrics:
-                yield f"{setting} cannot be checked: {result.lacks(name)}"
-                continue
-            sample = result.sample
-            value = metric.value(metric.impute_worst_case(sample, sample))
-            counted = ", with each missing answer as a wrong one" if not metric.usable(sample).all() else ""
-            if not math.isfinite(value):
-                yield f"{setting} cannot be checked: {name} is not defined on these rows and predictions"
-            elif sign * (value - bound) < 0:
-                yield f"{name} is {format_number(value)}{counted}, {side} the limit {setting}"
+    for key, written, bound in limits.metric_limits:
+        side, sign = ("under", 1) if key == "min" else ("over", -1)
+        name = METRICS.canonical(written)
+        setting = f"gate.{key}.{written} = {bound:g}"
+        metric = metric_for(name, result.task)
+        if not metric or (result.case.holds_class_out and name != result.main_metric):
+            continue
+        sample = result.sample
+        need = metric.unmet_need(sample)
+        # A model does not escape a limit by giving no probabilities.
+        if need in (*NEEDS_OF_A_MODEL, "costs", "subgroups"):
+            yield f"{setting} cannot be checked: {result.lacks(name)}"
+        if need:
+            continue
+        value = metric.value(metric.impute_worst_case(sample, sample))
+        counted = ", with each missing answer as a wrong one" if not metric.usable(sample).all() else ""
+        if not math.isfinite(value):
+            yield f"{setting} cannot be checked: {name} is not defined on these rows and predictions"
+        elif sign * (value - bound) < 0:
+            yield f"{name} is {format_number(value)}{counted}, {side} the limit {setting}"
 
 
 def _cost_violations(result: Result, limits: GateSettings) -> Iterator[str]:

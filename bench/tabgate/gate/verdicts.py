@@ -8,6 +8,7 @@ from tabgate.compare import rendering
 from tabgate.compare.checks import Check, lost_metrics
 from tabgate.compare.decision import ErrorRates, check_outcome, judge_losses, rows_for_retraining
 from tabgate.compare.estimation import Loss, estimate_loss
+from tabgate.compare.flips import flip_checks
 from tabgate.compare.pairing import Pair, provenance_of
 from tabgate.compare.same_model import has_fingerprint, is_same_model, same_fingerprint
 from tabgate.compare.soundness import Fault, answer_fault, cached_reply_fault, pairing_fault
@@ -63,6 +64,7 @@ class Verdict:
         fails: Whether it fails its test. `explanation` then says why.
         checks: The outcome of each check, with `check`, `verdict`, `old`, `new`, `drop`, `low`, `high` and `margin`.
         notes: The losses that do not fail it.
+        overlap: Which rows were judged, if the test rows have changed since the golden.
     """
 
     verdict: str
@@ -71,6 +73,7 @@ class Verdict:
     explanation: str = ""
     checks: tuple[CheckRecord, ...] = ()
     notes: tuple[str, ...] = ()
+    overlap: str = ""
     losses: tuple[Loss, ...] = ()
     best: Mapping[str, float | None] = field(default_factory=dict)
 
@@ -110,7 +113,7 @@ def _without_a_golden(rules: GateRules) -> Verdict:
 
 def _against_golden(result: Result, golden: Golden, checks: Sequence[Check], rules: GateRules, listed: bool) -> Verdict:
     whole = golden.paired_with(result.whole)
-    fault = pairing_fault(whole) or _missing_metric_fault(whole, checks, listed)
+    fault = pairing_fault(whole, rules.limits.min_overlap) or _missing_metric_fault(whole, checks, listed)
     if fault:
         return _stale_verdict(result, golden, checks, fault, rules)
     verdict = _compare(result, golden, whole, checks, rules)
@@ -145,23 +148,30 @@ def _compare(result: Result, golden: Golden, whole: Pair, checks: Sequence[Check
     outcomes, notes, best = [], [], {}
     drifts = []
     for check, loss in zip(checks, losses, strict=True):
-        outcome = judge_losses([loss], rules.levels, reference.take(check.members))
-        drifted = "" if same_model or rules.reset_best else _drift(golden, check, outcome, result, reference)
+        of_golden = reference.take(check.members & whole.shared)
+        outcome = judge_losses([loss], rules.levels, of_golden)
+        best_so_far = _best_on_shared_rows(golden, check, whole, of_golden)
+        drifted = "" if same_model or rules.reset_best else _drift(best_so_far, check, outcome, result, of_golden)
         if drifted and rules.limits.fail_on_drift:
             outcome = replace(outcome, verdict=CANNOT_TELL if result.stopped_early else WORSE)
             drifts.append(drifted)
         notes += [drifted, "" if check.declared else failure_messages.passing_loss_note(outcome)]
         outcomes.append(outcome)
         if not (same_model and check.name not in golden.best) and outcome.required:
-            best[check.name] = best_value(check, golden.best.get(check.name), loss.before, loss.after, paired=True)
+            best[check.name] = best_value(check, best_so_far, loss.before, loss.after, paired=True)
+            if whole.has_other_rows and not result.stopped_early:
+                on_all_rows = _value_of(check, result.sample.take(check.members))
+                best[check.name] = best_value(check, best[check.name], loss.after, on_all_rows, paired=False)
+    outcomes += flip_checks(pair, rules.limits, rules.levels)
     outcomes += _watched_figure_checks(result, golden, rules, same_model)
 
-    verdict = Verdict(verdict_of(outcomes), checks=tuple(outcomes), losses=tuple(losses), best=best)
+    overlap = f"the test rows have changed, so it is judged on {whole.overlap}" if whole.has_other_rows else ""
+    verdict = Verdict(verdict_of(outcomes), checks=tuple(outcomes), overlap=overlap, losses=tuple(losses), best=best)
     fault = cached_reply_fault(result)
     failing = sorted((each for each in outcomes if each.fails), key=lambda each: each.verdict != WORSE)
     if failing:
         deciding = [each for each in losses if each.check.name == failing[0].check]
-        lines = [*drifts, *failure_messages.provenance_changes(golden, result)]
+        lines = [*drifts, *filter(None, [overlap]), *failure_messages.provenance_changes(golden, result)]
         lines += failure_messages.moved_rows(deciding[0]) if deciding else []
         verdict = replace(
             verdict, fails=True, explanation=failure_messages.explain_failed_checks(failing, lines, rules.commands)
@@ -174,15 +184,27 @@ def _compare(result: Result, golden: Golden, whole: Pair, checks: Sequence[Check
     return replace(verdict, soundness=fault.soundness if fault else SOUND, notes=tuple(filter(None, notes)))
 
 
-def _drift(golden: Golden, check: Check, outcome: CheckRecord, result: Result, reference: Sample) -> str:
+def _value_of(check: Check, sample: Sample) -> float:
+    return check.metric.value(sample.take(check.metric.usable(sample)))
+
+
+def _best_on_shared_rows(golden: Golden, check: Check, whole: Pair, of_golden: Sample) -> float | None:
+    """Return the best accepted value. If the rows have changed, it moves by as much as the golden's own value does."""
+    best, recorded = golden.best.get(check.name), golden.metrics.get(check.name)
+    if best is None or recorded is None or not whole.has_other_rows:
+        return best
+    return best + _value_of(check, of_golden) - recorded
+
+
+def _drift(best: float | None, check: Check, outcome: CheckRecord, result: Result, of_golden: Sample) -> str:
     """Return any drift message. After an early stop, the upper bound of the loss is used."""
-    if outcome.verdict != PASSED or outcome.new is None or check.name not in golden.best:
+    if outcome.verdict != PASSED or outcome.new is None or best is None:
         return ""
     value = outcome.new
     if result.stopped_early:
-        old = check.metric.value(reference.take(check.members & check.metric.usable(reference)))
+        old = _value_of(check, of_golden)
         value = old - check.metric.sign * (outcome.high or 0) * (abs(old) if outcome.relative else 1)
-    return drift_message(golden.best[check.name], check, value)
+    return drift_message(best, check, value)
 
 
 def _watched_figure_checks(result: Result, golden: Golden, rules: GateRules, same_model: bool) -> Iterator[CheckRecord]:
@@ -233,7 +255,11 @@ def _recorded_verdict(verdict: Verdict, result: Result, checks: Sequence[Check],
     for check in checks:
         sample = result.sample.take(check.members)
         needed = rows_for_retraining(check, sample)
-        outcome = replace(known.get(check.name, CheckRecord(check.name, MEASURED)), rows=sample.n_rows)
+        outcome = replace(
+            known.get(check.name, CheckRecord(check.name, MEASURED)),
+            rows=sample.n_rows,
+            recorded=_value_of(check, sample),
+        )
         outcomes.append(replace(outcome, rows_to_retrain=needed, required=not check.declared or needed is None))
     forgets = rules.reset_best or verdict.fails
     best = dict.fromkeys(check.name for check in checks) if forgets else verdict.best

@@ -38,6 +38,7 @@ class Backends:
     def __init__(self, settings: Settings, context: RunContext) -> None:
         self.calls = CallCache(settings.cache_dir, context)
         self.budget = Budget(self.calls, settings.budget)
+        self.root = settings.root
         self.env_file = settings.root / ".env"
         self.engines = Engines(self)
         self.api_clients = ApiClients(self)

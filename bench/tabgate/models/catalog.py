@@ -9,6 +9,9 @@ from tabgate.models.backends import Provider, register_provider
 from tabgate.models.estimators import baselines
 from tabgate.models.estimators.providers import Baseline, ImportedClass, RegisteredEstimator, SavedFile
 from tabgate.models.estimators.user_estimator import UserEstimator
+from tabgate.models.external.endpoints import HttpEndpoint
+from tabgate.models.external.files import PredictionFile
+from tabgate.models.external.functions import PythonFunction
 from tabgate.models.language.providers import ApiProvider, LocalProvider
 from tabgate.models.specs import MODEL_GROUPS, MODELS
 
@@ -90,6 +93,9 @@ def register_builtin_models() -> None:
     register_provider("openai", ApiProvider(routes=False))
     register_provider("sklearn", ImportedClass())
     register_provider("file", SavedFile())
+    register_provider("predictions", PredictionFile())
+    register_provider("python", PythonFunction())
+    register_provider("endpoint", HttpEndpoint())
     for name in ("logreg", "knn", "rf", "gboost"):
         register_model(name, Baseline(getattr(baselines, name), tuned=True))
     register_model("logreg-plain", Baseline(baselines.logreg_plain, encodes_text=False))

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import log_expit, logsumexp
 
 from tabgate.data.original_cells import OriginalCells
+from tabgate.data.row_ids import RowIds
 from tabgate.data.splits.rows import Rows
 from tabgate.data.table import Description
 from tabgate.engines.batching import collect_prompts
@@ -18,7 +19,9 @@ from tabgate.errors import ModelError
 from tabgate.stats.sample import Floats
 
 # The values of `scores` in provenance for scores that only rank the rows, and are not log-odds.
-UNCALIBRATED_SCORES = ("answers", "margins")
+UNCALIBRATED_SCORES = ("answers", "labels", "margins")
+# In provenance: the threshold of its decisions, and that a lone column of scores was taken for the positive class.
+THRESHOLD, ASSUMED_CLASS = "threshold", "scores taken for"
 # Among the extras: for each row and class, whether a service gave only an upper bound for its probability.
 CENSORED = "censored_labels"
 # In provenance and among the warnings, if a model reasoned without being asked to.
@@ -37,6 +40,10 @@ class TableSource:
         is_held_out: Whether the test rows are known to be new to such a model.
         is_own: Whether the table is the user's own.
         numbers_classes: Whether the declaration gives each class its number.
+        positive_is_known: Whether the declaration or the words of two classes say which is positive.
+        ids: The id of each row of the table, if it declares one.
+        target: The names that the target column may have.
+        columns: The names of the table's other columns.
     """
 
     spellings: tuple[tuple[str, ...], ...] = ()
@@ -48,6 +55,10 @@ class TableSource:
     is_held_out: bool = True
     is_own: bool = False
     numbers_classes: bool = False
+    positive_is_known: bool = True
+    ids: RowIds | None = field(default=None, compare=False, repr=False)
+    target: tuple[str, ...] = ()
+    columns: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

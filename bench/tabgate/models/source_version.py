@@ -27,13 +27,13 @@ def source_version(parts: Iterable[object]) -> str:
         file = vars(module).get("__file__") or ""
         if module.__name__ in versions or module.__name__.partition(".")[0] == "tabgate" or not file.endswith(".py"):
             continue
-        if _is_installed(file):
+        if is_installed(file):
             in_python = module.__name__.partition(".")[0] in sys.stdlib_module_names
             versions[module.__name__] = "" if in_python else _digest_of_installed(file)
             continue
         versions[module.__name__] = _digest_of_syntax(file)
         imported = {each for value in list(vars(module).values()) for each in _modules_defining(value)}
-        waiting += [each for each in imported if not _is_installed(vars(each).get("__file__") or "")]
+        waiting += [each for each in imported if not is_installed(vars(each).get("__file__") or "")]
     return short_digest(sorted(set(versions.values()) - {""}))
 
 
@@ -49,7 +49,7 @@ def _modules_defining(part: object) -> Iterator[ModuleType]:
 
 
 @lru_cache(maxsize=4096)
-def _is_installed(file: str) -> bool:
+def is_installed(file: str) -> bool:
     return not file or any(Path(file).resolve().is_relative_to(folder) for folder in INSTALLED)
 
 

@@ -29,6 +29,7 @@ class Tags:
         learns: Whether a language model is trained on the examples, so that no method puts others in its prompt.
         reads_train: Whether it is given all the training rows as `problem.train`, beside its examples.
         trained: Whether it ignores the examples. A grid then gives it one case for all its shots and seeds.
+        reads_features: Whether its predictions depend on the rows that it is given. If not, it has no shifted case.
     """
 
     tasks: tuple[str, ...] = TASKS
@@ -42,6 +43,7 @@ class Tags:
     learns: bool = False
     reads_train: bool = False
     trained: bool = False
+    reads_features: bool = True
 
 
 class SpecHandler:
@@ -54,6 +56,10 @@ class SpecHandler:
     def check(self, model: "ModelSpec") -> None:
         """Raise a ValueError if the spec's location or options are wrong."""
 
+    def transport_options(self) -> frozenset[str]:
+        """Name the options that cannot change a prediction. They are left out of the model's name."""
+        return frozenset()
+
     def regime(self, options: Mapping[str, Any], where: str) -> Regime | None:
         """A language model's options, with their defaults."""
         return None
@@ -63,7 +69,8 @@ PROVIDERS = Registry[SpecHandler]("kind of model")
 MODELS = Registry[str | SpecHandler](
     "model",
     "Or name weights as hf:ORG/NAME, a hosted model as openrouter:ORG/NAME, a class as sklearn:PATH, "
-    "or a fitted estimator as file:PATH.",
+    "a fitted estimator as file:PATH, a file of scores as predictions:PATH, a function as python:MODULE:NAME, "
+    "or a service as endpoint:URL.",
 )
 # One name for several models.
 MODEL_GROUPS = Registry[tuple[str, ...]]("model group")
@@ -113,7 +120,8 @@ class ModelSpec:
     @cached_property
     def resolved(self) -> str:
         """The spec that really ran: aliases expanded, with no name and no option that cannot change a reply."""
-        transport = self.language.TRANSPORT if self.language else frozenset()
+        transport = self.source.transport_options() if self.source else frozenset()
+        transport |= self.language.TRANSPORT if self.language else frozenset()
         options = {name: value for name, value in self.options.items() if name not in transport}
         target = f"{self.provider}:{self.location}" if self.provider else self.location
         return format_spec(target, options)
@@ -175,7 +183,8 @@ def _options_of(
     where = f"the model {written.target}"
     regime = source.regime(inherited | written.options, where)
     if regime is None:
-        return inherited | written.options, written.options
+        named = {key: value for key, value in written.options.items() if key not in source.transport_options()}
+        return inherited | written.options, named
     options = regime.changed()
     of_the_alias = source.regime(inherited, where) if inherited else None
     before = of_the_alias.changed() if of_the_alias else {}

@@ -4,7 +4,7 @@ import io
 import math
 import textwrap
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -120,7 +120,7 @@ def figure_style(look: Mapping[str, Any] | None = None) -> Iterator[None]:
         yield
 
 
-def render_figure(figure: "Figure") -> dict[str, bytes]:
+def render_figure(figure: "Figure", kinds: Sequence[str] = ("png", "pdf")) -> dict[str, bytes]:
     """Return the figure as PNG and PDF bytes. They hold no date, so the same results give the same bytes."""
     # Laid out once, here. With an engine of any kind, saving would draw the figure an extra time for each file.
     figure.set_dpi(DOTS_PER_INCH)
@@ -129,7 +129,8 @@ def render_figure(figure: "Figure") -> dict[str, bytes]:
         engine.execute(figure)
     figure.set_layout_engine(None)
     files = {}
-    for kind, metadata in {"png": None, "pdf": {"CreationDate": None}}.items():
+    for kind in kinds:
+        metadata = {"CreationDate": None} if kind == "pdf" else None
         buffer = io.BytesIO()
         figure.savefig(buffer, format=kind, dpi=DOTS_PER_INCH, metadata=metadata)
         files[kind] = buffer.getvalue()

@@ -14,7 +14,7 @@ from tabgate.results.record import Record
 from tabgate.results.result import EXHIBIT, Result, sample_from_arrays, vote_sample
 from tabgate.results.statuses import OUTDATED, SOUND
 from tabgate.results.store import ResultStore
-from tabgate.stats.metrics import BUILT_IN, METRICS, metric_for
+from tabgate.stats.metrics import METRICS, built_in_metrics, metric_for
 from tabgate.stats.sample import Sample, SamplingUnits
 
 # How many rows' influence is kept, since several tables ask for the same.
@@ -130,9 +130,14 @@ class ResultReader:
 
     def _with_user_metrics(self, record: Record) -> Record:
         """Recompute the user's metrics, since their code may have changed since the run."""
+        built_in = built_in_metrics()
+        return self.with_metrics(record, [name for name in METRICS if name not in built_in])
+
+    def with_metrics(self, record: Record, names: Iterable[str]) -> Record:
+        """Return the record with those of these metrics that suit it, computed from its stored rows."""
         metrics = {}
-        for name in METRICS:
-            metric = None if name in BUILT_IN else metric_for(name, record.task)
+        for name in names:
+            metric = metric_for(name, record.task)
             if metric and metric.suits(self.sample(record)):
                 metrics[name] = metric.estimate(self.sample(record))
         return replace(record, metrics={**record.metrics, **metrics}) if metrics else record

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from tabgate.results.case_definition import Case, example_axes
 from tabgate.results.main_metric import main_metric_of
 from tabgate.results.statuses import CANNOT_TELL, MEASURED, PASSED, RECORDED, SOUND, WORSE, most_severe
-from tabgate.stats.metrics import Estimate
+from tabgate.stats.metric import Estimate
 
 # The kind of caveat on an API's replies from an earlier run.
 CACHED_REPLIES = "gate cached"
@@ -62,6 +62,7 @@ class CheckRecord:
         rows_needed: How many test rows would settle a check that cannot be told.
         rows_to_retrain: When a golden is recorded on too few rows, how many a retrained model would need to pass. It
             is 0 if no number would do.
+        recorded: When a golden is recorded, the value on all its rows.
     """
 
     check: str = ""
@@ -81,6 +82,7 @@ class CheckRecord:
     missing: int = 0
     rows_needed: int | None = None
     rows_to_retrain: int | None = None
+    recorded: float | None = None
 
     @property
     def fails(self) -> bool:

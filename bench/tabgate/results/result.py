@@ -3,7 +3,8 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,40 +17,64 @@ from tabgate.results.case_definition import Case, protocol_of
 from tabgate.results.main_metric import main_metric_of
 from tabgate.results.record import Caveat, Record, TableBackground
 from tabgate.results.transcript import unpack_transcript
-from tabgate.stats.metrics import METRICS, Estimate, estimate_all_metrics, metric_for
+from tabgate.stats.metric import NEEDS_OF_A_MODEL, Estimate
+from tabgate.stats.metrics import METRICS, Estimates, estimate_all_metrics, metric_for
 from tabgate.stats.sample import Sample, count_rows
 
 EXHIBIT = "exhibit:"
 TRANSCRIPT = "transcript"
-# Under a split by groups, the array with each entry's group.
-GROUP = "split_group"
+# The stored arrays that come from the table, and not from the model: each entry's group, its weight, the cost of each
+# decision for it, and with a column's name its subgroup.
+GROUP, WEIGHT, COSTS, SUBGROUP = "split_group", "weight", "costs", "subgroup:"
+# In a table with ids: a hash of each entry's id, and checksums of its cells and of its label.
+ROW_ID, CELLS_CHECK, LABEL_CHECK = "row_id", "cells_check", "label_check"
 LONGEST_TEXT = 4000
+
+
+def table_arrays(arrays: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    """Return those of a result's arrays that hold for any model's answers to its rows."""
+    return {
+        name: array for name, array in arrays.items() if name in (GROUP, WEIGHT, COSTS) or name.startswith(SUBGROUP)
+    }
 
 
 def sample_from_arrays(
     rows: NDArray[np.int64], labels: NDArray[Any], arrays: Mapping[str, NDArray[Any]], provenance: Mapping[str, str]
 ) -> Sample:
     """Build a `Sample` from predictions under their stored names."""
+    score_kind = provenance.get("scores", "")
+    sample = Sample(
+        rows,
+        labels,
+        arrays["prediction"],
+        arrays.get("score"),
+        probabilistic=score_kind not in UNCALIBRATED_SCORES,
+        groups=arrays.get(GROUP),
+        weights=arrays.get(WEIGHT),
+        costs=arrays.get(COSTS),
+        subgroups={name.removeprefix(SUBGROUP): array for name, array in arrays.items() if name.startswith(SUBGROUP)},
+        score_kind=score_kind,
+    )
     intact = None
     if "intact_prediction" in arrays:
-        intact = Sample(rows, labels, arrays["intact_prediction"], arrays.get("intact_score"))
-    probabilistic = provenance.get("scores") not in UNCALIBRATED_SCORES
+        intact = replace(sample, predictions=arrays["intact_prediction"], scores=arrays.get("intact_score"))
     censored = arrays[CENSORED].astype(bool) if CENSORED in arrays else None
-    scores, groups = arrays.get("score"), arrays.get(GROUP)
-    return Sample(rows, labels, arrays["prediction"], scores, probabilistic, intact, groups, censored)
+    return replace(sample, intact=intact, censored=censored)
 
 
 def vote_sample(rows: NDArray[np.int64], labels: NDArray[Any], arrays: Mapping[str, NDArray[Any]]) -> Sample | None:
     """Return the majority vote of each row's own examples, or None if no method picked them."""
     if "vote_prediction" not in arrays:
         return None
-    scores = arrays.get("vote_score")
-    return Sample(rows, labels, arrays["vote_prediction"], scores, probabilistic=False, groups=arrays.get(GROUP))
+    voted = {name: arrays[f"vote_{name}"] for name in ("prediction", "score") if f"vote_{name}" in arrays}
+    return sample_from_arrays(rows, labels, voted | table_arrays(arrays), {"scores": "margins"})
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
     """Each metric is also an attribute, as in `result.roc_auc`. `rows` are positions in the table.
+
+    A metric that takes an argument is computed when it is looked up, as in `result.metrics["recall@0.3"]`.
 
     Metrics are over the valid predictions; `invalid_rate` is the share that they leave out. `features` is the
     whole table before any shift, and is not stored. `findings` and `exhibits` are what the studies measured.
@@ -90,7 +115,8 @@ class Result:
 
     @property
     def main_metric(self) -> str:
-        return main_metric_of(self.case, self.task)
+        usual = main_metric_of(self.case, self.task)
+        return "balanced_accuracy" if (usual, self.provenance.get("scores")) == ("roc_auc", "labels") else usual
 
     @property
     def unanswered(self) -> bool:
@@ -128,15 +154,25 @@ class Result:
         return unpack_transcript(self.exhibits[TRANSCRIPT])
 
     def __getattr__(self, name: str) -> float:
-        if name in self.__dict__.get("metrics", ()):
-            return self.metrics[name].value
+        with suppress(KeyError):
+            return float(vars(self)["metrics"][name].value)
         raise AttributeError(self.lacks(name) if name in METRICS else f"this result has no {name}")
 
     def lacks(self, metric: str) -> str:
         """Return a message that says why this result does not have that metric."""
+        return f"this result has no {metric}, since {self.reason_for_lacking(metric)}; it has {', '.join(self.metrics)}"
+
+    def reason_for_lacking(self, metric: str) -> str:
         found = metric_for(metric, self.task)
-        reason = f"it needs {found.needs or 'a new run'}" if found else f"its task is {self.task}"
-        return f"this result has no {metric}, since {reason}; it has {', '.join(self.metrics)}"
+        if not found:
+            return f"its task is {self.task}"
+        sample = self.sample
+        need = found.unmet_need(sample)
+        if need in ("costs", "subgroups"):
+            return f"its table declares no {need}"
+        if need in NEEDS_OF_A_MODEL and not sample.has_scores:
+            return f"it needs {need}, and the model gives only labels"
+        return f"it needs {need or 'a new run'}"
 
     def __repr__(self) -> str:
         return f"<Result {self.case.id}>"
@@ -155,8 +191,8 @@ class Result:
             seconds=self.seconds,
             usage=dict(self.predictions.usage),
             variant=self.predictions.variant,
-            metrics=self.metrics,
-            vote=estimate_all_metrics(self.task, vote) if vote else {},
+            metrics=dict(self.metrics),
+            vote=dict(estimate_all_metrics(self.task, vote)) if vote else {},
             main_metric=self.main_metric,
             intact=self._intact_values(),
             spread=float(self.labels.std()) if self.task == "regression" else None,
@@ -179,7 +215,7 @@ class Result:
             return {}
         intact = sample.intact.take(sample.valid & sample.intact.valid)
         metrics = {name: metric_for(name, self.task) for name in ("accuracy", "roc_auc", "rmse")}
-        values = {name: metric.value(intact) for name, metric in metrics.items() if metric}
+        values = {name: metric.value(intact) for name, metric in metrics.items() if metric and metric.suits(intact)}
         return {name: value if math.isfinite(value) else None for name, value in values.items()}
 
     def arrays(self) -> dict[str, NDArray[Any]]:
@@ -203,6 +239,7 @@ class Result:
         predictions = Predictions.from_arrays(
             predicted, seconds=record.seconds, usage=record.usage, variant=record.variant
         )
+        sample = sample_from_arrays(arrays["row"], arrays["label"], predicted, record.provenance)
         return cls(
             case=record.case,
             task=record.task,
@@ -210,7 +247,7 @@ class Result:
             rows=arrays["row"],
             labels=arrays["label"],
             predictions=predictions,
-            metrics=record.metrics,
+            metrics=Estimates(record.task, sample, record.metrics.items()),
             provenance=record.provenance,
             caveats=record.caveats,
             background=record.background,

@@ -226,6 +226,8 @@ def _suits_its_model(case: Case, grid_has_shots: bool) -> bool:
         return False
     if tags.reads_text:
         return True
+    if not tags.reads_features and case.shift != NO_SHIFT:
+        return False
     # A trained estimator ignores its shots. It has a case with none only if it would otherwise have no case.
     if case.shots == 0 and grid_has_shots:
         return False

@@ -27,18 +27,20 @@ from tabgate.data.table import Table, array_digest, frame_digest
 from tabgate.engines.progress import Progress, no_progress
 from tabgate.errors import AlreadyFailed, BudgetSpent, CannotRun, DataError, ModelUnavailable, UsageError
 from tabgate.models.backends import Backends
-from tabgate.models.predictions import Predictions, Problem, concatenate_predictions
+from tabgate.models.predictions import THRESHOLD, Predictions, Problem, concatenate_predictions
 from tabgate.results.case_definition import Case
 from tabgate.results.declarations import DECLARATIONS, declarations_of
 from tabgate.results.mistakes import MISTAKES, worst_mistakes
 from tabgate.results.record import CACHED_REPLIES, STOPPED_EARLY, Caveat, TableBackground
-from tabgate.results.result import GROUP, TRANSCRIPT, Result, sample_from_arrays
+from tabgate.results.result import TRANSCRIPT, Result, sample_from_arrays
 from tabgate.results.transcript import pack_transcript
 from tabgate.running.measurements import Measurements, validate_measurements
 from tabgate.running.partial_cases import first_rows, restrict_to_rows
 from tabgate.running.preparation import Setup, prepare_case
+from tabgate.running.table_arrays import arrays_from_table, identity_arrays
+from tabgate.running.thresholds import at_chosen_threshold, at_given_threshold, takes_the_threshold
 from tabgate.shifts.registry import NO_SHIFT
-from tabgate.stats.metrics import estimate_all_metrics
+from tabgate.stats.metrics import Estimates, estimate_all_metrics, metric_for
 
 CACHED_REPLIES_WARNING = (
     "replies came from the cache, so a change to the model on the server would not show; --bench-fresh asks again"
@@ -78,13 +80,18 @@ class Evaluator:
         # From a script, backends serve many evaluators, and each of those may try again.
         self._attempt = uuid.uuid4().hex if backends else self.context.run_id
 
-    def evaluate(self, case: Case, progress: Progress = no_progress, first: int | None = None) -> Result:
-        """Run a case. With `first`, ask only about that many test rows, if that skips at least half of them."""
+    def evaluate(
+        self, case: Case, progress: Progress = no_progress, first: int | None = None, all_metrics: bool = True
+    ) -> Result:
+        """Run a case. With `first`, ask only about that many test rows, if that skips at least half of them.
+
+        Without `all_metrics`, a metric is computed only when it is looked up.
+        """
         with self.failing_once(case), self.context.counting() as reuse:
             setup = self.set_up(case)  # table -> split -> examples -> shift
             rows = first_rows(setup, first) if first else None
             trial = self._ask(setup if rows is None else restrict_to_rows(setup, rows), progress)  # -> Predictions
-            result = _result_of(trial)  # metrics, provenance, and what the studies measure
+            result = _result_of(trial, all_metrics)  # metrics, provenance, and what the studies measure
         if CacheStatistics.API in reuse.tallies:
             result = replace(result, provenance={**result.provenance, "served": "by an API"})
         if reuse.has_cached_api_replies:
@@ -131,17 +138,31 @@ class Evaluator:
             except CannotRun as error:
                 warning = f"there is no Δ: without the shift, {error}"
                 predictions = replace(predictions, warnings={**predictions.warnings, "delta": warning})
+        predictions = _at_the_threshold(setup, predictions, predict)
         controls = {name: predict(problem) for name, problem in setup.controls.items()}
         return Trial(setup, predictions, controls, self.backends)
 
 
-def _result_of(trial: Trial) -> Result:
+def _at_the_threshold(setup: Setup, predictions: Predictions, predict: Callable[[Problem], Predictions]) -> Predictions:
+    threshold = setup.table.dataset.threshold
+    if threshold is None or THRESHOLD in predictions.provenance or setup.shifted[0].description.task != "binary":
+        return predictions
+    if not takes_the_threshold(predictions, threshold):
+        warning = "it gives no probabilities, so its own decisions are judged, and not those at the table's threshold"
+        return replace(predictions, warnings={**predictions.warnings, "gate threshold": warning})
+    if not isinstance(threshold, str):
+        return at_given_threshold(predictions, threshold)
+    held = [split.test for split in setup.validation]
+    answers = [predict(setup.problem(split)) for split in setup.validation]
+    return at_chosen_threshold(setup.case.model.name, predictions, setup.table, held, answers)
+
+
+def _result_of(trial: Trial, all_metrics: bool) -> Result:
     setup, predictions = trial.setup, trial.predictions
     case, first = setup.case, setup.shifted[0]
     rows = _test_rows(setup)
     labels = _test_labels(setup)
-    if setup.table.groups is not None:
-        predictions = replace(predictions, extras={**predictions.extras, GROUP: setup.table.groups[rows]})
+    predictions = replace(predictions, extras={**predictions.extras, **_arrays_of_rows(setup, rows, labels)})
     sample = sample_from_arrays(rows, labels, predictions.arrays(), predictions.provenance)
 
     findings: dict[str, Any] = {"subgroups": list(setup.table.subgroups)}
@@ -162,7 +183,7 @@ def _result_of(trial: Trial) -> Result:
         rows=rows,
         labels=labels,
         predictions=predictions,
-        metrics=estimate_all_metrics(first.description.task, sample),
+        metrics=(estimate_all_metrics if all_metrics else Estimates)(first.description.task, sample),
         provenance=_provenance(setup, rows, labels) | _model_provenance(setup, predictions),
         caveats=(*setup.caveats, *of_the_model),
         features=setup.table.features,
@@ -170,7 +191,8 @@ def _result_of(trial: Trial) -> Result:
         findings=findings,
         exhibits=exhibits,
     )
-    if result.main_metric not in result.metrics:
+    main_metric = metric_for(result.main_metric, result.task)
+    if not (main_metric and main_metric.suits(sample)):
         raise UsageError(f"a study has chosen a main metric that does not suit: {result.lacks(result.main_metric)}")
     return result
 
@@ -183,14 +205,17 @@ def _partial_result(setup: Setup, part: Result) -> Result:
     for name, array in part.predictions.arrays().items():
         arrays[name] = np.zeros((len(rows), *array.shape[1:]), dtype=array.dtype)
         arrays[name][asked] = array
-    if setup.table.groups is not None:
-        arrays[GROUP] = setup.table.groups[rows]
+    arrays |= _arrays_of_rows(setup, rows, labels)
     part = replace(part, provenance={**part.provenance, **_provenance(setup, rows, labels)})
     exhibits = _subgroups(setup.table, rows)
     whole = replace(part, rows=rows, labels=labels, predictions=Predictions.from_arrays(arrays), exhibits=exhibits)
     told = f"it stopped early, so its scores are those of {part.n_test:,} of the {whole.n_test:,} test rows"
     caveats = (*part.caveats, Caveat(part.case.model.name, STOPPED_EARLY, told))
     return replace(part, caveats=caveats, all_rows=whole.n_test, asked=asked, _whole=whole)
+
+
+def _arrays_of_rows(setup: Setup, rows: NDArray[np.int64], labels: NDArray[Any]) -> dict[str, NDArray[Any]]:
+    return arrays_from_table(setup.table, rows, labels) | identity_arrays(setup.table, setup.shifted, rows, labels)
 
 
 def _subgroups(table: Table, rows: NDArray[np.int64]) -> dict[str, Any]:
@@ -225,6 +250,7 @@ def _provenance(setup: Setup, rows: NDArray[np.int64], labels: NDArray[Any]) -> 
     readings = [text for kind, text in setup.table.notes.items() if kind.startswith(READING_NOTE)]
     return {
         **({"reading": "; ".join(readings)} if readings else {}),
+        **({"classes": _classes_digest(setup.table)} if setup.table.ids else {}),
         "data": setup.table.fingerprint,
         "test_rows": short_digest([array_digest(rows), array_digest(labels), *_shifted_values(setup)]),
         "test_data": _rows_digest(setup.table, rows, labels),
@@ -233,6 +259,13 @@ def _provenance(setup: Setup, rows: NDArray[np.int64], labels: NDArray[Any]) -> 
         "tabgate": VERSION,
         **setup.provenance,
     }
+
+
+def _classes_digest(table: Table) -> str:
+    """Digest the classes in their order. Words for yes and no are all the same."""
+    return short_digest(
+        [name_key(table.description.names.get(meaning, meaning)) for meaning in table.description.classes]
+    )
 
 
 def _model_provenance(setup: Setup, predictions: Predictions) -> dict[str, str]:

@@ -24,7 +24,9 @@ from tabgate.prompts.templates import TEMPLATES
 from tabgate.results.case_definition import Case, protocol_of
 from tabgate.results.record import Caveat
 from tabgate.running.axes import asks_by_row, custom_split_of, picks_examples
+from tabgate.running.thresholds import validation_splits
 from tabgate.shifts.registry import NO_SHIFT, apply_shift
+from tabgate.stats.sample import count_rows
 
 FEW_GROUPS = 10
 UNUSED_DESCRIPTIONS = (
@@ -84,9 +86,17 @@ class Setup:
         paired = all(_keeps_test_rows(shifted, self.split) for shifted in self.shifted)
         return self.problem(self.split) if paired else None
 
+    @cached_property
+    def validation(self) -> list[Split]:
+        """Splits of the training rows alone, if the table's threshold is to be chosen."""
+        if not isinstance(self.table.dataset.threshold, str):
+            return []
+        return validation_splits(self.table, self.shifted[0], self.case.model.tags.trained, self.seed)
+
     @property
     def all_problems(self) -> list[Problem]:
-        return [*self.problems, *filter(None, [self.intact]), *self.controls.values()]
+        further = [*filter(None, [self.intact]), *self.controls.values(), *map(self.problem, self.validation)]
+        return [*self.problems, *further]
 
     def problem(self, *alike: Split) -> Problem:
         """What the model sees of these splits, which share their examples."""
@@ -117,9 +127,19 @@ class Setup:
             fingerprint=table.fingerprint,
             cells=table.features,
             original=table.original,
-            is_held_out=dataset.held_out or (bool(dataset.test_file) and self.case.split == OWN_SPLIT),
+            is_held_out=dataset.held_out
+            or (self.case.split == OWN_SPLIT and (bool(dataset.test_file) or not len(self.split.train))),
             is_own=not dataset.suite and not REMOTE_SOURCE.fullmatch(dataset.source),
             numbers_classes=bool(dataset.classes),
+            positive_is_known=table.positive_is_known,
+            ids=table.ids,
+            target=dataset.target,
+            columns=(
+                *table.features.columns,
+                *dataset.rename,
+                *dataset.drop,
+                *(name for _, name in dataset.special_columns),
+            ),
         )
 
     def _train_of(self, split: Split) -> Rows | None:
@@ -136,7 +156,10 @@ def prepare_case(case: Case, table: Table, search_steps: int) -> Setup:
         raise CannotRun(f"{table.dataset.name} declares split_by, which {culprit} would ignore")
     if splitter.table:
         table = splitter.table(table)
-    split, shortfall = split_with_examples(case, table, *train_test_rows(case, table))
+    train, test = train_test_rows(case, table)
+    if table.ids and case.shift != NO_SHIFT:  # A shift's noise goes by position.
+        test = Rows(table.features, table.target).take(table.ids.in_order(test.features.index.to_numpy()))
+    split, shortfall = split_with_examples(case, table, train, test)
     protocol = protocol_of(case) if case.method == DEFAULT else protocol_with_methods(parse_chain(case.method))
     shortfall = "" if picks_examples(case) else shortfall
     setup = Setup(case, table, split, protocol=protocol, search_steps=search_steps, shortfall=shortfall)
@@ -159,6 +182,12 @@ def split_with_examples(
     case: Case, table: Table, train: Rows, test: Rows, unseen: int | None = None
 ) -> tuple[Split, str]:
     """Draw the examples, and return the split and any reason for a shortfall. The class `unseen` gets no example."""
+    if not len(train):
+        if case.shots != 0 and not case.model.tags.trained:
+            raise CannotRun(
+                f"{table.dataset.name} has no training rows to take examples from; declare them as its `file`"
+            )
+        return Split(table.description, train, train, test), ""
     by_seed = custom_split_of(case)
     as_usual = (case.ratio, case.order, unseen) == (BALANCED, DEFAULT, None)
     if by_seed and by_seed.examples and as_usual and case.shots not in (0, "all"):
@@ -193,7 +222,7 @@ def _table_caveats(setup: Setup) -> list[Caveat]:
     ):
         notes["note split"] = f"as declared, {table.origin} is split by tabgate, and not by its OpenML task's folds"
     if table.groups is not None:
-        count = len(np.unique(table.groups[setup.split.test.features.index]))
+        count = count_rows(table.groups[setup.split.test.features.index])
         if count == 1:
             notes["gate groups"] = "the test rows are of one group, so intervals say nothing of other groups"
         elif count < FEW_GROUPS:

@@ -1,4 +1,4 @@
-"""The metrics other than ROC-AUC: each row's loss, and its influence on the metric."""
+"""Accuracy, F1, RMSE, the calibration metrics and Δ: each row's loss, and its influence on the metric."""
 
 import math
 from collections.abc import Callable
@@ -35,15 +35,24 @@ def probabilities(sample: Sample) -> Floats:
 
 def brier_losses(sample: Sample) -> Floats:
     """Return each row's Brier loss: 0 to 1 for two classes, and 0 to 2 for more, as in scikit-learn."""
+    if sample.binary:
+        return np.square(1 - probability_of_label(sample))
     gaps = probabilities(sample)
     gaps[np.arange(len(sample)), sample.labels] -= 1
-    losses: Floats = np.square(gaps).sum(axis=1) / (2 if sample.binary else 1)
+    losses: Floats = np.square(gaps).sum(axis=1)
     return losses
 
 
+def probability_of_label(sample: Sample) -> Floats:
+    assert sample.scores is not None
+    if sample.binary:
+        given: Floats = expit(np.where(sample.labels == 1, sample.scores, -sample.scores))
+        return given
+    return np.take_along_axis(probabilities(sample), sample.labels[:, None], axis=1)[:, 0]
+
+
 def log_losses(sample: Sample) -> Floats:
-    given = probabilities(sample)[np.arange(len(sample)), sample.labels]
-    losses: Floats = -np.log(np.maximum(given, np.finfo(np.float64).eps))
+    losses: Floats = -np.log(np.maximum(probability_of_label(sample), np.finfo(np.float64).eps))
     return losses
 
 
@@ -68,33 +77,35 @@ def calibration_gaps(sample: Sample) -> Floats:
     """Return forecast minus outcome, with the sign of its bin's total. Their mean is the expected calibration error."""
     forecast, outcome = forecasts(sample)
     bins = calibration_bins(forecast)
-    over = np.bincount(bins, weights=forecast - outcome) >= 0
+    over = np.bincount(bins, weights=(forecast - outcome) * sample.entry_weights) >= 0
     return np.where(over[bins], forecast - outcome, outcome - forecast)
 
 
 def rmse(sample: Sample) -> float:
-    return float(np.sqrt(squared_errors(sample).mean()))
+    return math.sqrt(sample.mean(squared_errors(sample)))
 
 
 def rmse_influence(sample: Sample) -> Floats:
-    return influence_on_mean(squared_errors(sample)) / (2 * rmse(sample) or 1)
+    return influence_on_mean(squared_errors(sample), sample.weights) / (2 * rmse(sample) or 1)
 
 
-def _recalls(sample: Sample) -> tuple[Floats, NDArray[np.int64]]:
-    """Return each class's recall and its number of entries."""
-    counts = np.bincount(sample.labels)
-    return np.bincount(sample.labels, weights=is_correct(sample)) / np.maximum(counts, 1), counts
+def _recalls(sample: Sample) -> tuple[Floats, Floats]:
+    """Return each class's recall and its total weight."""
+    weights = sample.entry_weights
+    totals = np.bincount(sample.labels, weights).astype(np.float64)
+    return np.bincount(sample.labels, weights * is_correct(sample)) / np.where(totals, totals, 1), totals
 
 
 def balanced_accuracy(sample: Sample) -> float:
-    recalls, counts = _recalls(sample)
-    return float(recalls[counts > 0].mean()) if np.count_nonzero(counts) > 1 else math.nan
+    recalls, totals = _recalls(sample)
+    return float(recalls[totals > 0].mean()) if np.count_nonzero(totals) > 1 else math.nan
 
 
 def balanced_accuracy_influence(sample: Sample) -> Floats:
-    recalls, counts = _recalls(sample)
-    scale = np.sqrt(np.maximum(counts * (counts - 1), 1)) * np.count_nonzero(counts)
-    influence: Floats = (is_correct(sample) - recalls[sample.labels]) / scale[sample.labels]
+    recalls, totals = _recalls(sample)
+    counts = np.maximum(np.bincount(sample.labels), 1)
+    scale = totals * np.sqrt(np.maximum(counts - 1, 1) / counts) * np.count_nonzero(totals)
+    influence: Floats = sample.entry_weights * (is_correct(sample) - recalls[sample.labels]) / scale[sample.labels]
     return influence
 
 
@@ -102,10 +113,12 @@ def _f1_counts(sample: Sample) -> tuple[NDArray[np.int64], Floats, Floats]:
     """Return the predictions, each class's F1, and each class's weight. With two classes, only class 1 has weight."""
     predictions = sample.predictions.astype(np.int64)
     classes = max(sample.labels.max(), predictions.max(), 1) + 1
-    right = np.bincount(sample.labels[sample.labels == predictions], minlength=classes)
-    involved = np.bincount(sample.labels, minlength=classes) + np.bincount(predictions, minlength=classes)
+    weights = sample.entry_weights
+    right = np.bincount(sample.labels, weights * is_correct(sample), classes)
+    involved = np.bincount(sample.labels, weights, classes) + np.bincount(predictions, weights, classes)
     counted = (involved > 0) & (np.arange(classes) == 1 if sample.binary else True)
-    return predictions, 2 * right / np.maximum(involved, 1), counted / np.maximum(involved, 1) / max(counted.sum(), 1)
+    involved = np.where(involved, involved, 1)
+    return predictions, 2 * right / involved, counted / involved / max(counted.sum(), 1)
 
 
 def f1(sample: Sample) -> float:
@@ -117,7 +130,7 @@ def f1_influence(sample: Sample) -> Floats:
     predictions, scores, weights = _f1_counts(sample)
     costs = scores * weights
     influence: Floats = 2 * is_correct(sample) * weights[sample.labels] - costs[sample.labels] - costs[predictions]
-    return influence
+    return influence * sample.entry_weights
 
 
 def _intact(compute: Callable[[Sample], float], sample: Sample) -> float:

@@ -1,6 +1,6 @@
 """The metrics, each with its direction, its interval and its default margin in the gate.
 
-Each metric has a 95% interval.
+Each metric has a 95% interval. The page on statistical methods has the methods that are not named here.
 
 - `roc_auc`: From the scores, never flipped. For more classes, the mean of each against the rest. Its interval is
   DeLong's, on the logit scale. At exactly 0 or 1, it is Wilson's on the size of the rarest class.
@@ -16,12 +16,30 @@ Each metric has a 95% interval.
 - `ece`: The expected calibration error over ten equal bins: of class 1, or of the likeliest of several. It is above 0
   by chance alone on few rows. Its interval is normal, with each bin's sign held fixed. The lower end also subtracts the
   bias from sampling noise.
+- `average_precision`: As in scikit-learn. For more classes, the mean of each against the rest.
+- `precision`, `recall`: Of the decisions for class 1. With no such decision, the precision is 0.
+- `mcc`: Matthews's correlation coefficient.
+- `expected_cost`: The mean cost of a row, where the table declares `costs`.
+- `selection_rate_gap`, `recall_gap`, `fpr_gap`: The largest difference between two of the table's `subgroups` in the
+  share of positive decisions, in the recall, and in the false-positive rate. With several columns it is the largest of
+  all, and `recall_gap@sex` keeps to one.
+- `NAME@0.3`: Any metric of decisions, such as `precision`, `f1`, `expected_cost` or a gap, with class 1 decided for
+  where its probability is 0.3 or more.
+- `recall_at_precision@0.9`, `recall_at_fpr@0.01`: The highest recall on the curve at which the precision is 0.9 or
+  more, or the false-positive rate 0.01 or less. Like ROC-AUC, they describe the ranking, and set no threshold. To judge
+  decisions at a threshold that is chosen for such a goal, declare the table's `threshold`.
+- `precision_at_top@100`: Among the 100 highest scores. Rows that tie for the last place share it.
+- `mae`, `r2`, `mape`, `pinball@0.9`: For a regression, as in scikit-learn.
 - `delta`: Under a shift, Δ = (shifted - intact) / intact, of accuracy or of RMSE. It is undefined where the intact
   value is 0. Its interval is paired, by the delta method.
 - `delta_roc_auc`: The same of ROC-AUC.
 - `degradation`, `degradation_roc_auc`: Those two, signed so that they are positive when the model got worse.
 
-A metric of your own gets a seeded bootstrap, with 1,000 draws of whole test rows. Under a split by groups, all
+Every result has the metrics that take no argument, but for `precision` and `recall`. The others are computed when
+they are named: in a check, in `tabgate report --metric`, or as `result.metrics["recall@0.3"]`. All apply the table's
+`weight`. A model that gives only labels has the metrics of decisions, and is judged by `balanced_accuracy`.
+
+A metric of your own gets a seeded bootstrap, with 1,000 draws of whole test rows. Where rows come in groups, all
 intervals count groups. Metrics are over the valid predictions, and `invalid_rate` is the share that they leave out; the
 gate counts those as wrong. Where a service gave only a bound for a label's probability, the interval covers all that
 the bound allows. A model with no probabilities (`logprobs=False`, or an estimator without `predict_proba`) has no
@@ -31,115 +49,50 @@ calls with the case that has no shift.
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Literal, NamedTuple, TypeVar, get_args
-
-import numpy as np
-from numpy.typing import NDArray
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import Any, TypeVar, get_args
 
 from tabgate.core.registry import Registry, unknown_name_error
 from tabgate.errors import UsageError
-from tabgate.stats import intervals, losses, roc_auc, worst_case
-from tabgate.stats.sample import Floats, Sample, influence_on_mean, jackknife
+from tabgate.stats import curve_metrics, decision_metrics, group_gaps, intervals, losses, regression_metrics, roc_auc
+from tabgate.stats.metric import CLASSIFICATION, REGRESSION, Compute, Estimate, Metric, Needs, mean_of
+from tabgate.stats.metric_arguments import COUNT, PRECISION, QUANTILE, RATE, THRESHOLD, THRESHOLD_OR_COLUMN, Argument
+from tabgate.stats.sample import Floats, Sample
 
-Compute = Callable[[Sample], float]
 F = TypeVar("F", bound=Compute)
+Forms = tuple[Metric, ...]
 
-Needs = Literal["probabilities", "a shift", "test rows of one class", None]
-CLASSIFICATION = ("binary", "multiclass")
-REGRESSION = ("regression",)
-
-
-class Estimate(NamedTuple):
-    """A metric's value, and its 95% interval over the sampling of test rows."""
-
-    value: float
-    low: float
-    high: float
+SHARE = (0.0, 1.0)
+NOT_NEGATIVE = (0.0, math.inf)
 
 
-@dataclass(frozen=True)
-class Metric:
-    """A metric. Only `compute` is required. `influence` defaults to the jackknife, and `interval` to the bootstrap.
+class MetricRegistry(Registry[Forms]):
+    """It lists the metrics that every result gets. It also knows those that are computed on request, as `f1@0.3` is."""
 
-    Attributes:
-        bounded: If not, the metric has units, and the gate measures a loss relative to the golden's value.
-        margin: The gate's default margin. None means a tenth of the golden's value.
-        bias: The value that sampling noise alone adds to it.
-        correlation: The correlation of a row's influence between two models whose scores correlate by 0.9. The gate
-            uses it to estimate how many rows a retrained model needs.
-    """
+    def __contains__(self, name: str) -> bool:
+        stem, at, _ = name.casefold().partition("@")
+        return super().__contains__(name) or stem.strip() in (WITH_ARGUMENT if at else ON_REQUEST)
 
-    compute: Compute
-    tasks: tuple[str, ...] = CLASSIFICATION
-    higher_is_better: bool = True
-    interval: Callable[[Sample, float], intervals.Interval] | None = None
-    influence: Callable[[Sample], Floats] | None = None
-    needs: Needs = None
-    bounded: bool = True
-    margin: float | None = None
-    bias: Compute | None = None
-    correlation: float = 0.68
+    def canonical(self, name: str) -> str:
+        if super().__contains__(name):
+            return super().canonical(name)
+        if name in self:
+            return _on_request(name)[0]
+        examples = [f"{stem}@{argument.example}" for stem, (argument, _) in WITH_ARGUMENT.items() if stem not in self]
+        if name.casefold() in WITH_ARGUMENT:
+            raise UsageError(
+                f"the metric {name} takes a value, as in {name}@{WITH_ARGUMENT[name.casefold()][0].example}"
+            )
+        raise unknown_name_error(self.noun, name, [*self.entries, *ON_REQUEST, *examples])
 
-    @property
-    def sign(self) -> int:
-        return 1 if self.higher_is_better else -1
-
-    def suits(self, sample: Sample) -> bool:
-        if self.needs == "test rows of one class":
-            return not np.ptp(sample.labels)
-        return {"probabilities": sample.probabilistic, "a shift": sample.intact is not None, None: True}[self.needs]
-
-    def usable(self, sample: Sample) -> NDArray[np.bool_]:
-        """Mark the entries that have all the answers this metric needs."""
-        return sample.valid & sample.intact.valid if self.needs == "a shift" and sample.intact else sample.valid
-
-    def value(self, sample: Sample) -> float:
-        return float(self.compute(sample)) if len(sample) else math.nan
-
-    def estimate(self, sample: Sample) -> Estimate:
-        sample = sample.take(self.usable(sample))
-        value = self.value(sample)
-        if not math.isfinite(value):
-            return Estimate(value, math.nan, math.nan)
-        low, high = self._interval(sample, value)
-        for end in worst_case.censoring_extremes(sample):
-            own_low, own_high = self._interval(end, self.value(end))
-            low, high = min(low, own_low), max(high, own_high)
-        return Estimate(value, low, high)
-
-    def _interval(self, sample: Sample, value: float) -> intervals.Interval:
-        return (
-            self.interval(sample, value) if self.interval else intervals.bootstrap_interval(self.compute, sample, value)
-        )
-
-    def influence_of(self, sample: Sample) -> Floats:
-        return self.influence(sample) if self.influence else jackknife(self.compute, sample)
-
-    def slack(self, sample: Sample) -> tuple[float, float]:
-        """Return how much lower and higher the value could be, given that some scores are censored."""
-        ends = worst_case.censoring_extremes(sample)
-        if not ends:
-            return 0.0, 0.0
-        value = self.value(sample)
-        changes = [0.0, *(self.value(end) - value for end in ends)]
-        return -min(changes), max(changes)
-
-    def impute_worst_case(self, sample: Sample, other: Sample) -> Sample:
-        """Fill in each missing answer so that the metric is worst. `other` holds another model's answers."""
-        if self.usable(sample).all():
-            return sample
-
-        def goodness(filled: Sample) -> float:
-            value = self.value(filled)
-            return self.sign * value if math.isfinite(value) else math.inf
-
-        return min(worst_case.imputations(sample, other, include_intact=self.needs == "a shift"), key=goodness)
+    def __getitem__(self, name: str) -> Forms:
+        name = self.canonical(name)
+        return self.entries.get(name) or (_on_request(name)[1],)
 
 
-METRICS = Registry[tuple[Metric, ...]]("metric")
-BUILT_IN: list[str] = []
+METRICS = MetricRegistry("metric")
+_BUILT_IN: dict[str, Forms] = {}
 
 
 def register_metric(
@@ -153,11 +106,11 @@ def register_metric(
         higher_is_better: Which way a loss goes.
 
     >>> import tabgate
-    >>> @register_metric("recall", tasks="binary")
-    ... def recall(sample):
-    ...     return (sample.predictions[sample.labels == 1] == 1).mean()
-    >>> tabgate.evaluate("breast_cancer", "naive_argmax").recall
-    0.0
+    >>> @register_metric("specificity", tasks="binary")
+    ... def specificity(sample):
+    ...     return (sample.predictions[sample.labels == 0] == 0).mean()
+    >>> tabgate.evaluate("breast_cancer", "naive_argmax").specificity
+    1.0
     """
     tasks = _read_tasks(name, tasks)
 
@@ -196,13 +149,23 @@ def derive_metric(name: str, like: str, *, higher_is_better: bool, needs: Needs 
     """
     if needs not in get_args(Needs):
         raise unknown_name_error("condition", str(needs), filter(None, get_args(Needs)))
-    forms = (replace(form, higher_is_better=higher_is_better, needs=needs or form.needs) for form in METRICS[like])
+    forms = (
+        replace(
+            form, higher_is_better=higher_is_better, needs=needs or form.needs, also_needs=form.also_needs or form.needs
+        )
+        for form in METRICS[like]
+    )
     METRICS.add(name, tuple(forms))
 
 
 def mark_metrics_as_builtin() -> None:
     """Mark every metric that is registered so far as built in. Reports use its stored values, and recompute others."""
-    BUILT_IN[:] = METRICS
+    _BUILT_IN.update(METRICS.entries)
+
+
+def built_in_metrics() -> list[str]:
+    """Name the built-in metrics that every result gets, less any that a user has replaced."""
+    return [name for name, forms in METRICS.entries.items() if _BUILT_IN.get(name) is forms]
 
 
 def _add(name: str, *forms: Metric) -> None:
@@ -214,27 +177,41 @@ def metric_for(name: str, task: str) -> Metric | None:
     return next((metric for metric in METRICS[name] if task in metric.tasks), None)
 
 
-def estimate_all_metrics(task: str, sample: Sample) -> dict[str, Estimate]:
+class Estimates(dict[str, Estimate]):
+    """A sample's metrics by name. One that it does not hold yet is computed when it is looked up, and then kept."""
+
+    def __init__(self, task: str, sample: Sample, known: Iterable[tuple[str, Estimate]] = ()) -> None:
+        super().__init__(known)
+        self._task = task
+        self._sample = sample
+
+    def __missing__(self, name: str) -> Estimate:
+        metric = metric_for(name, self._task) if name in METRICS else None
+        if not (metric and metric.suits(self._sample)):
+            raise KeyError(name)
+        name = METRICS.canonical(name)
+        if name not in self:
+            self[name] = metric.estimate(self._sample)
+        return self[name]
+
+
+def estimate_all_metrics(task: str, sample: Sample) -> Estimates:
     found = {name: metric_for(name, task) for name in METRICS}
-    return {name: metric.estimate(sample) for name, metric in found.items() if metric and metric.suits(sample)}
-
-
-def _mean_of(values: Callable[[Sample], Floats]) -> Metric:
-    return Metric(
-        lambda sample: float(values(sample).mean()), influence=lambda sample: influence_on_mean(values(sample))
-    )
+    suited = {name: metric for name, metric in found.items() if metric and metric.suits(sample)}
+    return Estimates(task, sample, ((name, metric.estimate(sample)) for name, metric in suited.items()))
 
 
 def _calibration(
     loss: Callable[[Sample], Floats], interval: Callable[[Sample, float], intervals.Interval], margin: float
 ) -> Metric:
     return replace(
-        _mean_of(loss),
+        mean_of(loss),
         higher_is_better=False,
         interval=interval,
         needs="probabilities",
         margin=margin,
         correlation=0.86,
+        limits=NOT_NEGATIVE,
     )
 
 
@@ -253,21 +230,30 @@ def _delta(base: Metric, sign: int = 1) -> Metric:
         interval=partial(intervals.delta_method_interval, influence),
         influence=influence,
         needs="a shift",
+        also_needs=base.needs,
         margin=0.1,
     )
 
 
 # Each margin is about the smallest that lets an equally good model pass on 1,000 rows. See perf/gate.py.
 ROC_AUC = Metric(
-    roc_auc.roc_auc, interval=intervals.auc_interval, influence=roc_auc.influence, margin=0.05, correlation=0.87
+    roc_auc.roc_auc,
+    interval=intervals.auc_interval,
+    influence=roc_auc.influence,
+    needs="a ranking",
+    margin=0.05,
+    correlation=0.87,
+    limits=SHARE,
 )
-ACCURACY = replace(_mean_of(losses.is_correct), interval=intervals.accuracy_interval, margin=0.06)
+ACCURACY = replace(mean_of(losses.is_correct), interval=intervals.accuracy_interval, margin=0.06, limits=SHARE)
 BALANCED_ACCURACY = Metric(
     losses.balanced_accuracy,
     interval=intervals.balanced_accuracy_interval,
     influence=losses.balanced_accuracy_influence,
     margin=0.07,
+    limits=SHARE,
 )
+F1 = Metric(losses.f1, interval=intervals.f1_interval, influence=losses.f1_influence, margin=0.1, limits=SHARE)
 RMSE = Metric(
     losses.rmse,
     REGRESSION,
@@ -277,11 +263,12 @@ RMSE = Metric(
     bounded=False,
     margin=0.1,
     correlation=0.81,
+    limits=NOT_NEGATIVE,
 )
 ECE = _calibration(losses.calibration_gaps, intervals.ece_interval, margin=0.1)
 
 _add("roc_auc", ROC_AUC)
-_add("f1", Metric(losses.f1, interval=intervals.f1_interval, influence=losses.f1_influence, margin=0.1))
+_add("f1", F1)
 _add("accuracy", ACCURACY)
 _add("balanced_accuracy", BALANCED_ACCURACY)
 _add("rmse", RMSE)
@@ -293,3 +280,47 @@ _add("delta", _delta(ACCURACY), _delta(RMSE))
 _add("delta_roc_auc", _delta(ROC_AUC))
 _add("degradation", _delta(ACCURACY, -1), _delta(RMSE))
 _add("degradation_roc_auc", _delta(ROC_AUC, -1))
+_add("average_precision", curve_metrics.AVERAGE_PRECISION)
+_add("mcc", decision_metrics.MCC)
+_add("expected_cost", decision_metrics.EXPECTED_COST)
+_add("mae", regression_metrics.MAE)
+_add("r2", regression_metrics.R2)
+_add("mape", regression_metrics.MAPE)
+for _name, _rate in group_gaps.RATES.items():
+    _add(_name, group_gaps.gap_metric(_rate))
+
+ON_REQUEST = {"precision": decision_metrics.PRECISION, "recall": decision_metrics.RECALL}
+OF_DECISIONS = ON_REQUEST | {
+    "f1": F1,
+    "accuracy": ACCURACY,
+    "balanced_accuracy": BALANCED_ACCURACY,
+    "mcc": decision_metrics.MCC,
+    "expected_cost": decision_metrics.EXPECTED_COST,
+}
+
+
+def _gap(rate: group_gaps.Rate, argument: float | str) -> Metric:
+    if isinstance(argument, str):
+        return group_gaps.gap_metric(rate, column=argument)
+    return decision_metrics.at_threshold(group_gaps.gap_metric(rate), argument)
+
+
+WITH_ARGUMENT: dict[str, tuple[Argument, Callable[[Any], Metric]]] = {
+    **{name: (THRESHOLD, partial(decision_metrics.at_threshold, metric)) for name, metric in OF_DECISIONS.items()},
+    **{name: (THRESHOLD_OR_COLUMN, partial(_gap, rate)) for name, rate in group_gaps.RATES.items()},
+    "recall_at_precision": (PRECISION, curve_metrics.recall_at_precision),
+    "recall_at_fpr": (RATE, curve_metrics.recall_at_fpr),
+    "precision_at_top": (COUNT, curve_metrics.precision_at_top),
+    "pinball": (QUANTILE, regression_metrics.pinball),
+}
+
+
+@lru_cache(maxsize=1024)
+def _on_request(name: str) -> tuple[str, Metric]:
+    """Return the canonical name and the metric."""
+    stem, at, text = (part.strip() for part in name.casefold().partition("@"))
+    if not at:
+        return stem, ON_REQUEST[stem]
+    argument, make = WITH_ARGUMENT[stem]
+    value = argument.read(stem, text)
+    return f"{stem}@{value}", make(value)

@@ -1,8 +1,8 @@
 """`Sample`, a model's predictions beside the labels, and standard errors from each row's influence."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import NormalDist
 from typing import Any
@@ -16,6 +16,7 @@ Floats = NDArray[np.float64]
 Z_95 = NormalDist().inv_cdf(0.975)
 BOOTSTRAP_RESAMPLES = 1000
 MAX_JACKKNIFE_BLOCKS = 2000
+PER_ENTRY = ("rows", "labels", "predictions", "scores", "groups", "censored", "weights", "costs")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +30,12 @@ class Sample:
         scores: One for each entry with two classes, and one for each entry and class with more.
         probabilistic: Whether the scores are log-odds. If not, they only rank the rows.
         intact: Under a shift, the same model's predictions for the same rows without it.
-        groups: Under a split by groups, each entry's group.
+        groups: If rows come in groups, each entry's group.
         censored: For each entry and class, whether its probability is only an upper bound.
+        weights: Each entry's weight, if the table declares them. A metric of your own has to apply them itself.
+        costs: For each entry and class, the cost of deciding for that class, if the table declares costs.
+        subgroups: By column, the number of each entry's subgroup.
+        score_kind: `answers` or `labels` if the scores only repeat the predictions. Only the first has a ROC-AUC.
     """
 
     rows: NDArray[np.int64]
@@ -41,6 +46,10 @@ class Sample:
     intact: "Sample | None" = None
     groups: NDArray[np.int64] | None = None
     censored: NDArray[np.bool_] | None = None
+    weights: Floats | None = None
+    costs: Floats | None = None
+    subgroups: Mapping[str, NDArray[np.integer]] = field(default_factory=dict)
+    score_kind: str = ""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -55,7 +64,28 @@ class Sample:
 
     @property
     def independent(self) -> bool:
-        return self.units.count == len(self)
+        """Whether each entry is a unit of its own, and all count alike."""
+        return self.weights is None and self.units.count == len(self)
+
+    @property
+    def has_scores(self) -> bool:
+        """Whether its scores say more than its predictions."""
+        return self.scores is not None and self.score_kind not in ("answers", "labels")
+
+    @property
+    def entry_weights(self) -> Floats:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    def mean(self, values: Floats) -> float:
+        """Return the weighted mean of a value for each entry."""
+        return float(np.average(values, weights=self.weights))
+
+    def effective_units(self, members: NDArray[np.bool_] | slice = slice(None)) -> float:
+        """Count the units among these entries. With weights, it is Kish's effective number."""
+        numbers = self.units.numbers[members]
+        if self.weights is None:
+            return count_rows(numbers)
+        return effective_count(np.bincount(numbers, self.weights[members]))
 
     @property
     def binary(self) -> bool:
@@ -69,12 +99,13 @@ class Sample:
         return readable & (np.isfinite(self.scores) if self.binary else np.isfinite(self.scores).all(axis=1))
 
     def take(self, positions: NDArray[Any]) -> "Sample":
-        scores = None if self.scores is None else self.scores[positions]
+        if positions.dtype == bool and len(positions) == len(self) and positions.all():
+            return self
+        arrays = {name: getattr(self, name) for name in PER_ENTRY}
+        taken: dict[str, Any] = {name: array[positions] for name, array in arrays.items() if array is not None}
         intact = None if self.intact is None else self.intact.take(positions)
-        rows, labels = self.rows[positions], self.labels[positions]
-        groups = None if self.groups is None else self.groups[positions]
-        censored = None if self.censored is None else self.censored[positions]
-        return Sample(rows, labels, self.predictions[positions], scores, self.probabilistic, intact, groups, censored)
+        subgroups = {column: numbers[positions] for column, numbers in self.subgroups.items()}
+        return replace(self, intact=intact, subgroups=subgroups, **taken)
 
     def mixed(self, other: "Sample", chosen: NDArray[np.bool_]) -> "Sample":
         """Return a copy that has the other sample's predictions in the chosen entries."""
@@ -137,9 +168,15 @@ class SamplingUnits:
         return float(np.sqrt(np.square(self.totals(influence)).sum()))
 
 
+def effective_count(weights: NDArray[Any]) -> float:
+    """Return Kish's effective sample size."""
+    squares = float(np.square(weights).sum())
+    return float(weights.sum() ** 2 / squares) if squares else 0.0
+
+
 def effective_degrees_of_freedom(shares: Floats) -> float:
     """Return Kish's effective number of groups, less one."""
-    return max(float(shares.sum() ** 2 / np.square(shares).sum()) - 1, 1.0)
+    return max(effective_count(shares) - 1, 1.0)
 
 
 def critical_value(degrees_of_freedom: float) -> float:
@@ -156,8 +193,18 @@ def satterthwaite_degrees_of_freedom(parts: Iterable[tuple[float, float]]) -> fl
     return 1 / slack if slack else math.inf
 
 
-def influence_on_mean(values: Floats) -> Floats:
-    influence: Floats = (values - values.mean()) / np.sqrt(len(values) * max(len(values) - 1, 1))
+def influence_on_mean(values: Floats, weights: Floats | None = None) -> Floats:
+    count = len(values)
+    influence: Floats = (values - np.average(values, weights=weights)) / np.sqrt(count * max(count - 1, 1))
+    return influence if weights is None else influence * weights / weights.mean()
+
+
+def influence_on_share(sample: Sample, hits: NDArray[Any], members: NDArray[np.bool_]) -> Floats:
+    """Return each entry's influence on the mean of `hits` among the members. The others have none."""
+    influence = np.zeros(len(sample))
+    if members.any():
+        weights = None if sample.weights is None else sample.weights[members]
+        influence[members] = influence_on_mean(hits[members].astype(np.float64), weights)
     return influence
 
 

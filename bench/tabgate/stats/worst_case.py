@@ -19,6 +19,8 @@ NEGLIGIBLE_LOG_ODDS = 50.0
 CONFIDENT_LOG_ODDS = math.log(999)
 # An unseen error is at least this many times the RMSE.
 UNSEEN_ERROR_IN_RMSES = 5.0
+# The effect of one more row is scaled down from a thinned sample that still has this many rows, and of each class.
+THINNED_ROWS, THINNED_ROWS_OF_A_CLASS = 25_000, 300
 
 
 def imputations(sample: Sample, other: Sample, include_intact: bool) -> Iterator[Sample]:
@@ -65,22 +67,53 @@ def effect_of_one_more_row(compute: Compute, sample: Sample, other: Sample | Non
     For a regression, the bad error is at least the largest gap between this model's squared errors and those of
     `other`, or of a perfect model. Where rows are grouped or repeated, the effect is that of one more group.
     """
-    longer = sample.take(np.append(np.arange(len(sample)), 0))
-    is_new = np.arange(len(longer)) == len(sample)
+    size = _size_of_a_bad_answer(sample, other)
+    thinned, step = _thinned(sample)
+    longer = thinned.take(np.append(np.arange(len(thinned)), 0))
+    is_new = np.arange(len(longer)) == len(thinned)
     units = sample.rows if sample.groups is None else sample.groups
     effects = []
     for label in _labels_to_try(sample):
-        labelled = replace(longer, labels=np.where(is_new, label, longer.labels))
-        right, *wrong = (
-            _with_answer(labelled, answers, is_new) for answers in _right_and_wrong(labelled, sample, other)
-        )
-        alike = units[sample.labels == label] if sample.scores is not None else units
-        sizes = np.bincount(alike) if len(alike) else np.ones(1)
-        entries = float(np.square(sizes).sum() / sizes.sum())
+        alike = np.ones(len(sample), dtype=bool) if sample.scores is None else sample.labels == label
+        labelled = _with_typical_last_row(longer, label, sample, alike)
+        right, *wrong = (_with_answer(labelled, answers, is_new) for answers in _right_and_wrong(labelled, size))
+        entries = float(size_biased_mean(np.bincount(units[alike]))) or 1.0
         with np.errstate(all="ignore"):
             best = compute(right)
-            effects += [entries * abs(compute(each) - best) for each in wrong]
+            effects += [entries * abs(compute(each) - best) / step for each in wrong]
     return max(filter(math.isfinite, effects), default=math.inf)
+
+
+def size_biased_mean(sizes: np.ndarray) -> np.ndarray:
+    """Return the mean in which each value counts by its own size, for each column. It is 0 if all are."""
+    totals = sizes.sum(axis=0)
+    return np.asarray(np.square(sizes).sum(axis=0) / np.where(totals, totals, 1))
+
+
+def _thinned(sample: Sample) -> tuple[Sample, int]:
+    """Return every nth entry of each class in the order of the answers, and n."""
+    step = len(sample) // THINNED_ROWS
+    if sample.scores is not None and step > 1:
+        counts = np.bincount(sample.labels)
+        step = min(step, int(counts[counts > 0].min()) // THINNED_ROWS_OF_A_CLASS)
+    if step <= 1:
+        return sample, 1
+    answers = sample.scores if sample.binary and sample.scores is not None else sample.predictions
+    order = np.argsort(answers)
+    if sample.scores is not None:
+        order = order[np.argsort(sample.labels[order].astype(np.int16), kind="stable")]
+    return sample.take(order[step // 2 :: step]), step
+
+
+def _with_typical_last_row(longer: Sample, label: float, sample: Sample, alike: np.ndarray) -> Sample:
+    """Give the last entry this label, and the weight and costs that a loss among the `alike` entries typically has."""
+    changed = {"labels": np.append(longer.labels[:-1], label)}
+    for name in ("weights", "costs"):
+        values = getattr(sample, name)
+        if values is not None:
+            typical = size_biased_mean(values[alike] if alike.any() else values)
+            changed[name] = np.concatenate([getattr(longer, name)[:-1], [typical]])
+    return replace(longer, **changed)  # type: ignore[arg-type]
 
 
 def _labels_to_try(sample: Sample) -> list[float]:
@@ -93,15 +126,18 @@ def _labels_to_try(sample: Sample) -> list[float]:
     return list({int(classes[counts.argmin()]), int(classes[counts.argmax()])})
 
 
-def _right_and_wrong(labelled: Sample, seen: Sample, other: Sample | None) -> list[Sample]:
-    if seen.scores is not None:
-        return [
-            _synthetic_answers(labelled, right, max(_largest_magnitude(seen), CONFIDENT_LOG_ODDS))
-            for right in (True, False)
-        ]
-    gaps = squared_errors(seen) - (0 if other is None else squared_errors(other))
-    error = max(UNSEEN_ERROR_IN_RMSES * rmse(seen), math.sqrt(np.abs(gaps).max()))
-    return [Sample(labelled.rows, labelled.labels, labelled.labels + each) for each in (0.0, error, -error)]
+def _size_of_a_bad_answer(sample: Sample, other: Sample | None) -> float:
+    """Return the log-odds of a confident wrong answer, or the size of a regression's large error."""
+    if sample.scores is not None:
+        return max(_largest_magnitude(sample), CONFIDENT_LOG_ODDS)
+    gaps = squared_errors(sample) - (0 if other is None else squared_errors(other))
+    return max(UNSEEN_ERROR_IN_RMSES * rmse(sample), math.sqrt(np.abs(gaps).max()))
+
+
+def _right_and_wrong(labelled: Sample, size: float) -> list[Sample]:
+    if labelled.scores is not None:
+        return [_synthetic_answers(labelled, right, size) for right in (True, False)]
+    return [Sample(labelled.rows, labelled.labels, labelled.labels + each) for each in (0.0, size, -size)]
 
 
 def _with_answer(sample: Sample, answers: Sample, chosen: np.ndarray) -> Sample:
@@ -109,7 +145,7 @@ def _with_answer(sample: Sample, answers: Sample, chosen: np.ndarray) -> Sample:
     answered = sample.mixed(answers, chosen)
     if sample.intact is None:
         return answered
-    intact = replace(sample.intact, labels=sample.labels)
+    intact = replace(sample.intact, labels=sample.labels, weights=sample.weights, costs=sample.costs)
     return replace(answered, intact=intact.mixed(perfect_answers(intact), chosen))
 
 
@@ -137,8 +173,9 @@ def _synthetic_answers(sample: Sample, right: bool, margin: float) -> Sample:
         # A wrong number lies towards the mean, and no nearer to the truth than the mean does.
         to_mean = labels.mean() - labels
         errors = np.where(to_mean < 0, -1, 1) * np.maximum(np.abs(to_mean), margin)
-        return Sample(sample.rows, labels, labels + (0.0 if right else errors))
+        return replace(sample, predictions=labels + (0.0 if right else errors), intact=None)
     classes = 2 if sample.binary else sample.scores.shape[1]
     scores = sign * margin * (2 * np.eye(classes)[labels] - 1)
     predictions = (labels if right else (labels + 1) % classes).astype(np.float64)
-    return Sample(sample.rows, labels, predictions, scores[:, 1] if sample.binary else scores, sample.probabilistic)
+    scores = scores[:, 1] if sample.binary else scores
+    return replace(sample, predictions=predictions, scores=scores, intact=None, censored=None)

@@ -6,7 +6,7 @@ from tabgate.results.statuses import OUTDATED
 from tabgate.results.store import ResultStore
 from tabgate.running.axes import MAIN_STUDY, PROFILES, choice_parser, whole_number_parser
 from tabgate.running.preparation import split_with_examples, train_test_rows
-from tabgate.stats.metrics import Estimate
+from tabgate.stats.metric import Estimate
 from tabgate.stats.sample import BOOTSTRAP_RESAMPLES, Z_95, Floats
 
 __all__ = [

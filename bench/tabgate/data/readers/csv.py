@@ -1,14 +1,19 @@
 """Reads delimited text files: CSV, TSV and the like."""
 
 import csv
+import io
+import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
 from tabgate.data.column_selection import missing_target_error
 from tabgate.data.dataset_declaration import Dataset
@@ -23,6 +28,8 @@ from tabgate.data.readers.text import count_lines, open_text
 from tabgate.errors import DataError
 
 SEPARATORS = ",;\t|"
+# A file that is regular for this many lines is given to Arrow, which is ten times as quick.
+FIRST_LINES = 1000
 
 
 def _check_size_from_lines(path: Path, header: Header) -> None:
@@ -77,7 +84,12 @@ def read_csv(path: Path, dataset: Dataset) -> RawTable:
         if not header.names_target:
             raise missing_target_error(header.names, dataset.target)
         _check_size_from_lines(path, header)
-        frame, skipped = frame_below_header(_parse_rows(text(), separator), header)
+        frame, skipped = frame_below_header(itertools.islice(_parse_rows(text(), separator), FIRST_LINES), header)
+        regular = _read_regular(text, separator, header) if len(frame) == FIRST_LINES - header.place - 1 else None
+        if regular is None or regular.shape[1] != frame.shape[1]:
+            frame, skipped = frame_below_header(_parse_rows(text(), separator), header)
+        else:
+            frame = regular
         # R's write.table gives its row names no cell in the header.
         layout = {
             "sep": separator,
@@ -93,6 +105,38 @@ def read_csv(path: Path, dataset: Dataset) -> RawTable:
         raise
     finally:
         csv.field_size_limit(earlier)
+
+
+def _read_regular(text: Callable[[], io.TextIOWrapper], separator: str, header: Header) -> pd.DataFrame | None:
+    """Read a file in which each line below the header is one full row. Return None for any other file."""
+    opened = text()
+    for _ in itertools.islice(_parse_rows(opened, separator), header.place + 1):
+        pass
+    data = opened.read().rstrip("\r\n").encode()
+    lines = data.count(b"\n") + 1
+    check_size(lines, 1 if b'"' in data else len(header.names))
+    if b' "' in data or b'" ' in data:
+        return None
+    names = [str(place) for place in range(len(header.names))]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(column_names=names),
+            pyarrow.csv.ParseOptions(delimiter=separator),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    columns = [pc.utf8_ltrim(column, " ") for column in table.columns]
+    # An empty row or a repeated header shows in the target's column.
+    targets = pc.utf8_trim_whitespace(columns[header.target])
+    is_odd = pc.any(pc.is_in(targets, pa.array(["", header.names[header.target].strip()], pa.large_string()))).as_py()
+    longest = max(pc.max(pc.binary_length(column)).as_py() for column in columns)
+    if is_odd or len(table) != lines or longest > LIMITS["characters in a cell"]:
+        return None
+    check_size(*table.shape)
+    frame = pd.DataFrame({place: pd.Series(column, dtype="str") for place, column in enumerate(columns)}, copy=False)
+    return frame.set_axis(list(header.names), axis=1)
 
 
 def _read_with_pandas(path: Path, dataset: Dataset, layout: dict[str, Any], decimal: str) -> pd.DataFrame:

@@ -36,7 +36,7 @@ A file runs under the name of its stem, or of the whole file where the stem is t
 table. These are refused by name: a Delta Lake, Iceberg or Hudi folder, a Git LFS pointer, a merge conflict, and a
 workbook's formulas that have no stored value.
 
-A file holds at most 2 GB, 5,000,000 rows, 5,000 columns, 200,000,000 cells, and 100,000 characters in a cell.
+A file holds at most 2 GB, 20,000,000 rows, 5,000 columns, 200,000,000 cells, and 100,000 characters in a cell.
 """
 
 import csv
@@ -62,7 +62,8 @@ from tabgate.data.readers.arff import read_arff
 from tabgate.data.readers.csv import read_csv
 from tabgate.data.readers.excel import read_xlsx
 from tabgate.data.readers.parquet import read_parquet
-from tabgate.data.split_by import split_column
+from tabgate.data.row_ids import id_texts
+from tabgate.data.special_columns import declared_column
 from tabgate.errors import DataError, first_line
 
 
@@ -112,9 +113,10 @@ def with_test_file(train: RawTable, path: Path, dataset: Dataset) -> RawTable:
     for raw in (train, test):
         try:
             frame = select_columns(dataset, raw)[0]
-            if dataset.split_by:
-                column = split_column(dataset, raw)
-                frame = frame if name_key(column.name) in map(name_key, frame) else frame.join(column)
+            for field, name in dataset.special_columns:
+                column = declared_column(dataset, raw, field, name)
+                if name_key(column.name) not in map(name_key, frame):
+                    frame = frame.join(id_texts(column) if field in ("id", "group") else column)
             parts.append(frame.astype("str"))
         except DataError as error:
             raise DataError(f"{dataset.name} from {raw.origin}: {error}") from None

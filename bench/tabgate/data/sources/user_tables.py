@@ -35,7 +35,8 @@ def parse_declaration_options(pairs: Iterable[str], given: Mapping[str, Any]) ->
         if not equals:
             raise UsageError(f"--bench-declare takes FIELD=VALUE, such as sheet=2026, not {name!r}")
         name, dot, key = name.strip().partition(".")
-        fields[name] = {key: text} if dot else text
+        earlier = fields.get(name)
+        fields[name] = (earlier if isinstance(earlier, dict) else {}) | {key: text} if dot else text
     for name in LIST_FIELDS & fields.keys():
         fields[name] = [value.strip() for value in fields[name].split(",") if value.strip()]
     return fields
@@ -51,15 +52,15 @@ def register_paths(texts: Iterable[str], here: Path, fields: Mapping[str, Any]) 
     for_files = [name for name in fields if name not in AMENDMENTS or not entries]
     if for_files and not paths:
         raise UsageError(f"{for_files[0]} can be given only for a dataset that is a file or a folder")
-    stems = Counter(_name(path.stem).casefold() for path in paths)
+    stems = Counter(table_name(path.stem).casefold() for path in paths)
     names: dict[Path, str] = {}
     for path in paths:
-        stem = _name(path.stem)
+        stem = table_name(path.stem)
         declared = _declared(stem)
         # A file that is named like a built-in table is a different table, and must not use its goldens.
         elsewhere = declared and declared.file and (load_settings(here).root / declared.file).resolve() != path
         other = declared and (declared.source or declared.recipe or elsewhere)
-        name = _name(path.name) if other or stems[stem.casefold()] > 1 else declared.name if declared else stem
+        name = table_name(path.name) if other or stems[stem.casefold()] > 1 else declared.name if declared else stem
         if name.casefold() in map(str.casefold, names.values()):
             raise UsageError(f"two files are both called {path.name}; rename one, or declare each in pyproject.toml")
         base = declared.model_dump(exclude_unset=True, exclude={"name"}) if declared and not other else {}
@@ -118,7 +119,7 @@ def _amended(name: str, fields: Mapping[str, Any]) -> str:
         return name
     original = find_dataset(name)
     column = validate_declaration(Dataset, {"name": name, **fields}, f"dataset {name}").split_by
-    amended = _name(f"{original.name}_by_{column.column}" if column else original.name)
+    amended = table_name(f"{original.name}_by_{column.column}" if column else original.name)
     register_dataset(amended, like=original.name, **fields)
     return amended
 
@@ -129,7 +130,7 @@ def _declared(name: str) -> Dataset | None:
     return DATASETS[name]
 
 
-def _name(text: str) -> str:
+def table_name(text: str) -> str:
     return re.sub(r"[^\w.-]+", "_", text).lstrip(".-") or "table"
 
 

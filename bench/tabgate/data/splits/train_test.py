@@ -27,6 +27,7 @@ from numpy.typing import NDArray
 
 from tabgate.core.registry import Registry
 from tabgate.data.raw_table import Fold, declare_hint
+from tabgate.data.row_ids import Hashes, rehash
 from tabgate.data.splits.rows import Rows
 from tabgate.data.table import Table
 from tabgate.errors import CannotRun, UsageError
@@ -59,13 +60,18 @@ SPLITS = Registry[Splitter]("split")
 
 
 def _describe_default_split(table: Table) -> str:
-    split_by = table.dataset.split_by
-    if split_by and not table.dataset.test_file:
-        if split_by.time:
-            return f"by time in {split_by.time}, {PERIODS} periods"
-        return f"by the groups in {split_by.group}, {FOLDS}-fold, seed {SPLIT_SEED}"
-    if table.folds:
-        return "the declared test file" if table.dataset.test_file else "the task's own folds"
+    dataset = table.dataset
+    if dataset.test_file:
+        return "the declared test file"
+    if dataset.split_by and dataset.split_by.time:
+        return f"by time in {dataset.split_by.time}, {PERIODS} periods"
+    if table.folds and not dataset.split_by:
+        return "the task's own folds" if len(table.folds[0][0]) else "all rows are test rows"
+    group = dataset.split_by.group if dataset.split_by else dataset.group
+    if table.ids:
+        return f"by a hash of {group or dataset.id}, one part in {_parts_by_hash(table)}"
+    if group:
+        return f"by the groups in {group}, {FOLDS}-fold, seed {SPLIT_SEED}"
     if table.dataset.split == "holdout":
         return f"{HOLDOUT_SHARE:.0%} held out, seed {SPLIT_SEED}"
     method = f"{'' if table.description.task == 'regression' else 'stratified '}{FOLDS}-fold, seed {SPLIT_SEED}"
@@ -80,8 +86,10 @@ def split_table(table: Table, fold: int = 0, rows: int | None = None, split: str
         if table.dataset.test_file and not SPLITS[split].table:
             raise CannotRun(f"{table.dataset.name} declares a test_file, which the split {split} would ignore")
         train, test = checked_fold(split, train, test, len(table.target))
-    if table.keys is not None and table.groups is None:
-        train = train[np.argsort(table.keys[train], kind="stable")]
+    if table.ids and len(train):
+        train = table.ids.in_order(train)
+    if table.times is not None:
+        train = train[np.argsort(table.times[train], kind="stable")]
     return take_rows(table, train, test, rows)
 
 
@@ -106,7 +114,7 @@ def take_rows(table: Table, train: NDArray[np.int64], test: NDArray[np.int64], r
     """Select the rows at these positions. Keep a stratified subset of the test rows if there are more than `rows`."""
     if rows is not None and rows < len(test):
         strata = np.zeros(len(test)) if table.description.task == "regression" else table.target[test]
-        test = test[_stratified_subset(strata, rows)]
+        test = test[_stratified_subset(strata, rows, table.ids.hashes[test] if table.ids else None)]
     whole = Rows(table.features, table.target)
     return whole.take(train), whole.take(test)
 
@@ -118,8 +126,13 @@ def _cv_fold(table: Table, fold: int) -> Fold:
 
 def default_fold(table: Table, fold: int) -> Fold:
     """Return the training and test positions of that fold, as the table's declaration defines them."""
-    if table.keys is not None and not table.dataset.test_file:
-        return _time_fold(table, table.keys, fold) if table.groups is None else _group_fold(table, table.groups, fold)
+    if not table.dataset.test_file and (table.dataset.split_by or not table.folds):
+        if table.times is not None:
+            return _time_fold(table, table.times, fold)
+        if table.ids:
+            return _hash_fold(table, table.ids.hashes if table.group_hashes is None else table.group_hashes, fold)
+        if table.split_groups is not None:
+            return _group_fold(table, table.split_groups, fold)
     _check_fold(table, fold, len(table.folds) or FOLDS * REPEATS)
     if table.folds:
         return table.folds[fold]
@@ -145,6 +158,20 @@ def _time_fold(table: Table, times: NDArray[np.int64], fold: int) -> Fold:
     _check_fold(table, fold, len(borders) - 1)
     end, start = borders[fold], borders[fold + 1]
     return np.flatnonzero(times < start), np.flatnonzero((start <= times) & (times < end))
+
+
+def _parts_by_hash(table: Table) -> int:
+    return round(1 / HOLDOUT_SHARE) if table.dataset.split == "holdout" else FOLDS
+
+
+def _hash_fold(table: Table, hashes: Hashes, fold: int) -> Fold:
+    """Each row's part depends on its own hash alone, so it stays there whatever rows come and go."""
+    parts = _parts_by_hash(table)
+    _check_fold(table, fold, parts * REPEATS)
+    tested = rehash(hashes, SPLIT_SEED + fold // parts) % np.uint64(parts) == fold % parts
+    if tested.all() or not tested.any():
+        raise CannotRun(f"{table.dataset.name} has too few rows or groups to split in {parts}")
+    return np.flatnonzero(~tested), np.flatnonzero(tested)
 
 
 def _group_fold(table: Table, groups: NDArray[np.int64], fold: int) -> Fold:
@@ -190,14 +217,15 @@ def _repeated_kfold(table: Table, parts: int, seed: int, fold: int) -> Fold:
     return train, test
 
 
-def _stratified_subset(strata: NDArray[Any], size: int) -> NDArray[np.int64]:
+def _stratified_subset(strata: NDArray[Any], size: int, hashes: Hashes | None) -> NDArray[np.int64]:
     """Positions of `size` rows in the strata's proportions. A smaller subset lies inside every larger one."""
-    shuffled = np.random.RandomState(SPLIT_SEED).permutation(len(strata))
+    shuffled = np.random.RandomState(SPLIT_SEED).permutation(len(strata)) if hashes is None else np.argsort(hashes)
     turn = np.empty(len(strata))
     for stratum in np.unique(strata):
         members = shuffled[strata[shuffled] == stratum]
         turn[members] = np.arange(len(members)) / len(members)
-    return np.sort(np.argsort(turn, kind="stable")[:size])
+    order = np.argsort(turn, kind="stable") if hashes is None else np.lexsort((hashes, turn))
+    return np.sort(order[:size])
 
 
 SPLITS.add(OWN_SPLIT, Splitter(default_fold, _describe_default_split))

@@ -1,9 +1,9 @@
 """Detects whether a model that is already trained may have been trained on the test rows.
 
-An estimator that comes trained, a classification head, an adapter, and on a table of your own any weights in a folder,
-are judged only on rows that are known to be new to them:
+An estimator that comes trained, a file of predictions, a function, an endpoint, a classification head, an adapter, and
+on a table of your own any weights in a folder, are judged only on rows that are known to be new to them:
 
-- the table's `test_file`;
+- the table's `test_file`, or all rows of a table that holds only ids and labels;
 - rows that `tabgate export --layout adapter` did not train on, which it records beside the weights;
 - the test rows of a table that declares `held_out = true`, as when the model was trained on another file.
 

@@ -1,9 +1,9 @@
 """Sends requests with the official `openai` client, and redacts the API key from all that comes back."""
 
 import queue
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import httpx2
 import openai
@@ -19,6 +19,14 @@ SECONDS_TO_CONNECT = 10.0
 FEWER_HEADERS: openai.RequestOptions = {
     "headers": {"x-stainless-retry-count": openai.Omit(), "x-stainless-read-timeout": openai.Omit()}
 }
+
+
+class Response(NamedTuple):
+    """`body` is parsed JSON, or else text."""
+
+    status: int
+    headers: Mapping[str, str]
+    body: Any
 
 
 class ThirdPartyClient(openai.OpenAI):
@@ -43,11 +51,19 @@ class Connection:
 
     def complete(self, body: dict[str, Any]) -> dict[str, Any] | ServiceError:
         path = "completions" if "prompt" in body else "chat/completions"
+        response = self.send(f"{self.url}/{path}", to_json(body))
+        if isinstance(response, ServiceError):
+            return response
+        return classify_response(*response) or dict(response.body)
+
+    def send(self, url: str, body: bytes | None) -> Response | ServiceError:
+        """Post the body or, with none, get the address. The error is for a request that got no response."""
         try:
             with self._client() as client:
-                response = client.post(
-                    f"{self.url}/{path}", content=to_json(body), cast_to=httpx2.Response, options=FEWER_HEADERS
-                )
+                if body is None:
+                    response = client.get(url, cast_to=httpx2.Response, options=FEWER_HEADERS)
+                else:
+                    response = client.post(url, content=body, cast_to=httpx2.Response, options=FEWER_HEADERS)
         except openai.APIStatusError as error:
             response = error.response
         except (openai.APIConnectionError, TimeoutError) as error:
@@ -65,7 +81,7 @@ class Connection:
                 parsed = from_json(self._redacted(to_json(parsed).decode()))
         except ValueError:
             parsed = text
-        return classify_response(response.status_code, response.headers, parsed) or dict(parsed)
+        return Response(response.status_code, response.headers, parsed)
 
     def get(self, path: str) -> Any:
         """Return the JSON at that path, or None if the request fails."""

@@ -5,9 +5,10 @@ import queue
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
+from typing import TypeVar
 
-from tabgate.engines.interface import Replies, Reply
+T = TypeVar("T")
 
 SECONDS_AFTER_INTERRUPT = 10.0
 FAILURES_OF_AN_OUTAGE = 3
@@ -85,8 +86,8 @@ class CircuitBreaker:
 
 
 def dispatch(
-    positions: Sequence[int], ask: Callable[[int, threading.Event], Reply | None], concurrency: int
-) -> Replies:
+    positions: Sequence[int], ask: Callable[[int, threading.Event], T | None], concurrency: int
+) -> Generator[tuple[int, T]]:
     """Call `ask` for each position from `concurrency` threads, and yield each reply as it arrives.
 
     After an error or Ctrl-C, send nothing more, yield the replies in flight, and then raise it.
@@ -95,7 +96,7 @@ def dispatch(
     """
     waiting = deque(positions)
     stop = threading.Event()
-    arrived: queue.SimpleQueue[tuple[int, Reply] | Exception | None] = queue.SimpleQueue()
+    arrived: queue.SimpleQueue[tuple[int, T] | Exception | None] = queue.SimpleQueue()
 
     def work() -> None:
         try:

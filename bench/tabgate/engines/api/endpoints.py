@@ -46,15 +46,6 @@ class Endpoint:
         return self.url == DEFAULT_URLS[self.service]
 
     @property
-    def is_private(self) -> bool:
-        """Whether its address is on this machine or on a private network. No name is looked up."""
-        host = urlsplit(self.url).hostname or ""
-        try:
-            return not ipaddress.ip_address(host).is_global
-        except ValueError:
-            return "." not in host or host.endswith(PRIVATE_DOMAINS)
-
-    @property
     def is_openai(self) -> bool:
         """Whether this is OpenAI itself, and not a server that only speaks its protocol."""
         return self.service == "openai" and self.has_default_url
@@ -70,14 +61,7 @@ class Endpoint:
                 "name the server in the model's spec, as in base_url=URL,api_key_env=OPENAI_API_KEY"
             )
         names = (self.api_key_env,) if self.api_key_env else KEY_NAMES[self.service] if self.has_default_url else ()
-        if not names:
-            return ""
-        # No frame of the traceback may hold a key, since pytest can print their variables.
-        if not _find_key(names, env_file):
-            raise ModelUnavailable(f"{self.model} needs a key: set {names[0]} in the environment or in {env_file}")
-        if not re.fullmatch("[!-~]+", _find_key(names, env_file)):
-            raise ModelUnavailable(f"{names[0]} holds a character that no key has; copy it again")
-        return _find_key(names, env_file)
+        return read_key(self.model, names, env_file) if names else ""
 
     def body(self, scored: bool, generation: Generation | None) -> dict[str, Any]:
         """Return the body of a chat request, without its messages."""
@@ -125,6 +109,25 @@ class Endpoint:
         if self.is_openai:
             return {"reasoning_effort": "medium" if on else "none"}
         return {"chat_template_kwargs": {"enable_thinking": on}}
+
+
+def is_private(url: str) -> bool:
+    """Whether an address is on this machine or on a private network. No name is looked up."""
+    host = urlsplit(url).hostname or ""
+    try:
+        return not ipaddress.ip_address(host).is_global
+    except ValueError:
+        return "." not in host or host.endswith(PRIVATE_DOMAINS)
+
+
+def read_key(model: str, names: Sequence[str], env_file: Path) -> str:
+    """Return the key in the first of these variables that is set."""
+    # No frame of the traceback may hold a key, since pytest can print their variables.
+    if not _find_key(names, env_file):
+        raise ModelUnavailable(f"{model} needs a key: set {names[0]} in the environment or in {env_file}")
+    if not re.fullmatch("[!-~]+", _find_key(names, env_file)):
+        raise ModelUnavailable(f"{names[0]} holds a character that no key has; copy it again")
+    return _find_key(names, env_file)
 
 
 def _find_key(names: Sequence[str], env_file: Path) -> str:

@@ -12,7 +12,6 @@ The cache keeps what the server said, and a later tabgate parses that again. A r
 is asked for again if it shows any trace of a misreading.
 """
 
-import random
 import re
 import threading
 import time
@@ -31,10 +30,11 @@ from tabgate.engines.api.completion_parsing import (
     check_labels,
     parse_completion,
 )
-from tabgate.engines.api.concurrency import CircuitBreaker, RateLimiter, dispatch
-from tabgate.engines.api.endpoints import Endpoint
+from tabgate.engines.api.concurrency import dispatch
+from tabgate.engines.api.endpoints import Endpoint, is_private
 from tabgate.engines.api.request_adaptation import Adaptations, Request, reply_limit
-from tabgate.engines.api.service_errors import MAX_RETRY_AFTER, ServiceError
+from tabgate.engines.api.retries import Attempts, RetryPolicy
+from tabgate.engines.api.service_errors import ServiceError
 from tabgate.engines.api.usage import parse_usage
 from tabgate.engines.interface import Engine, Generation, Price, Prompt, Replies, Reply
 from tabgate.errors import CannotRun, ModelError, ModelUnavailable, first_line
@@ -42,7 +42,6 @@ from tabgate.errors import CannotRun, ModelError, ModelUnavailable, first_line
 if TYPE_CHECKING:
     from tabgate.engines.api.client import Connection
 
-FIRST_WAIT, LONGEST_BACKOFF, LONGEST_WAIT = 0.5, 30.0, 600.0
 # What a chat template may add to the bytes of the messages. No token is shorter than a byte.
 TEMPLATE_TOKENS = 64
 # Where max_tokens does not bound a model's reasoning, a request may write this many times the most seen beyond it.
@@ -73,9 +72,8 @@ class ApiEngine(Engine):
         self._adaptations = Adaptations(
             optional=frozenset(endpoint.optional_fields(Generation(temperature=1), chat=True))
         )
-        self._circuit_breaker = CircuitBreaker()
+        self._retry_policy = RetryPolicy(endpoint.model, transport.concurrency, transport.retries)
         self._has_answered = False
-        self._rate_limiter = RateLimiter(transport.concurrency)
         self._markup = 1.0
         self._most_excess_tokens = 0
         self._has_charged = False
@@ -93,7 +91,7 @@ class ApiEngine(Engine):
     @property
     def is_own_server(self) -> bool:
         is_free = not any(self._transport.price or ())
-        return is_free and self.endpoint.service == "openai" and self.endpoint.is_private
+        return is_free and self.endpoint.service == "openai" and is_private(self.endpoint.url)
 
     @cached_property
     def price(self) -> Price | None:
@@ -158,10 +156,8 @@ class ApiEngine(Engine):
             prompt = prompts[position]
             request = self._request(prompt, bool(labels), generation)
             tokens = len((prompt.system + prompt.user).encode()) + TEMPLATE_TOKENS
-            try:
-                answer = self._send(connection, request, price, tokens, stop)
-            finally:
-                self._circuit_breaker.leave(request)
+            with Attempts(self._retry_policy, stop) as attempts:
+                answer = self._send(connection, request, price, tokens, attempts)
             return answer and self._read(*answer, labels, generation is not None)
 
         def replies() -> Replies:
@@ -179,29 +175,26 @@ class ApiEngine(Engine):
         return self.endpoint.completions_body(scored, generation) | common | {"prompt": str(prompt)}
 
     def _send(
-        self, connection: "Connection", request: Request, price: Price | None, tokens: int, stop: threading.Event
+        self, connection: "Connection", request: Request, price: Price | None, tokens: int, attempts: Attempts
     ) -> tuple[dict[str, Any] | None, Reply] | None:
-        """Send one request, with retries. Return its completion and usage, or None if `stop` is set first.
+        """Send one request, with retries. Return its completion and usage, or None if the run stops first.
 
         The completion is None if moderation refused the prompt. `tokens` is an upper bound on the prompt's length.
         """
-        failures = 0
-        answers_at_first_failure = 0
-        while self._circuit_breaker.wait(request, stop) and self._rate_limiter.wait(stop):
+        for _ in attempts:
             sent, adapted = self._adaptations.applied_to(request)
             is_free = self.is_own_server and not self._has_charged
             assumed = price or (Price(0, 0) if is_free else ASSUMED_PRICE)
             most = assumed.of(tokens, reply_limit(sent) + EXCESS_FACTOR * self._most_excess_tokens)
             reserved = most * self._markup
-            if not self._budget.reserve(reserved, stop):
+            if not self._budget.reserve(reserved, attempts.stop):
                 break
             started = time.monotonic()
             answer = connection.complete(sent)
             if isinstance(answer, ServiceError) and answer.kind == "cut off":
                 answer = CUT_OFF_COMPLETION
             if not isinstance(answer, ServiceError):
-                self._circuit_breaker.answered()
-                self._rate_limiter.answered(time.monotonic() - started)
+                attempts.answered(time.monotonic() - started)
                 usage = parse_usage(answer, price, self._transport.cached_price)
                 self._most_excess_tokens = max(self._most_excess_tokens, usage.completion_tokens - reply_limit(sent))
                 counted = assumed.of(usage.prompt_tokens, usage.completion_tokens) if usage.prompt_tokens else reserved
@@ -214,26 +207,14 @@ class ApiEngine(Engine):
 
             self._budget.settle(reserved, None if answer.billed else 0.0, answered=False)
             if answer.kind == "refused":
-                self._circuit_breaker.answered()
+                attempts.answered(None)
                 return None, Reply(text=f"{REFUSED}{answer.message}]")
             self._adaptations.learn(answer, sent)
             if self._adaptations.applied_to(request)[0] != sent:
                 continue
             if answer.kind != "transient":
                 raise self._rejection_error(answer, request)
-            self._circuit_breaker.failed()
-            if not failures:
-                answers_at_first_failure = self._circuit_breaker.answers
-            if failures == self._transport.retries or (answer.wait or 0) > LONGEST_WAIT:
-                raise self._retries_exhausted_error(
-                    answer, failures, others_answered=self._circuit_breaker.answers > answers_at_first_failure
-                )
-            if answer.wait is None:
-                stop.wait(min(FIRST_WAIT * 2**failures, LONGEST_BACKOFF) * random.uniform(0.5, 1))
-            else:
-                # Retry-After applies to the whole client, so all requests pause.
-                self._rate_limiter.pause(answer.wait)
-            failures += 1
+            attempts.failed(answer, self._budget.resume_hint(self.is_own_server))
         return None
 
     def _read(self, completion: dict[str, Any] | None, usage: Reply, labels: Sequence[str], generated: bool) -> Reply:
@@ -248,19 +229,6 @@ class ApiEngine(Engine):
             raise ModelUnavailable(f"{self.endpoint.url} gave a malformed completion ({first_line(error)})") from None
         self._has_answered = True
         return with_completion(reply, completion) if completion else reply
-
-    def _retries_exhausted_error(self, fault: ServiceError, retries: int, others_answered: bool) -> Exception:
-        reason = f"{self.endpoint.model} still fails after {retries} retries"
-        pause = fault.wait or 0
-        if pause:
-            reason += f", and asks for a pause of {pause:.0f} s" if pause < MAX_RETRY_AFTER else ", for a day or more"
-        if others_answered and pause <= LONGEST_WAIT:
-            # Other requests got through, so only this case fails.
-            return ModelError(f"{reason}: {fault.message}")
-        return ModelUnavailable(
-            f"{reason}: {fault.message}; its replies so far are kept, "
-            f"and once the service is back, {self._budget.resume_hint(self.is_own_server)}"
-        )
 
     def _rejection_error(self, fault: ServiceError, request: Request) -> Exception:
         model = self.endpoint.model

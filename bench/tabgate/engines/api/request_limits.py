@@ -49,7 +49,7 @@ class Watchdog:
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
-        self._gated_models_in_run: dict[TrackedSocket, float] = {}
+        self._deadlines: dict[TrackedSocket, float] = {}
         self._watching = False
         self._lock = threading.Lock()
 
@@ -57,7 +57,7 @@ class Watchdog:
     def watching(self, line: TrackedSocket) -> Iterator[None]:
         with self._lock:
             line.was_cut = False
-            self._gated_models_in_run[line] = time.monotonic() + self._seconds
+            self._deadlines[line] = time.monotonic() + self._seconds
             if not self._watching:
                 self._watching = True
                 threading.Thread(target=self._watch, daemon=True).start()
@@ -65,16 +65,16 @@ class Watchdog:
             yield
         finally:
             with self._lock:
-                del self._gated_models_in_run[line]
+                del self._deadlines[line]
 
     def _watch(self) -> None:
         while True:
             time.sleep(POLL_SECONDS)
             with self._lock:
-                if not self._gated_models_in_run:
+                if not self._deadlines:
                     self._watching = False
                     return
-                for line, due in self._gated_models_in_run.items():
+                for line, due in self._deadlines.items():
                     if time.monotonic() > due:
                         line.cut()
 

@@ -63,7 +63,21 @@ def classify_response(status: int, headers: Mapping[str, str], body: Any) -> Ser
     error = _error_in(body)
     if status == 200 and error is None:
         return None
-    error = error or {"message": str(body)}
+    return _classified(status, headers, error or {"message": str(body)})
+
+
+def classify_error(status: int, headers: Mapping[str, str], body: Any) -> ServiceError | None:
+    """Return the error in the response of a service that gives other JSON than completions, if it has one."""
+    error = body.get("error") if isinstance(body, dict) else None
+    if status == 200 and not error:
+        return None
+    if not isinstance(error, dict):
+        said = (error or body.get("message") or body.get("detail")) if isinstance(body, dict) else None
+        error = {"message": said or str(body)}
+    return _classified(status, headers, error)
+
+
+def _classified(status: int, headers: Mapping[str, str], error: Mapping[str, Any]) -> ServiceError:
     inner = str(error.get("code"))
     code = status if status != 200 else int(inner) if re.fullmatch(r"[45]\d\d", inner) else 502
     text = json.dumps(error)

@@ -2,7 +2,13 @@
 
 `golden/<model>/<study>/<dataset>.json` holds each case's metrics, checks, best values and provenance, in a stable
 order. It names an `.npz` file beside it with each row's prediction and score, in float32 (float64 for a regression),
-and the provenance again. Neither holds a label or a feature value, only digests of them. A check on a subgroup is
+and the provenance again. Neither holds a label or a feature value, only digests of them. A row takes about 4 bytes.
+
+In a table with ids, each row also has 48 bits of its id's hash, and checksums of its features and its label. Those take
+about 4 to 6 bytes, once for all cases of a file. Someone who knows or guesses a row's id and features can find its
+score and its label there, so keep such goldens where the table may be read.
+
+A check on a subgroup is
 recorded by its name, as in `f1 where region=west`.
 
 `--bench-update` is the only thing that writes them. It asks an API again, and keeps the entries of cases that did not
@@ -34,14 +40,15 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
-from tabgate.core.hashing import short_digest
-from tabgate.core.storage import check_format, npz_bytes, storage_errors, unpack_arrays, write_atomically
+from tabgate.core.hashing import digest, short_digest
+from tabgate.core.storage import check_format, storage_errors, write_atomically
 from tabgate.core.version_control import LFS_POINTER, LFS_REASON, conflict_line
 from tabgate.errors import StorageError, first_line
 from tabgate.gate.goldens.golden import Arrays, Golden
+from tabgate.gate.goldens.row_file import pack_rows, unpack_rows
 from tabgate.results.case_definition import Case
 
-FORMAT = 1
+FORMAT = 2
 LONGEST_NAME = 120
 
 Entries = dict[str, Golden]
@@ -179,7 +186,7 @@ class GoldenFiles:
                     raise
                 return self._read(path)
             rows: dict[str, Arrays] = defaultdict(dict)
-            for name, array in unpack_arrays(packed).items():
+            for name, array in unpack_rows(packed).items():
                 key, _, kind = name.rpartition("/")
                 rows[key][kind] = array
             lost = [key for key in summary["cases"] if "prediction" not in rows[key]]
@@ -207,10 +214,10 @@ class GoldenFiles:
                 f"{key}/{kind}": array for key, golden in entries.items() for kind, array in golden.arrays.items()
             }
             provenance = json.dumps({key: golden.provenance for key, golden in entries.items()}, sort_keys=True)
-            content = short_digest([provenance, {name: array.tolist() for name, array in arrays.items()}])
+            content = short_digest([provenance, {name: digest(array.tobytes()) for name, array in arrays.items()}])
             # The rows get a new name, so replacing the summary switches both files at once.
             rows = path.with_suffix(f".{content[:8]}.npz")
-            write_atomically(rows, npz_bytes(arrays | {"format": FORMAT, "provenance": np.bytes_(provenance)}))
+            write_atomically(rows, pack_rows(arrays, {"format": FORMAT, "provenance": np.bytes_(provenance)}))
             cases = {key: entries[key].entry() for key in sorted(entries)}
             summary = {"format": FORMAT, "study": study, "rows": rows.name, "cases": cases}
             write_atomically(path, (json.dumps(summary, indent=1, allow_nan=False) + "\n").encode())

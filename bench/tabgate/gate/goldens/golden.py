@@ -1,4 +1,4 @@
-"""`Golden`: the predictions and provenance of an accepted result. It holds no labels and no feature values."""
+"""`Golden`: the predictions and provenance of an accepted result. It holds no id, label or feature value as it is."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -9,17 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tabgate.compare.pairing import Pair, provenance_of
+from tabgate.compare.row_overlap import KEPT_BITS
 from tabgate.gate.watched import watched_figures
 from tabgate.models.predictions import CENSORED
 from tabgate.results.case_definition import Case
 from tabgate.results.record import Record
-from tabgate.results.result import Result
+from tabgate.results.result import CELLS_CHECK, LABEL_CHECK, ROW_ID, Result
 
 Arrays = dict[str, NDArray[Any]]
 
 STORED_ARRAYS = ("prediction", "score", "intact_prediction", "intact_score")
 # What another CPU, or another order of batches, does to the scores of the same weights in float32.
 JITTER = 1e-4
+DIGESTS_OF_ORDER = ("data", "test_rows", "test_data", "examples", "prompts", "file")
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +57,7 @@ class Golden:
         }
         if result.predictions.extras.get(CENSORED, np.empty(0)).any():
             arrays[CENSORED] = result.predictions.extras[CENSORED]
+        arrays = _by_id(arrays, result.predictions.extras)
         return cls(
             metrics={name: round_for_golden(value) for name, value in figures.items()},
             n_test=result.n_test,
@@ -67,6 +70,9 @@ class Golden:
     def accepted(cls, record: Record, arrays: Arrays) -> tuple[Case, "Golden"]:
         """Build a golden from a stored result."""
         golden = cls.of(Result.restore(record, arrays), (check.check for check in record.checks))
+        remembered = {check.check: check.recorded for check in record.checks if check.check in record.best}
+        values = {name: round_for_golden(value) for name, value in remembered.items() if value is not None}
+        golden = replace(golden, metrics=values | dict(golden.metrics))
         return record.case, replace(golden, options=record.options, test_file=record.test_file, best=record.best)
 
     @classmethod
@@ -88,10 +94,7 @@ class Golden:
 
     def paired_with(self, result: Result) -> Pair:
         """Pair the golden with a result, on the rows that the result was asked about."""
-        arrays = self.arrays
-        if result.asked is not None:
-            arrays = {name: array[result.asked] for name, array in arrays.items()}
-        return Pair(result, arrays, self.provenance)
+        return Pair.of(result, self.arrays, self.provenance)
 
     @property
     def unanswered(self) -> bool:
@@ -104,12 +107,27 @@ class Golden:
         one, other = (np.array([golden.metrics[name] for name in self.metrics], dtype=float) for golden in (self, old))
         return np.allclose(one, other, rtol=10 * JITTER, atol=10 * JITTER, equal_nan=True) and all(
             np.allclose(array, old.arrays[name], JITTER / 100, JITTER if "score" in name else 0, equal_nan=True)
+            if array.dtype.kind == "f"
+            else np.array_equal(array, old.arrays[name])
             for name, array in self.arrays.items()
         )
 
     def _facts(self) -> list[object]:
         shapes = {name: array.shape for name, array in self.arrays.items()}
-        return [self.provenance, self.checks, self.options, self.test_file, set(self.metrics), shapes]
+        # Where rows go by id, the arrays show any change, and these digests also change with the rows' order.
+        of_order = DIGESTS_OF_ORDER if ROW_ID in self.arrays else ()
+        provenance = {key: value for key, value in self.provenance.items() if key not in of_order}
+        return [provenance, self.checks, self.options, self.test_file, set(self.metrics), shapes]
+
+
+def _by_id(answers: Arrays, extras: Mapping[str, NDArray[Any]]) -> Arrays:
+    """In a table with ids, add what identifies each entry, and sort the entries by it."""
+    if ROW_ID not in extras:
+        return answers
+    order = np.argsort(extras[ROW_ID], kind="stable")
+    checks = {name: extras[name] for name in (CELLS_CHECK, LABEL_CHECK) if name in extras}
+    arrays = answers | checks | {ROW_ID: extras[ROW_ID] & KEPT_BITS}
+    return {name: array[order] for name, array in arrays.items()}
 
 
 def round_for_golden(value: float) -> float | None:

@@ -92,7 +92,7 @@ def _map_classes(
     """Return the table's class for each of the estimator's, and any note for the user."""
     spellings = source.spellings
     written = [name_key(text) for text in as_text(pd.Series(own))]
-    named = _classes_by_name(spellings)
+    named = classes_by_name(spellings)
     numbered = {str(place): place for place in range(count)} | ({"false": 0, "true": 1} if count == 2 else {})
     readings = [[reading[text] for text in written] for reading in (named, numbered) if set(written) <= set(reading)]
     if not readings:
@@ -117,7 +117,7 @@ def _map_classes(
     )
 
 
-def _classes_by_name(spellings: Sequence[Sequence[str]]) -> dict[str, int]:
+def classes_by_name(spellings: Sequence[Sequence[str]]) -> dict[str, int]:
     named = {name_key(value): place for place, values in enumerate(spellings) for value in values}
     for words in (YES, NO):
         places = {named[word] for word in words if word in named}

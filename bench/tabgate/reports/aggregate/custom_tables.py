@@ -14,6 +14,7 @@ from tabgate.reports.aggregate.selection import filter_records
 from tabgate.reports.aggregate.table_verdicts import TableVerdicts
 from tabgate.reports.section import ColumnTitle, Line, Section
 from tabgate.results.reader import ResultReader
+from tabgate.stats.metrics import METRICS
 
 
 def custom_pivots(
@@ -25,10 +26,14 @@ def custom_pivots(
     intervals: bool = False,
 ) -> list[Pivot]:
     """Build a pivot table for each metric. `metrics` is a list, or names separated by commas."""
-    records = stored.with_votes(filter_records(stored.records, where))
+    wanted = _listed(metrics)
+    named = [name for name in wanted if name in METRICS]
+    records = filter_records(stored.records, where)
+    records = [stored.with_metrics(each, [name for name in named if name not in each.metrics]) for each in records]
+    records = stored.with_votes(records)
     entries = with_families(to_entries(records, apart=[*rows, *columns]))
     entries = list(map(without_idle_axes, TableVerdicts(stored.records).marked(entries)))
-    tables = [build_pivot(entries, rows, columns, metric, stored) for metric in _metric_names(metrics, entries)]
+    tables = [build_pivot(entries, rows, columns, metric, stored) for metric in _metric_names(wanted, entries)]
     for table in tables[1:]:
         if table.rows != tables[0].rows:
             raise UsageError(
@@ -46,9 +51,13 @@ def with_reference(tables: Sequence[Pivot], against: Any) -> list[Pivot]:
     return [compare_with_reference(table, against) for table in tables]
 
 
-def _metric_names(given: str | Sequence[str] | None, entries: Sequence[Entry]) -> list[str]:
+def _listed(given: str | Sequence[str] | None) -> list[str]:
     texts = given.split(",") if isinstance(given, str) else given or ()
-    wanted = [text.strip() for text in texts if text.strip()]
+    names = [text.strip() for text in texts if text.strip()]
+    return [METRICS.canonical(name) if name in METRICS else name for name in names]
+
+
+def _metric_names(wanted: list[str], entries: Sequence[Entry]) -> list[str]:
     mains = sorted({entry.record.main_metric for entry in entries})
     if not wanted and len(mains) > 1:
         raise UsageError(f"these cases are judged by {' and '.join(mains)}; choose one, as in metric={mains[0]!r}")

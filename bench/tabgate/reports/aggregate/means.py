@@ -23,7 +23,7 @@ from tabgate.stats.differences import Difference, holm_correction
 
 K = TypeVar("K")
 
-SKEWED_METRICS = ("rmse", "brier", "log_loss", "clipped_log_loss")
+SKEWED_METRICS = ("rmse", "mae", "mape", "pinball", "expected_cost", "brier", "log_loss", "clipped_log_loss")
 # Seeds that change nothing show no spread, since ± 0 would be taken for certainty.
 MIN_SPREAD = 1e-12
 SIGNIFICANCE_LEVEL = 0.05
@@ -106,7 +106,8 @@ class Mean:
             return own.low, own.high
         if not self.can_be_tested:
             return math.nan, math.nan
-        return self._average.interval(self.traits.least, self.traits.most, skewed=self.metric in SKEWED_METRICS)
+        is_skewed = self.metric.partition("@")[0] in SKEWED_METRICS
+        return self._average.interval(self.traits.least, self.traits.most, is_skewed)
 
     def against(self, other: "Mean") -> Difference:
         """Return this mean minus the other, paired on the test rows and on the seeds."""

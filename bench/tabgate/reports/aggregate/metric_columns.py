@@ -18,6 +18,12 @@ METRIC_TITLES = {
     "clipped_log_loss": "clipped log loss",
     "balanced_accuracy": "balanced accuracy",
     "ece": "calibration error",
+    "average_precision": "average precision",
+    "expected_cost": "expected cost",
+    "mcc": "MCC",
+    "mae": "MAE",
+    "mape": "MAPE",
+    "r2": "R²",
     FLIPPED: "flipped AUC",
 }
 
@@ -34,9 +40,7 @@ def metric_traits(name: str, task: str) -> MetricTraits:
     metric = metric_for(name, task) if name in METRICS else None
     if metric is None:
         return MetricTraits(0)
-    least = 0 if name in ("rmse", "brier", "log_loss", "clipped_log_loss", "ece") else -math.inf
-    is_a_share = name in ("roc_auc", "f1", "accuracy", "balanced_accuracy")
-    return MetricTraits(metric.sign, 0, 1) if is_a_share else MetricTraits(metric.sign, least)
+    return MetricTraits(metric.sign, *metric.limits)
 
 
 def describe_direction(sign: int) -> str:

@@ -50,14 +50,13 @@ def _reliability_diagrams(entries: Sequence[Entry], stored: ResultReader) -> Opt
     for panel, ((dataset, _), own) in zip(panels, tables, strict=True):
         shots = list(group_by_axis([entry for entry in own if entry.reads_text] or own, "shots"))[-1]
         for model, each in group_by_axis((entry for entry in own if entry.case.shots == shots), "model").items():
-            samples = (stored.sample(entry.record) for entry in each)
-            forecast, outcome = np.hstack([forecasts(sample.take(sample.valid)) for sample in samples])
+            samples = [sample.take(sample.valid) for sample in (stored.sample(entry.record) for entry in each)]
+            forecast, outcome = np.hstack([forecasts(sample) for sample in samples])
+            weights = np.concatenate([sample.entry_weights for sample in samples])
             bins = calibration_bins(forecast)
-            sizes = np.bincount(bins)
-            x, y = (
-                np.bincount(bins, values)[sizes >= MIN_ROWS_IN_BIN] / sizes[sizes >= MIN_ROWS_IN_BIN]
-                for values in (forecast, outcome)
-            )
+            shown = np.bincount(bins) >= MIN_ROWS_IN_BIN
+            totals = np.bincount(bins, weights)[shown]
+            x, y = (np.bincount(bins, values * weights)[shown] / totals for values in (forecast, outcome))
             (handles[model],) = panel.plot(x, y, label=model, **line_style(model))
         panel.axline((0, 0), slope=1, **GUIDE_LINE)
         panel.set(title=wrap_label(f"{dataset}, {shots} shots"), xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))

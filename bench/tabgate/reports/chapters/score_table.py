@@ -23,13 +23,15 @@ from tabgate.results.case_definition import AXES, ID_AXES, axes_with_role, axis_
 from tabgate.results.reader import ResultReader
 from tabgate.results.record import STOPPED_EARLY, Record
 from tabgate.results.statuses import STATUSES
-from tabgate.stats.metrics import BUILT_IN
+from tabgate.stats.metrics import built_in_metrics
 
 # In results.csv, and too many for a table that people read.
 LEFT_OUT = (
     *("balanced_accuracy", "brier", "log_loss", "clipped_log_loss", "ece"),
     *("delta_roc_auc", "degradation", "degradation_roc_auc"),
 )
+# Likewise, unless a check names them.
+SHOWN_IF_CHECKED = ("average_precision", "mcc", "mae", "r2", "mape", "selection_rate_gap", "recall_gap", "fpr_gap")
 LEGEND = (
     "A cell reads mean ± standard deviation over seeds [95% interval]. The deviation shows how much the choice of "
     "examples matters. The interval is that of the mean, for the sampling of test rows. ROC-AUC is never "
@@ -166,8 +168,10 @@ def _figures(group: Sequence[Record], stored: ResultReader | None, all_intervals
 
 def _metrics_shown(record: Record) -> list[str]:
     """Where a study judges by accuracy or the like, the metrics that need more than the answers are left out."""
-    left_out = set(LEFT_OUT)
-    if record.main_metric in BUILT_IN and record.main_metric not in ("roc_auc", "f1", *LEFT_OUT):
+    left_out = set(LEFT_OUT) | (set(SHOWN_IF_CHECKED) & set(built_in_metrics())) - {
+        check.check for check in record.checks
+    }
+    if record.main_metric in built_in_metrics() and record.main_metric not in ("roc_auc", "f1", *LEFT_OUT):
         left_out |= {"roc_auc", "f1", "accuracy"}
     return [name for name in record.metrics if name == record.main_metric or name not in left_out]
 

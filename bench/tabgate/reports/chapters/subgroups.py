@@ -57,7 +57,7 @@ def _cells(samples: Sequence[Sample], task: str) -> Line:
     cells = {"rows": f"{mean(len).value:.0f}", **dict.fromkeys(OF_A_SUBGROUP, "")}
     if task == "regression":
         return cells | {"RMSE": format_score(mean(losses.rmse).value)}
-    cells["ROC-AUC"] = _auc_cell(samples)
+    cells["ROC-AUC"] = _auc_cell(samples) if ROC_AUC.suits(samples[0]) else ""
     cells["error rate"] = format_score(mean(_error_rate).value)
     if task == "binary":
         cells["false positive rate"] = format_score(mean(partial(_error_rate, label=0)).value)
@@ -77,6 +77,5 @@ def _auc_cell(samples: Sequence[Sample]) -> str:
 
 
 def _error_rate(sample: Sample, label: int | None = None) -> float:
-    wrong = sample.predictions != sample.labels
-    wrong = wrong if label is None else wrong[sample.labels == label]
-    return float(wrong.mean()) if len(wrong) else math.nan
+    own = sample if label is None else sample.take(sample.labels == label)
+    return own.mean(1 - losses.is_correct(own)) if len(own) else math.nan

@@ -5,7 +5,7 @@ import datetime
 import gzip
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_json
 
@@ -20,6 +20,9 @@ from tabgate.reports.style import display_name
 from tabgate.results.case_definition import AXES
 from tabgate.results.record import Record
 
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
 CASES_PER_PACK = 100
 # A figure is drawn for print, and shown larger.
 PIXELS_PER_INCH = 140
@@ -27,7 +30,7 @@ PIXELS_PER_INCH = 140
 KNOWN_TO_THE_SCRIPT = ("verdict", "finding", "model", "dataset", "table", "rank", *OUTCOMES)
 
 
-def html_report(contents: ReportContents, images: Mapping[str, bytes]) -> str:
+def template_environment() -> "Environment":
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     environment = Environment(
@@ -37,11 +40,18 @@ def html_report(contents: ReportContents, images: Mapping[str, bytes]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    grids = _TableData(contents)
     environment.filters |= {
         "base64": lambda data: base64.b64encode(data).decode(),
-        "grid": grids.of,
         "printable": escape_control_characters,
+    }
+    return environment
+
+
+def html_report(contents: ReportContents, images: Mapping[str, bytes]) -> str:
+    environment = template_environment()
+    grids = _TableData(contents)
+    environment.filters |= {
+        "grid": grids.of,
         "shown": display_name,
         "anchor": lambda title: "chapter:" + re.sub(r"\s+", "-", title),
     }

@@ -136,6 +136,10 @@ def gate_summary(
 def publish_summary(folder: Path, text: str) -> None:
     """Write summary.md beside the results, and append it to the page of a GitHub Actions job."""
     write_atomically(folder / SUMMARY, text.encode())
+    append_to_step_summary(text)
+
+
+def append_to_step_summary(text: str) -> None:
     page = os.environ.get("GITHUB_STEP_SUMMARY")
     if page:
         with storage_errors("write", Path(page)), Path(page).open("a", encoding="utf-8") as file:

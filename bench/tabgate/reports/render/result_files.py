@@ -38,7 +38,7 @@ from tabgate.reports.aggregate.table_verdicts import TableVerdicts
 from tabgate.results.case_definition import axis_named
 from tabgate.results.reader import ResultReader
 from tabgate.results.record import Record
-from tabgate.stats.metrics import BUILT_IN
+from tabgate.stats.metrics import built_in_metrics
 
 FIGURES = ("task", "n_examples", "n_test", "invalid_rate", "label_mass", "seconds", "verdict")
 OF_THE_RUN = ("soundness", "stopped_early")
@@ -66,7 +66,7 @@ def results_frame(
     cases = [record.case.columns() for record in records]
     frame = pd.DataFrame([case | _figures(record, verdicts) for case, record in zip(cases, records, strict=True)])
     axes = dict.fromkeys(name for case in cases for name in case if name != "renamed")
-    metrics = dict.fromkeys([*BUILT_IN, *(name for record in records for name in record.metrics)])
+    metrics = dict.fromkeys([*built_in_metrics(), *(name for record in records for name in record.metrics)])
     numbers = [f"{name}{end}" for name in metrics for end in ("", "_low", "_high")]
     if flipped:
         numbers.append(FLIPPED)

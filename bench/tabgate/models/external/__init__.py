@@ -1,0 +1,1 @@
+"""Models that run outside tabgate: a file of predictions, a Python function, and an HTTP endpoint."""
