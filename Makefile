@@ -39,6 +39,15 @@ setup: .venv/installed
 	.venv-vllm/bin/pip uninstall --quiet --yes torchvision torchaudio torchcodec
 	touch $@
 
+# Real model servers, for the tests of endpoints. Their dependencies conflict, so each has an environment.
+.venv-mlflow/installed: SERVER := mlflow==3.19.0
+.venv-mlserver/installed: SERVER := mlserver==1.7.0 mlserver-sklearn==1.7.1
+.venv-mlflow/installed .venv-mlserver/installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --upgrade pip
+	$(@D)/bin/pip install --quiet $(SERVER)
+	touch $@
+
 build/llama/bin/llama-server:
 	$(CONDA) create --quiet --yes --prefix $(CURDIR)/build/llama --channel conda-forge 'llama.cpp=*=cpu*'
 
@@ -82,7 +91,7 @@ test-install: setup
 	install git $(OLDEST_PYTHON) 'tabgate[local] @ git+file://localhost$(CURDIR)'; \
 	$(BIN)/pytest tests/test_install.py -m install -ra
 
-test-all: lint programs .venv-vllm/installed build/llama/bin/llama-server
+test-all: lint programs .venv-vllm/installed .venv-mlflow/installed .venv-mlserver/installed build/llama/bin/llama-server
 	$(BIN)/python $(INSTALL) --editable '.[tabpfn,tabicl,deep]'
 	$(MAKE) --jobs=2 --keep-going --output-sync pytest-all test-install pytest-vllm baseline-goldens
 

@@ -28,7 +28,7 @@ from tabgate.gate.changed_rows import with_changed_rows
 from tabgate.gate.goldens.golden import Golden
 from tabgate.gate.limits import broken_limits
 from tabgate.gate.verdicts import Verdict
-from tabgate.results.record import Caveat, MissingResult, Record
+from tabgate.results.record import OTHER_ROWS, Caveat, MissingResult, Record
 from tabgate.results.result import Result
 from tabgate.results.statuses import CANNOT_TELL, ERROR, FAILED, SOUND, UNCHECKED, most_severe
 
@@ -248,7 +248,7 @@ def _compute_checked_metrics(result: Result, verdicts: list[Verdict], limits: Ga
 
 def _overlap_caveats(result: Result, verdicts: list[Verdict]) -> list[Caveat]:
     overlaps = dict.fromkeys(verdict.overlap for verdict in verdicts if verdict.overlap)
-    return [Caveat(result.case.dataset, f"gate {text}", text) for text in overlaps]
+    return [Caveat(result.case.dataset, f"{OTHER_ROWS} {text}", text) for text in overlaps]
 
 
 def _checks_not_made(result: Result, golden: Golden | None, made: list[str]) -> list[Caveat]:

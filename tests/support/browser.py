@@ -10,11 +10,11 @@ def program(*names):
 
 
 @contextmanager
-def opened(folder, address="", width=1280):
+def opened(folder, address="", width=1280, name="report.html"):
     """The report in Chromium, offline. An error of its script, a dialog or a request for anything fails the test."""
     from playwright.sync_api import sync_playwright
 
-    own = (folder / "report.html").as_uri()
+    own = (folder / name).as_uri()
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program("chromium", "chromium-browser", "google-chrome"))
         page = browser.new_context(offline=True, viewport={"width": width, "height": 800}).new_page()

@@ -1,7 +1,9 @@
 """HTTP on loopback."""
 
+import os
 import re
 import shlex
+import signal
 import socket
 import subprocess
 import threading
@@ -49,21 +51,34 @@ def documented_command(program):
     return shlex.split(line)
 
 
-@contextmanager
-def real_server(command, log):
-    """Yield its address once it is ready. It gets a free port in place of the command's."""
+def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = list(command)
-    command[command.index("--port") + 1] = str(port)
-    with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as process:
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def running(command, ready_url, log, environment=()):
+    """Run a server until the block ends, which starts once `ready_url` answers. Its children end with it."""
+    options = {"env": os.environ | dict(environment), "cwd": log.parent, "start_new_session": True}
+    with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output, **options) as process:
         try:
             for _ in range(1200):
                 assert process.poll() is None, log.read_text()[-3000:]
                 with suppress(OSError):
-                    urllib.request.urlopen(f"http://127.0.0.1:{port}/health").close()
+                    urllib.request.urlopen(ready_url).close()
                     break
                 time.sleep(0.5)
-            yield f"http://127.0.0.1:{port}/v1"
+            yield
         finally:
-            process.terminate()
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGTERM)
+
+
+@contextmanager
+def real_server(command, log):
+    """Yield its address once it is ready. It gets a free port in place of the command's."""
+    port = free_port()
+    command = list(command)
+    command[command.index("--port") + 1] = str(port)
+    with running(command, f"http://127.0.0.1:{port}/health", log):
+        yield f"http://127.0.0.1:{port}/v1"

@@ -19,7 +19,7 @@ from tabgate.gate.challenge import SHIP, judge_challenger
 from tabgate.models.spec_syntax import parse_spec
 from tabgate.models.specs import ModelSpec, resolve_model
 from tabgate.reports.chapters.challenge import ChallengeReport
-from tabgate.reports.render.challenge_files import as_markdown, as_text, remove_earlier_files, write_files
+from tabgate.reports.render.challenge_files import as_markdown, as_text, write_files
 from tabgate.results.case_definition import Case
 from tabgate.running.axes import MAIN_STUDY
 from tabgate.running.evaluation import Evaluator
@@ -63,7 +63,6 @@ def add_challenge_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run_challenge(options: argparse.Namespace, settings: Settings, metrics: Sequence[str], folder: Path) -> int:
-    remove_earlier_files(folder)
     limits = gate_settings(options, settings.gate)
     models = [_model("champion", options.a, options.labels), _model("challenger", options.b, options.labels)]
     dataset = _register_table(options, has_model_input=any(model.tags.reads_features for model in models))

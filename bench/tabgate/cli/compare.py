@@ -24,6 +24,7 @@ from tabgate.models.specs import resolve_model
 from tabgate.project import REPORTS_FOLDER
 from tabgate.reports.aggregate.entries import reading_order
 from tabgate.reports.chapters.conclusion import conclude, missing_result_lines, pooled_lines, verdict_line
+from tabgate.reports.render.challenge_files import remove_earlier_files
 from tabgate.reports.render.markdown import escape_markdown, format_table
 from tabgate.results.case_definition import Case
 from tabgate.results.record import CheckRecord, MissingResult, Record
@@ -113,11 +114,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace, settings: Settings) -> int:
     """Fails unless B is shown to be no worse."""
+    folder = options.dir or settings.root / REPORTS_FOLDER
+    remove_earlier_files(folder)
     names = [name.strip() for text in options.metric or () for name in text.split(",") if name.strip()]
     if FLIP_RATE in map(str.casefold, names):
         raise UsageError(f"{FLIP_RATE} is a limit; set it as --max {FLIP_RATE}=0.05")
     metrics = list(dict.fromkeys(map(METRICS.canonical, names)))
-    folder = options.dir or settings.root / REPORTS_FOLDER
     if options.labels or options.dataset:
         return run_challenge(options, settings, metrics, folder)
     unused = [name for name in OWN_OPTIONS if getattr(options, name)]

@@ -147,7 +147,8 @@ def _row_value(loss: Loss) -> tuple[str, Callable[[Sample], Floats]]:
     """Return a description of what the metric sees of each row, and a function that computes it."""
     if loss.check.metric is ROC_AUC:
         return "the share of their pairs that are ranked right", lambda sample: mean_placements(sample).round(2)
-    if loss.check.metric.needs == "probabilities":
+    need = loss.check.metric.needs
+    if need == "probabilities" or (need == "scores" and loss.old.probabilistic and loss.new.probabilistic):
         places = np.arange(len(loss.new)), loss.new.labels
         return "the probability of their class", lambda sample: probabilities(sample)[places].round(3)
     return "their predictions", lambda sample: sample.predictions

@@ -14,6 +14,8 @@ from tabgate.stats.metric import Estimate
 # The kind of caveat on an API's replies from an earlier run.
 CACHED_REPLIES = "gate cached"
 STOPPED_EARLY = "stopped early"
+# The start of the kind of caveat that says which rows a golden shares with its result.
+OTHER_ROWS = "gate rows"
 
 
 class Caveat(NamedTuple):

@@ -141,8 +141,9 @@ def mean_loss_interval(sample: Sample, loss: Floats, unseen_loss: float = 0.0) -
     if sample.units.grouped or sample.weights is not None:
         half_width = half_width_of(sample, influence_on_mean(loss / value, sample.weights))
         over_units = math.exp(min(half_width, MAX_LOG_HALF_WIDTH))
-        down, up = max(down, over_units), max(up, over_units)
-    with_unseen_rows = down + RULE_OF_THREE * unseen_loss / len(of_rows)
+        down = max(down, over_units) if sample.weights is None else over_units
+        up = max(up, over_units)
+    with_unseen_rows = down + RULE_OF_THREE * unseen_loss / sample.effective_units()
     return value / down, value * max(float(with_one_more.mean()) * up, with_unseen_rows)
 
 

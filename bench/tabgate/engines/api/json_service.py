@@ -100,5 +100,7 @@ class JsonService:
         return None
 
     def _rejection_error(self, fault: ServiceError) -> Exception:
-        kind = ModelUnavailable if fault.kind in ("no access", "no credit") else ModelError
-        return kind(f"{self.url} refuses the request: {fault.message}{HINTS.get(fault.message[:3], '')}")
+        reason = f"refuses the request: {fault.message}{HINTS.get(fault.message[:3], '')}"
+        if fault.kind in ("no access", "no credit"):
+            return ModelUnavailable(f"{self.url} {reason}")
+        return ModelError(f"its server {reason}")

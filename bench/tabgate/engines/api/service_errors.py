@@ -73,7 +73,8 @@ def classify_error(status: int, headers: Mapping[str, str], body: Any) -> Servic
         return None
     if not isinstance(error, dict):
         said = (error or body.get("message") or body.get("detail")) if isinstance(body, dict) else None
-        error = {"message": said or str(body)}
+        # MLflow quotes the rows first, and gives the cause last.
+        error = {"message": str(said or body).rpartition(". Error: ")[2]}
     return _classified(status, headers, error)
 
 

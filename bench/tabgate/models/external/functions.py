@@ -111,7 +111,7 @@ def outputs_of(returned: Any, rows: int) -> Outputs:
     if isinstance(returned, pd.Series):
         # Its name may only be that of a feature which it was computed from.
         return as_outputs("", returned, rows)
-    if isinstance(returned, pd.DataFrame) and isinstance(returned.columns, pd.RangeIndex):
+    if isinstance(returned, pd.DataFrame) and list(returned.columns) == list(range(returned.shape[1])):
         returned = returned.to_numpy()
     if not isinstance(returned, pd.DataFrame | Mapping):
         return as_outputs("", _checked_array(returned), rows)

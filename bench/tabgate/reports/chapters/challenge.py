@@ -18,6 +18,7 @@ from tabgate.core.settings import FLIP_RATE
 from tabgate.data.table import Table
 from tabgate.gate.challenge import DO_NOT_SHIP, SHIP, Challenge
 from tabgate.reports.chapters.challenge_curves import curve_sections
+from tabgate.reports.redaction import check_without_values
 from tabgate.reports.section import Line, Section
 from tabgate.results.mistakes import cells_as_text
 from tabgate.results.record import CheckRecord
@@ -26,6 +27,8 @@ from tabgate.stats import losses
 from tabgate.stats.sample import Sample
 
 MOST_FLIPS_SHOWN, MOST_FEATURES_SHOWN, LONGEST_CELL = 100, 12, 60
+# The kinds of caveat that quote nothing from a table.
+WITHOUT_VALUES = ("gate groups", "gate threshold", "note threshold", "note labels")
 ABOUT_CHECKS = (
     "The loss is how much worse the challenger is, so a gain is negative. A check passes if the upper end of the "
     "loss's interval is within the margin."
@@ -44,6 +47,11 @@ class ChallengeReport:
     def _samples(self) -> tuple[Sample, Sample]:
         return self.challenge.champion.sample, self.challenge.challenger.sample
 
+    @cached_property
+    def _checks(self) -> list[CheckRecord]:
+        checks = self.challenge.checks
+        return list(checks if self.with_values else map(check_without_values, checks))
+
     @property
     def headline(self) -> str:
         return f"{self.challenge.answer.capitalize()}: {self._reason}."
@@ -51,10 +59,10 @@ class ChallengeReport:
     @property
     def _reason(self) -> str:
         challenge = self.challenge
-        failing = [check for check in challenge.checks if check.fails]
+        failing = [check for check in self._checks if check.fails]
         worse = [check for check in failing if check.verdict == WORSE]
         if challenge.answer == SHIP:
-            names = join_words(dict.fromkeys(check.check.partition(" where ")[0] for check in challenge.checks))
+            names = join_words(dict.fromkeys(check.check.partition(" where ")[0] for check in self._checks))
             return f"the challenger is shown to be no worse than the champion, within the margin of {names}"
         if challenge.answer == DO_NOT_SHIP:
             return f"the challenger is worse; {rendering.headline(worse[0])}" if worse else challenge.broken_limits[0]
@@ -83,21 +91,19 @@ class ChallengeReport:
     def notes(self) -> list[str]:
         challenge = self.challenge
         lines = [line for line in (*challenge.faults, *challenge.broken_limits) if line != self._reason]
-        too_small = [check.check for check in challenge.checks if not check.required]
+        too_small = [check.check for check in self._checks if not check.required]
         if too_small:
-            lines.append(f"too few rows to judge: {join_words(too_small)}")
+            lines.append(f"too few rows to judge: {join_words(dict.fromkeys(too_small))}")
         for result in (challenge.champion, challenge.challenger):
             if result.sample.score_kind == "labels":
                 lines.append(f"{result.case.model.name}: it gives only labels, so it has only the metrics of decisions")
-            shown = [
-                each for each in result.caveats if self.with_values or each.kind.startswith(("gate", "note threshold"))
-            ]
+            shown = [each for each in result.caveats if self.with_values or each.kind in WITHOUT_VALUES]
             lines += [f"{caveat.subject}: {caveat.text}" for caveat in shown]
         return list(dict.fromkeys(lines))
 
     @property
     def checks(self) -> Section:
-        shown = [check for check in self.challenge.checks if check.fails or " where " not in check.check]
+        shown = [check for check in self._checks if check.fails or " where " not in check.check]
         about = ABOUT_CHECKS
         if len(shown) < len(self.challenge.checks):
             about += (
