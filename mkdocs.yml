@@ -25,6 +25,7 @@ nav:
       - docs/prompts.md
       - docs/gate.md
       - docs/saved-models.md
+      - docs/predictions.md
       - docs/release.md
       - docs/results.md
       - docs/python.md

@@ -3,13 +3,16 @@
 Weights are a tiny stand-in, a service is the scripted one, and each run keeps to its first few cases.
 """
 
+import gzip
 import re
 import runpy
 import shlex
 import shutil
 import sys
 import tomllib
+from types import SimpleNamespace
 
+import arff
 import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
@@ -31,7 +34,8 @@ PAGES = [
     ROOT / "bench/tabgate/starter/README.md",
 ]
 # tests/test_release_story.py and test_tutorial.py run the first two, on real weights.
-RUN_HERE = [page for page in PAGES if page.name not in ("release.md", "tutorial.md", "saved-models.md")]
+OWN_TESTS = ("release.md", "tutorial.md", "saved-models.md", "predictions.md")
+RUN_HERE = [page for page in PAGES if page.name not in OWN_TESTS]
 MAX_WORDS = 16_400
 # These need a GPU, another machine, or much time. Their options are still checked.
 ONLY_COLLECTED = ("tensor_parallel_size", "ssh=")
@@ -77,7 +81,7 @@ def bench(project, tiny_llama, api, shared, monkeypatch):
     rows.assign(churned=[0, 1] * 30).to_csv(project.path / "churn.csv", index=False)
     (project.path / "data").mkdir()
     for rise, name in enumerate(["churn", "churn-2026"]):
-        customers = rows.assign(customer_id=range(60), fee=rows.fee + rise, outcome=["stayed", "cancelled"] * 30)
+        customers = rows.assign(customer_id=range(60 * rise, 60 * rise + 60), fee=rows.fee + rise, outcome=["stayed", "cancelled"] * 30)
         customers.to_csv(project.path / f"data/{name}.csv", index=False)
     config = "data: {DF_TYPE: openml}\nopenml: {type: dataset, df_openml: [vote]}\nbaseline_model: {name: logreg}\n"
     project.write("config.yaml", config + "experiment: {baseline: true, shot_list: [4], random_states_list: [1]}")
@@ -152,6 +156,38 @@ def test_the_guide_to_saved_models_and_the_starters_workflow_gate_one_case_of_th
     project.run(*command.split()).assert_outcomes(passed=1)
     own = names["model"].predict_proba(names["test"].drop(columns="label"))[:, 1]
     assert project.results("reports/no-values").roc_auc.item() == pytest.approx(roc_auc_score(names["test"].label, own))
+
+
+@pytest.mark.slow
+def test_the_guide_to_predictions_goes_from_two_files_to_a_gate_and_prints_what_it_shows(
+    project, shared, monkeypatch, capsys
+):
+    shutil.rmtree(project.path / "cases")
+    for name in ("conftest.py", "pyproject.toml"):
+        (project.path / name).unlink()
+    copy = arff.loads(gzip.decompress((shared / "data/tabllm/bank.arff.gz").read_bytes()).decode())
+    frame = pd.DataFrame(copy["data"], columns=[name for name, _ in copy["attributes"]])
+    frame = frame.astype(dict.fromkeys(frame.select_dtypes("str"), "category"))
+    monkeypatch.setattr("sklearn.datasets.fetch_openml", lambda data_id: SimpleNamespace(frame=frame))
+
+    page = ROOT / "docs/predictions.md"
+    make_files, *files = blocks(page, "python")
+    exec(make_files, {})
+    two_files, declared, gate = (
+        [shlex.split(line, True)[1:] for line in each.splitlines()] for each in blocks(page, "sh")
+    )
+    assert [main(words) for words in two_files] == [0, 1]
+    # The figures depend on the version of scikit-learn.
+    printed, shown = (re.sub(r"[-\d.,\s]+", " ", text) for text in (capsys.readouterr().out, *blocks(page, "text")))
+    assert shown.partition("The challenger loses most")[0] in printed
+
+    project.write("pyproject.toml", *blocks(page, "toml"))
+    assert main(*declared) == 0
+    for text in files:
+        project.write(text.split()[1], text)
+    for words in gate:
+        project.run(*words).assert_outcomes(passed=1)
+    project.run("--model=prod=predictions:broken.csv").assert_outcomes(failed=1)
 
 
 @pytest.mark.needs_studies
