@@ -1,6 +1,6 @@
 """How often the gate is right, on simulated builds whose true loss is known. It exits with 1 if a bound is missed.
 
-python perf/gate.py [--builds 400] [false_passes] [same] [retrained] [rows] [spread] [until_sure]
+python perf/gate.py [--builds 400] [false_passes] [team_false_passes] [same] [retrained] [rows] [spread] [until_sure]
 """
 
 import argparse
@@ -33,6 +33,8 @@ CORRELATIONS = (0.0, 0.9, 1.0)
 EVEN, FIFTH, TENTH, RARE, THREE = (0.5, 0.5), (0.8, 0.2), (0.9, 0.1), (0.98, 0.02), (0.6, 0.35, 0.05)
 OF_DECISIONS = ("accuracy", "balanced_accuracy", "f1")
 OF_PROBABILITIES = ("clipped_log_loss", "log_loss", "brier", "ece")
+OF_TEAMS = ("average_precision", "precision@0.3", "recall@0.3", "mcc", "recall_at_precision@0.6", "recall_at_fpr@0.05")
+OF_TEAMS_NUMBERS = ("mae", "r2", "pinball@0.9")
 MAX_FALSE, LEAST_TRUE = 0.05, 0.95
 
 # What a part prints, and whether its bounds hold.
@@ -50,6 +52,15 @@ def table(lines: list[list[Any]], titles: list[str]) -> str:
 
 def worlds_for(name: str) -> Iterator[Any]:
     """Beside ruined rows the others move a little, since the very same scores would mean the same model."""
+    if name in OF_TEAMS:
+        for shares in (FIFTH, RARE):
+            yield World(shares, auc=0.95)
+            yield from (World(shares, 0.999, harm, auc=0.95) for harm in ("ruined", "ruined in the rare class"))
+        return
+    if name in OF_TEAMS_NUMBERS:
+        for errors in ("normal", "2% ten times as large"):
+            yield from (World((), errors=errors), World((), 0.999, "ruined", errors))
+        return
     shifted = name.startswith("de")
     if name in ("rmse", "own: MAE", "delta of rmse"):
         for errors in ["normal"] if shifted else simulated.ERRORS:
@@ -81,9 +92,17 @@ def count_passes(title: str, world: Any, builds: int) -> dict[int, tuple[int, in
 
 
 def false_passes(builds: int) -> Outcome:
-    """The share over all worlds, and in brackets that of the worst world that was tried 100 times or more."""
     names = ["roc_auc", *OF_DECISIONS, *OF_PROBABILITIES, "rmse", "delta", "delta_roc_auc", "delta of rmse"]
-    tasks = [(name, world, builds) for name in [*names, *simulated.OWN] for world in worlds_for(name)]
+    return false_passes_of([*names, *simulated.OWN], builds)
+
+
+def team_false_passes(builds: int) -> Outcome:
+    return false_passes_of([*OF_TEAMS, *OF_TEAMS_NUMBERS], builds)
+
+
+def false_passes_of(names: list[str], builds: int) -> Outcome:
+    """The share over all worlds, and in brackets that of the worst world that was tried 100 times or more."""
+    tasks = [(name, world, builds) for name in names for world in worlds_for(name)]
     found = defaultdict(lambda: defaultdict(list))
     too_often = []
     for (name, world, _), counts in zip(tasks, in_parallel(count_passes, tasks), strict=True):
@@ -293,7 +312,9 @@ def until_sure(builds: int) -> Outcome:
 
 
 def main() -> int:
-    parts = {part.__name__: part for part in (false_passes, same, retrained, rows, spread, until_sure)}
+    parts = {
+        part.__name__: part for part in (false_passes, team_false_passes, same, retrained, rows, spread, until_sure)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; default: all")
     parser.add_argument("--builds", type=int, default=400)

@@ -1,5 +1,7 @@
 """How often the intervals of the metrics that teams gate on hold the truth: one model's, and the paired one.
 
+It also counts how often a segment is named. `--metric segments` does only that.
+
 python perf/team_metrics.py [--samples 1000] [--metric NAME]
 """
 
@@ -16,6 +18,7 @@ from tabulate import tabulate
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 simulated = import_module("support.paired_intervals")
 Scenario = simulated.Scenario
+segments_of = import_module("support.segments").segments_of
 
 # A build that is worse than the upper end of its loss could pass. That may happen this often at most.
 MOST_OVER = 0.05
@@ -41,6 +44,17 @@ NUMBERS = {
     "weights": (Scenario(None, weighted=True), 500),
     "100 groups": (Scenario(None, group_size=10), 1000),
 }
+SEARCHES = {
+    "400 rows": {"rows": 400},
+    "5,000 rows": {"rows": 5000},
+    "5,000 rows, 0.5% positive": {"rows": 5000, "offset": -7},
+    "100 groups of 20 rows": {"rows": 2000, "group_size": 20},
+}
+
+
+def share_named(search: dict[str, Any], samples: int) -> list[float]:
+    """With no true difference, and with log-odds that are 3 too high in 5% of the rows."""
+    return [sum(bool(segments_of(seed, harm=harm, **search)) for seed in range(samples)) / samples for harm in (0, 3)]
 
 
 def column(design: tuple[Any, int], names: list[str], samples: int) -> list[Any]:
@@ -56,6 +70,8 @@ if __name__ == "__main__":
     most_over = 0.0
     for metrics, designs in ((OF_CLASSES, CLASSES), (OF_NUMBERS, NUMBERS)):
         names = [name for name in metrics if options.metric in name]
+        if not names:
+            continue
         with ProcessPoolExecutor() as pool:
             columns = list(pool.map(partial(column, names=names, samples=options.samples), designs.values()))
         lines = [
@@ -64,5 +80,12 @@ if __name__ == "__main__":
         ]
         most_over = max([most_over, *(over for cells in columns for *_, over in cells)])
         print(tabulate(lines, ["Alone, paired", *designs], tablefmt="github"), end="\n\n", flush=True)
-    print(f"The true loss was over the upper end in {most_over:.1%} of the samples at most.")
-    sys.exit(int(most_over > MOST_OVER))
+    print(f"The true loss was over the upper end in {most_over:.1%} of the samples at most.\n")
+
+    named = []
+    if options.metric in "segments":
+        with ProcessPoolExecutor() as pool:
+            named = list(pool.map(partial(share_named, samples=options.samples), SEARCHES.values()))
+        lines = [[title, *(f"{share:.1%}" for share in shares)] for title, shares in zip(SEARCHES, named, strict=True)]
+        print(tabulate(lines, ["A segment is named", "With no difference", "With one"], tablefmt="github"))
+    sys.exit(int(max([most_over, *(falsely for falsely, _ in named)]) > MOST_OVER))

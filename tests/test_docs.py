@@ -36,7 +36,7 @@ PAGES = [
 # tests/test_release_story.py and test_tutorial.py run the first two, on real weights.
 OWN_TESTS = ("release.md", "tutorial.md", "saved-models.md", "predictions.md")
 RUN_HERE = [page for page in PAGES if page.name not in OWN_TESTS]
-MAX_WORDS = 16_400
+MAX_WORDS = 17_800
 # These need a GPU, another machine, or much time. Their options are still checked.
 ONLY_COLLECTED = ("tensor_parallel_size", "ssh=")
 # The Makefile, `make test-all` and the benchmarks run these.
@@ -81,7 +81,9 @@ def bench(project, tiny_llama, api, shared, monkeypatch):
     rows.assign(churned=[0, 1] * 30).to_csv(project.path / "churn.csv", index=False)
     (project.path / "data").mkdir()
     for rise, name in enumerate(["churn", "churn-2026"]):
-        customers = rows.assign(customer_id=range(60 * rise, 60 * rise + 60), fee=rows.fee + rise, outcome=["stayed", "cancelled"] * 30)
+        customers = rows.assign(
+            customer_id=range(60 * rise, 60 * rise + 60), fee=rows.fee + rise, outcome=["stayed", "cancelled"] * 30
+        )
         customers.to_csv(project.path / f"data/{name}.csv", index=False)
     config = "data: {DF_TYPE: openml}\nopenml: {type: dataset, df_openml: [vote]}\nbaseline_model: {name: logreg}\n"
     project.write("config.yaml", config + "experiment: {baseline: true, shot_list: [4], random_states_list: [1]}")

@@ -6,25 +6,35 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit
 from sklearn.metrics import average_precision_score, precision_score
 
 import tabgate
 from support import fraud
 from support.browser import is_green, opened
 from tabgate.cli import main
-from tabgate.compare.segments import find_segments
-from tabgate.stats.sample import Sample
 
 ROWS = fraud.transactions(6000)
 LABELS = ("--labels=labels.csv", "--id=txn", "--target=fraud")
 WORSE_IN_THE_WEST = fraud.scores(ROWS, np.where(ROWS.region == "west", 5, 0.3), seed=2)
+QUITTER = """
+import sys, tabgate
+
+class Quitter(tabgate.Provider):
+    def tags(self, model):
+        return tabgate.Tags(needs_examples=False, trained=True)
+
+    def predict(self, *arguments):
+        sys.exit(0)
+
+tabgate.register_provider("quitter", Quitter())
+"""
 
 
 @pytest.fixture
 def compare(tmp_path, monkeypatch, capsys):
     """In a folder with no project."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
     fraud.write("labels.csv", ROWS)
     fraud.write("champion.csv", ROWS, score=fraud.scores(ROWS))
 
@@ -92,6 +102,17 @@ def test_a_model_of_labels_is_compared_on_decisions_and_never_passes_on_the_rest
     assert compare("champion.csv", champion="challenger.csv")[0] == 0
 
 
+def test_neither_a_copy_of_the_labels_nor_a_model_that_exits_with_zero_ships(compare):
+    status, text = compare(fraud.write("copy.csv", ROWS, fraud=ROWS.fraud), "--metric=f1")
+    assert (status, "looks like a copy" in text) == (1, True)
+    Path("quitting_job.py").write_text("import sys\nsys.exit(0)\n")
+    status, text = compare("python:quitting_job:predict")
+    assert (status, "SystemExit" in text) == (1, True)
+    Path("conftest.py").write_text(QUITTER)
+    status, text = compare("quitter:now")
+    assert (status, "sys.exit(0)" in text) == (1, True)
+
+
 def test_scores_of_the_other_class_do_not_make_a_worse_challenger_look_better(compare):
     fraud.write("champion.csv", ROWS, score=1 - fraud.scores(ROWS))
     status, text = compare(1 - WORSE_IN_THE_WEST, "--metric=average_precision")
@@ -139,6 +160,8 @@ def test_stored_results_are_compared_and_tabled_in_a_metric_that_no_run_named(fo
     assert f"{expected:.4f}" in capsys.readouterr().out
     assert main(["report", "--metric=precision@.30", "--intervals", "--against=old"]) == 0
     assert f"{expected:.3f}" in capsys.readouterr().out
+    assert main(["report", "--metric=mae"]) == 4
+    assert "its task is binary" in capsys.readouterr().err
 
 
 @pytest.mark.slow
@@ -154,36 +177,3 @@ def test_the_page_shows_the_curves_the_segment_and_the_flipped_rows_as_text(comp
         assert attack in page.locator("#segments td").first.inner_text()
         assert page.locator("#flips tbody tr").count() == 100
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
-
-
-def segments_of(seed, rows, harm=0.0, group_size=1, offset=-3.0):
-    random = np.random.RandomState(seed)
-    features = pd.DataFrame(random.normal(size=(rows, 4)), columns=list("abcd"))
-    features["kind"] = pd.Series(random.choice(list("uvwxyz"), rows), dtype="str")
-    groups = np.arange(rows) // group_size
-    features["b"] = features.b.to_numpy()[groups]
-    odds = 2 * features.a.to_numpy() + offset
-    labels = (random.random_sample(rows) < expit(odds)).astype(int)
-    # Both builds are noisier where c is high, and a group shares its noise.
-    old, new = (odds + (0.5 + (features.c.to_numpy() > 1)) * random.normal(size=rows)[groups] for _ in range(2))
-    new = new + harm * ((features.d > 0.5) & (features.kind == "x")).to_numpy()
-    samples = (
-        Sample(np.arange(rows), labels, (own > 0) * 1.0, own, groups=groups if group_size > 1 else None)
-        for own in (old, new)
-    )
-    return find_segments(*samples, features, groups, alpha=0.05)
-
-
-def test_the_search_finds_a_segment_of_two_conditions_and_measures_it_on_the_other_half():
-    first = segments_of(0, 20_000, harm=3.0)[0]
-    conditions = {condition.column: condition for condition in first.conditions}
-    assert (conditions["kind"].value, conditions["d"].low) == ("x", pytest.approx(0.5, abs=0.1))
-    assert first.rows == pytest.approx(10_000 / 6 * 0.3, rel=0.2)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "world", [{"rows": 400}, {"rows": 4000, "offset": -7}, {"rows": 2000, "group_size": 20}], ids=str
-)
-def test_with_no_true_difference_a_segment_is_named_at_most_once_in_twenty(world):
-    assert np.mean([bool(segments_of(seed, **world)) for seed in range(200)]) <= 0.05

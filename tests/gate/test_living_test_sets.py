@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shutil
 import zipfile
 from dataclasses import replace
@@ -12,8 +13,10 @@ import pandas as pd
 import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
+import tabgate
 from support import ROOT, fraud
 from support.results import verdict_on
+from tabgate.cli import main
 from tabgate.core.settings import GateSettings
 from tabgate.errors import UsageError
 from tabgate.gate.goldens.files import GoldenFiles
@@ -79,13 +82,55 @@ def test_the_same_model_passes_on_a_grown_table_whose_ids_a_spreadsheet_changed(
         (WEEK_ONE.assign(txn=WEEK_ONE.txn.to_numpy()[::-1]), "3,000 with changed features"),
         (WEEK_ONE.assign(fraud=np.roll(WEEK_ONE.fraud, 1)), "have another label now"),
         (WEEK_ONE.assign(fraud=WEEK_ONE.fraud.map({0: "not bad", 1: "bad"})), "other classes"),
+        (WEEK_ONE.assign(channel=WEEK_ONE.index % 3), "gained or lost a feature"),
+        (WEEK_ONE.assign(amount=WEEK_ONE.amount + WEEK_ONE.fraud), "all of one class"),
     ],
-    ids=["moved on", "shrunk", "all new", "ids of other rows", "labels of other rows", "other classes"],
+    ids=[
+        "moved on",
+        "shrunk",
+        "all new",
+        "ids of other rows",
+        "labels of other rows",
+        "other classes",
+        "a new column",
+        "no positive",
+    ],
 )
 def test_too_small_or_too_odd_an_overlap_cannot_be_told_even_for_the_same_model(golden, today, cause):
     verdict = verdict_on(run(today), golden)
     assert (verdict.verdict, verdict.soundness, verdict.fails) == ("cannot tell", "stale", True)
     assert cause in verdict.explanation
+    assert "unchanged" not in verdict.explanation
+
+
+def test_a_model_that_is_broken_on_just_the_rows_that_the_golden_lacks_neither_passes_nor_is_recorded(golden):
+    fraud.declare(ALL_ROWS)
+    fraud.write("scores.csv", ALL_ROWS, score=fraud.scores(ALL_ROWS, np.where(ALL_ROWS.index < 3000, 0.3, 20)))
+    result = fraud.evaluate("prod=predictions:scores.csv")
+    for update in (False, True):
+        verdict = verdict_on(result, golden, update=update)
+        assert (verdict.verdict, verdict.fails, "on the rest" in verdict.explanation) == ("cannot tell", True, True)
+    assert not verdict_on(result, golden, update=True, accept_loss=True).fails
+
+
+def test_the_very_file_that_made_a_golden_may_be_recorded_on_new_labels(golden):
+    assert not verdict_on(run(WEEK_ONE.assign(fraud=np.roll(WEEK_ONE.fraud, 1))), golden, update=True).fails
+
+
+def test_with_rare_positives_the_default_checks_catch_a_model_that_finds_fewer_of_them(folder):
+    rows = fraud.transactions(40_000)
+    rows = rows[(rows.fraud == 0) | (rows.index % 14 == 0)]
+    verdict = verdict_on(run(rows, noise=0.9, seed=2), Golden.of(run(rows)))
+    assert [check.check for check in verdict.checks if check.fails] == ["average_precision"]
+
+
+def test_a_metric_of_ones_own_counts_on_a_weighted_table_only_if_it_applies_the_weights(folder):
+    tabgate.register_metric("plain")(lambda sample: (sample.predictions == sample.labels).mean())
+    tabgate.register_metric("mine", weighted=True)(lambda sample: sample.mean(sample.predictions == sample.labels))
+    result = run(WEEK_ONE[:300], weight="amount")
+    assert result.mine == result.accuracy
+    with pytest.raises(UsageError, match="weighted=True"):
+        verdict_on(result, result, limits=GateSettings(checks=["plain", "accuracy"]))
 
 
 def test_the_least_overlap_is_a_setting_and_a_golden_by_id_is_never_paired_by_position(golden):
@@ -143,6 +188,7 @@ def test_a_golden_of_format_1_is_paired_by_position_until_an_update_gives_it_ids
     assert "450 shared rows" in team.passes(model="logreg-plain").text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "metric",
     ["average_precision", "f1@0.3", "mcc", "recall_at_fpr@0.1", "recall_at_precision@0.6", "expected_cost@0.1"],
@@ -201,7 +247,7 @@ def test_scores_of_the_other_class_never_become_a_golden(folder):
     assert not verdict_on(fraud.evaluate("predictions:scores.csv,positive=0"), None, update=True).fails
 
 
-def test_a_team_gates_nightly_files_week_after_week_and_small_losses_still_add_up(team):
+def test_a_team_gates_nightly_files_week_after_week_and_small_losses_still_add_up(team, capsys):
     table = 'datasets.fraud = { test_file = "labels.csv", id = "txn", target = "fraud", threshold = 0.3 }'
     margins = "margin = { average_precision = 0.04, recall_at_fpr = 0.2 }"
     gate = f'checks = ["average_precision", "recall_at_fpr@0.1"]\n{margins}'
@@ -229,3 +275,5 @@ def test_a_team_gates_nightly_files_week_after_week_and_small_losses_still_add_u
     team.accept()
     week(16_000, 0.85)
     assert "average_precision has drifted" in team.fails().text
+    assert main(["rows", "fraud-shots4-seed864-prod-none", "--changed"]) == 0
+    assert re.search(r"txn\W+\d{4,5}", capsys.readouterr().out)

@@ -132,4 +132,7 @@ def _is_the_projects(path: Path, root: Path) -> bool:
 
 def _about_weights(stored: ResultReader) -> list[str]:
     on_this_machine = {record.case.model.name for record in stored.records if "sha256:" in record.weights}
-    return [f"the weights of {name} are not in it, only their digest" for name in sorted(on_this_machine)]
+    notes = [f"the weights of {name} are not in it, only their digest" for name in sorted(on_this_machine)]
+    models = {record.case.model for record in stored.records}
+    outside = sorted(model.resolved for model in models if model.provider in ("predictions", "python", "endpoint"))
+    return notes + [f"{spec} is not in it, so its cases run again only where that is at hand" for spec in outside]

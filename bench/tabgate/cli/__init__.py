@@ -48,6 +48,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # Python flushes once more as it ends.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return BROKEN_PIPE
+    except SystemExit as stop:  # A model's own code may call sys.exit(0), which must not read as a pass.
+        print(f"tabgate: stopped before its end, since other code called sys.exit({stop.code!r})", file=sys.stderr)
+        return FAILED
     except TabgateError as error:
         print(f"tabgate: {error}", file=sys.stderr)
         return USAGE_ERROR if isinstance(error, UsageError) else FAILED

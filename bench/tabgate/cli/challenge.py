@@ -109,7 +109,9 @@ def _model(name: str, text: str, labels: Path | None) -> ModelSpec:
         written = parse_spec(text)
         location, model_options = written.target, written.options
     path = Path(location)
-    is_table = path.suffix.lower() in SUFFIXES or (path.is_dir() and any(path.rglob("*.parquet")))
+    is_table = any(suffix.lower() in SUFFIXES for suffix in path.suffixes[-2:]) or (
+        path.is_dir() and any(path.rglob("*.parquet"))
+    )
     if re.match(r"\w{2,}:", location) or not (is_table or path.is_file()):
         model = resolve_model(text)
         model = ModelSpec(name, model.provider, model.location, model.options, renamed=True)

@@ -14,7 +14,7 @@ from tabgate.core.settings import FLIP_RATE, GateSettings, validate_declaration
 from tabgate.errors import UsageError, first_line
 from tabgate.results.main_metric import main_metric_of
 from tabgate.results.result import Result
-from tabgate.stats.metric import Metric
+from tabgate.stats.metric import NEEDS_OF_A_PROJECT, Metric
 from tabgate.stats.metrics import METRICS, WITH_ARGUMENT, metric_for
 from tabgate.stats.sample import Sample
 from tabgate.stats.worst_case import perfect_answers
@@ -24,6 +24,8 @@ Where = Mapping[str, Any] | str
 SUBGROUPS = "subgroups"
 # Beside the case's main metric: the decisions, on all rows and in each class alike, the calibration, and any costs.
 DEFAULT_CHECKS = ("accuracy", "balanced_accuracy", "clipped_log_loss", "expected_cost", SUBGROUPS)
+# Where positives are rare, the usual metrics hardly move when a model finds far fewer of them.
+RARE_SHARE, CHECKS_OF_A_RARE_CLASS = 0.05, ("average_precision", "f1")
 # Of the golden's value, for a metric that has no margin of its own.
 DEFAULT_SHARE = 0.1
 
@@ -121,14 +123,16 @@ def make_checks(
 def _has_to_suit(name: str, metric: Metric, sample: Sample) -> bool:
     """Whether a listed metric fails a case that lacks it. Calibration and Δ are only left out."""
     need = metric.unmet_need(sample)
-    return need in ("scores", "costs", "subgroups") or (need == "probabilities" and "@" in name)
+    return need in ("scores", *NEEDS_OF_A_PROJECT) or (need == "probabilities" and "@" in name)
 
 
 def configured_metrics(result: Result, limits: GateSettings) -> dict[str, Metric]:
     """Return the metrics of `gate.checks`, or the default ones, that apply to this case's task."""
     if result.case.holds_class_out:  # There, a right answer is the fault.
         return {}
-    names = limits.checks or (result.main_metric, main_metric_of(result.case, result.task), *DEFAULT_CHECKS)
+    defaults = (result.main_metric, main_metric_of(result.case, result.task), *DEFAULT_CHECKS)
+    is_rare = result.task == "binary" and result.labels.mean() < RARE_SHARE
+    names = limits.checks or (*defaults, *(CHECKS_OF_A_RARE_CLASS if is_rare else ()))
     names = tuple(METRICS.canonical(name) for name in names if not _means_subgroups(name))
     return {name: metric for name in names if (metric := metric_for(name, result.task))}
 

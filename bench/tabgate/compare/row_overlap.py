@@ -11,6 +11,9 @@ The case is `stale`, and so `cannot tell`, if the shared rows are under half of 
 share as `gate.min_overlap`. It is also stale if over a third of a class has new labels, or over half of a regression's
 rows. That points to ids which now stand for other rows, and any model would beat a golden that is paired with those.
 
+A model may be broken on just the rows that are left out. So the case is stale, too, if a metric is clearly worse on all
+rows than on the shared ones, by more than its margin, unless the model has the golden's fingerprint.
+
 A golden from before the table had an `id` is paired by position, for as long as its test rows stay the same. The next
 `--bench-update` gives it the ids.
 """

@@ -34,9 +34,9 @@ STORED_DIGITS = 1e-6
 JITTER_IN_32_BITS, JITTER_IN_16_BITS = 1e-3, 0.25
 # Any other key of provenance is part of a model's fingerprint.
 NOT_IN_FINGERPRINT = frozenset(
-    "data classes threshold test_rows test_data split reading examples example_data prompts wording target sha256 file "  # noqa: SIM905
-    "served provider adapted reasoning engine device method tabgate torch transformers vllm peft scikit-learn "
-    "scikit-optimize skrub xgboost lightgbm catboost tabpfn tabicl pytabkit".split()
+    "data classes features test_rows test_data split reading examples example_data prompts wording "  # noqa: SIM905
+    "target sha256 file column threshold served provider adapted reasoning engine device method tabgate torch "
+    "transformers vllm peft scikit-learn scikit-optimize skrub xgboost lightgbm catboost tabpfn tabicl pytabkit".split()
 )
 
 

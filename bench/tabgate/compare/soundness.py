@@ -25,11 +25,13 @@ from tabgate.compare.checks import Check
 from tabgate.compare.pairing import Pair
 from tabgate.compare.row_overlap import RowOverlap
 from tabgate.core.settings import GateSettings
-from tabgate.models.predictions import ASSUMED_CLASS
+from tabgate.models.predictions import ASSUMED_CLASS, NAMED_AS_TRUTH
 from tabgate.results.record import CACHED_REPLIES
 from tabgate.results.result import Result
 from tabgate.results.statuses import CACHED, INVALID, STALE, UNANSWERED
 from tabgate.stats.metrics import ROC_AUC
+
+FEWEST_ROWS_OF_A_COPY = 20
 
 
 class Fault(NamedTuple):
@@ -64,7 +66,17 @@ def answer_fault(result: Result, checks: Sequence[Check], limits: GateSettings) 
             return fault(INVALID, f"{check.name} is not defined on {where}", "invalid")
     if result.label_mass is not None and result.label_mass < limits.min_label_mass:
         return fault(INVALID, f"label mass is {result.label_mass:.1%}, under {limits.min_label_mass:.1%}", "label mass")
-    return _inverted_scores_fault(result)
+    return _copied_labels_fault(result) or _inverted_scores_fault(result)
+
+
+def _copied_labels_fault(result: Result) -> Fault | None:
+    column = result.provenance.get(NAMED_AS_TRUTH)
+    if not column or len(result.rows) < FEWEST_ROWS_OF_A_COPY:
+        return None
+    if not np.allclose(result.predictions.values, result.labels, rtol=1e-9, atol=0):
+        return None
+    reason = f"its column {column} equals the labels in every row, so it looks like a copy of them"
+    return Fault(INVALID, reason, (f"if it does hold predictions, add column={column} to the model's spec",))
 
 
 def _inverted_scores_fault(result: Result) -> Fault | None:
@@ -102,9 +114,15 @@ def pairing_fault(pair: Pair, min_overlap: float = 0.0) -> Fault | None:
 def _overlap_fault(pair: Pair, overlap: RowOverlap, least: float) -> Fault | None:
     if pair.provenance.get("classes") != pair.result.provenance.get("classes"):
         return Fault(STALE, f"{pair.name} was made for other classes")
+    if pair.provenance.get("features") != pair.result.provenance.get("features"):
+        reason = f"the table has gained or lost a feature since {pair.name} was made"
+        return Fault(STALE, reason, ("if no model reads a new column, name it in the table's `drop`",))
     if not overlap.shared or overlap.share < least:
         reason = f"{pair.name} shares too few test rows with this run: {overlap.share:.0%}, under {least:.0%}"
         return Fault(STALE, reason, (f"there are {overlap}",))
+    labels = pair.result.whole.labels
+    if pair.result.task != "regression" and np.ptp(labels) and not np.ptp(labels[overlap.places >= 0]):
+        return Fault(STALE, f"the rows shared with {pair.name} are all of one class", (f"there are {overlap}",))
     if overlap.is_relabelled:
         reason = f"{overlap.corrected:,} of the {overlap.shared:,} rows shared with {pair.name} have another label now"
         return Fault(STALE, reason, ("do the ids still stand for the same rows?",))

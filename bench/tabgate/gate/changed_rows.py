@@ -42,7 +42,7 @@ def with_changed_rows(result: Result, golden: Golden, loss: Loss | None) -> Resu
     # Under a shift, the table's cells are not those that the model was given.
     if result.features is not None and result.case.shift == NO_SHIFT:
         rows = result.rows[changed[: max_stored_rows(result.features)]]
-        exhibits[CHANGED_CELLS] = within_size_limit(cells_as_text(result.features.reindex(rows)))
+        exhibits[CHANGED_CELLS] = within_size_limit(cells_as_text(result.features.reindex(rows), result.ids))
     return replace(result, exhibits={**result.exhibits, **exhibits})
 
 

@@ -115,7 +115,7 @@ def provenance_changes(golden: Golden, result: Result) -> list[str]:
     rest = changed[MAX_CHANGES:]
     if rest:
         lines[-1] += f"; so did {', '.join(rest)}"
-    return [*diffs, *lines] or [NO_CHANGE]
+    return [*diffs, *lines] or ([NO_CHANGE] if old.get("data") == new.get("data") else [])
 
 
 def _diff(before: str, after: str) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tabgate.compare.rendering import format_number
 from tabgate.core.settings import GateSettings
 from tabgate.results.result import Result
-from tabgate.stats.metric import NEEDS_OF_A_MODEL
+from tabgate.stats.metric import NEEDS_OF_A_MODEL, NEEDS_OF_A_PROJECT
 from tabgate.stats.metrics import METRICS, metric_for
 
 
@@ -26,7 +26,7 @@ def _metric_violations(result: Result, limits: GateSettings) -> Iterator[str]:
         sample = result.sample
         need = metric.unmet_need(sample)
         # A model does not escape a limit by giving no probabilities.
-        if need in (*NEEDS_OF_A_MODEL, "costs", "subgroups"):
+        if need in (*NEEDS_OF_A_MODEL, *NEEDS_OF_A_PROJECT):
             yield f"{setting} cannot be checked: {result.lacks(name)}"
         if need:
             continue

@@ -17,6 +17,7 @@ from tabgate.gate import failure_messages
 from tabgate.gate.drift import best_value, drift_message
 from tabgate.gate.failure_messages import UpdateCommands
 from tabgate.gate.goldens.golden import Golden
+from tabgate.gate.other_rows import describe_overlap, fall_on_other_rows
 from tabgate.gate.watched import watched_figures
 from tabgate.results.record import CheckRecord, verdict_of
 from tabgate.results.result import Result
@@ -117,6 +118,13 @@ def _against_golden(result: Result, golden: Golden, checks: Sequence[Check], rul
     if fault:
         return _stale_verdict(result, golden, checks, fault, rules)
     verdict = _compare(result, golden, whole, checks, rules)
+    if whole.has_other_rows and not verdict.fails:
+        provenance = provenance_of(result)
+        is_the_old_model = _is_known_by_fingerprint(provenance) and same_fingerprint(golden.provenance, provenance)
+        fault = None if is_the_old_model else fall_on_other_rows(result, verdict.losses)
+        if fault:
+            advice = rules.commands.to_record_the_old_model(golden)
+            return replace(Verdict.of_fault(fault, [verdict.overlap], advice), checks=verdict.checks)
     return _fail_if_probabilities_lost(verdict, whole, rules) if listed else verdict
 
 
@@ -165,7 +173,7 @@ def _compare(result: Result, golden: Golden, whole: Pair, checks: Sequence[Check
     outcomes += flip_checks(pair, rules.limits, rules.levels)
     outcomes += _watched_figure_checks(result, golden, rules, same_model)
 
-    overlap = f"the test rows have changed, so it is judged on {whole.overlap}" if whole.has_other_rows else ""
+    overlap = describe_overlap(pair, losses) if whole.has_other_rows else ""
     verdict = Verdict(verdict_of(outcomes), checks=tuple(outcomes), overlap=overlap, losses=tuple(losses), best=best)
     fault = cached_reply_fault(result)
     failing = sorted((each for each in outcomes if each.fails), key=lambda each: each.verdict != WORSE)
@@ -236,7 +244,8 @@ def _stale_verdict(result: Result, golden: Golden, checks: Sequence[Check], faul
     provenance = provenance_of(result)
     is_the_old_model = same_fingerprint(golden.provenance, provenance)
     # A service, or code that reads a file, can change with nothing on record to show it.
-    if "code" in provenance or not has_fingerprint(provenance):
+    is_the_old_file = "file" in provenance and provenance["file"] == golden.provenance.get("file")
+    if not (_is_known_by_fingerprint(provenance) or is_the_old_file):
         is_the_old_model &= bool(outcomes) and not has_fallen
     may_replace = is_the_old_model or golden.unanswered
     if rules.update and may_replace:
@@ -246,6 +255,10 @@ def _stale_verdict(result: Result, golden: Golden, checks: Sequence[Check], faul
     return replace(
         verdict, checks=tuple(outcomes), notes=tuple(f"accepted on other rows: {each}" for each in moved[:1])
     )
+
+
+def _is_known_by_fingerprint(provenance: Mapping[str, str]) -> bool:
+    return has_fingerprint(provenance) and "code" not in provenance
 
 
 def _recorded_verdict(verdict: Verdict, result: Result, checks: Sequence[Check], rules: GateRules) -> Verdict:

@@ -70,7 +70,8 @@ def register_model(name: str, model: Any, *, refit: bool | None = None) -> None:
         model += f",refit={refit}"
     if not isinstance(model, str | Provider):
         if not hasattr(model, "predict") or (refit and not hasattr(model, "fit")):
-            raise UsageError(f"the model {name} is neither a spec nor an estimator with fit and predict")
+            advice = "name a function as python:MODULE:FUNCTION"
+            raise UsageError(f"the model {name} is neither a spec nor an estimator with fit and predict; {advice}")
         model = RegisteredEstimator(UserEstimator(model, refit))
     MODELS.add(name, model)
 

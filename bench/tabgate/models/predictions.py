@@ -22,6 +22,8 @@ from tabgate.stats.sample import Floats
 UNCALIBRATED_SCORES = ("answers", "labels", "margins")
 # In provenance: the threshold of its decisions, and that a lone column of scores was taken for the positive class.
 THRESHOLD, ASSUMED_CLASS = "threshold", "scores taken for"
+# In provenance: the lone column of an output, if it has a name that the true labels might have.
+NAMED_AS_TRUTH = "column"
 # Among the extras: for each row and class, whether a service gave only an upper bound for its probability.
 CENSORED = "censored_labels"
 # In provenance and among the warnings, if a model reasoned without being asked to.

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from tabgate.data.row_ids import RowIds
 from tabgate.data.splits.rows import Split
 from tabgate.stats.sample import Sample
 
@@ -27,7 +28,7 @@ def mistakes_by_confidence(sample: Sample) -> tuple[NDArray[np.int64], NDArray[A
     return wrong[order], sizes[order]
 
 
-def worst_mistakes(splits: Sequence[Split], sample: Sample) -> list[dict[str, Any]]:
+def worst_mistakes(splits: Sequence[Split], sample: Sample, ids: RowIds | None = None) -> list[dict[str, Any]]:
     """Return the most confident mistakes, with the cells that the model saw. `entry` is the position in the result."""
     entries, sizes = mistakes_by_confidence(sample)
     entries = entries[: max_stored_rows(splits[0].test.features)]
@@ -36,7 +37,7 @@ def worst_mistakes(splits: Sequence[Split], sample: Sample) -> list[dict[str, An
     for split in splits:
         own = entries[(start <= entries) & (entries < start + len(split.test))]
         if len(own):
-            cells.update(zip(own.tolist(), cells_as_text(split.test.features.iloc[own - start]), strict=True))
+            cells.update(zip(own.tolist(), cells_as_text(split.test.features.iloc[own - start], ids), strict=True))
         start += len(split.test)
     kept = within_size_limit(cells[entry] for entry in entries.tolist())
     return [
@@ -56,7 +57,11 @@ def max_stored_rows(features: pd.DataFrame) -> int:
     return min(max(MAX_CELLS // max(features.shape[1], 1), MIN_ROWS), MAX_ROWS)
 
 
-def cells_as_text(features: pd.DataFrame) -> list[Cells]:
+def cells_as_text(features: pd.DataFrame, ids: RowIds | None = None) -> list[Cells]:
+    """With `ids`, each row starts with its id. The index of `features` holds the rows' positions in the table."""
+    if ids:
+        features = features.copy(deep=False)
+        features.insert(0, ids.column, ids.texts.reindex(features.index).to_numpy(), allow_duplicates=True)
     values = features.to_numpy(dtype=object)
     values = np.where(pd.isna(values), "", values)
     names = list(map(str, features.columns))

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from tabgate.data.row_ids import RowIds
 from tabgate.engines.interface import Prompt
 from tabgate.models.predictions import CENSORED, UNCALIBRATED_SCORES, Predictions
 from tabgate.results.case_definition import Case, protocol_of
@@ -76,8 +77,9 @@ class Result:
 
     A metric that takes an argument is computed when it is looked up, as in `result.metrics["recall@0.3"]`.
 
-    Metrics are over the valid predictions; `invalid_rate` is the share that they leave out. `features` is the
-    whole table before any shift, and is not stored. `findings` and `exhibits` are what the studies measured.
+    Metrics are over the valid predictions; `invalid_rate` is the share that they leave out. `features` and `ids` are
+    those of the whole table before any shift, and are not stored. `findings` and `exhibits` are what the studies
+    measured.
 
     A case that stopped early has `all_rows` test rows, of which it holds some. `asked` marks those.
 
@@ -100,6 +102,7 @@ class Result:
     background: TableBackground = field(default_factory=TableBackground)
     findings: Mapping[str, Any] = field(default_factory=dict)
     exhibits: Mapping[str, Any] = field(default_factory=dict)
+    ids: RowIds | None = None
     all_rows: int | None = None
     asked: NDArray[np.bool_] | None = None
     _whole: "Result | None" = None
@@ -168,6 +171,8 @@ class Result:
             return f"its task is {self.task}"
         sample = self.sample
         need = found.unmet_need(sample)
+        if need == "equal weights":
+            return "its table has weights; apply sample.weights in the metric, and register it with weighted=True"
         if need in ("costs", "subgroups"):
             return f"its table declares no {need}"
         if need in NEEDS_OF_A_MODEL and not sample.has_scores:
@@ -195,7 +200,7 @@ class Result:
             vote=dict(estimate_all_metrics(self.task, vote)) if vote else {},
             main_metric=self.main_metric,
             intact=self._intact_values(),
-            spread=float(self.labels.std()) if self.task == "regression" else None,
+            spread=self._spread_of_labels() if self.task == "regression" else None,
             provenance=dict(self.provenance),
             caveats=self.caveats,
             background=self.background,
@@ -207,6 +212,10 @@ class Result:
     def summary(self) -> dict[str, Any]:
         """The record, in values that JSON can hold."""
         return self.record().to_json()
+
+    def _spread_of_labels(self) -> float:
+        sample = self.sample
+        return math.sqrt(sample.mean(np.square(self.labels - sample.mean(self.labels))))
 
     def _intact_values(self) -> dict[str, float | None]:
         """Return the metrics without the shift, on the rows that were answered both with and without it."""

@@ -166,7 +166,10 @@ def _result_of(trial: Trial, all_metrics: bool) -> Result:
     sample = sample_from_arrays(rows, labels, predictions.arrays(), predictions.provenance)
 
     findings: dict[str, Any] = {"subgroups": list(setup.table.subgroups)}
-    exhibits: dict[str, Any] = {MISTAKES: worst_mistakes(setup.shifted, sample), "classes": first.description.classes}
+    exhibits: dict[str, Any] = {
+        MISTAKES: worst_mistakes(setup.shifted, sample, setup.table.ids),
+        "classes": first.description.classes,
+    }
     exhibits[DECLARATIONS] = declarations_of(setup.table.dataset, case.template)
     exhibits |= _subgroups(setup.table, rows)
     if any(predictions.prompts):
@@ -187,6 +190,7 @@ def _result_of(trial: Trial, all_metrics: bool) -> Result:
         provenance=_provenance(setup, rows, labels) | _model_provenance(setup, predictions),
         caveats=(*setup.caveats, *of_the_model),
         features=setup.table.features,
+        ids=setup.table.ids,
         background=_background(setup),
         findings=findings,
         exhibits=exhibits,
@@ -250,7 +254,7 @@ def _provenance(setup: Setup, rows: NDArray[np.int64], labels: NDArray[Any]) -> 
     readings = [text for kind, text in setup.table.notes.items() if kind.startswith(READING_NOTE)]
     return {
         **({"reading": "; ".join(readings)} if readings else {}),
-        **({"classes": _classes_digest(setup.table)} if setup.table.ids else {}),
+        **(_layout_digests(setup.table) if setup.table.ids else {}),
         "data": setup.table.fingerprint,
         "test_rows": short_digest([array_digest(rows), array_digest(labels), *_shifted_values(setup)]),
         "test_data": _rows_digest(setup.table, rows, labels),
@@ -261,11 +265,10 @@ def _provenance(setup: Setup, rows: NDArray[np.int64], labels: NDArray[Any]) -> 
     }
 
 
-def _classes_digest(table: Table) -> str:
-    """Digest the classes in their order. Words for yes and no are all the same."""
-    return short_digest(
-        [name_key(table.description.names.get(meaning, meaning)) for meaning in table.description.classes]
-    )
+def _layout_digests(table: Table) -> dict[str, str]:
+    """Digest the classes in their order, and the names of the features. Words for yes and no are all the same."""
+    classes = [name_key(table.description.names.get(meaning, meaning)) for meaning in table.description.classes]
+    return {"classes": short_digest(classes), "features": short_digest(sorted(map(name_key, table.features.columns)))}
 
 
 def _model_provenance(setup: Setup, predictions: Predictions) -> dict[str, str]:

@@ -20,6 +20,7 @@ from tabgate.stats.worst_case import size_biased_mean
 SHARE = (0.0, 1.0)
 # A goal that is missed by no more than this is met, so that the order of a sum does not decide.
 ROUNDING = 1e-12
+FEW_ROWS = 2.5
 
 
 def _curves(sample: Sample) -> list[Curve]:
@@ -62,6 +63,27 @@ def _average_precision_bias(sample: Sample) -> float:
         own_part = weights / curve.selected[points] * (1 - curve.precision[points])
         biases.append(float(np.average(own_part, weights=weights)))
     return sum(biases) / len(biases)
+
+
+def average_precision_of_one_more_row(sample: Sample) -> float:
+    """Return the mean effect of a negative that is ranked first, or of a positive that is ranked last.
+
+    The first such row costs the most, and each further one less. The gate's score bound allows for about z² units of
+    them, so the mean is taken over that many.
+    """
+    units = Z_95**2
+    effects = []
+    for curve in _curves(sample):
+        negatives, positives = (
+            units * size_biased_mean(np.bincount(sample.units.numbers[own], curve.weights[own]))
+            for own in (~curve.positive, curve.positive)
+        )
+        steps = np.diff(curve.recall, prepend=0)
+        with_negatives = steps @ (curve.true_positives / (curve.selected + negatives))
+        with_positives = _area(curve) * curve.true_positives[-1] / (curve.true_positives[-1] + positives)
+        effects.append(float(_area(curve) - min(with_negatives, with_positives)) / units)
+    # A wrong row is ranked too high in one class, and too low in another.
+    return max(effects, default=math.inf) * min(2 / max(len(effects), 1), 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -230,7 +252,10 @@ def precision_at_top(count: int) -> Metric:
         return influence
 
     def interval(sample: Sample, value: float) -> intervals.Interval:
-        return intervals.proportion_interval(sample, value, influence(sample), effective_count(top_weights(sample)))
+        rows = effective_count(top_weights(sample))
+        low, high = intervals.proportion_interval(sample, value, influence(sample), rows)
+        # Wilson's interval is too narrow where only one or two rows are of the other class, as is usual at the top.
+        return 0.0 if value * rows < FEW_ROWS else low, 1.0 if (1 - value) * rows < FEW_ROWS else high
 
     def one_more_row(sample: Sample) -> float:
         by_unit = np.bincount(sample.units.numbers, top_weights(sample))
@@ -255,5 +280,6 @@ AVERAGE_PRECISION = Metric(
     influence=average_precision_influence,
     needs="scores",
     correlation=0.75,
+    one_more_row=average_precision_of_one_more_row,
     limits=SHARE,
 )

@@ -15,9 +15,20 @@ Compute = Callable[[Sample], float]
 # From the old sample, the new one and a one-sided level: the bounds on the new value minus the old.
 PairedBounds = Callable[[Sample, Sample, float], intervals.Interval]
 
-Needs = Literal["probabilities", "scores", "a ranking", "a shift", "test rows of one class", "costs", "subgroups", None]
-# The others are needs of the table or of the case.
+Needs = Literal[
+    "probabilities",
+    "scores",
+    "a ranking",
+    "a shift",
+    "test rows of one class",
+    "costs",
+    "subgroups",
+    "equal weights",
+    None,
+]
 NEEDS_OF_A_MODEL = ("probabilities", "scores", "a ranking")
+# What a declaration or a registration can mend. A check or a limit that lacks one of these is never just left out.
+NEEDS_OF_A_PROJECT = ("costs", "subgroups", "equal weights")
 BINARY = ("binary",)
 CLASSIFICATION = ("binary", "multiclass")
 REGRESSION = ("regression",)
@@ -140,6 +151,7 @@ def _meets(sample: Sample, need: Needs) -> bool:
         "a shift": sample.intact is not None,
         "costs": sample.costs is not None,
         "subgroups": bool(sample.subgroups),
+        "equal weights": sample.weights is None,
         None: True,
     }
     return has[need]

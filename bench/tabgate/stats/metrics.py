@@ -96,7 +96,7 @@ _BUILT_IN: dict[str, Forms] = {}
 
 
 def register_metric(
-    name: str, *, tasks: str | Iterable[str] = CLASSIFICATION, higher_is_better: bool = True
+    name: str, *, tasks: str | Iterable[str] = CLASSIFICATION, higher_is_better: bool = True, weighted: bool = False
 ) -> Callable[[F], F]:
     """Add a metric, called as `compute(sample)`. It gets a bootstrap interval, and a jackknife one in the gate.
 
@@ -104,6 +104,7 @@ def register_metric(
         name: Its attribute on a result, its column in reports, and what `golden.check` takes.
         tasks: One or more of `binary`, `multiclass` and `regression`. `classification` stands for the first two.
         higher_is_better: Which way a loss goes.
+        weighted: Whether it applies `sample.weights`. If not, a table with a `weight` does not get it.
 
     >>> import tabgate
     >>> @register_metric("specificity", tasks="binary")
@@ -115,7 +116,10 @@ def register_metric(
     tasks = _read_tasks(name, tasks)
 
     def register(compute: F) -> F:
-        forms = (Metric(compute, (task,), higher_is_better, bounded=task in CLASSIFICATION) for task in tasks)
+        needs: Needs = None if weighted else "equal weights"
+        forms = (
+            Metric(compute, (task,), higher_is_better, needs=needs, bounded=task in CLASSIFICATION) for task in tasks
+        )
         METRICS.add(name, tuple(forms))
         return compute
 

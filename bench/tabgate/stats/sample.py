@@ -32,7 +32,7 @@ class Sample:
         intact: Under a shift, the same model's predictions for the same rows without it.
         groups: If rows come in groups, each entry's group.
         censored: For each entry and class, whether its probability is only an upper bound.
-        weights: Each entry's weight, if the table declares them. A metric of your own has to apply them itself.
+        weights: Each entry's weight, if the table declares them. `mean(values)` applies them.
         costs: For each entry and class, the cost of deciding for that class, if the table declares costs.
         subgroups: By column, the number of each entry's subgroup.
         score_kind: `answers` or `labels` if the scores only repeat the predictions. Only the first has a ROC-AUC.

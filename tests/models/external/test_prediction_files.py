@@ -129,6 +129,7 @@ WORDS = ["stayed", "churned"] * 2
     [
         ("0101", "1,0", BOTH, ""),
         ("0101", "prob_1,prob_0", BOTH, ""),
+        ("0101", "p1,p0", BOTH, ""),
         ("0101", "p_0", [1 - chance for chance in CHANCES], ""),
         ("0101", "fraud", CHANCES, ""),
         (["no", "yes"] * 2, "P(Yes),P(No)", BOTH, ""),

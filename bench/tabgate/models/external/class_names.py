@@ -50,7 +50,7 @@ class ClassNames:
         words = "|".join(re.escape(name_key(word)) for word in (*self.source.target, *SCORE_WORDS, *OTHER_WORDS))
         rest = name_key(name)
         while self.of_value(rest) is None:
-            shorter = re.sub(rf"^{SEPARATORS}*(?:{words}){SEPARATORS}+|[)\]]$", "", rest)
+            shorter = re.sub(rf"^{SEPARATORS}*(?:{words})(?:{SEPARATORS}+|(?=[0-9]+$))|[)\]]$", "", rest)
             if shorter == rest:
                 shorter = re.sub(rf"{SEPARATORS}+(?:{words})$", "", rest)
             if shorter == rest:

@@ -1,8 +1,9 @@
 """`predictions:FILE`: predictions that were made elsewhere, joined to the table by its id column.
 
 The file is CSV, Parquet or a workbook, and is read as a table is. It has the table's id column, and a row for each test
-row in any order. It may also hold the table's other rows. A missing, doubled or unknown id is an error, and so is an
-empty cell. It is read again in every run, and its digest is in the result's provenance. It has no case under a shift.
+row in any order. It may also hold the table's other rows and, with `unknown_ids=ignore`, any others. A missing, doubled
+or unknown id is an error, and so is an empty cell. It is read again in every run, and its digest is in the result's
+provenance. It has no case under a shift.
 """
 
 from contextlib import suppress

@@ -53,7 +53,7 @@ class PythonFunction(ExternalProvider[OutputOptions]):
                 returned = function(rows.copy())
             except BudgetSpent:
                 raise
-            except Exception as error:  # It may raise anything.
+            except (Exception, SystemExit) as error:  # It may raise anything.
                 raise ModelError(f"it raised {type(error).__name__}: {first_line(error)}") from error
         reader = OutputReader(problem, self.options_of(model), partial(describe_table_rows, problem))
         predictions = reader.read(outputs_of(returned, len(rows)))
@@ -66,7 +66,7 @@ def _load(model: ModelSpec) -> tuple[Any, Callable[[pd.DataFrame], Any]]:
     try:
         module = importlib.import_module(module_name)
         function = reduce(getattr, attributes.split("."), module)
-    except Exception as error:  # An import runs the module's own code.
+    except (Exception, SystemExit) as error:  # An import runs the module's own code.
         raise ModelUnavailable(f"cannot import {model.location}: {type(error).__name__}: {first_line(error)}") from None
     if not callable(function):
         raise ModelUnavailable(f"{model.location} is a {type(function).__name__}, and not a function")
@@ -111,7 +111,7 @@ def outputs_of(returned: Any, rows: int) -> Outputs:
     if isinstance(returned, pd.Series):
         # Its name may only be that of a feature which it was computed from.
         return as_outputs("", returned, rows)
-    if isinstance(returned, pd.DataFrame) and list(returned.columns) == list(range(returned.shape[1])):
+    if isinstance(returned, pd.DataFrame) and returned.columns.equals(pd.RangeIndex(returned.shape[1])):
         returned = returned.to_numpy()
     if not isinstance(returned, pd.DataFrame | Mapping):
         return as_outputs("", _checked_array(returned), rows)

@@ -31,7 +31,7 @@ from tabgate.errors import ModelError
 from tabgate.models.estimators.fitting import MIN_LOG_ODDS
 from tabgate.models.external.class_names import SCORE_WORDS, ClassNames
 from tabgate.models.external.options import OutputOptions
-from tabgate.models.predictions import ASSUMED_CLASS, THRESHOLD, Predictions, Problem, log_odds
+from tabgate.models.predictions import ASSUMED_CLASS, NAMED_AS_TRUTH, THRESHOLD, Predictions, Problem, log_odds
 from tabgate.stats.decision_metrics import decisions_at
 from tabgate.stats.sample import Floats
 
@@ -77,6 +77,16 @@ class OutputReader:
     def read(self, outputs: Outputs) -> Predictions:
         """Raise a `ModelError` that names the cause, if the outputs cannot be read in one way only."""
         columns = self._as_columns(self._candidates(outputs))
+        predictions = self._from_columns(columns)
+        names = [name for name in columns if self._is_named_as_truth(name)]
+        if names and not self.options.column:
+            return replace(predictions, provenance={**predictions.provenance, NAMED_AS_TRUTH: names[0]})
+        return predictions
+
+    def _is_named_as_truth(self, name: str) -> bool:
+        return name_key(name) in map(name_key, self.problem.source.target) or bool(TRUTH_NAME.fullmatch(name_key(name)))
+
+    def _from_columns(self, columns: Mapping[str, Column]) -> Predictions:
         if not self.problem.description.classes:
             return Predictions(self._numbers(*self._only_one(columns, "its predictions")))
 
@@ -101,10 +111,13 @@ class OutputReader:
             if not chosen:
                 raise ModelError(f"it has no column {self.options.column!r}; it has {quote_names(list(outputs))}")
             return chosen
-        targets, of_table = (set(map(name_key, names)) for names in (source.target, source.columns))
+        of_table = set(map(name_key, source.columns))
         own = {name: each for name, each in outputs.items() if name_key(name) not in of_table or len(outputs) == 1}
-        is_truth = {name: name_key(name) in targets or TRUTH_NAME.fullmatch(name_key(name)) for name in own}
-        kept = {name: each for name, each in own.items() if not is_truth[name] or self._is_class_score(name, each)}
+        kept = {
+            name: each
+            for name, each in own.items()
+            if not self._is_named_as_truth(name) or self._is_class_score(name, each)
+        }
         if not own:
             raise ModelError("it has no column of predictions beside those of the table; name one as column=NAME")
         # A lone column may well have the target's name, but not beside one that is a feature's too.

@@ -30,6 +30,10 @@ def custom_pivots(
     named = [name for name in wanted if name in METRICS]
     records = filter_records(stored.records, where)
     records = [stored.with_metrics(each, [name for name in named if name not in each.metrics]) for each in records]
+    for name in named:
+        if records and not any(name in record.metrics for record in records):
+            reason = stored.store.result(records[0]).reason_for_lacking(name)
+            raise UsageError(f"none of these results has {name}; the first lacks it since {reason}")
     records = stored.with_votes(records)
     entries = with_families(to_entries(records, apart=[*rows, *columns]))
     entries = list(map(without_idle_axes, TableVerdicts(stored.records).marked(entries)))

@@ -91,6 +91,9 @@ class ChallengeReport:
     def notes(self) -> list[str]:
         challenge = self.challenge
         lines = [line for line in (*challenge.faults, *challenge.broken_limits) if line != self._reason]
+        lines += [
+            f"the challenger has {rendering.missing_answers(check)}" for check in self._checks[:1] if check.missing
+        ]
         too_small = [check.check for check in self._checks if not check.required]
         if too_small:
             lines.append(f"too few rows to judge: {join_words(dict.fromkeys(too_small))}")

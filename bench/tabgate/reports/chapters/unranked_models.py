@@ -67,7 +67,9 @@ def _partly_ranked(
         lacking = [gap for gap in own_gaps if gap.case.shots == ranking.shots and gap.case.dataset in tables]
         if lacking:
             reason = _no_result(lacking)
-        elif ranking.shots == 0 and not entry.reads_text:
+        elif entry.record.provenance.get("scores") == "labels":
+            reason = "It gives only labels, so it has no ROC-AUC."
+        elif ranking.shots == 0 and not entry.reads_text and "training" not in entry.record.provenance:
             reason = "A classical model needs examples."
         else:
             reason = "It was not run on those cases."

@@ -168,7 +168,7 @@ def _kind(dataset: str) -> str:
 
 def _figures(record: Record) -> dict[str, float]:
     values = metric_values(record) | {"time": record.seconds}
-    return {name: values[name] for name in METRICS}
+    return {name: values.get(name, np.nan) for name in METRICS}
 
 
 def _aggregated(frame: pd.DataFrame, seeded: bool) -> pd.DataFrame:
