@@ -33,6 +33,7 @@ for name in ("champion", "challenger"):
         print(metrics.roc_auc_score(truth, scores), metrics.log_loss(truth, scores))
         print(metrics.accuracy_score(truth, scores > 0.5), metrics.balanced_accuracy_score(truth, scores > 0.5))
 """
+USUAL_METRICS = " --metric roc_auc,accuracy,balanced_accuracy,clipped_log_loss"
 COMPARE = "compare champion.csv challenger.csv --labels labels.csv --id customer --target churned"
 
 
@@ -84,7 +85,10 @@ if __name__ == "__main__":
             # In a process of its own, since a child's peak memory starts from its parent's.
             with ProcessPoolExecutor(1) as pool:
                 pool.submit(write_files, folder, rows).result()
-            for metric, option in (("average_precision", " --metric average_precision"), ("the four defaults", "")):
+            for metric, option in (
+                ("average_precision", " --metric average_precision"),
+                ("the four usual ones", USUAL_METRICS),
+            ):
                 theirs, their_memory = measured(folder, [sys.executable, "-c", PEER, metric])
                 ours, memory = measured(folder, program("tabgate", COMPARE + option), exit_code=1)
                 lines.append([f"{rows:,}", metric, ours, theirs, ours / theirs, memory, their_memory])

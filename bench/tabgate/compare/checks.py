@@ -26,6 +26,8 @@ SUBGROUPS = "subgroups"
 DEFAULT_CHECKS = ("accuracy", "balanced_accuracy", "clipped_log_loss", "expected_cost", SUBGROUPS)
 # Where positives are rare, the usual metrics hardly move when a model finds far fewer of them.
 RARE_SHARE, CHECKS_OF_A_RARE_CLASS = 0.05, ("average_precision", "f1")
+# For average precision as a default check. A tenth of a weak model's low value would take some 200,000 rows to show.
+MARGIN_OF_A_RARE_CLASS = 0.05
 # Of the golden's value, for a metric that has no margin of its own.
 DEFAULT_SHARE = 0.1
 
@@ -106,6 +108,8 @@ def make_checks(
         if each.suits(sample) or (limits.checks and _has_to_suit(name, each, sample))
     ]
     listed = [_make_check(result, limits, name, where, margin) for name in names]
+    if not limits.checks:
+        listed = list(map(_as_a_default_check, listed))
     checks = [check for check in listed if check.metric.needs_all_rows or _is_defined(result, check)]
     main = _make_check(result, limits, result.main_metric, where, margin)
     # Where the main metric is not defined, the default checks fail with that reason, and do not go on without it.
@@ -118,6 +122,11 @@ def make_checks(
     if not where and any(map(_means_subgroups, limits.checks or DEFAULT_CHECKS)):
         return [*checks, *_in_subgroups(result, checks, limits)]
     return checks
+
+
+def _as_a_default_check(check: Check) -> Check:
+    is_for_a_rare_class = check.metric_name in CHECKS_OF_A_RARE_CLASS and check.margin is None
+    return replace(check, margin=MARGIN_OF_A_RARE_CLASS) if is_for_a_rare_class else check
 
 
 def _has_to_suit(name: str, metric: Metric, sample: Sample) -> bool:

@@ -51,10 +51,10 @@ class GateSettings(Declaration):
     """What the gate checks, under `[tool.tabgate.gate]`.
 
     - `checks`: Metrics, and `subgroups`. Default: the case's main metric, `accuracy`, `balanced_accuracy`,
-      `clipped_log_loss`, `expected_cost` and `subgroups`; with under 5% positives, also `average_precision` and `f1`.
-      The main metric is ROC-AUC, RMSE for a regression, and accuracy in the diagnostics. A metric that does not suit a
-      case is left out. Where none suits, the main one is checked. But a listed metric that needs scores, a threshold,
-      costs or subgroups fails a case that lacks them.
+      `clipped_log_loss`, `expected_cost` and `subgroups`; with under 5% positives, also `average_precision`, with a
+      margin of 0.05, and `f1`. The main metric is ROC-AUC, RMSE for a regression, and accuracy in the diagnostics. A
+      metric that does not suit a case is left out. Where none suits, the main one is checked. But a listed metric that
+      needs scores, a threshold, costs or subgroups fails a case that lacks them.
     - `margin`: The non-inferiority margin, or largest loss you accept: one number, or a table by metric, as in
       `margin.roc_auc = 0.02`.
     - `pooled_margin`: The same for the mean over a model's cases, which then has to pass too.

@@ -98,8 +98,10 @@ def _possible_checks(
     if not names and not faults:
         names = [champion.main_metric]
 
+    if not is_asked_for:
+        return [check for check in make_checks(challenger, limits) if check.metric.suits(champion.sample)], faults
     checks = [check for name in names for check in make_checks(challenger, limits, name)]
-    wants_subgroups = named or not limits.checks or SUBGROUPS in map(str.casefold, limits.checks)
+    wants_subgroups = named or SUBGROUPS in map(str.casefold, limits.checks)
     if names and wants_subgroups and challenger.findings.get(SUBGROUPS):
         checks += make_checks(challenger, limits.model_copy(update={"checks": tuple(names)}), SUBGROUPS)
     return checks, faults
