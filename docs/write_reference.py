@@ -61,6 +61,7 @@ TOPICS = {
     ("prompts", "Prompts"): {
         "Serializers": "tabgate.prompts.serializers",
         "Methods": "tabgate.builtin_methods",
+        "Searching for a prompt": "tabgate.models.language.prompt_search",
         "Writing a method": "tabgate.models.language.methods",
         "Chat templates": "tabgate.engines.local.chat_template",
         "Label scores": "tabgate.engines.local.label_scoring",

@@ -23,6 +23,7 @@ from tabgate.models.catalog import register_model, register_model_group
 from tabgate.models.estimators.providers import EstimatorProvider
 from tabgate.models.language.ask import Ask
 from tabgate.models.language.methods import register_method
+from tabgate.models.language.prompt_search import register_search
 from tabgate.models.language.protocols import Conversation, Protocol, Questions, register_protocol
 from tabgate.models.language.providers import LanguageProvider
 from tabgate.models.language_options import Regime
@@ -56,7 +57,7 @@ __all__ = [  # noqa: RUF022
     "register_axis", "Axis", "register_source", "Files", "register_split", "Split",
     "register_splitter", "Splitter", "derive_metric", "register_suite", "register_published_datasets",
     # To add a prompt or a method.
-    "register_template", "register_method", "Ask", "Rows",
+    "register_template", "register_method", "register_search", "Ask", "Rows",
     # To add a model, or a kind of model.
     "register_model", "register_provider", "Provider", "EstimatorProvider", "LanguageProvider", "ModelSpec", "Tags",
     "Backends", "Engine", "Problem", "Predictions", "Regime", "register_model_group",

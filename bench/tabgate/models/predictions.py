@@ -24,6 +24,8 @@ UNCALIBRATED_SCORES = ("answers", "labels", "margins")
 THRESHOLD, ASSUMED_CLASS = "threshold", "scores taken for"
 # In provenance: the lone column of an output, if it has a name that the true labels might have.
 NAMED_AS_TRUTH = "column"
+# In provenance: what a search chose. Seeds that choose differently are averaged all the same.
+CHOICE = "choice"
 # Among the extras: for each row and class, whether a service gave only an upper bound for its probability.
 CENSORED = "censored_labels"
 # In provenance and among the warnings, if a model reasoned without being asked to.

@@ -40,6 +40,7 @@ PROFILES = ("quick", "full")
 # The study that runs when a command names only a table, and that a case made outside pytest belongs to.
 MAIN_STUDY = "few_shot"
 MAX_CASES = 1_000_000
+DEFAULT_SERIALIZER = "feat_val"
 
 
 def whole_number_parser(noun: str, least: int, or_all: bool = False) -> Callable[[Any], Any]:
@@ -86,10 +87,15 @@ def picks_examples(case: Case) -> bool:
     return any(link.method.picks_examples for link in _effective_methods(case))
 
 
+def picks_wording(case: Case) -> bool:
+    """Whether the case's method chooses the template and the serializer itself."""
+    return any(link.method.picks_wording for link in _effective_methods(case))
+
+
 def _effective_methods(case: Case) -> list[ChainStep]:
     links = parse_chain_if_known(case.method) if asks_by_row(case) else []
     has_examples = case.shots != 0 and not case.model.tags.learns
-    return [link for link in links if has_examples or not link.method.picks_examples]
+    return [link for link in links if has_examples or not link.method.needs_examples]
 
 
 def _all_methods_apply(case: Case) -> bool:
@@ -102,6 +108,8 @@ def _ratio_in_an_id(ratio: str) -> str:
 
 def _fixed_serializer(case: Case) -> str | None:
     protocol = protocol_of(case)
+    if picks_wording(case):
+        return DEFAULT_SERIALIZER
     return protocol.serializer if protocol else None
 
 
@@ -125,7 +133,7 @@ def _depends_on_the_seed(case: Case) -> bool:
 BUILT_IN_AXES = (
     Axis("dataset", "", lambda name: find_dataset(str(name)).name, role="main", place=1,
          about="catalog names, files, folders, openml:ID, openml-task:ID or uci:ID"),
-    Axis("serializer", "feat_val", lambda name: SERIALIZERS.canonical(str(name)), role="main", place=2,
+    Axis("serializer", DEFAULT_SERIALIZER, lambda name: SERIALIZERS.canonical(str(name)), role="main", place=2,
          applies=lambda case: reads_text(case) and not _fixed_serializer(case), otherwise=_fixed_serializer,
          about="ways to write a row as text, such as csv"),
     Axis("shots", 0, whole_number_parser("shots", 0, or_all=True), role="main", place=3,
@@ -157,11 +165,11 @@ BUILT_IN_AXES = (
          applies=reads_text, seeded=_protocol_samples, caption="by {}", always_named=True,
          about="ways to ask a language model, such as row for one row in a prompt"),
     Axis("template", DEFAULT, lambda name: TEMPLATES.canonical(str(name)), role="compared", place=18,
-         applies=asks_by_row, about="templates of the prompt"),
+         applies=lambda case: asks_by_row(case) and not picks_wording(case), about="templates of the prompt"),
     Axis("method", DEFAULT, lambda text: chain_name(parse_chain(str(text))), role="compared", place=19,
          applies=_all_methods_apply, otherwise=lambda case: chain_name(_effective_methods(case)),
          seeded=lambda case: any(link.method.seeded for link in _effective_methods(case)),
-         about="methods, such as nearest, ensemble:4 or calibrate, which + chains"),
+         about="methods, such as nearest, search, ensemble:4 or calibrate, which + chains"),
 )
 # fmt: on
 

@@ -130,6 +130,16 @@ class Average:
         their_unseen, their_down, their_up = other._total_allowances()
         return Difference(size, tuple(errors), max(unseen, their_unseen), (down + their_up, up + their_down))
 
+    def covariance(self, other: "Average") -> float:
+        """Return the covariance of two means, from the test rows and the seeds that they share."""
+        total = 0.0
+        for table in self._influence.keys() & other._influence.keys():
+            own, theirs = self._weighted(table), other._weighted(table)
+            shared = min(len(own), len(theirs))
+            total += float(own[:shared] @ theirs[:shared])
+        of_seeds = other._seed_influence()
+        return total + math.fsum(luck * of_seeds[seed] for seed, luck in self._seed_influence().items())
+
     def _error_against(self, other: "Average") -> SamplingError:
         """Return the standard error of the paired difference, from the sampling of test rows."""
         parts = []

@@ -18,6 +18,7 @@ from tabgate.errors import ModelError, TabgateError, first_line
 from tabgate.models.language.methods import ChainStep
 from tabgate.models.language_options import Regime
 from tabgate.models.predictions import Predictions, Problem, concatenate_predictions, validate_predictions
+from tabgate.prompts.serializers import SERIALIZERS
 from tabgate.prompts.templates import TEMPLATES
 
 Examples = Rows | Sequence[Rows] | None
@@ -75,6 +76,7 @@ class Ask:
         rows: pd.DataFrame | None = None,
         *,
         template: str | None = None,
+        serializer: str | None = None,
         seed: int | None = None,
     ) -> Predictions:
         """The model's predictions for some rows, in one batch. What is not given is as in the problem.
@@ -83,9 +85,12 @@ class Ask:
             examples: One set for all rows, such as `problem.train.take(places)`, or a list with a set for each row.
             rows: Test rows, which keep their index. They may have other columns, such as an earlier answer.
             template: The name of another template.
+            serializer: The name of another serializer.
             seed: Another seed gives another sample, from a model that has `regime=gen` and a temperature.
         """
         problem = self._changed(examples, rows, template, seed)
+        if serializer:
+            problem = replace(problem, serializer=SERIALIZERS.canonical(serializer))
         predictions = replace(run_chain(problem, self._rest, self._answerer), rows=problem.test.index)
         return cast(Predictions, _PlannedAnswer()) if self._must_not_see else predictions
 
@@ -200,7 +205,9 @@ def restore_row_order(parts: list[Predictions], batches: list[Positions]) -> Pre
     arrays = {name: array[order] for name, array in joined.arrays().items()}
     prompts = collect_prompts(joined.prompts[at] for at in order)
     replies = [joined.replies[at] for at in order]
-    return Predictions.from_arrays(arrays, provenance=joined.provenance, prompts=prompts, replies=replies)
+    return Predictions.from_arrays(
+        arrays, provenance=joined.provenance, warnings=joined.warnings, prompts=prompts, replies=replies
+    )
 
 
 def _copied(rows: Rows) -> Rows:

@@ -33,7 +33,7 @@ from tabgate.models.language.row_protocol import (
     with_reply_details,
 )
 from tabgate.models.language_options import Regime
-from tabgate.models.predictions import CENSORED, Predictions, Problem
+from tabgate.models.predictions import CENSORED, CHOICE, Predictions, Problem
 from tabgate.prompts.templates import TEMPLATES
 
 # What the vote adds to each class's count, so that the log-odds of a unanimous one are finite.
@@ -166,7 +166,7 @@ def _predict(links: Sequence[ChainStep], problem: Problem, conversation: Convers
     predictions = with_reply_details(own, ParsedReplies(own, prompts, replies), problem, conversation)
 
     shown = asker.shown
-    extras = {**predictions.extras, **own.extras, "n_examples": np.array([examples.size for examples in shown])}
+    extras = {**predictions.extras, "n_examples": np.array([examples.size for examples in shown]), **own.extras}
     if CENSORED in extras:
         extras[CENSORED] = asker.censored
     differ_by_row = len({examples.which for examples in shown}) > 1
@@ -184,7 +184,7 @@ def _predict(links: Sequence[ChainStep], problem: Problem, conversation: Convers
     unread, asked = asker.unread.counts()
     if unread:
         warnings["invalid"] = f"{unread:,} of the {asked:,} replies to the method give no answer"
-    variant = short_digest([predictions.variant, provenance])
+    variant = short_digest([predictions.variant, {key: text for key, text in provenance.items() if key != CHOICE}])
     return replace(predictions, extras=extras, provenance=provenance, warnings=warnings, variant=variant, rows=None)
 
 

@@ -12,8 +12,9 @@ are those of all that it asks. A row's label mass, prompt and reply are those of
 
 `ask` gives:
 
-- `ask(examples, rows, template=..., seed=...)`: `Predictions`, with `values`, `scores`, `logprobs`, `probabilities` and
-  `replies`. `examples` is one set, or a list with a set for each row. What you leave out is as in the problem.
+- `ask(examples, rows, template=..., serializer=..., seed=...)`: `Predictions`, with `values`, `scores`, `logprobs`,
+  `probabilities` and `replies`. `examples` is one set, or a list with a set for each row. What you leave out is as in
+  the problem.
 - `ask.write(template, examples, rows, max_tokens=64, temperature=0)`: A free text for each row.
 
 Return `Predictions` for all of `problem.test`, in its order: what `ask` gave, or `Predictions.mean([...])`,
@@ -51,7 +52,7 @@ F = TypeVar("F", bound=Function)
 
 @dataclass(frozen=True)
 class Method:
-    """See `register_method`."""
+    """See `register_method`. One that `picks_wording` chooses the template and the serializer itself."""
 
     function: Function
     argument: Callable[[str], object] | None = None
@@ -59,6 +60,11 @@ class Method:
     seeded: bool = True
     adaptive: bool = True
     batched: bool = False
+    picks_wording: bool = False
+
+    @property
+    def needs_examples(self) -> bool:
+        return self.picks_examples or self.picks_wording
 
 
 @dataclass(frozen=True)
@@ -121,10 +127,10 @@ def register_method(
 def parse_chain(text: str) -> list[ChainStep]:
     """Parse a chain, leaving out any `default`. A method that picks the examples is moved to the front."""
     links = [_parse_link(part.strip()) for part in text.split("+") if part.strip().casefold() != DEFAULT]
-    pickers = [link.name for link in links if link.method.picks_examples]
+    pickers = [link.name for link in links if link.method.needs_examples]
     if len(pickers) > 1:
         raise UsageError(f"both {pickers[0]} and {pickers[1]} pick the examples; keep one of them")
-    return sorted(links, key=lambda link: not link.method.picks_examples)
+    return sorted(links, key=lambda link: not link.method.needs_examples)
 
 
 def parse_chain_if_known(text: str) -> list[ChainStep]:
@@ -148,6 +154,7 @@ def chain_version(links: Sequence[ChainStep]) -> str:
     for function in functions:
         with suppress(OSError, TypeError):
             sources.append(inspect.getsource(function))
+    sources += [repr(link.method.function) for link in links if link.method.picks_wording]
     return short_digest([source_version(functions), sources])
 
 

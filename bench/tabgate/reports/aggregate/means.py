@@ -10,7 +10,7 @@ import numpy as np
 
 from tabgate.compare.pairing import comparison_keys
 from tabgate.models.language.protocols import PROTOCOLS
-from tabgate.models.predictions import REASONING
+from tabgate.models.predictions import CHOICE, REASONING
 from tabgate.reports.aggregate.entries import Entry, group_by_axis, mark_if_stopped_early, records_of, shared_cases
 from tabgate.reports.aggregate.metric_columns import COST_COLUMNS, MetricTraits, metric_traits
 from tabgate.reports.section import format_score
@@ -19,6 +19,7 @@ from tabgate.results.reader import ResultReader
 from tabgate.results.record import STOPPED_EARLY, Record
 from tabgate.results.statuses import INVALID
 from tabgate.stats.averages import Average
+from tabgate.stats.best_of_many import best_after_the_choice
 from tabgate.stats.differences import Difference, holm_correction
 
 K = TypeVar("K")
@@ -163,6 +164,14 @@ class ModelComparison:
         return first if best.traits.sign and abs(best.value - second.value) > MIN_SPREAD else None
 
     @cached_property
+    def leader_after_the_choice(self) -> float:
+        """The leader's value, corrected for having been chosen as the best. NaN where that cannot be worked out."""
+        means = list(self.ranked.values())
+        if len(means) < 2 or not means[0].traits.sign or not all(mean.can_be_tested for mean in means):
+            return math.nan
+        return best_after_the_choice([mean._average for mean in means], means[0].traits.sign)
+
+    @cached_property
     def leader_p_value(self) -> float:
         """The p-value of the claim that the leader is better than every rival: the largest of its two-sided tests.
 
@@ -226,9 +235,9 @@ def compare_on_shared_cases(
 
 
 def _has_choice(entry: Entry) -> bool:
-    """Whether the entry's serializer was chosen, and not fixed by its protocol."""
+    """Whether the entry's serializer was chosen, and not by its protocol or its method."""
     protocol = PROTOCOLS.entries.get(entry.case.protocol)
-    return entry.reads_text and not (protocol and protocol.serializer)
+    return entry.reads_text and not (protocol and protocol.serializer) and CHOICE not in entry.record.provenance
 
 
 def _units(entries: Sequence[Entry]) -> dict[Entry, set[Unit]]:

@@ -238,7 +238,9 @@ def _line(model: str, ranking: Ranking, has_clear_leader: bool, title: str) -> L
         "gap to the first": _gap(model, found, has_clear_leader) if has_rank else "",
         "tables": str(mean.tables) if mean else MISSING,
         "cases": Cell(str(len(mean.entries)), records) if mean else MISSING,
-        "note": _note(ranking.entries[model], mean),
+        "note": join_sentences(
+            _note(ranking.entries[model], mean), _choice_note(found) if model == found.leader else ""
+        ),
     }
 
 
@@ -266,6 +268,14 @@ def _note(entries: Sequence[Entry], mean: Mean | None) -> str:
     if len(entries) > len(mean.entries):
         return f"Over all its {len(entries):,} cases, shared or not, it has {Mean(entries, mean.metric).text(False)}."
     return ""
+
+
+def _choice_note(found: ModelComparison) -> str:
+    """The best of several scores is partly the luckiest. Say what is left of it, if that shows in its decimals."""
+    corrected = found.leader_after_the_choice
+    if not math.isfinite(corrected) or format_score(corrected) == format_score(found.ranked[found.leader].value):
+        return ""
+    return f"Corrected for being picked as the best of {len(found.ranked)}, it has {format_score(corrected)}."
 
 
 def _names(found: ModelComparison) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tabgate.models.predictions import CHOICE
 from tabgate.reports.aggregate.entries import Entry, group_by_axes, group_by_axis, group_by_key
 from tabgate.reports.aggregate.means import Mean, compare_on_shared_cases
 from tabgate.reports.aggregate.metric_columns import METRIC_TITLES
@@ -51,6 +52,8 @@ def standard_sections(
         yield pivot_section(f"shots{ending}", f"{title} against shots", table, flipped, figure=figure, more=more)
 
         writers = [entry for entry in entries if entry.reads_text and metric in entry.values]
+        # A search picks its own serializer.
+        writers = [entry for entry in writers if CHOICE not in entry.record.provenance]
         table = build_pivot(writers, ["dataset", "serializer"], ["model", "shots"], metric, stored)
         baselines = sorted({entry.model for entry in entries if not entry.reads_text})
         table = with_configured_reference(replace(table, elsewhere=baselines))
