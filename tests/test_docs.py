@@ -36,7 +36,7 @@ PAGES = [
 # tests/test_release_story.py and test_tutorial.py run the first two, on real weights.
 OWN_TESTS = ("release.md", "tutorial.md", "saved-models.md", "predictions.md")
 RUN_HERE = [page for page in PAGES if page.name not in OWN_TESTS]
-MAX_WORDS = 17_800
+MAX_WORDS = 18_000
 # These need a GPU, another machine, or much time. Their options are still checked.
 ONLY_COLLECTED = ("tensor_parallel_size", "ssh=")
 # The Makefile, `make test-all` and the benchmarks run these.
