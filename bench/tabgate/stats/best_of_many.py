@@ -1,5 +1,6 @@
 """Corrects the best of several scores for the winner's curse: it is partly the luckiest."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,7 +21,7 @@ def best_after_the_choice(rivals: Sequence[Average], sign: int) -> float:
     """
     values = np.array([rival.value for rival in rivals])
     covariance = np.zeros((len(rivals), len(rivals)))
-    for row, column in zip(*np.triu_indices(len(rivals)), strict=True):
+    for row, column in itertools.combinations_with_replacement(range(len(rivals)), 2):
         covariance[row, column] = covariance[column, row] = rivals[row].covariance(rivals[column])
     variances, axes = np.linalg.eigh(covariance)
     root = axes * np.sqrt(variances.clip(min=0)) @ axes.T
