@@ -22,7 +22,7 @@ BENCHMARKS := startup memory scoring grid finetuning harness reports api gate in
 PACKAGES := chromium texlive-latex-recommended poppler-utils
 
 .PHONY: setup run lint test programs test-install test-goldens test-all test-gpu test-apart perf example docs constraints
-.PHONY: pytest-all pytest-vllm baseline-goldens
+.PHONY: pytest-all pytest-vllm baseline-goldens sample-goldens
 
 setup: .venv/installed
 
@@ -63,9 +63,13 @@ lint: setup
 
 test test-all test-goldens test-gpu test-apart: export TABGATE_OFFLINE = 1
 
-test: lint
+# The first two take one core each.
+test: setup
+	$(MAKE) --jobs=2 --output-sync lint sample-goldens
 	$(TESTS) -m 'not (slow or vllm or install or apart)'
-	$(GATE) --model logreg-plain --model smollm2-135m -k '$(GATED) and ($(SAMPLE))'
+
+sample-goldens:
+	OMP_NUM_THREADS=1 $(GATE) --model logreg-plain --model smollm2-135m -k '$(GATED) and ($(SAMPLE))'
 
 test-goldens: setup
 	$(GATE) $(BASELINES) --model smollm2-135m -k '$(GATED)'

@@ -31,10 +31,12 @@ tabgate.register_provider("quitter", Quitter())
 
 
 @pytest.fixture
-def compare(tmp_path, monkeypatch, capsys):
+def compare(tmp_path, monkeypatch, capsys, request):
     """In a folder with no project."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
+    if not request.node.get_closest_marker("figures"):
+        monkeypatch.setattr("tabgate.reports.render.challenge_files.render_figure", lambda *_: {"png": b""})
     fraud.write("labels.csv", ROWS)
     fraud.write("champion.csv", ROWS, score=fraud.scores(ROWS))
 

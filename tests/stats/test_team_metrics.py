@@ -160,6 +160,7 @@ def metric_named(name):
     return metric_for(name, "regression" if name in OF_NUMBERS else "binary")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in (*OF_CLASSES, *OF_NUMBERS) if "gap" not in name])
 def test_influences_give_the_spread_of_a_weighted_metric_over_samples(name):
     metric = metric_named(name)

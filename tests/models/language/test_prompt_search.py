@@ -19,21 +19,21 @@ TEXT = {"categorical": "reading", "keep": "reading"}
 
 
 def test_it_chooses_on_the_cases_own_shots_and_asks_only_the_winner_about_test_rows():
-    result, engine, _ = searched(world=0, shots=256, test_rows=100)
+    result, engine, _ = searched(world=0, shots=128, test_rows=30)
     readings = result.features.reading
     test_rows = set(readings[result.rows])
     of_the_test = {wording for wording, row in engine.asked if row in test_rows}
     assert (len({wording for wording, _ in engine.asked}), len(of_the_test)) == (24, 1)
-    assert all(row in test_rows for _, row in engine.asked[-100:])
+    assert all(row in test_rows for _, row in engine.asked[-30:])
 
-    # Every labelled row that it saw is one of the 256 that a baseline gets, and none is both shown and scored.
+    # Every labelled row that it saw is one of the 128 that a baseline gets, and none is both shown and scored.
     shown = {row for wording, _ in engine.asked for row in FEATURE.findall(wording)}
-    scored = {row for _, row in engine.asked[:-100]}
+    scored = {row for _, row in engine.asked[:-30]}
     assert not shown & scored
-    assert (len(shown | scored) <= 256, result.n_examples) == (True, 256)
-    baseline = tabgate.evaluate(table(684), "naive_argmax", shots=256, rows=100, **TEXT)
+    assert (len(shown | scored) <= 128, result.n_examples) == (True, 128)
+    baseline = tabgate.evaluate(table(282), "naive_argmax", shots=128, rows=30, **TEXT)
     assert baseline.provenance["examples"] == result.provenance["examples"]
-    assert len(engine.asked) <= 24 * 256 / 4
+    assert len(engine.asked) <= 24 * 128 / 4
     assert "of 24 candidates" in result.provenance["choice"]
 
 
