@@ -158,6 +158,7 @@ function drawTable(grid, { title, size, keeps, showsColumn, linkOf, onChange }) 
   function pinLabels() {
     const cellsOf = (column) => [...table.rows].map((line) => line.cells[column]);
     identifying.flatMap(cellsOf).forEach((cell) => cell.classList.remove("pinned"));
+    table.style.removeProperty("--unpinned");
     if (printing || scroll.scrollWidth <= scroll.clientWidth) return;
     const texts = identifying.filter((column) => !numeric[column]).length;
     const room = PINNED_SHARE * scroll.clientWidth - NUMBER_WIDTH * (identifying.length - texts);
@@ -168,6 +169,8 @@ function drawTable(grid, { title, size, keeps, showsColumn, linkOf, onChange }) 
       cellsOf(column).forEach((cell) => (cell.style.left = `${left}px`));
       left += heads[column].getBoundingClientRect().width;
     }
+    // A sentence wraps to the room beside the pinned columns, so that they hide none of it.
+    table.style.setProperty("--unpinned", `${scroll.clientWidth - left}px`);
   }
 
   // The keyboard can scroll a table that is wider than the window.
