@@ -62,6 +62,7 @@ TOPICS = {
         "Serializers": "tabgate.prompts.serializers",
         "Methods": "tabgate.builtin_methods",
         "Searching for a prompt": "tabgate.models.language.prompt_search",
+        "Stated and sampled probabilities": "tabgate.models.language.without_logprobs",
         "Writing a method": "tabgate.models.language.methods",
         "Chat templates": "tabgate.engines.local.chat_template",
         "Label scores": "tabgate.engines.local.label_scoring",

@@ -115,7 +115,7 @@ def _reordered(examples: Rows, columns: list[str], seed: list[int]) -> Rows:
 @register_method("calibrate", seeded=False, adaptive=False, batched=True)
 def calibrate(problem: Problem, ask: Ask) -> Predictions:
     """Take out the scores that the model gives, after the same examples, to a row whose cells are all missing."""
-    if not (problem.description.classes and ask.regime.logprobs):
+    if not (problem.description.classes and (ask.regime.logprobs or problem.scoring)):
         raise CannotRun("the method calibrate needs a target with classes, and a model that gives their probabilities")
     empty = pd.DataFrame(np.nan, index=problem.test.index, columns=problem.test.columns)
     bias = ask(rows=empty).logprobs

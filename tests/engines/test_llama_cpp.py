@@ -1,5 +1,6 @@
 """A real llama.cpp server beside the transformers engine, on the same weights. `make test-all` installs it."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -66,6 +67,12 @@ def test_a_users_plain_template_agrees(compare):
     register_template("own", text, labels=["red", "green", "blue"], chat=False)
     # The server's figure for a label also holds its rare spellings.
     compare(tolerance=0.05, **IRIS, shots=9, template="own")
+
+
+def test_structured_output_makes_a_small_model_state_a_number_for_each_label(evaluator, served):
+    result = evaluator.evaluate(make_case(served, **IRIS | {"rows": 3}, shots=0, method="verbal"))
+    assert "adapted" not in result.provenance
+    assert [sorted(json.loads(reply)) for reply in result.transcript()[1]] == [["0", "1", "2"]] * 3
 
 
 def test_it_writes_the_same_text(evaluator, served):

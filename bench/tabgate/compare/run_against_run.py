@@ -19,6 +19,7 @@ from tabgate.compare.pooled_over_cases import PooledCheck, with_pooled_loss
 from tabgate.compare.same_model import is_same_model
 from tabgate.compare.soundness import Fault, answer_fault, cached_reply_fault, pairing_fault
 from tabgate.core.settings import GateSettings
+from tabgate.models.predictions import SAMPLED, STATED
 from tabgate.results.case_definition import Case, example_axes
 from tabgate.results.record import CheckRecord, Record, verdict_of
 from tabgate.results.result import Result
@@ -80,6 +81,9 @@ class StoredComparison:
         checks = [check for check in checks if check.metric.suits(pair.old)]
         fault = cached_reply_fault(result) or self._lacking(pair, reference.case, checks)
         same_model = is_same_model(pair)
+        ways = [own.provenance.get("scores", "") for own in (reference, result)]
+        if ways[0] != ways[1] and {*ways} & {STATED, SAMPLED, "answers"}:
+            self.notes.append(f"{case.id}: the scores are of different kinds: {ways[0]} in A, and {ways[1]} in B")
         if pair.has_other_rows:
             self.notes.append(f"{case.id}: judged on {pair.overlap}")
         losses = {check.name: estimate_loss(pair, check, same_model) for check in checks}

@@ -63,7 +63,7 @@ class Generation:
     """The settings for generating text. The seed matters only above temperature 0.
 
     With `least_tokens`, a local model may write fewer than `max_tokens` if its context is short, but needs room for at
-    least `least_tokens`.
+    least `least_tokens`. `reply_schema` is a JSON Schema that a server with structured output holds the reply to.
     """
 
     max_tokens: int = 32
@@ -71,11 +71,17 @@ class Generation:
     thinking: bool = False
     seed: int = 0
     least_tokens: int = 0
+    reply_schema: str = ""
 
     @property
     def needed(self) -> int:
         """The number of tokens that must fit in the context after the prompt."""
         return min(self.least_tokens or self.max_tokens, self.max_tokens)
+
+    @property
+    def settings(self) -> dict[str, object]:
+        """Its fields, for a cache key. Keys were stored before there was a schema, so an empty one is left out."""
+        return {name: value for name, value in vars(self).items() if value or name != "reply_schema"}
 
     def seed_for(self, prompt: Prompt) -> int:
         """Return a seed for this prompt alone, so that its reply does not depend on the others in its batch."""

@@ -24,6 +24,8 @@ UNCALIBRATED_SCORES = ("answers", "labels", "margins")
 THRESHOLD, ASSUMED_CLASS = "threshold", "scores taken for"
 # In provenance: the lone column of an output, if it has a name that the true labels might have.
 NAMED_AS_TRUTH = "column"
+# The values of `scores` in provenance for probabilities that a model stated, and for shares of its samples.
+STATED, SAMPLED = "stated", "sampled"
 # In provenance: what a search chose. Seeds that choose differently are averaged all the same.
 CHOICE = "choice"
 # Among the extras: for each row and class, whether a service gave only an upper bound for its probability.
@@ -79,6 +81,7 @@ class Problem:
         train: For a method, or a model that `reads_train`, all the training rows. A split by time keeps their order.
         own_examples: If a method gives each test row examples of its own, those. See `examples_by_row`.
         head_labels: For a model with a classification head, the name of its output for each class.
+        scoring: `stated` or `sampled`, if a method gets a language model's scores without its log-probabilities.
     """
 
     description: Description
@@ -95,6 +98,7 @@ class Problem:
     train: Rows | None = None
     own_examples: Sequence[Rows] = ()
     head_labels: tuple[str, ...] = ()
+    scoring: str = ""
 
     @property
     def examples_by_row(self) -> list[Rows]:

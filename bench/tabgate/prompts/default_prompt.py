@@ -46,13 +46,18 @@ def row_prompts(
     serializer: str,
     task_text: str = "context",
     json_schema: str = "",
+    asks: bool = True,
 ) -> Sequence[Prompt]:
-    """Return one prompt for each test row. They differ only at the end, so an engine can share their prefix."""
+    """Return one prompt for each test row. They differ only at the end, so an engine can share their prefix.
+
+    Unless it `asks`, a prompt does not say what to answer with.
+    """
     style = SERIALIZERS[serializer]
     shown = list(examples.features.columns)
     label = label_column(shown)
     check_columns_match(serializer, shown, test)
-    parts = [_task(description, task_text)]
+    task = _task(description, task_text)
+    parts = [task if asks else task.rpartition("\n")[0]]
     glossary = _glossary(description, shown) if style.glossary and task_text != "plain" else ""
     if glossary:
         parts.append(glossary)

@@ -1,6 +1,7 @@
 """What differs between OpenAI, OpenRouter and other servers: the URL, the API key and the request body."""
 
 import ipaddress
+import json
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -92,10 +93,16 @@ class Endpoint:
         return body | dict(self.extra_body)
 
     def optional_fields(self, generation: Generation | None, chat: bool) -> dict[str, Any]:
-        """Return the fields that override a third-party server's own defaults. One that it refuses is left out."""
-        if self.service != "openai" or self.is_openai:
-            return {}
+        """Return the fields that ask for structured output, or override a third-party server's own defaults.
+
+        One that the server refuses is left out.
+        """
         fields: dict[str, Any] = {}
+        if chat and generation and generation.reply_schema and "response_format" not in self.extra_body:
+            schema = {"name": "reply", "strict": True, "schema": json.loads(generation.reply_schema)}
+            fields["response_format"] = {"type": "json_schema", "json_schema": schema}
+        if self.service != "openai" or self.is_openai:
+            return fields
         if generation:
             fields |= NO_PENALTIES | (NO_TRUNCATION if generation.temperature else {})
         # Ollama ignores chat_template_kwargs.

@@ -47,7 +47,7 @@ TEMPLATE_TOKENS = 64
 # Where max_tokens does not bound a model's reasoning, a request may write this many times the most seen beyond it.
 EXCESS_FACTOR = 4
 CUT_OFF_COMPLETION = {"choices": [{"message": {"content": ""}, "finish_reason": "length"}]}
-NO_LOGPROBS_HINT = "to judge it by its answers alone, add logprobs=False to its spec"
+NO_LOGPROBS_HINT = "use the method verbal or sample:N, or judge it by its answers alone with logprobs=False in its spec"
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class ApiEngine(Engine):
         self._env_file = env_file
         self._connection: Connection | None = None
         self._adaptations = Adaptations(
-            optional=frozenset(endpoint.optional_fields(Generation(temperature=1), chat=True))
+            optional=frozenset(endpoint.optional_fields(Generation(temperature=1, reply_schema="{}"), chat=True))
         )
         self._retry_policy = RetryPolicy(endpoint.model, transport.concurrency, transport.retries)
         self._has_answered = False

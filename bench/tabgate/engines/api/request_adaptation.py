@@ -23,6 +23,7 @@ AT_LEAST = r"at least|or more|or greater|minimum|>=|greater than or equal"
 SYSTEM = r"\bsystem\b(?! error)|developer instruction"
 # OpenRouter does not say which parameter leaves it without a provider.
 NO_PROVIDER = "requested parameters"
+STRUCTURED = "jsonschema|structuredoutput|grammar"
 
 
 @dataclass
@@ -76,6 +77,8 @@ class Adaptations:
         # One service names `presence_penalty` as presencePenalty.
         letters = re.sub("[_ ]", "", said)
         named = {name for name in self.optional & sent.keys() if name.replace("_", "") in letters}
+        if "response_format" in self.optional & sent.keys() and (NO_PROVIDER in said or re.search(STRUCTURED, letters)):
+            named.add("response_format")
         # A chat template that raises comes as a server's error from llama.cpp.
         if _has_system(sent) and ((not_taken and re.search(SYSTEM, said)) or "roles must alternate" in said):
             self.no_system = True

@@ -59,7 +59,7 @@ class CachedEngine:
     ) -> list[str]:
         if generation and not generation.temperature:
             generation = replace(generation, seed=0, temperature=0.0)
-        way = "per token" if per_token else generation and vars(generation)
+        way = "per token" if per_token else generation and generation.settings
         common = digest([self.engine.identity, list(labels), way])
         return [common[:32] + prompt.digest[:16].hex() for prompt in prompts]
 

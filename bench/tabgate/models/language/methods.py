@@ -52,7 +52,11 @@ F = TypeVar("F", bound=Function)
 
 @dataclass(frozen=True)
 class Method:
-    """See `register_method`. One that `picks_wording` chooses the template and the serializer itself."""
+    """See `register_method`.
+
+    One that `picks_wording` chooses the template and the serializer itself. One with a `scoring` sets that of the
+    problem, for the whole chain.
+    """
 
     function: Function
     argument: Callable[[str], object] | None = None
@@ -61,6 +65,7 @@ class Method:
     adaptive: bool = True
     batched: bool = False
     picks_wording: bool = False
+    scoring: str = ""
 
     @property
     def needs_examples(self) -> bool:
@@ -125,12 +130,15 @@ def register_method(
 
 
 def parse_chain(text: str) -> list[ChainStep]:
-    """Parse a chain, leaving out any `default`. A method that picks the examples is moved to the front."""
+    """Parse a chain, leaving out any `default`. One that picks the examples goes first, and one that scores last."""
     links = [_parse_link(part.strip()) for part in text.split("+") if part.strip().casefold() != DEFAULT]
     pickers = [link.name for link in links if link.method.needs_examples]
     if len(pickers) > 1:
         raise UsageError(f"both {pickers[0]} and {pickers[1]} pick the examples; keep one of them")
-    return sorted(links, key=lambda link: not link.method.needs_examples)
+    scorers = [link.name for link in links if link.method.scoring]
+    if len(scorers) > 1:
+        raise UsageError(f"both {scorers[0]} and {scorers[1]} decide where the scores come from; keep one of them")
+    return sorted(links, key=lambda link: (not link.method.needs_examples, bool(link.method.scoring)))
 
 
 def parse_chain_if_known(text: str) -> list[ChainStep]:

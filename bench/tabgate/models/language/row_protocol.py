@@ -27,7 +27,8 @@ from tabgate.models.language.reply_warnings import (
     reply_warnings,
 )
 from tabgate.models.language_options import Regime
-from tabgate.models.predictions import CENSORED, Predictions, Problem, log_odds
+from tabgate.models.predictions import CENSORED, SAMPLED, STATED, Predictions, Problem, log_odds
+from tabgate.prompts import stated_probabilities
 from tabgate.prompts.answer_parsing import parse_label, parse_number
 from tabgate.prompts.default_prompt import class_labels, prompt_signature, row_prompts
 from tabgate.prompts.templates import TEMPLATES
@@ -35,6 +36,7 @@ from tabgate.stats.sample import Floats
 
 ROW = "row"
 STORED_REPLY_LENGTH = 200
+TOKENS_FOR_A_PROBABILITY = 16
 
 
 def row_questions(problem: Problem, regime: Regime) -> Questions:
@@ -47,6 +49,8 @@ def row_questions(problem: Problem, regime: Regime) -> Questions:
         return Questions(prompts, labels, rows=rows, per_token=template.length_normalised)
     generation = Generation(regime.reply_tokens, regime.temperature, bool(regime.thinking), problem.seed)
     labels = _written_labels(problem)
+    if problem.scoring == STATED:
+        generation = replace(generation, reply_schema=stated_probabilities.reply_schema(labels))
     return Questions(prompts, labels if regime.logprobs else (), generation, rows)
 
 
@@ -68,6 +72,8 @@ def _with_own_examples(problem: Problem, regime: Regime) -> Iterator[Prompt]:
 def _prompts(problem: Problem, examples: Rows, rows: pd.DataFrame, regime: Regime) -> Sequence[Prompt]:
     assert problem.serializer is not None
     description, template = problem.description, TEMPLATES[problem.template]
+    if problem.scoring == STATED:
+        return _asking_for_probabilities(problem, examples, rows, regime)
     if not template.user:
         schema = _schema(regime, class_labels(description))
         return row_prompts(description, examples, rows, problem.serializer, problem.task_text, json_schema=schema)
@@ -76,6 +82,21 @@ def _prompts(problem: Problem, examples: Rows, rows: pd.DataFrame, regime: Regim
     if len(examples) and not template.shows_examples:
         raise CannotRun(f"the template {template.name} shows no examples, so it takes 0 shots")
     return template.prompts(description, examples, rows, problem.serializer, problem.task_text)
+
+
+def _asking_for_probabilities(problem: Problem, examples: Rows, rows: pd.DataFrame, regime: Regime) -> Sequence[Prompt]:
+    template = TEMPLATES[problem.template]
+    if not template.chat:
+        raise CannotRun(f"verbal asks a question, and the template {template.name} is a plain text to be continued")
+    labels = _written_labels(problem)
+    if template.user:
+        prompts = _prompts(replace(problem, scoring=""), examples, rows, regime)
+    else:
+        prompts = row_prompts(problem.description, examples, rows, str(problem.serializer), problem.task_text, asks=False)
+    return collect_prompts(
+        stated_probabilities.with_question(prompt, labels, prompt.system if template.user else stated_probabilities.SYSTEM)
+        for prompt in prompts
+    )
 
 
 def _schema(regime: Regime, labels: Sequence[str]) -> str:
@@ -115,7 +136,10 @@ def read_replies(
 
     def read_each() -> Iterator[Reply]:
         for row, reply in enumerate(replies):
-            values[row], at_answer = _read(reply if template.chat else _first_line(reply), labels, regime)
+            if problem.scoring == STATED:
+                values[row], at_answer = _read_stated(reply, labels, regime)
+            else:
+                values[row], at_answer = _read(reply if template.chat else _first_line(reply), labels, regime)
             yield at_answer
 
     read = collect_replies(read_each())
@@ -142,6 +166,8 @@ def with_reply_details(
     of_those = {name: array[asked] for name, array in (answers.predictions.arrays() | extras).items()}
     replies = answers.replies if asked.all() else collect_replies(itertools.compress(answers.replies, asked))
     warnings = reply_warnings(Predictions.from_arrays(of_those), replies, len(np.unique(digests[asked])), regime)
+    if problem.scoring:
+        warnings.pop("answers", None)
     return replace(predictions, extras=extras, variant=short_digest(worded), provenance=provenance, warnings=warnings)
 
 
@@ -156,10 +182,18 @@ PROTOCOLS.add(ROW, ROW_PROTOCOL)
 
 
 def _for_task(regime: Regime, problem: Problem) -> Regime:
-    """Adapt the regime to a regression, which has no labels to score and is always generated."""
-    if problem.description.classes:
+    """Adapt the regime to a regression, or to a `scoring`. Both are generated, with no log-probabilities."""
+    classes = len(problem.description.classes)
+    if classes and not problem.scoring:
         return regime
+    if problem.head_labels:
+        raise CannotRun("a classification head writes no text, so it cannot state or sample its answers")
     temperature = regime.temperature if regime.regime == "gen" else 0.0
+    if problem.scoring == SAMPLED:
+        temperature = temperature or 1.0
+    if problem.scoring == STATED:
+        room = regime.max_tokens or regime.reply_tokens + TOKENS_FOR_A_PROBABILITY * classes
+        regime = regime.model_copy(update={"max_tokens": room, "json_schema": False})
     return regime.model_copy(update={"regime": "gen", "logprobs": False, "temperature": temperature})
 
 
@@ -175,7 +209,7 @@ def _first_line(reply: Reply) -> Reply:
 
 def _kind_of_scores(regime: Regime, problem: Problem) -> str:
     if not regime.logprobs:
-        return "answers"
+        return problem.scoring or "answers"
     if regime.regime == "gen":
         return "answer token"
     if problem.head_labels:
@@ -220,6 +254,14 @@ def _read(reply: Reply, labels: Sequence[str], regime: Regime) -> tuple[float, R
         return np.nan, reply
     scores = reply.per_token or reply.logprobs
     return scores.index(max(scores)), reply
+
+
+def _read_stated(reply: Reply, labels: Sequence[str], regime: Regime) -> tuple[float, Reply]:
+    unfinished = reply.truncated and regime.thinking and not has_finished_thinking(reply.text)
+    logprobs = None if unfinished else stated_probabilities.parse_probabilities(reply.text, labels)
+    if logprobs is None:
+        return np.nan, reply
+    return logprobs.index(max(logprobs)), replace(reply, logprobs=logprobs)
 
 
 def _number(reply: Reply, regime: Regime) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 
 from tabgate.compare.pairing import comparison_keys
 from tabgate.models.language.protocols import PROTOCOLS
-from tabgate.models.predictions import CHOICE, REASONING
+from tabgate.models.predictions import CHOICE, REASONING, SAMPLED, STATED
 from tabgate.reports.aggregate.entries import Entry, group_by_axis, mark_if_stopped_early, records_of, shared_cases
 from tabgate.reports.aggregate.metric_columns import COST_COLUMNS, MetricTraits, metric_traits
 from tabgate.reports.section import format_score
@@ -125,7 +125,8 @@ class Mean:
         """The warning words that apply to its tables and cases, such as `stopped early`."""
         stopped = {STOPPED_EARLY for entry in self.entries if entry.record.stopped_early}
         reasoned = {REASONING for entry in self.entries if REASONING in entry.record.provenance}
-        return sorted({entry.mark for entry in self.entries} - {""} | stopped | reasoned)
+        scoring = {entry.record.provenance.get("scores", "") for entry in self.entries} & {STATED, SAMPLED}
+        return sorted({entry.mark for entry in self.entries} - {""} | stopped | reasoned | scoring)
 
     def text(self, with_spread: bool = True, but_for: str = "") -> str:
         """Format it for a cell: the value or why there is none, and its marks other than `but_for`."""
