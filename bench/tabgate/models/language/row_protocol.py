@@ -92,9 +92,13 @@ def _asking_for_probabilities(problem: Problem, examples: Rows, rows: pd.DataFra
     if template.user:
         prompts = _prompts(replace(problem, scoring=""), examples, rows, regime)
     else:
-        prompts = row_prompts(problem.description, examples, rows, str(problem.serializer), problem.task_text, asks=False)
+        prompts = row_prompts(
+            problem.description, examples, rows, str(problem.serializer), problem.task_text, asks=False
+        )
     return collect_prompts(
-        stated_probabilities.with_question(prompt, labels, prompt.system if template.user else stated_probabilities.SYSTEM)
+        stated_probabilities.with_question(
+            prompt, labels, prompt.system if template.user else stated_probabilities.SYSTEM
+        )
         for prompt in prompts
     )
 
