@@ -86,7 +86,7 @@ def test_retries_end_and_what_was_answered_is_kept(score, api):
         (error(402, "Insufficient credits"), "out of credit"),
         (error(200, code=402), "out of credit"),
         (error(401, "no key"), "api_key_env=MY_KEY"),
-        (error(400, "Unsupported parameter: 'logprobs'", code="unsupported_parameter"), "logprobs=False"),
+        (error(400, "Unsupported parameter: 'logprobs'", code="unsupported_parameter"), "add logprobs=False"),
         (
             error(400, "Provider returned error", metadata={"provider_name": "Acme", "raw": "no quota here"}),
             "Acme: no quota here",

@@ -145,7 +145,7 @@ def test_a_temperature_that_is_out_of_range_is_not_left_out(run):
 def test_advice_never_names_an_option_that_is_set(run, api, options, advised):
     with pytest.raises(ModelUnavailable) as caught:
         run(error(404, "No endpoints found that can handle the requested parameters"), options)
-    assert ("logprobs=False" in str(caught.value)) == advised
+    assert ("add logprobs=False" in str(caught.value)) == advised
     assert len(api.requests) == 2
 
 

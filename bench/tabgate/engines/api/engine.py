@@ -47,7 +47,7 @@ TEMPLATE_TOKENS = 64
 # Where max_tokens does not bound a model's reasoning, a request may write this many times the most seen beyond it.
 EXCESS_FACTOR = 4
 CUT_OFF_COMPLETION = {"choices": [{"message": {"content": ""}, "finish_reason": "length"}]}
-NO_LOGPROBS_HINT = "use the method verbal or sample:N, or judge it by its answers alone with logprobs=False in its spec"
+NO_LOGPROBS_HINT = "use the method verbal or sample:N, or add logprobs=False to its spec to judge its answers alone"
 
 
 @dataclass(frozen=True)
@@ -249,5 +249,5 @@ class ApiEngine(Engine):
 
 def _unscorable(reason: UnscorableLabels) -> CannotRun:
     return CannotRun(
-        f"an API scores only the first token of a reply, and {reason}; choose other labels or, {NO_LOGPROBS_HINT}"
+        f"an API scores only the first token of a reply, and {reason}; choose other labels, {NO_LOGPROBS_HINT}"
     )
