@@ -93,6 +93,7 @@ TOPICS = {
         "Errors of a service": "tabgate.engines.api.service_errors",
         "Stopping and resuming": "tabgate.engines.api.engine",
         "Plans": "tabgate.running.planning",
+        "The Batch API": "tabgate.engines.api.batch_engine",
         "The budget": "tabgate.engines.api.budget",
     },
     ("gate", "The gate"): {

@@ -51,6 +51,10 @@ class BudgetSpent(TabgateError):
     """The next API request could exceed `--bench-budget`."""
 
 
+class AwaitingBatch(TabgateError):
+    """A case's requests are with a service's Batch API, and a later run has to collect the replies."""
+
+
 class StorageError(TabgateError):
     """A cache, result store or golden file cannot be read or written."""
 

@@ -178,6 +178,11 @@ class Engine:
         return None
 
     @property
+    def planned_price(self) -> Price | None:
+        """The price that a plan assumes, after any discount."""
+        return self.price
+
+    @property
     def is_own_server(self) -> bool:
         """Whether this is the user's own server: free to ask again, and able to swap weights under one name."""
         return False

@@ -51,6 +51,10 @@ def _cost_violations(result: Result, limits: GateSettings) -> Iterator[str]:
 
 
 def _time_violations(result: Result, limits: GateSettings) -> Iterator[str]:
+    if limits.max_seconds_per_row is None:
+        return
     seconds = result.seconds / len(result.rows)
-    if limits.max_seconds_per_row is not None and seconds > limits.max_seconds_per_row:
+    if math.isnan(seconds):
+        yield "gate.max_seconds_per_row cannot be checked: replies from a batch have no time; use --bench-fresh"
+    elif seconds > limits.max_seconds_per_row:
         yield f"a row takes {seconds:.3g} s, over the limit gate.max_seconds_per_row = {limits.max_seconds_per_row:g}"

@@ -192,6 +192,7 @@ class ApiOptions(Regime):
       A reply may have 100 MB.
     - `price_in`, `price_out`: US dollars for a million tokens.
     - `price_cached`: Likewise, for prompt tokens that the service has cached.
+    - `batch`: Use OpenAI's Batch API, at half those prices.
     - `max_model_len`: The context length, so that `--bench-plan` can find overflows.
     - `top_logprobs` (default: 20): How many of the likeliest tokens to ask for.
     - `provider`: On OpenRouter: the one provider to use, or a routing dictionary such as `{'quantizations': ['bf16']}`.
@@ -207,7 +208,9 @@ class ApiOptions(Regime):
     """
 
     PRICES: ClassVar[frozenset[str]] = frozenset({"price_cached", "price_in", "price_out"})
-    TRANSPORT = frozenset({"api_key_env", "concurrency", "cutoff", "max_model_len", "retries", "timeout"}) | PRICES
+    TRANSPORT = (
+        frozenset({"api_key_env", "batch", "concurrency", "cutoff", "max_model_len", "retries", "timeout"}) | PRICES
+    )
     UNNAMED = TRANSPORT | {"base_url"}
 
     base_url: str | None = None
@@ -218,6 +221,7 @@ class ApiOptions(Regime):
     price_in: float | None = Field(default=None, ge=0)
     price_out: float | None = Field(default=None, ge=0)
     price_cached: float | None = Field(default=None, ge=0)
+    batch: bool = False
     top_logprobs: int = Field(default=20, gt=0)
     provider: str | dict[str, Any] | None = None
     extra_body: dict[str, Any] = Field(default_factory=dict)
@@ -236,6 +240,8 @@ class ApiOptions(Regime):
             raise ValueError("price_in and price_out have to be given together")
         if self.price_cached is not None and self.price_in is None:
             raise ValueError("price_cached needs price_in and price_out")
+        if self.batch and not self.price_in:
+            raise ValueError("batch=True needs price_in and price_out, as they are without the discount")
         reserved = BODY_RESERVED & set(self.extra_body)
         if reserved:
             raise ValueError(f"extra_body cannot set {min(reserved)}")

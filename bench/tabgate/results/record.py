@@ -213,6 +213,7 @@ class Record:
             "case": self.case.columns(),
             "metrics": _estimates_to_json(self.metrics),
             "vote": _estimates_to_json(self.vote) or None,
+            "seconds": None if math.isnan(self.seconds) else self.seconds,
             "background": self.background._asdict(),
             "checks": [check.to_json() for check in self.checks],
         }
@@ -227,6 +228,7 @@ class Record:
             "case": case,
             "metrics": _estimates_from_json(stored.get("metrics", {})),
             "vote": _estimates_from_json(stored.get("vote", {})),
+            "seconds": math.nan if stored.get("seconds", 0.0) is None else stored.get("seconds", 0.0),
             "main_metric": stored.get("main_metric") or main_metric_of(case, stored["task"]),
             "caveats": tuple(Caveat(*caveat) for caveat in stored.get("caveats", ())),
             "background": TableBackground(**stored.get("background", {})),

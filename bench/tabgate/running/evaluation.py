@@ -24,6 +24,7 @@ from tabgate.data.splits.custom import resolve_split_name
 from tabgate.data.splits.rows import Rows
 from tabgate.data.splits.train_test import SPLITS
 from tabgate.data.table import Table, array_digest, frame_digest
+from tabgate.engines.awaiting import map_before_waiting
 from tabgate.engines.progress import Progress, no_progress
 from tabgate.errors import AlreadyFailed, BudgetSpent, CannotRun, DataError, ModelUnavailable, UsageError
 from tabgate.models.backends import Backends
@@ -131,7 +132,7 @@ class Evaluator:
         def predict(problem: Problem) -> Predictions:
             return self.backends.predict(setup.case.model, problem, progress)
 
-        predictions = concatenate_predictions([predict(problem) for problem in setup.problems])
+        predictions = concatenate_predictions(list(map_before_waiting(predict, setup.problems)))
         if setup.intact:
             try:
                 predictions = _with_intact(predictions, predict(setup.intact), setup)

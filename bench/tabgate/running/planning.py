@@ -220,8 +220,8 @@ def _count(entry: ModelPlan, case: Case, prepared: PreparedModel, questions: Que
     entry.tokens += tokens
     reply_tokens = len(places) * (generation.max_tokens if generation else 1)
     entry.reply_tokens += reply_tokens
-    if engine.price:
-        entry.cost = (entry.cost or 0.0) + engine.price.of(tokens, reply_tokens)
+    if engine.planned_price:
+        entry.cost = (entry.cost or 0.0) + engine.planned_price.of(tokens, reply_tokens)
 
 
 def _tokens(engine: Engine, prompts: Sequence[Prompt], places: NDArray[np.int64], thinking: bool) -> tuple[float, int]:

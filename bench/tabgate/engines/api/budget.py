@@ -130,6 +130,10 @@ class Budget:
         elif cost is None:
             self._calls.context.unanswered.append(reserved)
         spent = next(amount for amount in (cost, otherwise, reserved) if amount is not None)
+        self.count_as_spent(spent, reserved)
+
+    def count_as_spent(self, spent: float, reserved: float) -> None:
+        """Release a reservation and count `spent` against the cap, with nothing added to the receipt."""
         if spent or reserved:
             with self._locks.transaction() as connection:
                 connection.execute(UPSERT, (self._run_id, self._locks.name, spent, -reserved))

@@ -70,18 +70,26 @@ class Connection:
             cause = error.__cause__ or error
             if isinstance(cause, ReplyTooLarge):
                 return ServiceError("bad request", str(cause), billed=True)
-            reason = f"no answer from {self.url} ({self._redacted(first_line(cause))})"
+            reason = f"no answer from {self.url} ({self.redacted(first_line(cause))})"
             return ServiceError(
                 "transient", reason, billed=not isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
             )
-        text = self._redacted(response.content.decode(errors="replace"))
+        return Response(response.status_code, response.headers, self.parse(response.content))
+
+    def parse(self, content: bytes) -> Any:
+        """Return a body as parsed JSON, or else as text, without the key."""
+        text = self.redacted(content.decode(errors="replace"))
         try:
             parsed = from_json(text)
             if "\\" in text:  # JSON may spell a key with escapes.
-                parsed = from_json(self._redacted(to_json(parsed).decode()))
+                parsed = from_json(self.redacted(to_json(parsed).decode()))
         except ValueError:
-            parsed = text
-        return Response(response.status_code, response.headers, parsed)
+            return text
+        return parsed
+
+    def client_for_files(self) -> openai.OpenAI:
+        """Return a client with no limit on the size of a reply, or on the time of a whole request."""
+        return self._new_client({})
 
     def get(self, path: str) -> Any:
         """Return the JSON at that path, or None if the request fails."""
@@ -102,7 +110,7 @@ class Connection:
             client, line = self._idle.get_nowait()
         except queue.Empty:
             line = TrackedSocket()
-            client = self._new_client(line)
+            client = self._new_client(line.hooks)
         try:
             with self._watchdog.watching(line):
                 yield client
@@ -113,8 +121,8 @@ class Connection:
             if was_cut:
                 raise TimeoutError(f"it took over the timeout of {self._timeout.read:g} s") from None
 
-    def _new_client(self, line: TrackedSocket) -> openai.OpenAI:
-        http = openai.DefaultHttpxClient(verify=self._certificates, event_hooks=line.hooks)
+    def _new_client(self, hooks: Mapping[str, Any]) -> openai.OpenAI:
+        http = openai.DefaultHttpxClient(verify=self._certificates, event_hooks=hooks)
         del http.headers["Connection"], http.headers["Accept"]
         redact_in_logs(self._key)
         # Its own retries are off, since they never look at the body of an error.
@@ -122,5 +130,5 @@ class Connection:
             base_url=self.url, api_key=self._key or "none", max_retries=0, timeout=self._timeout, http_client=http
         )
 
-    def _redacted(self, text: str) -> str:
+    def redacted(self, text: str) -> str:
         return redact(text, self._key)

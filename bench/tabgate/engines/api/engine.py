@@ -155,9 +155,8 @@ class ApiEngine(Engine):
         def ask(position: int, stop: threading.Event) -> Reply | None:
             prompt = prompts[position]
             request = self._request(prompt, bool(labels), generation)
-            tokens = len((prompt.system + prompt.user).encode()) + TEMPLATE_TOKENS
             with Attempts(self._retry_policy, stop) as attempts:
-                answer = self._send(connection, request, price, tokens, attempts)
+                answer = self._send(connection, request, price, most_prompt_tokens(prompt), attempts)
             return answer and self._read(*answer, labels, generation is not None)
 
         def replies() -> Replies:
@@ -185,8 +184,7 @@ class ApiEngine(Engine):
             sent, adapted = self._adaptations.applied_to(request)
             is_free = self.is_own_server and not self._has_charged
             assumed = price or (Price(0, 0) if is_free else ASSUMED_PRICE)
-            most = assumed.of(tokens, reply_limit(sent) + EXCESS_FACTOR * self._most_excess_tokens)
-            reserved = most * self._markup
+            reserved = self._most_cost(assumed, tokens, sent)
             if not self._budget.reserve(reserved, attempts.stop):
                 break
             started = time.monotonic()
@@ -208,7 +206,7 @@ class ApiEngine(Engine):
             self._budget.settle(reserved, None if answer.billed else 0.0, answered=False)
             if answer.kind == "refused":
                 attempts.answered(None)
-                return None, Reply(text=f"{REFUSED}{answer.message}]")
+                return None, refusal(answer)
             self._adaptations.learn(answer, sent)
             if self._adaptations.applied_to(request)[0] != sent:
                 continue
@@ -216,6 +214,9 @@ class ApiEngine(Engine):
                 raise self._rejection_error(answer, request)
             attempts.failed(answer, self._budget.resume_hint(self.is_own_server))
         return None
+
+    def _most_cost(self, price: Price, tokens: int, sent: Request) -> float:
+        return price.of(tokens, reply_limit(sent) + EXCESS_FACTOR * self._most_excess_tokens) * self._markup
 
     def _read(self, completion: dict[str, Any] | None, usage: Reply, labels: Sequence[str], generated: bool) -> Reply:
         try:
@@ -245,6 +246,15 @@ class ApiEngine(Engine):
             hint = "; no key was sent, so name its variable in the spec, as in api_key_env=MY_KEY"
         kind = ModelError if self._has_answered and fault.kind == "bad request" else ModelUnavailable
         return kind(f"{model} refuses the request: {fault.message}{hint}")
+
+
+def most_prompt_tokens(prompt: Prompt) -> int:
+    return len((prompt.system + prompt.user).encode()) + TEMPLATE_TOKENS
+
+
+def refusal(fault: ServiceError) -> Reply:
+    """Return the reply that stands for a prompt which moderation refused."""
+    return Reply(text=f"{REFUSED}{fault.message}]")
 
 
 def _unscorable(reason: UnscorableLabels) -> CannotRun:

@@ -1,5 +1,6 @@
 """`CachedEngine`: wraps an engine so that each distinct request is made once, and is stored as it is answered."""
 
+import math
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -11,6 +12,7 @@ from pydantic_core import from_json, to_json
 from tabgate.core.cache_statistics import CacheStatistics
 from tabgate.core.hashing import digest
 from tabgate.core.storage import DECODE_ERRORS
+from tabgate.engines.awaiting import map_before_waiting
 from tabgate.engines.batching import batches
 from tabgate.engines.cache.call_cache import CallCache
 from tabgate.engines.interface import Engine, Generation, LabelToken, Prompt, Replies, Reply, check_context_limit
@@ -115,9 +117,13 @@ class CachedEngine:
     ) -> Iterator[Reply]:
         """Yield the replies in order. The engine gets one batch at a time, which bounds its memory."""
         overall = _OverallProgress(progress, later=len(prompts))
-        for batch in batches(prompts):
+
+        def answer(batch: list[Prompt]) -> list[Reply]:
             overall.later -= len(batch)
-            yield from self._answer_batch(batch, labels, generation, overall, per_token)
+            return self._answer_batch(batch, labels, generation, overall, per_token)
+
+        for replies in map_before_waiting(answer, batches(prompts)):
+            yield from replies
 
     def _answer_batch(
         self,
@@ -168,7 +174,7 @@ class CachedEngine:
         with closing(arriving):
             for position, reply in arriving:
                 now = time.perf_counter()
-                timed = replace(reply, seconds=now - previous)
+                timed = reply if math.isnan(reply.seconds) else replace(reply, seconds=now - previous)
                 self.cache.put(keys[position], _encode(timed))
                 replies[keys[position]] = _without_source(timed)
                 progress(len(replies), len(keys))

@@ -6,6 +6,7 @@ from typing import Any
 
 from tabgate.core.settings import validate_declaration
 from tabgate.data.splits.training_overlap import TrainedRows, unknown_training_rows_error
+from tabgate.engines.api.batch_engine import BatchEngine
 from tabgate.engines.api.endpoints import Endpoint
 from tabgate.engines.api.engine import ApiEngine, Transport
 from tabgate.engines.cache.cached_engine import CachedEngine
@@ -200,6 +201,8 @@ class ApiProvider(LanguageProvider):
     def read_options(self, options: Mapping[str, Any], where: str) -> Regime:
         if "provider" in options and not self.routes:
             raise UsageError(f"{where}: provider is an option of openrouter: models")
+        if options.get("batch") and self.routes:
+            raise UsageError(f"{where}: batch is an option of openai: models")
         return validate_declaration(ApiOptions, options, where)
 
     def engine(self, model: ModelSpec, backends: Backends) -> Engine:
@@ -226,4 +229,6 @@ class ApiProvider(LanguageProvider):
             context_limit=options.max_model_len,
             cached_price=options.price_cached,
         )
+        if options.batch:
+            return BatchEngine(endpoint, transport, backends.budget, backends.env_file, backends.calls)
         return ApiEngine(endpoint, transport, backends.budget, backends.env_file)

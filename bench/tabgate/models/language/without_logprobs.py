@@ -14,6 +14,7 @@ same method, and `tabgate compare` says so where its two sides got their scores 
 
 import numpy as np
 
+from tabgate.engines.awaiting import map_before_waiting
 from tabgate.errors import CannotRun
 from tabgate.models.language.ask import Ask
 from tabgate.models.language.methods import METHODS, Method
@@ -30,7 +31,8 @@ def verbal(problem: Problem, ask: Ask) -> Predictions:
 
 def sample(problem: Problem, ask: Ask, count: int) -> Predictions:
     _check_classes(problem, "sample")
-    answers = np.array([ask(seed=problem.seed * MOST_SAMPLES + number).values for number in range(count)])
+    seeds = [problem.seed * MOST_SAMPLES + number for number in range(count)]
+    answers = np.array(list(map_before_waiting(lambda seed: ask(seed=seed).values, seeds)))
     counts = np.column_stack([(answers == label).sum(axis=0) for label in range(len(problem.description.classes))])
     is_answered = counts.sum(axis=1, keepdims=True) > count / 2
     return Predictions.from_logprobs(np.where(is_answered, np.log(counts + SMOOTHING), np.nan))

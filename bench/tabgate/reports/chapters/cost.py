@@ -1,5 +1,6 @@
 """The cost section: each model's time, tokens and dollars for 1,000 test rows."""
 
+import math
 from collections.abc import Sequence
 
 from tabgate.reports.aggregate.entries import Entry, group_by_axis
@@ -24,6 +25,9 @@ def cost_section(entries: Sequence[Entry]) -> Section:
 
 def _time_taken(entries: Sequence[Entry]) -> str:
     seconds = {model: Mean(own, "seconds_per_1000_rows") for model, own in group_by_axis(entries, "model").items()}
-    ends = [end(seconds, key=lambda model: seconds[model].value) for end in (min, max) if seconds]
+    seconds = {model: mean for model, mean in seconds.items() if not math.isnan(mean.value)}
+    if not seconds:
+        return "No case was timed."
+    ends = [end(seconds, key=lambda model: seconds[model].value) for end in (min, max)]
     told = [f"{display_name(model)} takes {seconds[model].text()} s" for model in dict.fromkeys(ends)]
     return f"For 1,000 test rows, over all its cases, {' and '.join(told)}."
