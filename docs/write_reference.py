@@ -127,6 +127,7 @@ TOPICS = {
         "The whole-table protocol": "tabgate.studies.diagnostics.whole_table",
         "The normalised score": "tabgate.studies.diagnostics.reference_baselines",
         "The memorisation probe": "tabgate.studies.diagnostics.memorisation",
+        "Verbatim memory": "tabgate.studies.verbatim",
         "The five hypotheses": "tabgate.studies.diagnostics.reports.hypotheses",
         "Behaviour": "tabgate.studies.diagnostics.classifier_library",
     },

@@ -17,7 +17,7 @@ from tabgate.data.sources import openml_uci, url_download
 
 
 def files_in(folder):
-    return {path.name: path.read_bytes() for path in folder.glob("test_*.py")}
+    return {path.name: path.read_bytes() for path in folder.glob("*.py")}
 
 
 @pytest.mark.needs_studies

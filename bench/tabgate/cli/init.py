@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace, settings: Settings) -> None:
     # A wheel holds the studies. A checkout has them at its root.
     cases = STARTER / "cases" if (STARTER / "cases").is_dir() else STARTER.parents[2] / "cases"
-    files = {f"cases/{path.name}": path.read_bytes() for path in sorted(cases.glob("test_*.py"))}
+    files = {f"cases/{path.name}": path.read_bytes() for path in sorted(cases.glob("*.py"))}
     files |= {PLACES.get(path.name, path.name): path.read_bytes() for path in STARTER.iterdir() if path.is_file()}
     files["conftest.py"] = b'pytest_plugins = ["pytest_tabgate"]\n'
     files["requirements.txt"] = (

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from tabgate.core.hashing import short_digest
 from tabgate.data.costs import Costs
 from tabgate.data.dataset_declaration import Dataset, Task, UnitConversion
+from tabgate.data.excerpt import Excerpt
 from tabgate.data.original_cells import OriginalCells
 from tabgate.data.raw_table import Fold, name_key
 from tabgate.data.row_ids import Hashes, RowIds
@@ -54,6 +55,7 @@ class Table:
         spellings: For each class, the values that stand for it in the source.
         keys: Under `split_by`, each row's group or its rank in time.
         original: Reads rows as the table's owner has them.
+        excerpt: Its first rows, as its source spells them.
         declared_groups: The number of each row's `group`.
         group_hashes: In a table with ids and groups, a hash of the name of each row's group.
         positive_is_known: Whether the declaration or the words of two classes say which is positive.
@@ -72,6 +74,7 @@ class Table:
     level: int | None = None
     keys: NDArray[np.int64] | None = None
     original: OriginalCells | None = None
+    excerpt: Excerpt | None = None
     ids: RowIds | None = None
     weights: NDArray[np.float64] | None = None
     costs: Costs | None = None

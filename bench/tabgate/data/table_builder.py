@@ -17,6 +17,7 @@ from tabgate.data.column_selection import (
 )
 from tabgate.data.costs import read_costs
 from tabgate.data.dataset_declaration import Dataset, TargetClass
+from tabgate.data.excerpt import Excerpt
 from tabgate.data.leakage import check_duplicate_rows, check_ids_and_leaks, duplicate_rows
 from tabgate.data.natural_language_column import NARRATIVE_COLUMN, remove_stated_answers
 from tabgate.data.original_cells import OriginalCells
@@ -92,6 +93,7 @@ def build_table(dataset: Dataset, raw: RawTable) -> Table:
         names={entry.meaning: _class_name(entry, target, declared=bool(dataset.classes)) for entry in classes},
         kinds={dataset.rename.get(name, name): kind for name, kind in kinds.items()},
     )
+    excerpt = Excerpt.of(raw, [*features, target])
     features = features.rename(columns=dataset.rename)
     return Table(
         dataset=dataset,
@@ -107,6 +109,7 @@ def build_table(dataset: Dataset, raw: RawTable) -> Table:
         level=raw.level,
         keys=keys,
         original=_original_cells(dataset, raw, features, parser.decimal_mark),
+        excerpt=excerpt,
         positive_is_known=positive_is_known(dataset, classes),
         **special,
     )
