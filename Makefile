@@ -5,7 +5,7 @@ NEWEST_PYTHON := 3.15
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --constraint constraints.txt
 
-TESTS := OMP_NUM_THREADS=1 $(BIN)/pytest tests --dist=worksteal -ra --junitxml=build/tests.xml
+TESTS := OMP_NUM_THREADS=1 $(BIN)/pytest tests -n 2 --dist=worksteal -ra --junitxml=build/tests.xml
 DEMO := --bench-dataset=breast_cancer --bench-serializer=csv --bench-rows=48
 BASELINES := --model logreg --model logreg-plain --model naive_argmax
 # The tables that would have to be downloaded.
@@ -66,7 +66,7 @@ test test-all test-goldens test-gpu test-apart: export TABGATE_OFFLINE = 1
 # The first two take one core each.
 test: setup
 	$(MAKE) --jobs=2 --output-sync lint sample-goldens
-	$(TESTS) -n 2 -m 'not (slow or vllm or install or apart)'
+	$(TESTS) -m 'not (slow or vllm or install or apart)'
 
 sample-goldens:
 	OMP_NUM_THREADS=1 $(GATE) --model logreg-plain --model smollm2-135m -k '$(GATED) and ($(SAMPLE))'
@@ -99,9 +99,8 @@ test-all: lint programs .venv-vllm/installed .venv-mlflow/installed .venv-mlserv
 	$(BIN)/python $(INSTALL) --editable '.[tabpfn,tabicl,deep]'
 	$(MAKE) --jobs=2 --keep-going --output-sync pytest-all test-install pytest-vllm baseline-goldens
 
-# Three workers keep two cores busy, since many slow tests wait for a server or a browser.
 pytest-all:
-	PATH="$$PATH:$(CURDIR)/build/llama/bin" $(TESTS) -n 3 -m 'not (vllm or install or apart)'
+	PATH="$$PATH:$(CURDIR)/build/llama/bin" $(TESTS) -m 'not (vllm or install or apart)'
 
 pytest-vllm:
 	.venv-vllm/bin/python -c 'import vllm'

@@ -21,15 +21,18 @@ def guessable_from_above(column: Sequence[str]) -> Flags:
     is_commonest = _is_commonest(column)
     follows = [False, *(_usually_follows(column))]
     is_next_date = [False, *itertools.starmap(_differs_in_one_part, itertools.pairwise(column))]
-    return np.any([is_commonest, follows, is_next_date, _continues_a_count(column)], axis=0) | _is_in_order(column)
+    return _any_of(is_commonest, follows, is_next_date, _continues_a_count(column)) | _is_in_order(column)
 
 
 def guessable_from_the_row(rows: Sequence[Sequence[str]], place: int) -> Flags:
     """Flag the cells of a column that follow from its commonest value, or from the earlier cells of their row."""
     column = [row[place] for row in rows]
     is_repeated = [row[place] in row[:place] or _is_part_of_a_cell(row[place], row[:place]) for row in rows]
-    flags = [_is_commonest(column), is_repeated, _like_the_nearest_row(rows, place), _is_linear(rows, place)]
-    return np.asarray(np.any(flags, axis=0))
+    return _any_of(_is_commonest(column), is_repeated, _like_the_nearest_row(rows, place), _is_linear(rows, place))
+
+
+def _any_of(*flags: Flags | Sequence[bool]) -> Flags:
+    return np.asarray(np.array(flags).any(axis=0))
 
 
 def _is_commonest(column: Sequence[str]) -> list[bool]:
