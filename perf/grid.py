@@ -52,7 +52,7 @@ def one_round(folder: Path, grid: dict) -> list[float]:
         probes, prompts = probes_of(evaluator, resolve_model(OURS), grid)
         engine = evaluator.backends.engines[OURS]
         keys = engine.keys(prompts, ["0", "1"], None)
-        replies = engine.stored(keys)
+        replies = engine.stored(keys, ["0", "1"], None)
     log_odds = [replies[key].logprobs[1] - replies[key].logprobs[0] for key in keys]
     (folder / "probes.json").write_text(json.dumps([[probe.ids.tolist(), probe.tokens] for probe in probes]))
     theirs = cost_of([peers.VLLM_PYTHON, __file__, f"--as-vllm={folder}"], None, peers.VLLM_ENVIRONMENT).seconds

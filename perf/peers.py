@@ -1,4 +1,4 @@
-"""The scorers of perf/scoring.py. Each turns token ids into the log-odds of two labels."""
+"""The peers of the local engine. A scorer turns token ids into the log-odds of two labels."""
 
 import importlib.util
 import json
@@ -25,8 +25,8 @@ VLLM_ENVIRONMENT = {
 }
 VLLM_OPTIONS = "engine=vllm,enforce_eager=True,max_model_len=8192"
 LLAMA = ROOT / "build/llama/bin"
-# The quickest of those tried. Four slots, smaller batches, a float32 cache and plain attention were no quicker.
-LLAMA_SETTINGS = ["--flash-attn", "on", "--parallel", "1"]
+# Four slots, smaller batches, a float32 cache, plain attention, 16-bit weights and no BLAS were no quicker.
+LLAMA_SETTINGS = ["--flash-attn", "on", "--parallel", "1", "--ctx-size", "8192"]
 TOP_TOKENS = 200
 
 Scorer = Callable[[list[NextTokenQuery]], list[float]]
@@ -51,24 +51,34 @@ def by_lm_eval(folder: Path, dtype: str) -> Scorer:
 
 
 @contextmanager
-def by_llama_cpp(folder: Path, weights: str) -> Iterator[Scorer]:
-    """Its server, with `weights` as F32 or as a kind that llama-quantize makes."""
+def llama_server(folder: Path, weights: str, settings: list[str]) -> Iterator[str]:
+    """Yield its address. `weights` is F32, or a kind that llama-quantize makes."""
     with tempfile.TemporaryDirectory() as scratch:
         path = _of_the_tests("gguf_weights").write_gguf(folder, Path(scratch, "F32.gguf"))
         if weights != "F32":
             whole, path = path, path.with_stem(weights)
             subprocess.run([LLAMA / "llama-quantize", whole, path, weights], check=True, capture_output=True)
         command = [LLAMA / "llama-server", "--model", path, "--host", "127.0.0.1", "--port", "0"]
-        command += ["--threads", str(len(CORES)), "--ctx-size", "8192", *LLAMA_SETTINGS]
+        command += ["--threads", str(len(CORES)), *settings]
         with _of_the_tests("servers").real_server(command, Path(scratch, "log")) as url:
-            yield lambda probes: [_ask_llama(url.removesuffix("/v1"), probe) for probe in probes]
+            yield url.removesuffix("/v1")
+
+
+def complete_by_llama(url: str, body: dict) -> dict:
+    request = urllib.request.Request(f"{url}/completion", json.dumps(body | {"cache_prompt": True}).encode())
+    with urllib.request.urlopen(request) as response:
+        return json.load(response)
+
+
+@contextmanager
+def by_llama_cpp(folder: Path, weights: str) -> Iterator[Scorer]:
+    with llama_server(folder, weights, LLAMA_SETTINGS) as url:
+        yield lambda probes: [_ask_llama(url, probe) for probe in probes]
 
 
 def _ask_llama(url: str, probe: NextTokenQuery) -> float:
-    body = {"prompt": probe.ids.tolist(), "n_predict": 1, "n_probs": TOP_TOKENS, "cache_prompt": True}
-    request = urllib.request.Request(f"{url}/completion", json.dumps(body).encode())
-    with urllib.request.urlopen(request) as response:
-        (step,) = json.load(response)["completion_probabilities"]
+    body = {"prompt": probe.ids.tolist(), "n_predict": 1, "n_probs": TOP_TOKENS}
+    (step,) = complete_by_llama(url, body)["completion_probabilities"]
     logprobs = {entry["id"]: entry["logprob"] for entry in step["top_logprobs"]}
     zero, one = probe.tokens
     return logprobs[one] - logprobs[zero]

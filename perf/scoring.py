@@ -41,6 +41,7 @@ WORK = {
     "no-shots": Work({"shots": 0}, lead=1.5),
     "nearest": Work({"shots": 8, "method": "nearest"}, lead=1.5),
 }
+CASE = {"dataset": "compas", "serializer": "feat_val"}
 MODEL = "smollm2-135m,dtype=float32,device=cpu"
 OURS, VLLM, LLAMA, LLAMA_8_BITS, PLAIN = "tabgate", "vLLM", "llama.cpp", "llama.cpp Q8_0", "lm-eval"
 # In log-odds. llama.cpp's flash attention holds keys and values in 16 bits.
@@ -78,12 +79,12 @@ def useful_flop(config, probes: list[NextTokenQuery]) -> float:
 def probes_of(evaluator: Evaluator, spec, grid: dict) -> tuple[list[NextTokenQuery], list]:
     """The distinct prompts of a grid on compas. So every scorer is spared the rows that repeat another."""
     prompts = {}
-    for case in expand_grid(MAIN_STUDY, {"dataset": "compas", "serializer": "feat_val"} | grid, [spec]):
+    for case in expand_grid(MAIN_STUDY, CASE | grid, [spec]):
         setup = evaluator.set_up(case)
         for problem in setup.all_problems:
             for questions in setup.protocol.questions(problem, spec.language):
                 prompts |= dict.fromkeys(questions.prompts)
-    joins = evaluator.backends.engines[spec].engine.model.join(list(prompts), questions.labels)
+    joins = evaluator.backends.engines[spec].engine.model.tokenize_with_labels(list(prompts), questions.labels)
     return [NextTokenQuery(join.context, tuple(token for (token,) in join.paths)) for join in joins], list(prompts)
 
 
@@ -124,7 +125,7 @@ def measure(scorer: str, work: str, rows: int) -> dict:
             found["rate"] = (before + matmul_rate()) / 2
             found["share"] = useful_flop(engine.model.config, probes) / seconds / found["rate"]
         if scorer != PLAIN:
-            (case,) = expand_grid(MAIN_STUDY, {"dataset": "compas", "serializer": "feat_val"} | grid, [spec])
+            (case,) = expand_grid(MAIN_STUDY, CASE | grid, [spec])
             setup = evaluator.set_up(case)
             of_prompt = dict(zip(prompts, log_odds, strict=True))
             asked = setup.protocol.questions(setup.problems[0], spec.language)

@@ -24,7 +24,7 @@ def written(evaluator, folder, generation, prompts=PROMPTS, labels=(), device="c
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("model_type", ["llama", "qwen3", "gemma2", "gemma3_text", "gpt_neox"])
 def test_texts_and_scores_equal_those_of_plain_generation(evaluator, tmp_path, monkeypatch, model_type, device):
-    monkeypatch.setattr(generation, "CPU_BATCH", (4, 8192))
+    monkeypatch.setattr(generation, "_batch_limits", lambda network: (4, 8192))
     # With many tokens that end a reply, the rows of a batch finish at different steps.
     config = ARCHITECTURES.get(model_type, {}) | {"eos_token_id": list(range(1, 260, 17)), "tie_word_embeddings": False}
     folder = save_checkpoint(tmp_path / "model", model_type, **config)
@@ -96,7 +96,8 @@ def test_a_label_of_several_tokens_has_no_score_in_a_text(evaluator, tiny_llama)
 
 @pytest.mark.slow
 def test_smollm2_scores_an_answer_that_comes_first_as_it_does_without_generating(evaluator):
-    axes = {"dataset": "iris", "serializer": "csv", "shots": 0, "rows": 4}
+    # Under the default prompt, only a scored reply is started for the model.
+    axes = {"dataset": "iris", "serializer": "csv", "shots": 0, "rows": 4, "template": "default_v1"}
     nogen, gen = (
         evaluator.evaluate(make_case(f"smollm2-135m,{regime}", **axes)) for regime in ("", "regime=gen,max_tokens=1")
     )

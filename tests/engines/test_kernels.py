@@ -1,4 +1,4 @@
-"""The compiled kernel beside PyTorch's attention in float64."""
+"""The compiled kernels beside PyTorch in float64."""
 
 import platform
 import shutil
@@ -8,16 +8,16 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tabgate.engines.local import attention_kernel
+from tabgate.engines.local import attention_kernel, compiled_kernels, cpu_linear
 
-needs_gcc = pytest.mark.skipif(not shutil.which(attention_kernel.COMPILER), reason="needs gcc on Linux")
+needs_gcc = pytest.mark.skipif(not shutil.which(compiled_kernels.COMPILER), reason="needs gcc on Linux")
 
 
 @pytest.fixture
 def built_anew():
-    attention_kernel.load_library.cache_clear()
+    compiled_kernels.load_library.cache_clear()
     yield
-    attention_kernel.load_library.cache_clear()
+    compiled_kernels.load_library.cache_clear()
 
 
 def assert_exact(tokens, key_heads, groups, width, shared, earlier, spread, seed=0):
@@ -55,7 +55,7 @@ def test_it_equals_plain_attention_under_any_mask(**shape):
 @needs_gcc
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names a level of x86")
 def test_it_is_as_exact_with_the_narrowest_vectors(monkeypatch, built_anew):
-    monkeypatch.setattr(attention_kernel, "FLAGS", [*attention_kernel.FLAGS, "-march=x86-64"])
+    monkeypatch.setattr(compiled_kernels, "FLAGS", [*compiled_kernels.FLAGS, "-march=x86-64"])
     assert_exact(tokens=50, key_heads=2, groups=3, width=64, shared=100, earlier=30, spread=1)
 
 
@@ -77,3 +77,30 @@ def test_there_is_none_where_it_cannot_be_built(monkeypatch, built_anew, capfd, 
 @pytest.mark.parametrize("query", [torch.ones(1, 1, 1, 6), torch.ones(1, 1, 1, 512), torch.ones(1, 1, 1, 8).double()])
 def test_what_it_cannot_take_is_left_to_pytorch(query):
     assert not attention_kernel.can_attend(query)
+
+
+@needs_gcc
+@settings(max_examples=100, deadline=None)
+@given(
+    count=st.integers(0, 40) | st.sampled_from([191, 193, 290]),
+    depth=st.sampled_from([1, 20, 768, 769, 1600]),
+    panels=st.integers(1, 3),
+    has_bias=st.booleans(),
+    spread=st.sampled_from([1, 300]),
+    threads=st.integers(1, 3),
+)
+def test_the_linear_kernel_equals_a_plain_product(count, depth, panels, has_bias, spread, threads):
+    random = torch.Generator().manual_seed(count)
+    weight = torch.randn(64 * panels, depth, generator=random) / depth**0.5
+    if not cpu_linear.can_compile(weight):
+        pytest.skip("needs AVX-512")
+    bias = torch.randn(len(weight), generator=random) if has_bias else None
+    rows = spread * torch.randn(1, depth, count, generator=random).mT
+    factor = torch.randn(1, count, len(weight), generator=random)
+    plain = rows.double() @ weight.double().T + (bias if has_bias else 0)
+    layer = cpu_linear.CompiledLinear(weight, bias)
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+        found = torch.stack([layer(rows), layer(rows, "swish"), layer.times(rows, factor)])
+    expected = torch.stack([plain, torch.nn.functional.silu(plain), plain * factor])
+    torch.testing.assert_close(found.double(), expected, atol=3e-5 * spread, rtol=0)

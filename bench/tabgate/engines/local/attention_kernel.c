@@ -1,21 +1,15 @@
-/* Attention over a prefix tree, in float32. kernels.py builds this file for the CPU at hand, and calls it.
+/* Attention over a prefix tree, in float32. compiled_kernels.py builds this file, and attention_kernel.py calls it.
  *
  * A block of queries lies across the lanes of three vectors. Each number of a key or a value is multiplied with whole
  * vectors, so neither has to be laid out anew, and the softmax needs no sum across lanes. The keys are taken a tile at
  * a time, with a running maximum and sum, so that the scores never leave the first-level cache.
  */
 
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
-#if defined(__AVX512F__)
-#define LANES 16
-#elif defined(__AVX__)
-#define LANES 8
-#else
-#define LANES 4
-#endif
+#include "vectors.h"
+
 /* ROWS by VECTORS sums, VECTORS operands and one factor fill the 16 registers of AVX2. */
 #define VECTORS 3
 #define ROWS 4
@@ -23,17 +17,14 @@
 #define TILE 64
 #define WIDEST_HEAD 256
 #define HIDDEN -1e30f
-#define LOG2_E 1.4426950408889634f
 
-typedef float floats __attribute__((vector_size(4 * LANES)));
-typedef int32_t ints __attribute__((vector_size(4 * LANES)));
 /* One number for each query of a block. */
 typedef union {
     floats vector[VECTORS];
     float query[BLOCK];
 } Across;
 
-/* As `Attention` in kernels.py. Strides count numbers, not bytes. */
+/* As `AttentionArguments` in attention_kernel.py. Strides count numbers, not bytes. */
 typedef struct {
     const float *queries, *keys, *values;
     const uint8_t *visible;
@@ -47,28 +38,6 @@ typedef struct {
 typedef struct {
     Across queries[WIDEST_HEAD], output[WIDEST_HEAD], largest, mass;
 } Softmax;
-
-static inline floats larger(floats first, floats second) {
-    floats result;
-    for (int lane = 0; lane < LANES; lane++) result[lane] = first[lane] > second[lane] ? first[lane] : second[lane];
-    return result;
-}
-
-/* Two to the power of x <= 0, by a polynomial whose relative error is under 1e-7. It stops at 2^-100, since denormal
- * numbers are slow. */
-static inline floats power_of_two(floats x) {
-    /* Adding this rounds a number to a whole one, which then stands in the lowest bits. */
-    const float rounder = 0x1.8p23f;
-    x = larger((floats){0} - 100.0f, x);
-    floats whole = x + rounder;
-    floats rest = x - (whole - rounder);
-    floats power = rest * 0.00132647271f + 0.00967151286f;
-    power = power * rest + 0.0555073375f;
-    power = power * rest + 0.240222421f;
-    power = power * rest + 0.693146978f;
-    power = power * rest + 1.0f;
-    return (floats)((ints)power + ((ints)whole << 23));
-}
 
 /* The scores of ROWS keys. */
 static inline void score(const Across *queries, const float *const *keys, int64_t width, Across *scores) {
@@ -113,31 +82,48 @@ static inline void weigh(Softmax *softmax, Across *scores, int count, Across *sc
     softmax->largest = largest;
 }
 
-/* List the slots that the tokens from `first` to `last` see: those that all of them see, then the others. */
-static int64_t list_slots(const Attention *job, int64_t first, int64_t last, int32_t *slots, int64_t *seen_by_all) {
+/* List the slots that the tokens from `first` to `last` see: those that all of them see, then the others. For each slot
+ * after the shared ones, `seen_by` gets a bit for each of those tokens that sees it. */
+static int64_t list_slots(
+    const Attention *job, int64_t first, int64_t last, int32_t *slots, uint64_t *seen_by, int64_t *seen_by_all
+) {
     int64_t near = job->slots - job->shared, count = 0;
-    uint8_t seen_by[near];
-    memset(seen_by, 0, near);
-    for (int64_t token = first; token <= last; token++)
-        for (int64_t slot = 0; slot < near; slot++) seen_by[slot] += job->visible[token * near + slot];
+    uint64_t all = ((uint64_t)2 << (last - first)) - 1;
+    memset(seen_by, 0, near * sizeof(uint64_t));
+    for (int64_t token = first; token <= last; token++) {
+        const uint8_t *restrict visible = job->visible + token * near;
+        for (int64_t slot = 0; slot < near; slot++) seen_by[slot] |= (uint64_t)visible[slot] << (token - first);
+    }
     for (int64_t slot = 0; slot < job->shared; slot++) slots[count++] = slot;
     for (int64_t slot = 0; slot < near; slot++)
-        if (seen_by[slot] > last - first) slots[count++] = job->shared + slot;
+        if (seen_by[slot] == all) slots[count++] = job->shared + slot;
     *seen_by_all = count;
     for (int64_t slot = 0; slot < near; slot++)
-        if (seen_by[slot] && seen_by[slot] <= last - first) slots[count++] = job->shared + slot;
+        if (seen_by[slot] && seen_by[slot] != all) slots[count++] = job->shared + slot;
     return count;
 }
 
+/* Hide one key from the queries whose token has no bit in `seen_by`. `token` is each query's token. */
+static inline void hide(Across *scores, uint64_t seen_by, const int64_t *token, const ints *places) {
+    for (int v = 0; v < VECTORS; v++) {
+        int32_t bits = seen_by >> (token[v * LANES] - token[0]);
+        ints seen = (bits & places[v]) != 0;
+        scores->vector[v] = (floats)((seen & (ints)scores->vector[v]) | (~seen & (ints)((floats){0} + HIDDEN)));
+    }
+}
+
 /* The queries of one key head are numbered by token, then by head. This answers BLOCK of them, from `first` on. */
-static void attend_block(const Attention *job, int64_t key_head, int64_t first, int32_t *slots) {
-    int64_t groups = job->heads / job->key_heads, width = job->width, near = job->slots - job->shared;
+static void attend_block(const Attention *job, int64_t key_head, int64_t first, int32_t *slots, uint64_t *seen_by) {
+    int64_t groups = job->heads / job->key_heads, width = job->width;
     int64_t token[BLOCK], head[BLOCK];
+    /* The bit of each query's token, counted from the first token of its vector. */
+    ints places[VECTORS];
     Softmax softmax;
     for (int query = 0; query < BLOCK; query++) {
         /* The last block is filled up with its last query. */
         int64_t number = first + query < job->tokens * groups ? first + query : job->tokens * groups - 1;
         token[query] = number / groups;
+        places[query / LANES][query % LANES] = 1 << (token[query] - token[query / LANES * LANES]);
         head[query] = key_head * groups + number % groups;
         const float *given = job->queries + token[query] * job->token_stride + head[query] * job->head_stride;
         for (int64_t place = 0; place < width; place++)
@@ -147,7 +133,7 @@ static void attend_block(const Attention *job, int64_t key_head, int64_t first, 
     }
     memset(softmax.output, 0, width * sizeof(Across));
 
-    int64_t seen_by_all, total = list_slots(job, token[0], token[BLOCK - 1], slots, &seen_by_all);
+    int64_t seen_by_all, total = list_slots(job, token[0], token[BLOCK - 1], slots, seen_by, &seen_by_all);
     for (int64_t start = 0; start < total; start += TILE) {
         int count = total - start < TILE ? total - start : TILE;
         const float *keys[TILE], *values[TILE];
@@ -166,9 +152,7 @@ static void attend_block(const Attention *job, int64_t key_head, int64_t first, 
             score(softmax.queries, keys + key, width, scores + key);
         }
         for (int64_t key = seen_by_all > start ? seen_by_all - start : 0; key < count; key++)
-            for (int query = 0; query < BLOCK; query++)
-                if (!job->visible[token[query] * near + slots[start + key] - job->shared])
-                    scores[key].query[query] = HIDDEN;
+            hide(scores + key, seen_by[slots[start + key] - job->shared], token, places);
         weigh(&softmax, scores, count, &scale);
         for (int64_t place = 0; place < width; place += ROWS)
             add_values(scores, values, count, place, &scale, softmax.output);
@@ -187,9 +171,11 @@ void attend(const Attention *job, int threads) {
 #pragma omp parallel num_threads(threads)
     {
         int32_t *slots = malloc(job->slots * sizeof(int32_t));
+        uint64_t *seen_by = malloc(job->slots * sizeof(uint64_t));
 #pragma omp for schedule(dynamic)
         for (int64_t block = 0; block < job->key_heads * blocks; block++)
-            attend_block(job, block / blocks, block % blocks * BLOCK, slots);
+            attend_block(job, block / blocks, block % blocks * BLOCK, slots, seen_by);
         free(slots);
+        free(seen_by);
     }
 }

@@ -1,24 +1,12 @@
-"""Compiles and calls the CPU attention kernel in `attention_kernel.c`. Compiling takes about a second.
-
-Without a compiler, PyTorch's own operations do the same work.
-"""
+"""Calls the CPU attention kernel in `attention_kernel.c`."""
 
 import ctypes
-import os
-import subprocess
-import sys
-import tempfile
-from functools import cache
-from pathlib import Path
 
 import torch
 from torch import Tensor
 
-SOURCE = Path(__file__).with_name("attention_kernel.c")
-# Only gcc on Linux, whose OpenMP threads are the ones that PyTorch already has.
-COMPILER = "gcc" if sys.platform == "linux" else ""
-FLAGS = ["-O3", "-march=native", "-ffp-contract=fast", "-fopenmp", "-shared", "-fPIC"]
-SECONDS_TO_BUILD = 60
+from tabgate.engines.local import compiled_kernels
+
 # As in attention_kernel.c.
 ROWS, WIDEST_HEAD = 4, 256
 
@@ -32,26 +20,10 @@ class AttentionArguments(ctypes.Structure):
     )
 
 
-@cache
-def load_library() -> ctypes.CDLL | None:
-    """Compile and load the kernel. Return None if that fails, or if TABGATE_COMPILER is empty."""
-    compiler = os.environ.get("TABGATE_COMPILER", COMPILER)
-    if not compiler:
-        return None
-    try:
-        with tempfile.TemporaryDirectory() as folder:
-            built = str(Path(folder, "kernels.so"))
-            command = [compiler, *FLAGS, str(SOURCE), "-o", built]
-            subprocess.run(command, check=True, capture_output=True, timeout=SECONDS_TO_BUILD)
-            return ctypes.CDLL(built)
-    except (OSError, subprocess.SubprocessError):
-        return None
-
-
 def can_attend(query: Tensor) -> bool:
     width = query.shape[-1]
     suits = query.is_cpu and query.dtype == torch.float32 and width % ROWS == 0 and width <= WIDEST_HEAD
-    return suits and load_library() is not None
+    return suits and compiled_kernels.load_library() is not None
 
 
 def attend(query: Tensor, keys: Tensor, values: Tensor, visible: Tensor, scale: float) -> Tensor:
@@ -59,7 +31,7 @@ def attend(query: Tensor, keys: Tensor, values: Tensor, visible: Tensor, scale: 
 
     The arguments are laid out by batch, head, token and width. The result has its tokens before its heads.
     """
-    kernels = load_library()
+    kernels = compiled_kernels.load_library()
     assert kernels
     _, heads, tokens, width = query.shape
     _, key_heads, slots, _ = keys.shape

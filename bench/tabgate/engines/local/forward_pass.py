@@ -11,8 +11,10 @@ case reuses the whole packs of that path which it starts with. Running them agai
 depends on an earlier case.
 
 `engines/local/prefix_tree_attention.py` is registered with transformers as an attention function, so the rest of each
-model is transformers' own code. On a CPU, linear layers run through oneDNN with weights that are laid out once, and
-attention in float32 runs in `engines/local/attention_kernel.c`, which passes over the slots that a token does not see.
+model is transformers' own code. On a CPU, linear layers have their weights laid out once, for oneDNN or, in float32
+with AVX-512, for `engines/local/linear_kernel.c`. Attention in float32 runs in `engines/local/attention_kernel.c`,
+which passes over the slots that a token does not see. With it, Llama, Mistral and Qwen get the layer of
+`engines/local/compiled_layer.py`, whose norms and rotary embedding are compiled too.
 
 Without a compiler, attention is two plain products with a base-2 exponential between them. A layer whose scores are too
 large for that, and a step of few tokens, take PyTorch's flash kernel. Where that or oneDNN is missing, plain PyTorch
@@ -32,8 +34,9 @@ import transformers
 from numpy.typing import NDArray
 from torch import Tensor
 
-from tabgate.engines.local import attention_kernel, prefix_tree_attention
+from tabgate.engines.local import compiled_kernels, prefix_tree_attention
 from tabgate.engines.local.chat_template import TokenIds
+from tabgate.engines.local.compiled_layer import compile_layers
 from tabgate.engines.local.cpu_linear import pack_linears
 from tabgate.engines.local.label_scoring import NextTokenQuery, NextTokenScores
 from tabgate.engines.local.model import CAUSAL, LocalModel
@@ -93,6 +96,11 @@ def supports_prefix_tree(config: Any) -> bool:
     return config.model_type in TREE_MODELS and causal and "dynamic" not in rope and "longrope" not in rope
 
 
+def _has_plain_attention(config: Any) -> bool:
+    """Whether it has neither a soft cap nor a sliding window, which the compiled kernel lacks."""
+    return not any(getattr(config, name, None) for name in ("attn_logit_softcapping", "sliding_window"))
+
+
 class SharedPrefixPack(NamedTuple):
     """A pack of tokens that all sequences of a call start with, and the cache as it was after that pack."""
 
@@ -111,13 +119,17 @@ class ModelRunner:
         tree = tree and source.kind == CAUSAL and supports_prefix_tree(source.config)
         self.model = load_model(source, dtype, prefix_tree_attention.NAME if tree else None).to(self.device)
         self.tree = tree and not is_peft_model(self.model)
+        self.has_compiled_attention = False
         self._opening: list[SharedPrefixPack] = []
         if dtype != "float32":
             self._upcast_head()
         if self.tree and self.device.type == "cpu":
             pack_linears(self.model)
-            if dtype == "float32" and attention_kernel.load_library():
+            if dtype == "float32" and compiled_kernels.load_library():
                 self.pack_size = COMPILED_PACK
+                self.has_compiled_attention = _has_plain_attention(self.model.config)
+            if self.has_compiled_attention:
+                compile_layers(self.model)
             # Once it has freed such a block, glibc keeps smaller ones, and scores are not paged in for each layer.
             torch.empty(LARGEST_KEPT_BLOCK, dtype=torch.uint8)
         if self.tree:

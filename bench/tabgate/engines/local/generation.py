@@ -22,6 +22,9 @@ from tabgate.engines.local.weight_loading import unwrap_peft
 # The most rows in a batch, and the most cache slots after the shared prefix. Every row's query passes over all of those
 # slots, so larger is not faster.
 CPU_BATCH, ACCELERATOR_BATCH = (32, 8192), (128, 32768)
+# The compiled kernel passes over the slots of other rows, so memory is the limit. A step reads all weights once,
+# however many rows it has.
+COMPILED_ROWS, COMPILED_BYTES = 128, 2**31
 
 
 def generate_completions(
@@ -34,7 +37,7 @@ def generate_completions(
             yield number
         return
     shared = min(common_prefix_length(completions[0].ids, completion.ids) for completion in completions)
-    most_rows, most_slots = CPU_BATCH if network.device.type == "cpu" else ACCELERATOR_BATCH
+    most_rows, most_slots = _batch_limits(network)
     longest = max(len(completion.ids) + completion.max_tokens for completion in completions) - shared
     size = min(len(completions), most_rows, max(1, most_slots // longest))
     batch = DecodingBatch(network, shared, size * longest)
@@ -48,6 +51,17 @@ def generate_completions(
             if len(batch.rows) == size:
                 yield from batch.finish(completions, generation)
     yield from batch.finish(completions, generation)
+
+
+def _batch_limits(network: ModelRunner) -> tuple[int, int]:
+    if network.device.type != "cpu":
+        return ACCELERATOR_BATCH
+    if not network.has_compiled_attention:
+        return CPU_BATCH
+    config = network.model.config
+    width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+    bytes_of_a_slot = 2 * config.num_hidden_layers * config.num_key_value_heads * width * torch.float32.itemsize
+    return COMPILED_ROWS, max(CPU_BATCH[1], COMPILED_BYTES // bytes_of_a_slot)
 
 
 class DecodingBatch:
@@ -87,15 +101,19 @@ class DecodingBatch:
 
 
 def _sample_token(completion: PartialReply, logits: Tensor, generation: Generation) -> None:
-    logprobs = torch.log_softmax(logits.cpu().double(), dim=-1).numpy()
-    if np.isnan(logprobs).any():
+    scores = logits.float().cpu().numpy()
+    # The largest is NaN if any is.
+    token = int(scores.argmax())
+    if not np.isfinite(scores[token]):
         raise NonFiniteScore
-    weights = logprobs
     if generation.temperature:
-        # The largest of the tempered log-probabilities plus Gumbel noise is a draw from their softmax.
-        noise = np.random.RandomState([completion.seed, len(completion.tokens)]).gumbel(size=len(logprobs))
-        weights = logprobs / generation.temperature + noise
-    completion.add(int(weights.argmax()), {token: logprobs[token] for token in completion.vocabulary.watched})
+        # The largest of the tempered scores plus Gumbel noise is a draw from their softmax.
+        noise = np.random.RandomState([completion.seed, len(completion.tokens)]).gumbel(size=len(scores))
+        token = int((scores.astype(np.float64) / generation.temperature + noise).argmax())
+    # Only a label's token is scored, which spares the others a softmax over the whole vocabulary.
+    watched = completion.vocabulary.watched
+    logprobs = torch.log_softmax(logits.cpu().double(), dim=-1)[watched].tolist() if token in watched else []
+    completion.add(token, dict(zip(watched, logprobs, strict=False)))
 
 
 def _generate_unbatched(network: ModelRunner, completion: PartialReply, generation: Generation) -> None:
