@@ -6,7 +6,7 @@ from tabgate.running.axes import expand_grid
 
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared"
-SHIPPED_STUDIES = ("llmtabbench", "feature_shift", "diagnostics", "tabllm")
+SHIPPED_STUDIES = ("llmtabbench", "feature_shift", "diagnostics", "tabllm", "verbatim")
 
 
 def make_case(model="logreg", study="few_shot", **axes):

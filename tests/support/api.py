@@ -23,7 +23,8 @@ def completion(text="1", steps=None, finish="stop", cost=None, **extra):
 
 def odds_of(request):
     """Log-odds that depend on the prompt alone."""
-    return zlib.crc32(request["messages"][-1]["content"].encode()) / 2**30 - 2
+    (user,) = (message["content"] for message in request["messages"] if message["role"] == "user")
+    return zlib.crc32(user.encode()) / 2**30 - 2
 
 
 def scored(request, **extra):
@@ -42,6 +43,8 @@ class Scripted(QuietHandler):
 
     def do_POST(self):
         server, request = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if request.get("messages") and request["messages"][-1]["role"] == "assistant":
+            request["answer_start"] = request["messages"].pop()["content"]
         with server.lock:
             server.requests.append(request)
             server.headers.append({name.lower(): value for name, value in self.headers.items()})
@@ -68,7 +71,10 @@ class Scripted(QuietHandler):
 
 @contextmanager
 def scripted_api():
-    """Answers come from `script` while it lasts, then from `answer`. Each is a body, an `error`, or a function."""
+    """Answers come from `script` while it lasts, then from `answer`. Each is a body, an `error`, or a function.
+
+    A request's `messages` end with the user's. Any start of the assistant's answer is moved to its `answer_start`.
+    """
     with serving(Scripted) as server:
         vars(server).update(requests=[], headers=[], times=[], script=[], answer=scored, pages={}, latency=0)
         vars(server).update(in_flight=0, most_in_flight=0, lock=threading.Lock())

@@ -6,7 +6,7 @@ import pytest
 
 from support import make_case
 from support.api import completion, error, scored
-from tabgate import Prompt
+from tabgate import Prompt, register_template
 from tabgate.engines.api.service_errors import classify_response
 from tabgate.errors import AlreadyFailed, CannotRun, ModelError, ModelUnavailable
 
@@ -86,22 +86,36 @@ def test_retries_end_and_what_was_answered_is_kept(score, api):
         (error(402, "Insufficient credits"), "out of credit"),
         (error(200, code=402), "out of credit"),
         (error(401, "no key"), "api_key_env=MY_KEY"),
-        (error(400, "Unsupported parameter: 'logprobs'", code="unsupported_parameter"), "add logprobs=False"),
         (
             error(400, "Provider returned error", metadata={"provider_name": "Acme", "raw": "no quota here"}),
             "Acme: no quota here",
         ),
-        (completion("1", provider="Acme"), "from Acme gave no log-probabilities"),
-        (completion("1", [{"token": "1", "logprob": -0.1, "top_logprobs": []}]), "gave no log-probabilities"),
         (completion("1", [{"top_logprobs": [7]}]), "malformed"),
     ],
 )
 def test_a_final_fault_costs_one_request_and_the_models_other_cases_send_nothing(evaluator, api, fault, message):
     api.answer = fault
     with pytest.raises(ModelUnavailable, match=message):
-        evaluator.evaluate(make_case(api.spec(), rows=30))
+        # With a start of the answer, a refusal that names no cause is tried once more without that.
+        evaluator.evaluate(make_case(api.spec(), rows=30, template="default_v1"))
     with pytest.raises(AlreadyFailed, match=message):
         evaluator.evaluate(make_case(api.spec(), rows=30, seed=2))
+    assert len(api.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        (error(400, "Unsupported parameter: 'logprobs'", code="unsupported_parameter"), "add logprobs=False"),
+        (completion("1", provider="Acme"), "from Acme gave no log-probabilities"),
+        (completion("1", [{"token": "1", "logprob": -0.1, "top_logprobs": []}]), "gave no log-probabilities"),
+    ],
+)
+def test_missing_log_probabilities_cost_one_request_where_they_cannot_be_stated(evaluator, api, fault, message):
+    api.answer = fault
+    register_template("plain", "{{ row }} Answer:", chat=False)
+    with pytest.raises(ModelUnavailable, match=message):
+        evaluator.evaluate(make_case(api.spec(), rows=30, shots=0, template="plain"))
     assert len(api.requests) == 1
 
 

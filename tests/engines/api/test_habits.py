@@ -141,12 +141,12 @@ def test_a_temperature_that_is_out_of_range_is_not_left_out(run):
         run(error(400, "temperature must be at most 1"), "regime=gen,temperature=1.5")
 
 
-@pytest.mark.parametrize(("options", "advised"), [("", True), ("logprobs=False", False)])
-def test_advice_never_names_an_option_that_is_set(run, api, options, advised):
+@pytest.mark.parametrize(("options", "requests"), [("", 4), ("logprobs=False", 2)])
+def test_a_refusal_of_every_request_is_not_put_down_to_log_probabilities(run, api, options, requests):
     with pytest.raises(ModelUnavailable) as caught:
         run(error(404, "No endpoints found that can handle the requested parameters"), options)
-    assert ("add logprobs=False" in str(caught.value)) == advised
-    assert len(api.requests) == 2
+    assert "logprobs=False" not in str(caught.value)
+    assert len(api.requests) == requests
 
 
 @pytest.mark.parametrize(

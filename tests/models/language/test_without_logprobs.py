@@ -10,9 +10,9 @@ from scipy.special import expit
 
 import tabgate
 from support import make_case
-from support.api import completion, error, odds_of
+from support.api import completion, error, odds_of, scored
 from tabgate.cli import main
-from tabgate.errors import CannotRun, ModelUnavailable, UsageError
+from tabgate.errors import CannotRun, ModelError, ModelUnavailable, UsageError
 from tabgate.models.language.methods import chain_name, parse_chain
 from tabgate.prompts.stated_probabilities import parse_probabilities
 from tabgate.running.planning import plan_run
@@ -48,9 +48,49 @@ def test_verbal_scores_each_row_by_the_probability_that_it_states(run, api, opti
     assert "one digit" not in str(first["messages"])
 
 
-def test_the_refusal_of_log_probabilities_names_both_methods(run):
-    with pytest.raises(ModelUnavailable, match="verbal or sample:N"):
+@pytest.mark.parametrize("method", ["default", "calibrate"])
+@pytest.mark.parametrize("refuses", [True, False])
+def test_a_service_without_log_probabilities_is_asked_to_state_them_and_only_tried_once(run, api, method, refuses):
+    api.answer = stating if refuses else lambda request: stating(request | {"logprobs": False})
+    chosen = run(method)
+    run(method, seed=5)
+    assert sum("logprobs" in request for request in api.requests) == 1
+    named = run("verbal" if method == "default" else "calibrate+verbal")
+    assert chosen.predictions.scores.tolist() == named.predictions.scores.tolist()
+    assert chosen.provenance["scores"] == "stated"
+    assert ["no logprobs" in result.predictions.warnings for result in (chosen, named)] == [True, False]
+
+
+def test_a_plan_counts_stated_replies_once_a_run_has_found_the_way(run, api, evaluator):
+    result = run("default", "price_in=1,price_out=1")
+    (plan,) = plan_run(evaluator, [result.case])
+    assert (plan.requests, plan.cached) == (12, 12)
+
+
+def test_a_service_that_stops_giving_log_probabilities_is_not_asked_in_another_way(evaluator, run, api):
+    api.script = [scored] * 3
+    for _ in ("the first run", "one that finds three replies in the cache"):
+        with pytest.raises((ModelUnavailable, ModelError), match="verbal or sample:N"):
+            run("default")
+        evaluator.backends.api_clients.close()
+    assert not any("response_format" in request for request in api.requests)
+
+
+def test_the_way_is_not_remembered_from_a_service_that_refused_everything(evaluator, run, api):
+    api.answer = error(404, "No endpoints found that can handle the requested parameters")
+    with pytest.raises(ModelUnavailable):
         run("default")
+    assert not evaluator.backends.api_clients[api.spec("concurrency=1")].gives_no_logprobs
+
+
+def test_a_golden_is_not_compared_with_scores_of_another_kind(project, api):
+    project.study(axes='dataset="breast_cancer", rows=20')
+    assert project.run(f"--model={api.spec()}", "--bench-update").ret == 0
+    api.answer = stating
+    outcome = project.run(f"--model={api.spec()}", "--bench-report")
+    assert outcome.ret == 1
+    assert "stale: the scores are of different kinds: first token in the golden, and stated now" in outcome.text
+    assert project.results().scores.tolist() == ["stated"]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,8 @@ the last of them.
   is less. The row is marked `censored` in `predictions.parquet`. Every interval, in the gate too, covers all
   that the bound allows.
 - A row with no label listed is invalid.
-- A reply without log-probabilities stops the model at once. `logprobs=False` runs it on its answers instead.
+- A service that gives no log-probabilities is asked to state its probabilities, as under the method `verbal`. One that
+  stops giving them in the middle of a run stops the model. `logprobs=False` judges a model by its answers alone.
 - A log-probability that is NaN or over zero stops the model.
 - With more than ten classes, one token cannot tell `1` from `10`, so such a table needs `logprobs=False`.
 

@@ -23,6 +23,8 @@ PLAIN_TOP_LOGPROBS = 5
 # A server applies a checkpoint's own sampling settings wherever a request leaves them open. Local engines never do.
 NO_PENALTIES = {"repetition_penalty": 1.0, "presence_penalty": 0.0, "frequency_penalty": 0.0}
 NO_TRUNCATION = {"top_p": 1.0, "top_k": -1, "min_p": 0.0}
+# Without these, vLLM and SGLang close the assistant's message and open another. llama.cpp goes on from it by itself.
+CONTINUE_ANSWER = {"continue_final_message": True, "add_generation_prompt": False}
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,11 @@ class Endpoint:
     def is_openai(self) -> bool:
         """Whether this is OpenAI itself, and not a server that only speaks its protocol."""
         return self.service == "openai" and self.has_default_url
+
+    @property
+    def is_other_server(self) -> bool:
+        """Whether this is a server that speaks OpenAI's protocol, and is neither OpenAI nor OpenRouter."""
+        return self.service == "openai" and not self.has_default_url
 
     def key(self, env_file: Path) -> str:
         """Return the API key, or an empty string for the user's own server.
@@ -101,7 +108,7 @@ class Endpoint:
         if chat and generation and generation.reply_schema and "response_format" not in self.extra_body:
             schema = {"name": "reply", "strict": True, "schema": json.loads(generation.reply_schema)}
             fields["response_format"] = {"type": "json_schema", "json_schema": schema}
-        if self.service != "openai" or self.is_openai:
+        if not self.is_other_server:
             return fields
         if generation:
             fields |= NO_PENALTIES | (NO_TRUNCATION if generation.temperature else {})

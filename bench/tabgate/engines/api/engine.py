@@ -12,7 +12,6 @@ The cache keeps what the server said, and a later tabgate parses that again. A r
 is asked for again if it shows any trace of a misreading.
 """
 
-import re
 import threading
 import time
 from collections.abc import Sequence
@@ -31,12 +30,12 @@ from tabgate.engines.api.completion_parsing import (
     parse_completion,
 )
 from tabgate.engines.api.concurrency import dispatch
-from tabgate.engines.api.endpoints import Endpoint, is_private
-from tabgate.engines.api.request_adaptation import Adaptations, Request, reply_limit
+from tabgate.engines.api.endpoints import CONTINUE_ANSWER, Endpoint, is_private
+from tabgate.engines.api.request_adaptation import NO_PROVIDER, Adaptations, Request, reply_limit
 from tabgate.engines.api.retries import Attempts, RetryPolicy
 from tabgate.engines.api.service_errors import ServiceError
 from tabgate.engines.api.usage import parse_usage
-from tabgate.engines.interface import Engine, Generation, Price, Prompt, Replies, Reply
+from tabgate.engines.interface import Engine, Generation, GivesNoLogprobs, Price, Prompt, Replies, Reply
 from tabgate.errors import CannotRun, ModelError, ModelUnavailable, first_line
 
 if TYPE_CHECKING:
@@ -47,6 +46,7 @@ TEMPLATE_TOKENS = 64
 # Where max_tokens does not bound a model's reasoning, a request may write this many times the most seen beyond it.
 EXCESS_FACTOR = 4
 CUT_OFF_COMPLETION = {"choices": [{"message": {"content": ""}, "finish_reason": "length"}]}
+OPTIONAL_MESSAGES = {"system": "a system message", "assistant": "the start of the answer"}
 NO_LOGPROBS_HINT = "use the method verbal or sample:N, or add logprobs=False to its spec to judge its answers alone"
 
 
@@ -74,6 +74,7 @@ class ApiEngine(Engine):
         )
         self._retry_policy = RetryPolicy(endpoint.model, transport.concurrency, transport.retries)
         self._has_answered = False
+        self._has_scored = False
         self._markup = 1.0
         self._most_excess_tokens = 0
         self._has_charged = False
@@ -92,6 +93,11 @@ class ApiEngine(Engine):
     def is_own_server(self) -> bool:
         is_free = not any(self._transport.price or ())
         return is_free and self.endpoint.service == "openai" and is_private(self.endpoint.url)
+
+    @property
+    def takes_answer_start(self) -> bool:
+        """OpenAI starts a new reply after it, and on OpenRouter that depends on the provider."""
+        return self.endpoint.is_other_server
 
     @cached_property
     def price(self) -> Price | None:
@@ -125,13 +131,15 @@ class ApiEngine(Engine):
     def parameters(self, prompt: Prompt, scored: bool, generation: Generation | None) -> tuple[list[str], str]:
         """Return the parameters that are sent with this prompt, and how they were adapted to the service."""
         sent, adapted = self._adaptations.applied_to(self._request(prompt, scored, generation))
-        unsaid = ("model", "messages", "prompt", "stream")
+        unsaid = ("model", "messages", "prompt", "stream", *CONTINUE_ANSWER)
         taken = [f"{name}={value}" for name, value in sent.items() if name not in unsaid]
-        if len(sent.get("messages", ())) > 1:
-            taken.append("a system message")
+        roles = {message["role"] for message in sent.get("messages", ())}
+        taken += [words for role, words in OPTIONAL_MESSAGES.items() if role in roles]
         return taken, adapted
 
     def reread(self, reply: Reply, labels: Sequence[str], generated: bool) -> Reply | None:
+        # So a resumed run knows, as the first one did, that the service can give log-probabilities.
+        self._has_scored |= bool(reply.logprobs or reply.spots)
         return reparse(reply, labels, generated)
 
     def close(self) -> None:
@@ -169,6 +177,8 @@ class ApiEngine(Engine):
 
     def _request(self, prompt: Prompt, scored: bool, generation: Generation | None) -> Request:
         common = {"stream": False, **self.endpoint.optional_fields(generation, prompt.chat)}
+        if prompt.answer_start:
+            common |= CONTINUE_ANSWER
         if prompt.chat:
             return self.endpoint.body(scored, generation) | common | {"messages": prompt.messages}
         return self.endpoint.completions_body(scored, generation) | common | {"prompt": str(prompt)}
@@ -210,6 +220,8 @@ class ApiEngine(Engine):
             self._adaptations.learn(answer, sent)
             if self._adaptations.applied_to(request)[0] != sent:
                 continue
+            if not self._has_answered and self._adaptations.leave_out_answer_start(answer, sent):
+                continue
             if answer.kind != "transient":
                 raise self._rejection_error(answer, request)
             attempts.failed(answer, self._budget.resume_hint(self.is_own_server))
@@ -223,12 +235,14 @@ class ApiEngine(Engine):
             reply = parse_completion(completion, usage, labels, generated) if completion else usage
         except NoLogprobs:
             source = f"{self.endpoint.model} from {usage.provider}" if usage.provider else self.endpoint.model
-            raise ModelUnavailable(f"{source} gave no log-probabilities; {NO_LOGPROBS_HINT}") from None
+            kind = ModelUnavailable if self._has_scored else GivesNoLogprobs
+            raise kind(f"{source} gave no log-probabilities; {NO_LOGPROBS_HINT}") from None
         except UnscorableLabels as reason:
             raise _unscorable(reason) from None
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise ModelUnavailable(f"{self.endpoint.url} gave a malformed completion ({first_line(error)})") from None
         self._has_answered = True
+        self._has_scored |= bool(reply.logprobs or reply.spots)
         return with_completion(reply, completion) if completion else reply
 
     def _rejection_error(self, fault: ServiceError, request: Request) -> Exception:
@@ -237,11 +251,14 @@ class ApiEngine(Engine):
             return CannotRun(f"the prompt is too long for {model}: {fault.message}")
         if fault.kind == "no credit":
             return ModelUnavailable(f"out of credit for {model}: {fault.message}")
-        if "prompt" in request and fault.message.startswith(("400", "404", "405", "501")):
+        names_logprobs = "logprobs" in fault.message + fault.parameter
+        if "prompt" in request and not names_logprobs and fault.message.startswith(("400", "404", "405", "501")):
             return CannotRun(f"{model} has no /completions endpoint, which chat = false needs: {fault.message}")
         hint = ""
-        if "logprobs" in request and re.search("logprobs|requested parameters", fault.message + fault.parameter):
+        if "logprobs" in request and (names_logprobs or NO_PROVIDER in fault.message):
             hint = f"; if it has no log-probabilities, {NO_LOGPROBS_HINT}"
+            if not self._has_scored:
+                return GivesNoLogprobs(f"{model} refuses the request: {fault.message}{hint}")
         elif fault.message.startswith("401") and not self.endpoint.has_default_url and not self.endpoint.api_key_env:
             hint = "; no key was sent, so name its variable in the spec, as in api_key_env=MY_KEY"
         kind = ModelError if self._has_answered and fault.kind == "bad request" else ModelUnavailable
@@ -249,7 +266,7 @@ class ApiEngine(Engine):
 
 
 def most_prompt_tokens(prompt: Prompt) -> int:
-    return len((prompt.system + prompt.user).encode()) + TEMPLATE_TOKENS
+    return len((prompt.system + prompt.user + prompt.answer_start).encode()) + TEMPLATE_TOKENS
 
 
 def refusal(fault: ServiceError) -> Reply:

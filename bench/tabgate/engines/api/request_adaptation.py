@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from tabgate.engines.api.endpoints import CONTINUE_ANSWER
 from tabgate.engines.api.service_errors import ServiceError
 
 Request = dict[str, Any]
@@ -23,6 +24,7 @@ AT_LEAST = r"at least|or more|or greater|minimum|>=|greater than or equal"
 SYSTEM = r"\bsystem\b(?! error)|developer instruction"
 # OpenRouter does not say which parameter leaves it without a provider.
 NO_PROVIDER = "requested parameters"
+ANSWER_START = r"prefill|continue_final_message|add_generation_prompt|\b(last|final) (message|role|turn)|\bassistant\b"
 STRUCTURED = "jsonschema|structuredoutput|grammar"
 
 
@@ -40,6 +42,7 @@ class Adaptations:
     most_listed: int | None = None
     no_temperature: bool = False
     no_system: bool = False
+    no_answer_start: bool = False
 
     def applied_to(self, request: Request) -> tuple[Request, str]:
         """Return the adapted request, and a description of what was changed."""
@@ -62,9 +65,13 @@ class Adaptations:
         if self.most_listed and request.get(listing, 0) > self.most_listed:
             sent[listing] = self.most_listed
             changes.append(f"{listing} lowered to {self.most_listed}")
-        if self.no_system and _has_system(request):
-            system, user = request["messages"]
-            sent["messages"] = [user | {"content": f"{system['content']}\n\n{user['content']}"}]
+        if self.no_answer_start and _has_role(request, "assistant"):
+            sent = {name: value for name, value in sent.items() if name not in CONTINUE_ANSWER}
+            sent["messages"] = request["messages"][:-1]
+            changes.append("the start of the answer left out")
+        if self.no_system and _has_role(request, "system"):
+            system, user, *answer = sent["messages"]
+            sent["messages"] = [user | {"content": f"{system['content']}\n\n{user['content']}"}, *answer]
             changes.append("the system text opens the user's message")
         return sent, ", ".join(changes)
 
@@ -80,8 +87,10 @@ class Adaptations:
         if "response_format" in self.optional & sent.keys() and (NO_PROVIDER in said or re.search(STRUCTURED, letters)):
             named.add("response_format")
         # A chat template that raises comes as a server's error from llama.cpp.
-        if _has_system(sent) and ((not_taken and re.search(SYSTEM, said)) or "roles must alternate" in said):
+        if _has_role(sent, "system") and ((not_taken and re.search(SYSTEM, said)) or "roles must alternate" in said):
             self.no_system = True
+        elif _has_role(sent, "assistant") and re.search(ANSWER_START, said):
+            self.no_answer_start = True
         elif fault.kind == "transient":
             return
         elif named:
@@ -98,6 +107,14 @@ class Adaptations:
         elif not_taken:
             self.renamed.update(name for name in OTHER_NAME if name in sent and name in said)
 
+    def leave_out_answer_start(self, fault: ServiceError, sent: Request) -> bool:
+        """Take a refusal that names no known cause for one of the answer's start. Return whether to try again."""
+        is_refusal = fault.kind in ("bad request", "parameter")
+        if not is_refusal or "logprobs" in fault.message + fault.parameter or not _has_role(sent, "assistant"):
+            return False
+        self.no_answer_start = True
+        return True
+
 
 def reply_limit(request: Request) -> int:
     return max((int(request[name] or 0) for name in OTHER_NAME if name in request), default=0)
@@ -108,8 +125,8 @@ def _top_logprobs_parameter(request: Request) -> str:
     return "top_logprobs" if "messages" in request else "logprobs"
 
 
-def _has_system(request: Request) -> bool:
-    return len(request.get("messages", ())) > 1
+def _has_role(request: Request, role: str) -> bool:
+    return any(message["role"] == role for message in request.get("messages", ()))
 
 
 def _numbers(text: str) -> list[int]:

@@ -22,6 +22,7 @@ from urllib.parse import urlsplit
 import numpy as np
 import pandas as pd
 
+from tabgate.core.addresses import is_http_address, refuse_secret_in
 from tabgate.engines.api.endpoints import read_key
 from tabgate.engines.api.json_service import JsonService
 from tabgate.engines.progress import Progress
@@ -46,11 +47,10 @@ class HttpEndpoint(ExternalProvider[EndpointOptions]):
     options_type = EndpointOptions
 
     def check(self, model: ModelSpec) -> None:
-        url = urlsplit(model.location)
-        if url.username or url.password or url.query:
-            raise ValueError("its address is written to results, so it takes no password or query; use api_key_env")
-        is_known = url.path.rstrip("/").endswith("/invocations") or OPEN_INFERENCE.fullmatch(url.path.rstrip("/"))
-        if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or not is_known:
+        refuse_secret_in(model.location, "its address")
+        path = urlsplit(model.location).path.rstrip("/")
+        is_known = path.endswith("/invocations") or OPEN_INFERENCE.fullmatch(path)
+        if not (is_http_address(model.location) and is_known):
             raise ValueError(
                 "write it as endpoint:http://HOST/invocations or endpoint:http://HOST/v2/models/NAME/infer"
             )
@@ -63,7 +63,7 @@ class HttpEndpoint(ExternalProvider[EndpointOptions]):
             url,
             read_key(model.name, [options.api_key_env], backends.env_file) if options.api_key_env else "",
             backends.calls,
-            concurrency=max(1, options.concurrency // backends.calls.context.workers),
+            concurrency=backends.calls.context.share_of(options.concurrency),
             retries=options.retries,
             timeout=options.timeout,
         )

@@ -8,8 +8,12 @@
   read. It costs N requests for each row, and its scores take only N + 1 values.
 
 Both work with any language model and any chat template, and need a target with classes. They come last in a chain, as
-in `nearest+verbal`. Every table marks their scores as `stated` or `sampled`. A golden is only ever compared with the
-same method, and `tabgate compare` says so where its two sides got their scores in different ways.
+in `nearest+verbal`. Every table marks their scores as `stated` or `sampled`.
+
+With neither method, a service that refuses or ignores the request for log-probabilities is asked as under `verbal`, and
+the summary says so. Finding that out costs one request. A plan counts the longer replies once a run has found it out.
+
+A golden is `stale` for scores that were got in another way, and `tabgate compare` says where its two sides differ so.
 """
 
 import numpy as np
@@ -17,11 +21,24 @@ import numpy as np
 from tabgate.engines.awaiting import map_before_waiting
 from tabgate.errors import CannotRun
 from tabgate.models.language.ask import Ask
-from tabgate.models.language.methods import METHODS, Method
+from tabgate.models.language.methods import DEFAULT, METHODS, Method, parse_chain
+from tabgate.models.language.row_protocol import ROW
 from tabgate.models.predictions import SAMPLED, STATED, Predictions, Problem
+from tabgate.models.specs import ModelSpec
+from tabgate.prompts.templates import TEMPLATES
 
 MOST_SAMPLES = 1000
 SMOOTHING = 0.5
+NO_LOGPROBS = "no logprobs"
+STATED_INSTEAD = "it gives no log-probabilities, so it was asked to state its probabilities; sample:N is another way"
+
+
+def can_state_instead(model: ModelSpec, problem: Problem) -> bool:
+    """Whether a problem that asks for log-probabilities can be put as a request to state the probabilities."""
+    if not (model.language and model.language.logprobs and problem.description.classes):
+        return False
+    has_own_way = any(link.method.scoring for link in parse_chain(problem.axes.get("method", DEFAULT)))
+    return problem.axes.get("protocol", ROW) == ROW and TEMPLATES[problem.template].chat and not has_own_way
 
 
 def verbal(problem: Problem, ask: Ask) -> Predictions:
