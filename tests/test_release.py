@@ -49,17 +49,13 @@ def test_a_checkpoint_with_damaged_weights_fails_and_its_intact_copy_passes(tmp_
 
     original = snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["*.json", "model.safetensors"])
     copy = shutil.copytree(original, tmp_path / "checkpoint")
-    # With no examples, the intact model has a ROC-AUC of about 0.8 on iris.
-    arguments = [
-        "cases/test_few_shot.py",
-        "-k",
-        "iris and shots0",
-        "--bench-strict",
-        "--model",
-        f"smollm2-135m=hf:{copy}",
-    ]
-    status, output = gate(tmp_path, *arguments)
+    case = ["cases/test_few_shot.py", "-k", "iris and csv-shots0"]
+    of_the_copy = ["--bench-strict", f"--model=smollm2-135m=hf:{copy}"]
+    status, output = gate(tmp_path, *case, *of_the_copy)
     assert status == 0, output
+    # With this prompt the model has a ROC-AUC of about 0.8, which is enough for 50 rows to show a loss.
+    case += ["--bench-template=default_v1", f"--bench-golden={tmp_path / 'golden'}"]
+    assert gate(tmp_path, *case, "--model=smollm2-135m", "--bench-update")[0] == 0
 
     weights, random = load_file(copy / "model.safetensors"), torch.Generator().manual_seed(0)
     for name, tensor in weights.items():
@@ -67,7 +63,7 @@ def test_a_checkpoint_with_damaged_weights_fails_and_its_intact_copy_passes(tmp_
             weights[name] = tensor + (0.2 * tensor.std() * torch.randn(tensor.shape, generator=random)).to(tensor.dtype)
     (copy / "model.safetensors").unlink()
     save_file(weights, copy / "model.safetensors", {"format": "pt"})
-    status, output = gate(tmp_path, *arguments)
+    status, output = gate(tmp_path, *case, *of_the_copy)
     assert status == 1
     assert "\nworse: roc_auc went from 0." in output
     assert "weights changed" in output

@@ -33,6 +33,7 @@ class Configuration:
         warnings: Lines for the summary.
         layout: What the summary calls the files that `export` writes.
         export: `export(store, records)` is called after the run, and returns the folders that it wrote.
+        keeps_first_prompt: Whether language models get the template `default_v1` in place of `default`.
     """
 
     models: list[str]
@@ -41,6 +42,7 @@ class Configuration:
     warnings: list[str]
     layout: str
     export: Callable[[ResultStore, Sequence[Record]], list[Path]]
+    keeps_first_prompt: bool = False
 
 
 @dataclass(frozen=True)

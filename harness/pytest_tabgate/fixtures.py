@@ -8,12 +8,12 @@ from functools import partial
 import pytest
 
 from pytest_tabgate.collection import case_of
-from pytest_tabgate.gating import has_golden, is_gated
+from pytest_tabgate.gating import evaluator_of, has_golden, is_gated
 from pytest_tabgate.item_outcomes import CheckArguments, ItemOutcome, outcome_of
 from pytest_tabgate.options import options_of, update_command
 from pytest_tabgate.plan import check_default_budget
 from pytest_tabgate.progress import showing_progress
-from pytest_tabgate.workers import context_of, goldens_of
+from pytest_tabgate.workers import goldens_of
 from tabgate.compare.checks import Where, make_checks
 from tabgate.compare.decision import ErrorRates
 from tabgate.compare.soundness import Fault
@@ -125,7 +125,7 @@ def _check_arguments(result: object, metric: object, others: dict[str, object]) 
 
 @pytest.fixture(scope="session")
 def _tabgate_evaluator(pytestconfig: pytest.Config) -> Iterator[Evaluator]:
-    with closing(Evaluator(options_of(pytestconfig).settings, context_of(pytestconfig))) as evaluator:
+    with closing(evaluator_of(pytestconfig)) as evaluator:
         yield evaluator
 
 

@@ -37,7 +37,7 @@ def case_properties(stored: Record | MissingResult) -> Properties:
         own |= {title: getattr(check, title) for title in ("drop", "low", "high", "margin", "p_value")}
         figures |= {f"{check.check}.{title}": value for title, value in own.items()}
     known = [(name, value) for name, value in figures.items() if value is not None]
-    return [("verdict", stored.verdict), ("soundness", stored.soundness), *known]
+    return [("verdict", stored.verdict), ("soundness", stored.reported_soundness), *known]
 
 
 def pooled_properties(found: PooledOutcome) -> Properties:

@@ -7,10 +7,9 @@ import pytest
 from tabulate import tabulate
 
 from pytest_tabgate.collection import case_of
-from pytest_tabgate.gating import must_ask_again
+from pytest_tabgate.gating import evaluator_of, must_ask_again
 from pytest_tabgate.options import options_of
 from pytest_tabgate.terminal_summary import write_notes
-from pytest_tabgate.workers import context_of
 from tabgate.core.formatting import pluralize
 from tabgate.errors import AlreadyFailed, BudgetSpent
 from tabgate.reports.chapters.conclusion import missing_result_lines
@@ -56,7 +55,7 @@ class Planner:
         if session.testsfailed:
             return None
         config = session.config
-        with closing(Evaluator(options_of(config).settings, context_of(config))) as evaluator:
+        with closing(evaluator_of(config)) as evaluator:
             self._plans = plan_run(
                 evaluator, filter(None, map(case_of, session.items)), partial(must_ask_again, config)
             )

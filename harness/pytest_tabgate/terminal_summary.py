@@ -124,7 +124,7 @@ def _write_scores(terminal: pytest.TerminalReporter, scores: ScoreTable) -> None
         terminal.line(f"... and {hidden:,} more lines: -v shows them all, and so do the reports")
     legend = "A score is the mean ± its deviation over seeds [95% interval over test rows]."
     if "mass" in scores.lines[0]:
-        legend += " Mass is the probability that the reply is a label."
+        legend += " Mass is the probability that the reply is a label; under 50%, a score is unsound."
     terminal.line(legend)
 
 

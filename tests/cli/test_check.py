@@ -34,15 +34,10 @@ def test_local_weights_are_checked_against_a_plain_forward_pass(check, tiny_llam
 
 
 def test_a_fast_path_that_is_wrong_on_this_hardware_fails(check, tiny_llama, monkeypatch):
-    from transformers import AttentionInterface
-
-    def skewed(*given, **named):
-        output, weights = prefix_tree_attention.tree_attention(*given, **named)
-        return output * 1.1, weights
-
+    attend = prefix_tree_attention._attend
     spec = f"hf:{tiny_llama},engine=transformers"
     assert check(spec)[0] == 0
-    monkeypatch.setitem(AttentionInterface._global_mapping, prefix_tree_attention.NAME, skewed)
+    monkeypatch.setattr(prefix_tree_attention, "_attend", lambda *given: 1.1 * attend(*given))
     status, text = check(spec)
     assert status == 1
     assert "failed  The fast path disagrees" in text
@@ -80,7 +75,7 @@ def test_a_service_is_asked_anew_and_its_parameters_and_cost_are_told(check, api
     for _ in range(2):
         status, text = check(api.spec())
         assert status == 0
-        assert "takes max_tokens=1, logprobs=True, top_logprobs=20, a system message." in text
+        assert "takes max_tokens=1, logprobs=True, top_logprobs=20, a system message, the start of the answer." in text
         assert "temperature left out" in text
         assert "get 90% of the probability" in text
         assert "12 new requests, $0.1200" in text
@@ -99,8 +94,10 @@ def test_replies_with_no_label_fail(check, api):
     assert "6 of 6 replies give no label" in text
     status, text = check(api.spec())
     assert status == 1
-    assert "add logprobs=False" in text
-    assert "What the check cost: 1 new request" in text
+    assert "It gives no log-probabilities" in text
+    api.answer = completion('{"0": 0.5, "1": 0.3, "2": 0.2}')
+    status, text = check(api.spec())
+    assert (status, "What the check cost: 13 new requests" in text) == (0, True)
 
 
 def test_a_users_own_provider_and_template_are_checked(check):

@@ -26,18 +26,19 @@ def test_show_prints_the_prompt_of_a_case_from_its_id_or_its_axes(tabgate, evalu
     case = make_case("qwen3-1.7b", **axes)
     prompt = prompts_of(evaluator, case)[2]
     row = f"--row={evaluator.set_up(case).split.test.features.index[2]}"
-    expected = f"[system]\n{prompt.system}\n\n[user]\n{prompt.user}\n"
+    expected = f"[system]\n{prompt.system}\n\n[user]\n{prompt.user}\n\n[assistant]\n{prompt.answer_start}\n"
     assert tabgate("show", f"cases/test_few_shot.py::test_few_shot[{case.id}]", row) == expected
     assert tabgate("show", "breast_cancer", *(f"--{axis}={value}" for axis, value in axes.items()), row) == expected
 
 
 def test_show_applies_a_models_template(tabgate, tiny_llama):
-    assert tabgate("show", "iris", "--model", f"hf:{tiny_llama}").endswith("Answer is <|end|><|assistant|>\n")
+    shown = tabgate("show", "iris", "--model", f"hf:{tiny_llama}")
+    assert shown.endswith("0, 1 or 2?<|end|><|assistant|>The choices are (0), (1) or (2). The answer is (\n")
 
 
 def test_show_knows_the_projects_own_serializers(tabgate, project):
     project.conftest("import tabgate\ntabgate.register_serializer('mine')(lambda columns, rows: f'>>{rows[0][-1]}')")
-    assert tabgate("show", "iris", "--serializer", "mine").endswith("\n>>\n")
+    assert "Row to label:\n>>\n" in tabgate("show", "iris", "--serializer", "mine")
 
 
 @pytest.mark.parametrize(

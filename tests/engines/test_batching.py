@@ -23,6 +23,7 @@ REPLY = st.builds(
 
 def in_small_batches(monkeypatch):
     monkeypatch.setattr(batching, "MAX_BATCH_PROMPTS", 5)
+    monkeypatch.setattr(batching, "MOST_UNCOMPRESSED", 5)
     monkeypatch.setattr(batching, "PAGE_SIZE", 3)
     monkeypatch.setattr("tabgate.prompts.default_prompt.CELLS_PER_BATCH", 17)
 

@@ -21,7 +21,8 @@ from support.checkpoints import (
     save_checkpoint,
 )
 from tabgate import Prompt
-from tabgate.engines.local import attention_kernel, prefix_tree_attention
+from tabgate.engines.local import compiled_kernels, prefix_tree_attention
+from tabgate.engines.local.compiled_layer import LLAMA_LIKE, CompiledLayer
 from tabgate.engines.local.forward_pass import TREE_MODELS
 from tabgate.engines.local.model import LocalModel
 from tabgate.engines.local.transformers_engine import TransformersEngine
@@ -45,7 +46,8 @@ def plainly(source, prompts=PROMPTS, labels=("0", "1")):
     model, tokenizer = plain_model(source), transformers.AutoTokenizer.from_pretrained(source)
     rows = []
     for prompt in prompts:
-        ids = tokenizer.apply_chat_template(prompt.messages, add_generation_prompt=True)["input_ids"]
+        ending = "continue_final_message" if prompt.answer_start else "add_generation_prompt"
+        ids = tokenizer.apply_chat_template(prompt.messages, **{ending: True})["input_ids"]
         endings = tokenizer(list(labels), add_special_tokens=False)["input_ids"]
         rows.append([plain_logprob(model, ids + ending, len(ids)) for ending in endings])
     return np.array(rows)
@@ -57,7 +59,7 @@ def test_every_architecture_on_the_fast_path_is_checked_here():
 
 @pytest.fixture
 def no_compiler(monkeypatch):
-    monkeypatch.setattr(attention_kernel, "load_library", lambda: None)
+    monkeypatch.setattr(compiled_kernels, "load_library", lambda: None)
 
 
 @pytest.mark.parametrize("model_type", ARCHITECTURES)
@@ -78,6 +80,23 @@ def test_the_prefix_tree_equals_a_plain_forward_pass(engine_for, tmp_path, model
     for size in (7, 40, 256):
         engine.network.pack_size = size
         np.testing.assert_allclose(scored(engine), expected, atol=5e-5, rtol=0)
+
+
+@pytest.mark.skipif(not shutil.which(compiled_kernels.COMPILER), reason="needs gcc on Linux")
+@pytest.mark.parametrize("model_type", sorted(LLAMA_LIKE))
+def test_the_compiled_layer_equals_the_plain_one_with_trained_norms_and_biases(engine_for, tmp_path, model_type):
+    sizes = {"hidden_size": 64, "intermediate_size": 128, "head_dim": 32, "initializer_range": 0.1}
+    rope = {"rope_type": "yarn", "factor": 4.0, "rope_theta": 500.0, "original_max_position_embeddings": 1024}
+    config = ARCHITECTURES[model_type] | sizes | {"rope_parameters": rope, "rms_norm_eps": 0.01, "attention_bias": True}
+    config |= {"sliding_window": None, "use_sliding_window": False}
+    folder = save_checkpoint(tmp_path / "model", model_type, **config)
+    model = plain_model(folder)
+    for weights in (each for each in model.parameters() if each.ndim == 1):
+        weights.data += 0.3 * torch.randn_like(weights)
+    model.save_pretrained(folder)
+    engine = engine_for(folder)
+    assert {type(layer) for layer in engine.network.model.model.layers} == {CompiledLayer}
+    np.testing.assert_allclose(scored(engine), plainly(folder), atol=5e-5, rtol=0)
 
 
 def test_the_attention_of_accelerators_is_exact_on_a_cpu_too(engine_for, tiny_llama, monkeypatch, no_compiler):

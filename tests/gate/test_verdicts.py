@@ -120,6 +120,13 @@ def test_a_fit_may_enlarge_rounding_and_a_release_may_respell_a_baselines_parame
     assert refitted({"tabgate": "0.1.0", "code": "c"}, {"parameters": "b", "code": "c"}) == CANNOT_TELL
 
 
+@pytest.mark.parametrize(("spread", "expected"), [(0.04, PASSED), (0.0004, CANNOT_TELL)])
+def test_close_scores_may_be_rounded_as_any_others_while_that_leaves_their_order(spread, expected):
+    scores = spread * GOOD / GOOD.std()
+    rounded = scores + 1e-4 * np.sign(scores_with(0, 1))
+    assert outcome(verdict(on_rows(30, rounded, RETRAINED), on_rows(30, scores))) == expected
+
+
 def test_rounding_passes_under_another_fingerprint_though_it_flips_a_tie():
     scores = np.where(np.arange(400) == 3, 1e-7, GOOD)
     assert outcome(verdict(on_rows(30, scores - 1e-6, RETRAINED), on_rows(30, scores))) == PASSED

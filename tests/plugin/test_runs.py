@@ -105,7 +105,7 @@ def test_a_cached_run_imports_no_torch(project, tiny_llama):
 def test_low_label_mass_fails_the_case(project, tiny_llama):
     project.settings("", gate="")
     project.study(axes=IRIS)
-    outcome = project.run("--model", f"hf:{tiny_llama}", "-k", "csv-shots0")
+    outcome = project.run("--model", f"hf:{tiny_llama}", "-k", "csv-shots0", "--bench-template=default_v1")
     outcome.assert_outcomes(failed=1)
     outcome.stdout.fnmatch_lines(["invalid: label mass is *", "*the likeliest token is*"])
 

@@ -3,6 +3,7 @@ import pytest
 
 from support.results import LABELS, make_result, scores_with, stored
 from tabgate.reports.aggregate.entries import to_entries
+from tabgate.reports.aggregate.pivots import build_pivot
 from tabgate.reports.chapters.leaderboard import build_rankings, leaderboard_section
 from tabgate.stats.averages import Average
 from tabgate.stats.best_of_many import best_after_the_choice
@@ -43,3 +44,16 @@ def test_the_leaderboard_says_what_is_left_of_a_lucky_lead(tmp_path, best_skill,
     first, *others = leaderboard_section(list(build_rankings(to_entries(reader.records), reader))).lines
     assert ("best of 8" in first["note"]) == is_corrected
     assert not any(line["note"] for line in others)
+
+
+def test_a_table_of_one_models_prompts_says_what_is_left_of_its_best_cell(tmp_path):
+    serializers = ["csv", "json", "html", "markdown", "latex", "dict"]
+    results = [
+        make_result(scores_with(1.0, seed), LABELS, model="qwen3-8b", serializer=name)
+        for seed, name in enumerate(serializers)
+    ]
+    reader = stored(tmp_path, results)
+    conclusion = build_pivot(to_entries(reader.records), ["serializer"], [], "roc_auc", reader).conclusion
+    corrected = float(conclusion.rpartition("best of 6, the best cell has ")[2].rstrip("."))
+    scores = [result.roc_auc for result in results]
+    assert min(scores) < corrected < max(scores) - 0.005

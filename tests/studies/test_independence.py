@@ -31,7 +31,7 @@ def checkout_without(study, folder):
     shutil.rmtree(folder / "tests/studies" / study)
     # Its cases are the files that hold its tests. The main study is LLMTabBench's grid.
     tests = {*STUDIES[study].tests, *(["few_shot"] if study == "llmtabbench" else [])}
-    for path in (folder / "cases").glob("test_*.py"):
+    for path in (folder / "cases").glob("*.py"):
         if tests & set(re.findall(r"^def test_(\w+)", path.read_text(), re.M)):
             path.unlink()
 
@@ -59,7 +59,7 @@ def test_the_other_cases_pass_their_goldens_and_are_reported(tmp_path, study):
     chapter = {"llmtabbench": "Families of tables", "feature_shift": "Feature shift", "diagnostics": "Whole tables"}
     chapter["tabllm"] = "TabLLM"
     report = (tmp_path / "main/reports/report.md").read_text()
-    assert [name for name, title in chapter.items() if f"\n## {title}\n" not in report] == [study]
+    assert {name for name, title in chapter.items() if f"\n## {title}\n" not in report} == {study} & chapter.keys()
 
 
 @pytest.mark.apart
@@ -71,7 +71,7 @@ def test_the_other_tests_pass(tmp_path, study):
 
 
 def test_no_other_module_names_a_part_of_a_study():
-    names = r"llmtabbench|tabfsbench|feature_shift|diagnostics|tabllm"
+    names = r"llmtabbench|tabfsbench|feature_shift|diagnostics|tabllm|verbatim"
     names += r"|unseen_class|unseen_recall|haystack|memoris|\.probe\b"
     sources = [path for folder in ("bench", "harness") for path in (ROOT / folder).rglob("*.py")]
     strings = re.compile(r'""".*?"""|#[^\n]*', re.S)

@@ -10,6 +10,7 @@ from tabgate.core.settings import Settings
 from tabgate.data.dataset_declaration import REMOTE_SOURCE, Dataset
 from tabgate.data.readers.formats import find_file
 from tabgate.data.sources.catalog import DATASETS, find_dataset
+from tabgate.prompts.templates import FIRST_DEFAULT
 from tabgate.reports.redaction import record_without_values
 from tabgate.results.case_definition import axis_named
 from tabgate.results.declarations import DECLARATIONS, declarations_of
@@ -35,6 +36,8 @@ class Manifest:
         case = record.case
         axes = {name: value for name, value in case.axes.items() if value != axis_named(name).default}
         axes = {name: value for name, value in axes.items() if value is not None and name != "dataset"}
+        if record.default_prompt == 1:
+            axes["template"] = FIRST_DEFAULT
         entry = {
             "id": case.id,
             "study": case.study,

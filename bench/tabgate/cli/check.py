@@ -19,9 +19,9 @@ from tabgate.engines.local.transformers_engine import TransformersEngine
 from tabgate.errors import UsageError
 from tabgate.models.language.protocols import Questions
 from tabgate.models.language.providers import LanguageProvider
-from tabgate.models.language.reply_warnings import LOW_LABEL_MASS
 from tabgate.models.language.row_protocol import read_replies, row_questions
-from tabgate.models.predictions import Predictions, log_odds
+from tabgate.models.language.without_logprobs import NO_LOGPROBS
+from tabgate.models.predictions import Predictions, is_low_label_mass, log_odds
 from tabgate.models.specs import resolve_model
 from tabgate.prompts.templates import DEFAULT
 from tabgate.results.case_definition import Case
@@ -84,6 +84,8 @@ def _findings(evaluator: Evaluator, case: Case, provider: LanguageProvider) -> I
     yield _where_it_runs(result)
     if isinstance(engine, ApiEngine):
         yield _parameters(engine, questions)
+    if NO_LOGPROBS in result.predictions.warnings:
+        yield Finding(WARNING, "It gives no log-probabilities, so it is asked to state its probabilities.")
     yield _labels(result)
     again = read_replies(prepared.problem, regime, questions.prompts, _ask(engine, questions))
     yield _repeated(result, again.predictions, sampled=case.model.tags.samples)
@@ -123,10 +125,12 @@ def _labels(result: Result) -> Finding:
         reasons = [warnings[kind] for kind in ("invalid", "truncated") if kind in warnings]
         return Finding(FAILED, f"The labels are not always read: {'; '.join(reasons)}.")
     mass = result.label_mass
+    if NO_LOGPROBS in warnings:
+        return Finding(OK, "Every reply states them.")
     if mass is None:
         return Finding(OK, "Every reply gives a label. With logprobs=False, no probability is known.")
-    if mass < LOW_LABEL_MASS:
-        return Finding(WARNING, f"The labels are read, but {warnings['label mass']}. Another template may suit it.")
+    if is_low_label_mass(mass):
+        return Finding(WARNING, f"The labels are read, but {warnings['label mass']}.")
     return Finding(OK, f"The labels are read, and get {mass:.0%} of the probability.")
 
 

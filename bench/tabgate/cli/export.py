@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from tabgate.cli.export_adapter import export_adapter
 from tabgate.core.settings import Settings
 from tabgate.errors import UsageError
 from tabgate.project import REPORTS_FOLDER
+from tabgate.prompts.templates import DEFAULT, FIRST_DEFAULT
 from tabgate.results.store import ResultStore
 from tabgate.running.evaluation import Evaluator
 from tabgate.running.export import export_prompts, export_tables
@@ -51,6 +53,8 @@ def run(options: argparse.Namespace, settings: Settings) -> None:
             print(*export_adapter(setup, evaluator.backends, folder), sep="\n")
         else:
             print(*OF_A_CASE[options.layout](setup, folder), sep="\n")
+    if options.layout == "prompts" and case.template == DEFAULT:
+        print(f"note: judge a model that is trained on these with --bench-template={FIRST_DEFAULT}", file=sys.stderr)
 
 
 def _export_store(options: argparse.Namespace, settings: Settings) -> None:

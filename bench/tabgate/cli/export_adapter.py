@@ -34,7 +34,8 @@ def export_adapter(setup: Setup, backends: Backends, folder: Path) -> list[str]:
             copy = Path(shutil.copytree(trained.folder, Path(scratch, "weights")))
             if training.recipe.kind != FULL:
                 _name_the_base(copy / ADAPTER_CONFIG, training.base.checkpoint)
-            TrainedRows.of(setup.table.fingerprint, setup.table.features, setup.split.examples).write(copy)
+            table = setup.table
+            TrainedRows.of(table.fingerprint, table.features, setup.split.examples, setup.case.template).write(copy)
             copy.replace(folder)
     course = f"the loss went from {trained.losses[0]:.3f} in the first epoch to {trained.losses[-1]:.3f} in the last"
     print(f"trained on {len(training.prompts):,} rows ({training.recipe}); {course}", file=sys.stderr)

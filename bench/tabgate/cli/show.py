@@ -8,9 +8,11 @@ from tabgate.cli.case_arguments import add_case_arguments, parse_case, print_cav
 from tabgate.core.settings import Settings
 from tabgate.engines.interface import Prompt
 from tabgate.errors import UsageError
+from tabgate.gate.goldens.files import GoldenFiles
 from tabgate.models.language.protocols import Questions
 from tabgate.models.language.providers import LanguageProvider
 from tabgate.models.predictions import Problem
+from tabgate.project import GOLDEN_FOLDER
 from tabgate.prompts.templates import DEFAULT
 from tabgate.running.evaluation import Evaluator
 
@@ -29,7 +31,9 @@ def run(options: argparse.Namespace, settings: Settings) -> None:
     case = parse_case(options, options.model)
     regime = case.model.language
     assert regime
-    with closing(Evaluator(settings)) as evaluator:
+    goldens = GoldenFiles(settings.root / GOLDEN_FOLDER)
+    keeps_first_prompt = goldens.keeps_first_prompt if options.model else lambda case: ""
+    with closing(Evaluator(settings, keeps_first_prompt=keeps_first_prompt)) as evaluator:
         setup = evaluator.set_up(case)
         assert setup.protocol
         row = _test_row(options.row, setup.problems)

@@ -7,7 +7,7 @@ last; in one store, write `prod=hf:./old` to choose.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from tabgate.compare.checks import Check, lost_metrics, make_checks
@@ -17,11 +17,11 @@ from tabgate.compare.flips import flip_checks
 from tabgate.compare.pairing import Pair, provenance_of
 from tabgate.compare.pooled_over_cases import PooledCheck, with_pooled_loss
 from tabgate.compare.same_model import is_same_model
-from tabgate.compare.soundness import Fault, answer_fault, cached_reply_fault, pairing_fault
+from tabgate.compare.soundness import Fault, answer_fault, cached_reply_fault, lost_label_mass_fault, pairing_fault
 from tabgate.core.settings import GateSettings
-from tabgate.models.predictions import SAMPLED, STATED
+from tabgate.models.predictions import SAMPLED, STATED, is_low_label_mass
 from tabgate.results.case_definition import Case, example_axes
-from tabgate.results.record import CheckRecord, Record, verdict_of
+from tabgate.results.record import CheckRecord, Record, default_prompt_version, verdict_of
 from tabgate.results.result import Result
 from tabgate.results.statuses import CANNOT_TELL, INVALID, SOUND, UNCHECKED
 
@@ -80,10 +80,9 @@ class StoredComparison:
             return _Estimated(case, result, fault)
         checks = [check for check in checks if check.metric.suits(pair.old)]
         fault = cached_reply_fault(result) or self._lacking(pair, reference.case, checks)
+        fault = fault or lost_label_mass_fault(result, reference.label_mass)
         same_model = is_same_model(pair)
-        ways = [own.provenance.get("scores", "") for own in (reference, result)]
-        if ways[0] != ways[1] and {*ways} & {STATED, SAMPLED, "answers"}:
-            self.notes.append(f"{case.id}: the scores are of different kinds: {ways[0]} in A, and {ways[1]} in B")
+        self.notes += [f"{case.id}: {note}" for note in _differences_in_asking(reference, result)]
         if pair.has_other_rows:
             self.notes.append(f"{case.id}: judged on {pair.overlap}")
         losses = {check.name: estimate_loss(pair, check, same_model) for check in checks}
@@ -124,3 +123,16 @@ def _case_of_both(result: Result, case: Case) -> Case:
     seed = reference.seed if case.seed is None else case.seed
     own = replace(reference, model=case.model) if case.serializer is None else case
     return own.changed(seed=seed)
+
+
+def _differences_in_asking(reference: Result, result: Result) -> Iterator[str]:
+    """Yield what a reader has to know about how the two sides were asked and scored."""
+    sides = {"A": reference, "B": result}
+    old, new = (own.provenance.get("scores", "") for own in sides.values())
+    if old != new and {old, new} & {STATED, SAMPLED, "answers"}:
+        yield f"the scores are of different kinds: {old} in A, and {new} in B"
+    if {default_prompt_version(own.case, own.provenance) for own in sides.values()} == {1, 2}:
+        yield "one side was asked with the template default_v1, and the other with default"
+    for side, own in sides.items():
+        if is_low_label_mass(own.label_mass):
+            yield f"the scores of {side} are unsound: its label mass is {own.label_mass:.0%}"

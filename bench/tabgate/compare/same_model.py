@@ -7,8 +7,9 @@ It is the same model if all its scores and decisions equal the golden's up to fl
 - The scores take 20 different values or more, which another model would hardly reproduce.
 
 So decisions that merely agree on some rows prove nothing, and get an interval like any others. Rounding is a thousandth
-of the scores' standard deviation, or of a regression's RMSE. Under the same fingerprint, log-odds may move by 0.001 in
-any case, and by 0.25 for weights in 16 bits. A solver enlarges rounding errors, so a refitted estimator may
+of the scores' standard deviation, or of a regression's RMSE. Log-odds that lie close together are rounded no less, so
+they may move by 0.001 if that is at most a hundredth of their deviation. Under the same fingerprint, they may move by
+0.001 in any case, and by 0.25 for weights in 16 bits. A solver enlarges rounding errors, so a refitted estimator may
 move by a twentieth.
 
 The second rule is an assumption. A model that gives the golden's very scores to every test row, and others to a kind of
@@ -27,7 +28,7 @@ Provenance = Mapping[str, str]
 
 MIN_DISTINCT_SCORES = 20
 # Of the scores' standard deviation, or of the RMSE.
-ROUNDING, ROUNDING_AFTER_A_FIT = 1e-3, 0.05
+ROUNDING, ROUNDING_OF_CLOSE_SCORES, ROUNDING_AFTER_A_FIT = 1e-3, 0.01, 0.05
 # Goldens hold scores in float32.
 STORED_DIGITS = 1e-6
 # In log-odds: what another machine, engine or order of batches does to the same weights.
@@ -98,7 +99,8 @@ def predictions_agree(old: Sample | None, new: Sample | None, jitter: float = 0.
     if old.scores is None or new.scores is None:
         return np.allclose(old.predictions, new.predictions, rtol=ZERO_TOLERANCE, atol=rounding * rmse(old))
 
-    tolerance = max(jitter, rounding * float(old.scores.std(axis=0).mean()))
+    spread = float(old.scores.std(axis=0).mean())
+    tolerance = max(jitter, rounding * spread, min(JITTER_IN_32_BITS, ROUNDING_OF_CLOSE_SCORES * spread))
     if not np.allclose(old.scores, new.scores, rtol=STORED_DIGITS, atol=tolerance):
         return False
     # Rounding can flip only a decision that was a tie. Any other has another threshold behind it.

@@ -4,15 +4,19 @@ Apart from its verdict, each case has a *soundness*. Anything but `sound` fails 
 
 - `invalid`: Too many replies cannot be read, the labels get too little probability, or a metric is not defined. Also,
   the golden has probabilities and the result has none, or an unnamed column of scores ranks the positive class lowest.
-  This fails a model that is only measured too.
+  This fails a model that is only measured too. A label mass under 50% is invalid where the golden had more.
 - `unanswered`: A protocol that may fail gave no usable reply.
-- `stale`: The test rows are not the golden's or, in a table with ids, too few of them are.
+- `stale`: The test rows are not the golden's or, in a table with ids, too few of them are. Also, only one of the two
+  has stated or sampled probabilities.
 - `no golden`: The model has goldens, or `CI` is set, and this case has none.
 - `cached`: An API's replies are from an earlier run, so they cannot be tied to the model as it is now.
 - `unchecked`: The case has a golden, and its test was skipped or made no check.
 - `failed`: A limit or an assertion of your own was broken.
 - `error`: An error occurred in the case, or its golden cannot be read.
 - `outdated`: In the store, a later run of the case ended without a result.
+
+In `results.csv` and JUnit files, a case that is otherwise sound has `low label mass` if that is under 50%. Tables mark
+its scores `unsound`. That alone fails no run.
 """
 
 import math
@@ -25,7 +29,7 @@ from tabgate.compare.checks import Check
 from tabgate.compare.pairing import Pair
 from tabgate.compare.row_overlap import RowOverlap
 from tabgate.core.settings import GateSettings
-from tabgate.models.predictions import ASSUMED_CLASS, NAMED_AS_TRUTH
+from tabgate.models.predictions import ASSUMED_CLASS, LOW_LABEL_MASS, NAMED_AS_TRUTH, SAMPLED, STATED
 from tabgate.results.record import CACHED_REPLIES
 from tabgate.results.result import Result
 from tabgate.results.statuses import CACHED, INVALID, STALE, UNANSWERED
@@ -127,6 +131,23 @@ def _overlap_fault(pair: Pair, overlap: RowOverlap, least: float) -> Fault | Non
         reason = f"{overlap.corrected:,} of the {overlap.shared:,} rows shared with {pair.name} have another label now"
         return Fault(STALE, reason, ("do the ids still stand for the same rows?",))
     return None
+
+
+def other_way_fault(pair: Pair) -> Fault | None:
+    """Return a fault if only one side's probabilities were stated or sampled."""
+    old, new = (each.get("scores", "") for each in (pair.provenance, pair.result.provenance))
+    if old == new or not {old, new} & {STATED, SAMPLED}:
+        return None
+    return Fault(STALE, f"the scores are of different kinds: {old} in {pair.name}, and {new} now")
+
+
+def lost_label_mass_fault(result: Result, before: float | None) -> Fault | None:
+    """The labels' odds may be as good as ever in a model that has stopped answering with a label."""
+    mass = result.label_mass
+    if mass is None or before is None or not mass < LOW_LABEL_MASS <= before:
+        return None
+    details = tuple(caveat.text for caveat in result.caveats if caveat.kind == "label mass")
+    return Fault(INVALID, f"label mass fell from {before:.1%} to {mass:.1%}", details)
 
 
 def cached_reply_fault(result: Result) -> Fault | None:

@@ -43,6 +43,10 @@ class RunContext:
     abandoned: threading.Event = field(default_factory=threading.Event, compare=False, repr=False)
     _counters: dict[int, CacheStatistics] = field(default_factory=dict, compare=False, repr=False)
 
+    def share_of(self, concurrency: int) -> int:
+        """How many of an API's concurrent requests this process may make."""
+        return max(1, concurrency // self.workers)
+
     @contextmanager
     def gating(self, is_gating: bool) -> Iterator[None]:
         """Set `is_gating` for the length of a `with` block."""

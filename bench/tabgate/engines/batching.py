@@ -1,6 +1,6 @@
 """Cuts many prompts into batches, and keeps long lists of prompts and replies compressed in memory.
 
-A list of up to one batch stays a plain list, so a usual case pays nothing for this.
+A list that takes a few megabytes stays a plain list, so a usual case pays nothing for this.
 """
 
 import itertools
@@ -15,6 +15,8 @@ from tabgate.engines.interface import Prompt, Reply
 
 # The limits of a batch. Its prompts share a prefix tree, so much smaller ones would cost time.
 MAX_BATCH_PROMPTS, MAX_BATCH_CHARACTERS = 4096, 2**24
+# Compressing is a large part of a cached case's time, so it starts only above this many prompts or replies.
+MOST_UNCOMPRESSED = 16_384
 PAGE_SIZE = 256
 REPLY_FIELDS = tuple(vars(Reply()))
 
@@ -37,10 +39,10 @@ def batches(prompts: Iterable[P], most_characters: int | None = None) -> Iterato
 
 
 def compress_if_long(items: Iterable[T], paged: Callable[[Iterable[T]], Sequence[T]]) -> Sequence[T]:
-    """Return the items as a list or, if they exceed one batch, as `paged(items)`."""
+    """Return the items as a list or, if they are many, as `paged(items)`."""
     items = iter(items)
-    first = list(itertools.islice(items, MAX_BATCH_PROMPTS + 1))
-    return first if len(first) <= MAX_BATCH_PROMPTS else paged(itertools.chain(first, items))
+    first = list(itertools.islice(items, MOST_UNCOMPRESSED + 1))
+    return first if len(first) <= MOST_UNCOMPRESSED else paged(itertools.chain(first, items))
 
 
 def collect_replies(replies: Iterable[Reply]) -> Sequence[Reply]:
@@ -48,13 +50,16 @@ def collect_replies(replies: Iterable[Reply]) -> Sequence[Reply]:
 
 
 def collect_prompts(prompts: Iterable[P]) -> Sequence[P]:
-    """Return the prompts as a list or, if they exceed one batch, as `CompressedPrompts`."""
-    later = batches(prompts)
-    first = next(later, [])
-    second = next(later, [])
-    if not second:
-        return first
-    return CompressedPrompts(itertools.chain(first, second, itertools.chain.from_iterable(later)))
+    """Return the prompts as a list or, if they are many or have more text than a batch, as `CompressedPrompts`."""
+    prompts = iter(prompts)
+    first: list[P] = []
+    characters = 0
+    for prompt in prompts:
+        if len(first) == MOST_UNCOMPRESSED or characters >= MAX_BATCH_CHARACTERS:
+            return CompressedPrompts(itertools.chain(first, [prompt], prompts))
+        first.append(prompt)
+        characters += len(prompt.system) + len(prompt.user) if prompt else 0
+    return first
 
 
 def reply_field(replies: Sequence[Reply], name: str) -> Iterator[Any]:
@@ -73,12 +78,12 @@ class CompressedList(Sequence[T]):
     """A read-only list that is pickled and compressed in pages. It is quick to read in order, and stays in memory."""
 
     def __init__(self, items: Iterable[T]) -> None:
-        self._pages: list[bytes] = []
+        self._pages: list[Any] = []
         self._length = 0
         self._open: tuple[int, list[Any]] = (-1, [])
         entries = map(self._entry, items)
         while page := list(itertools.islice(entries, PAGE_SIZE)):
-            self._pages.append(zlib.compress(pickle.dumps(self._to_store(page)), 1))
+            self._pages.append(self._to_store(page))
             self._length += len(page)
 
     def __len__(self) -> int:
@@ -97,7 +102,7 @@ class CompressedList(Sequence[T]):
     def _page(self, number: int) -> list[Any]:
         opened, page = self._open
         if opened != number:
-            page = self._from_stored(_unpacked(self._pages[number]))
+            page = self._from_stored(self._pages[number])
             self._open = number, page
         return page
 
@@ -108,24 +113,24 @@ class CompressedList(Sequence[T]):
         return entry
 
     def _to_store(self, page: list[Any]) -> Any:
-        return page
+        return _packed(page)
 
     def _from_stored(self, stored: Any) -> list[Any]:
-        return list(stored)
+        return list(_unpacked(stored))
 
 
 class CompressedReplies(CompressedList[Reply]):
-    """Compressed replies. Each field is stored apart, so one can be read without the others."""
+    """Compressed replies. Each field is compressed apart, so one can be read without the others."""
 
     def field(self, name: str) -> Iterator[Any]:
         for page in self._pages:
-            yield from pickle.loads(_unpacked(page)[name])
+            yield from _unpacked(page[name])
 
     def _to_store(self, page: list[Reply]) -> dict[str, bytes]:
-        return {name: pickle.dumps(list(reply_field(page, name))) for name in REPLY_FIELDS}
+        return {name: _packed(list(reply_field(page, name))) for name in REPLY_FIELDS}
 
     def _from_stored(self, stored: dict[str, bytes]) -> list[Reply]:
-        fields = [pickle.loads(stored[name]) for name in REPLY_FIELDS]
+        fields = [_unpacked(stored[name]) for name in REPLY_FIELDS]
         return list(map(Reply, *fields))
 
 
@@ -147,15 +152,19 @@ class CompressedPrompts(CompressedList[P]):
             self._first = self._start = prompt.user
         self._start = common_prefix(self._start, prompt.user)
         shared = len(self._start)
-        return prompt.system, shared, prompt.user[shared:], prompt.chat, prompt.digest
+        return prompt.system, shared, prompt.user[shared:], prompt.chat, prompt.answer_start, prompt.digest
 
     def _item(self, entry: Any) -> Prompt | None:
         if entry is None:
             return None
-        system, shared, rest, chat, digest = entry
-        prompt = Prompt(system, self._first[:shared] + rest, chat)
+        system, shared, rest, chat, answer_start, digest = entry
+        prompt = Prompt(system, self._first[:shared] + rest, chat, answer_start)
         vars(prompt)["digest"] = digest
         return prompt
+
+
+def _packed(items: list[Any]) -> bytes:
+    return zlib.compress(pickle.dumps(items), 1)
 
 
 def _unpacked(page: bytes) -> Any:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from tabgate.core.hashing import digest
-from tabgate.errors import CannotRun, PromptTooLong
+from tabgate.errors import CannotRun, ModelUnavailable, PromptTooLong
 
 ESTIMATED_TOKEN = re.compile(r"\d{1,3}| ?[^\W\d_]{1,7}| ?[^\w\s]{1,2}|\s+|_")
 
@@ -17,12 +17,14 @@ ESTIMATED_TOKEN = re.compile(r"\d{1,3}| ?[^\W\d_]{1,7}| ?[^\w\s]{1,2}|\s+|_")
 class Prompt:
     """A system message, which may be empty, and a user's message.
 
-    Unless it is a `chat`, the model continues the two as plain text, outside its chat template.
+    Unless it is a `chat`, the model continues the two as plain text, outside its chat template. `answer_start` is put
+    into the model's mouth, so that its reply goes on from there. Only an engine that `takes_answer_start` gets one.
     """
 
     system: str
     user: str
     chat: bool = True
+    answer_start: str = ""
 
     @cached_property
     def digest(self) -> bytes:
@@ -31,6 +33,8 @@ class Prompt:
     @property
     def _hashed_text(self) -> bytes:
         kind = "" if self.chat else "plain:"
+        if self.answer_start:
+            kind += f"answer {len(self.answer_start)}:{self.answer_start}"
         return f"{kind}{len(self.system)}:{self.system}{self.user}".encode()
 
     def continued(self, endings: Iterable[str]) -> Iterator["Prompt"]:
@@ -39,7 +43,7 @@ class Prompt:
         for ending in endings:
             whole = start.copy()
             whole.update(ending.encode())
-            prompt = Prompt(self.system, self.user + ending, self.chat)
+            prompt = Prompt(self.system, self.user + ending, self.chat, self.answer_start)
             vars(prompt)["digest"] = whole.digest()
             yield prompt
 
@@ -50,7 +54,8 @@ class Prompt:
     @property
     def messages(self) -> list[dict[str, str]]:
         system = [{"role": "system", "content": self.system}] if self.system else []
-        return [*system, {"role": "user", "content": self.user}]
+        answer = [{"role": "assistant", "content": self.answer_start}] if self.answer_start else []
+        return [*system, {"role": "user", "content": self.user}, *answer]
 
     def __str__(self) -> str:
         if not self.chat:
@@ -94,6 +99,10 @@ def check_context_limit(prompt_tokens: int, generation: Generation | None, limit
     needed = prompt_tokens + (for_reply or 1)
     if limit and needed > limit:
         raise PromptTooLong(needed, limit, for_reply)
+
+
+class GivesNoLogprobs(ModelUnavailable):
+    """A service has refused or ignored the request for log-probabilities, and has not given any in this run."""
 
 
 class LabelToken(NamedTuple):
@@ -191,6 +200,11 @@ class Engine:
     def head_labels(self) -> tuple[str, ...]:
         """The names of the outputs, if the model has a classification head. It scores those and no other labels."""
         return ()
+
+    @property
+    def takes_answer_start(self) -> bool:
+        """Whether the model can go on from a prompt's `answer_start`."""
+        return False
 
     def text(self, prompt: Prompt, thinking: bool = False) -> str:
         """Return the prompt as the model sees it, after any chat template."""

@@ -11,7 +11,14 @@ from tabgate.compare.estimation import Loss, estimate_loss
 from tabgate.compare.flips import flip_checks
 from tabgate.compare.pairing import Pair, provenance_of
 from tabgate.compare.same_model import has_fingerprint, is_same_model, same_fingerprint
-from tabgate.compare.soundness import Fault, answer_fault, cached_reply_fault, pairing_fault
+from tabgate.compare.soundness import (
+    Fault,
+    answer_fault,
+    cached_reply_fault,
+    lost_label_mass_fault,
+    other_way_fault,
+    pairing_fault,
+)
 from tabgate.core.settings import GateSettings
 from tabgate.gate import failure_messages
 from tabgate.gate.drift import best_value, drift_message
@@ -117,6 +124,9 @@ def _against_golden(result: Result, golden: Golden, checks: Sequence[Check], rul
     fault = pairing_fault(whole, rules.limits.min_overlap) or _missing_metric_fault(whole, checks, listed)
     if fault:
         return _stale_verdict(result, golden, checks, fault, rules)
+    fault = other_way_fault(whole) or lost_label_mass_fault(result, golden.metrics.get("label_mass"))
+    if fault:
+        return Verdict.of_fault(fault, failure_messages.provenance_changes(golden, result), rules.commands.to_accept())
     verdict = _compare(result, golden, whole, checks, rules)
     if whole.has_other_rows and not verdict.fails:
         provenance = provenance_of(result)

@@ -2,10 +2,10 @@
 
 import re
 from typing import Any, ClassVar, Literal, Self
-from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
+from tabgate.core.addresses import is_http_address, refuse_secret_in
 from tabgate.core.settings import Declaration, LastDay
 from tabgate.engines.local.vllm_engine import PLACEMENT_ARGUMENTS
 
@@ -229,11 +229,9 @@ class ApiOptions(Regime):
     @model_validator(mode="after")
     def _holds_no_secret(self) -> Self:
         if self.base_url:
-            url = urlsplit(self.base_url)
-            if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
+            if not is_http_address(self.base_url):
                 raise ValueError("base_url must look like http://127.0.0.1:8000/v1")
-            if url.username or url.password or url.query:
-                raise ValueError("base_url is written to results, so it takes no password or query; use api_key_env")
+            refuse_secret_in(self.base_url, "base_url")
         if self.api_key_env and not re.fullmatch("[A-Z_][A-Z0-9_]*", self.api_key_env):
             raise ValueError("api_key_env takes the name of a variable, such as MY_KEY, and not the key")
         if (self.price_in is None) != (self.price_out is None):

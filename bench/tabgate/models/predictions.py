@@ -32,6 +32,14 @@ CHOICE = "choice"
 CENSORED = "censored_labels"
 # In provenance and among the warnings, if a model reasoned without being asked to.
 REASONING = "reasoning"
+# In provenance: the version of the default prompt. A result that the first version gave has none.
+DEFAULT_PROMPT = "default_prompt"
+# If the labels get less of the probability than this, a model's scores are those of replies that it would not give.
+LOW_LABEL_MASS = 0.5
+
+
+def is_low_label_mass(mass: float | None) -> bool:
+    return mass is not None and mass < LOW_LABEL_MASS
 
 
 @dataclass(frozen=True)
@@ -82,6 +90,7 @@ class Problem:
         own_examples: If a method gives each test row examples of its own, those. See `examples_by_row`.
         head_labels: For a model with a classification head, the name of its output for each class.
         scoring: `stated` or `sampled`, if a method gets a language model's scores without its log-probabilities.
+        takes_answer_start: Whether a language model's reply can be started for it.
     """
 
     description: Description
@@ -99,6 +108,7 @@ class Problem:
     own_examples: Sequence[Rows] = ()
     head_labels: tuple[str, ...] = ()
     scoring: str = ""
+    takes_answer_start: bool = True
 
     @property
     def examples_by_row(self) -> list[Rows]:

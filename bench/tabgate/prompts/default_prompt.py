@@ -1,7 +1,21 @@
-"""The default prompt for one test row: the task, the examples, and the row up to its label."""
+"""The default prompt for one test row: the task, the examples, the row, and a question.
+
+Where a class is scored as the reply's first token, the prompt ends with `Is the answer 0 or 1?`, and the model's reply
+is started for it: `The choices are (0) or (1). The answer is (`. A small model would otherwise open with a word. That
+start ends in a bracket, since some chat templates strip a final space.
+
+- Causal models with local weights get that start, and so does a server that you name with `base_url`. A server that
+  refuses it is asked without, and the summary says so. OpenAI, OpenRouter and encoder-decoders get the question alone.
+- A model that generates its answer, a regression and a classification head get the row up to its label, and no
+  question.
+
+The template `default_v1` asks every model in that second way, as release 0.1 did. It takes the place of `default` for
+a model whose goldens were made with it, for weights that were exported with it, and under LLMTabBench's configuration.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
 
@@ -29,6 +43,31 @@ LARGEST = 1e33
 LARGEST_WHOLE = 1e16
 
 
+@dataclass(frozen=True)
+class Ending:
+    """What follows the row. With no `question`, the row's text runs up to its label.
+
+    If it `is_open`, the task does not say what to answer with, since the caller adds a question of its own.
+    """
+
+    question: str = ""
+    answer_start: str = ""
+    is_open: bool = False
+
+
+UP_TO_THE_LABEL = Ending()
+
+
+def question_ending(description: Description, starts_answer: bool) -> Ending:
+    labels = class_labels(description)
+    start = f"The choices are {_either([f'({label})' for label in labels])}. The answer is ("
+    return Ending(f"\n\nIs the answer {_either(labels)}?", start if starts_answer else "")
+
+
+def _either(choices: Sequence[str]) -> str:
+    return f"{', '.join(choices[:-1])} or {choices[-1]}"
+
+
 def class_labels(description: Description) -> tuple[str, ...]:
     """Return the default label of each class: `0`, `1` and so on."""
     return tuple(str(label) for label in range(len(description.classes)))
@@ -46,18 +85,15 @@ def row_prompts(
     serializer: str,
     task_text: str = "context",
     json_schema: str = "",
-    asks: bool = True,
+    ending: Ending = UP_TO_THE_LABEL,
 ) -> Sequence[Prompt]:
-    """Return one prompt for each test row. They differ only at the end, so an engine can share their prefix.
-
-    Unless it `asks`, a prompt does not say what to answer with.
-    """
+    """Return one prompt for each test row. They differ only at the end, so an engine can share their prefix."""
     style = SERIALIZERS[serializer]
     shown = list(examples.features.columns)
     label = label_column(shown)
     check_columns_match(serializer, shown, test)
     task = _task(description, task_text)
-    parts = [task if asks else task.rpartition("\n")[0]]
+    parts = [task.rpartition("\n")[0] if ending.is_open else task]
     glossary = _glossary(description, shown) if style.glossary and task_text != "plain" else ""
     if glossary:
         parts.append(glossary)
@@ -69,8 +105,9 @@ def row_prompts(
     start = "\n\n".join([*parts, "Row to label:\n"])
 
     system = SYSTEM_WITH_SCHEMA + json_schema if json_schema else SYSTEM
-    endings = (style.render_up_to_label(columns, cells) for cells in cells_by_row(test, description))
-    return collect_prompts(Prompt(system, start).continued(endings))
+    render = style.render_without_label if ending.question else style.render_up_to_label
+    endings = (render(columns, cells) + ending.question for cells in cells_by_row(test, description))
+    return collect_prompts(Prompt(system, start, answer_start=ending.answer_start).continued(endings))
 
 
 def check_columns_match(serializer: str, shown: Sequence[str], test: pd.DataFrame) -> None:
@@ -108,8 +145,8 @@ def _task(description: Description, task_text: str) -> str:
     task = PLAIN_TASK if task_text == "plain" else label_meanings(description, task_text)
     if description.task == "regression":
         return f"{task}\nThe label is that value. Answer with one number."
-    *others, last = class_labels(description)
-    return f"{task}\nAnswer with one {'digit' if len(last) == 1 else 'number'}: {', '.join(others)} or {last}."
+    labels = class_labels(description)
+    return f"{task}\nAnswer with one {'digit' if len(labels[-1]) == 1 else 'number'}: {_either(labels)}."
 
 
 def _glossary(description: Description, names: Sequence[str]) -> str:

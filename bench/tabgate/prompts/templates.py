@@ -22,7 +22,8 @@ from tabgate.prompts import default_prompt
 from tabgate.prompts.jinja_sandbox import Fields, TemplateError, names_used, render
 from tabgate.prompts.serializers import SERIALIZERS, Row, cell_text
 
-DEFAULT = "default"
+DEFAULT, FIRST_DEFAULT = "default", "default_v1"
+BUILT_IN = (DEFAULT, FIRST_DEFAULT)
 NAMES = ("task", "labels", "classes", "descriptions", "row", "cells", "examples", "table")
 # After one of these, or after white space, a label follows at once. After anything else, it follows a space.
 OPENERS = tuple("\"'([{<>|*`")
@@ -33,6 +34,9 @@ class TemplateDeclaration(Declaration):
 
     - `user`, or `file`: The prompt, or the path of a UTF-8 file that holds it. A file's last line break is left out.
     - `system`: A system message, also in Jinja. Without it, there is none.
+    - `answer_start`: The first words of the model's reply, such as `The answer is`, also in Jinja. The label is read
+      right after them, which cures a low label mass. It needs a chat, and a causal model with local weights or on a
+      server that you name. For a server, do not end it in a space.
     - `labels`: A word for each class, in the order of the classes, so the positive one is second. Or `"digits"`
       (default), or `"names"` for the classes' own.
     - `labels_in_order`: With `true`, labels that look to be in the wrong order, and are otherwise refused, are meant.
@@ -54,9 +58,9 @@ class TemplateDeclaration(Declaration):
     template is refused with its line before any model loads, and so is a column that the table lacks. A template that
     shows no examples takes only 0 shots.
 
-    In a plain text, a label is scored after a space, as ` Yes`. That is not so if the template ends in white space, a
-    quote or an opening bracket, or if one of the labels starts with a space itself. `tabgate show` names the texts that
-    are scored.
+    In a plain text and after an `answer_start`, a label is scored after a space, as ` Yes`. That is not so if the text
+    ends in white space, a quote or an opening bracket, or if one of the labels starts with a space itself.
+    `tabgate show` names the texts that are scored.
     """
 
     model_config = ConfigDict(str_max_length=1_000_000)
@@ -64,6 +68,7 @@ class TemplateDeclaration(Declaration):
     user: str = ""
     file: Path | None = None
     system: str = ""
+    answer_start: str = ""
     labels: tuple[str, ...] | Literal["digits", "names"] = "digits"
     chat: bool = True
     length_normalised: bool = False
@@ -88,6 +93,8 @@ class TemplateDeclaration(Declaration):
             raise ValueError(
                 "a template needs exactly one of the keys `user` (the prompt's text) and `file` (a file with it)"
             )
+        if self.answer_start and not self.chat:
+            raise ValueError("with chat = false there is no reply to start; put answer_start at the end of the text")
         return self
 
 
@@ -103,12 +110,14 @@ class Template:
     source: str = "user"
     length_normalised: bool = False
     labels_in_order: bool = False
+    answer_start: str = ""
 
     @cached_property
     def uses(self) -> frozenset[str]:
         """Those of `NAMES` that its texts use."""
         in_system = names_used(self.system, self._where("system"), NAMES)
-        return in_system | names_used(self.user, self._where(self.source), NAMES)
+        in_answer = names_used(self.answer_start, self._where("answer_start"), NAMES)
+        return in_system | in_answer | names_used(self.user, self._where(self.source), NAMES)
 
     @property
     def shows_examples(self) -> bool:
@@ -121,7 +130,8 @@ class Template:
         if self.length_normalised:
             settings.append("length_normalised = true")
         system = ["[system]", self.system] if self.system else []
-        return "\n".join([*settings, *system, "[user]", self.user])
+        answer = ["[assistant]", self.answer_start] if self.answer_start else []
+        return "\n".join([*settings, *system, "[user]", self.user, *answer])
 
     def words(self, description: Description) -> tuple[str, ...]:
         """The label of each class. A regression has none."""
@@ -137,15 +147,15 @@ class Template:
         return tuple(self.labels)
 
     def continuations(self, description: Description) -> tuple[str, ...]:
-        """Return the texts to score for the labels. After plain text, each gets a leading space if it needs one."""
+        """Return the texts to score for the labels. After a word, each gets a leading space."""
         words = self.words(description)
-        if self.chat or any(word[0].isspace() for word in words) or not self._ends_in_a_word:
+        if any(word[0].isspace() for word in words) or not self._ends_in_a_word:
             return words
         return tuple(f" {word}" for word in words)
 
     def as_continuation(self, number: str) -> str:
         """Return a regression's answer as the model would write it after the prompt."""
-        return f" {number}" if not self.chat and self._ends_in_a_word else number
+        return f" {number}" if self._ends_in_a_word else number
 
     def prompts(
         self, description: Description, examples: Rows, test: pd.DataFrame, serializer: str, task_text: str
@@ -193,8 +203,11 @@ class Template:
 
     @cached_property
     def _ends_in_a_word(self) -> bool:
-        tried = self.render_with_placeholders()
-        last = (tried.user if tried else self.user)[-1:]
+        """Whether the model goes on from a text that a label has to be set apart from."""
+        if self.chat and not self.answer_start:
+            return False
+        text = self.render_with_placeholders() or self
+        last = (text.answer_start or text.user)[-1:]
         return not (last.isspace() or last in OPENERS)
 
     def _where(self, part: str) -> str:
@@ -202,7 +215,8 @@ class Template:
 
     def _prompt(self, values: dict[str, Any]) -> Prompt:
         system = render(self.system, self._where("system"), values) if self.system else ""
-        return Prompt(system, render(self.user, self._where(self.source), values), self.chat)
+        answer_start = render(self.answer_start, self._where("answer_start"), values) if self.answer_start else ""
+        return Prompt(system, render(self.user, self._where(self.source), values), self.chat, answer_start)
 
     def _task_variables(self, description: Description, task_text: str) -> dict[str, Any]:
         words = self.words(description)
@@ -254,6 +268,7 @@ class _AnyColumn(Fields):
 
 TEMPLATES = Registry[Template]("template", "Declare one under [tool.tabgate.templates], or with register_template.")
 TEMPLATES.add(DEFAULT, Template(DEFAULT))
+TEMPLATES.add(FIRST_DEFAULT, Template(FIRST_DEFAULT))
 
 
 def register_template(name: str, user: str = "", **fields: Any) -> None:
@@ -262,7 +277,8 @@ def register_template(name: str, user: str = "", **fields: Any) -> None:
     Args:
         name: What a grid or `--bench-template` takes.
         user: The prompt, in Jinja. It sees `task`, `labels`, `row`, `cells` and `examples`, among others.
-        fields: `file` in place of `user`, and `system`, `labels`, `labels_in_order`, `chat` and `length_normalised`.
+        fields: `file` in place of `user`, and `system`, `answer_start`, `labels`, `labels_in_order`, `chat` and
+            `length_normalised`.
 
     >>> register_template(
     ...     "credit",
@@ -277,8 +293,8 @@ def register_template(name: str, user: str = "", **fields: Any) -> None:
 def add_template(name: str, fields: dict[str, Any], root: Path) -> None:
     """Its `file` is relative to `root`."""
     where = f"the template {name}"
-    if name.casefold() == DEFAULT:
-        raise UsageError(f"the name {DEFAULT!r} is reserved for tabgate's own prompt; rename your template")
+    if name.casefold() in BUILT_IN:
+        raise UsageError(f"the name {name.casefold()!r} is reserved for tabgate's own prompt; rename your template")
     wording = validate_declaration(TemplateDeclaration, fields, where)
     user, source = wording.user, "user"
     if wording.file:
@@ -292,6 +308,7 @@ def add_template(name: str, fields: dict[str, Any], root: Path) -> None:
         source,
         wording.length_normalised,
         wording.labels_in_order,
+        wording.answer_start,
     )
     if not template.uses & {"row", "cells"}:
         raise UsageError(f"{where} shows neither row nor cells, so every test row would get the same prompt")

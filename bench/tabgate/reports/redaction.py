@@ -10,7 +10,7 @@ from tabgate.results.record import CACHED_REPLIES, OTHER_ROWS, STOPPED_EARLY, Ca
 LEFT_OUT = "its text is left out, since it may quote a table"
 PROVENANCE = frozenset(
     "data test_rows test_data examples prompts split tabgate weights adapter finetune trained_weights engine dtype "  # noqa: SIM905
-    "device scores threshold reasoning transformers torch vllm scikit-learn".split()
+    "device scores default_prompt threshold reasoning transformers torch vllm scikit-learn".split()
 )
 
 
@@ -33,7 +33,9 @@ def _caveat(caveat: Caveat, record: Record) -> Caveat:
     if caveat.kind in (CACHED_REPLIES, STOPPED_EARLY) or caveat.kind.startswith(OTHER_ROWS):
         return caveat
     if caveat.kind == "label mass" and record.label_mass is not None:
-        return caveat._replace(text=f"the labels get only {record.label_mass:.1%} of the probability")
+        return caveat._replace(
+            text=f"the labels get only {record.label_mass:.1%} of the probability, so its scores are unsound"
+        )
     return Caveat(caveat.subject, "left out", f"there is a warning; {LEFT_OUT}")
 
 

@@ -10,7 +10,7 @@ from tabgate.data.sources.catalog import is_user_declared
 from tabgate.prompts.templates import TEMPLATES
 
 DECLARATIONS = "declarations"
-TEMPLATE_FIELDS = ("user", "system", "labels", "chat", "length_normalised", "labels_in_order")
+TEMPLATE_FIELDS = ("user", "system", "answer_start", "labels", "chat", "length_normalised", "labels_in_order")
 
 
 def declarations_of(dataset: Dataset, template: str) -> dict[str, dict[str, Any]]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from tabgate.models.predictions import DEFAULT_PROMPT, SAMPLED, STATED, is_low_label_mass
 from tabgate.results.case_definition import Case, example_axes
 from tabgate.results.main_metric import main_metric_of
 from tabgate.results.statuses import CANNOT_TELL, MEASURED, PASSED, RECORDED, SOUND, WORSE, most_severe
@@ -14,6 +15,8 @@ from tabgate.stats.metric import Estimate
 # The kind of caveat on an API's replies from an earlier run.
 CACHED_REPLIES = "gate cached"
 STOPPED_EARLY = "stopped early"
+# The mark on a score that comes with a low label mass.
+UNSOUND_SCORE = "unsound"
 # The start of the kind of caveat that says which rows a golden shares with its result.
 OTHER_ROWS = "gate rows"
 
@@ -103,6 +106,13 @@ class CheckRecord:
         return cls(**_known_fields(cls, stored))
 
 
+def default_prompt_version(case: Case, provenance: Mapping[str, str]) -> int | None:
+    """Return None unless the default prompt was used to score a first token, since the versions differ only there."""
+    if provenance.get("scores") != "first token" or case.template != "default":
+        return None
+    return int(provenance.get(DEFAULT_PROMPT, 1))
+
+
 def verdict_of(checks: Iterable[CheckRecord], at_best: str | None = None) -> str:
     """Return a case's verdict: the most severe among the checks that have to pass."""
     verdicts = [check.verdict if check.fails or check.verdict == MEASURED else PASSED for check in checks]
@@ -189,6 +199,27 @@ class Record:
     @property
     def stopped_early(self) -> bool:
         return self.all_rows is not None
+
+    @property
+    def has_low_label_mass(self) -> bool:
+        """Whether the labels got too little of the probability for its scores to be sound."""
+        return is_low_label_mass(self.label_mass)
+
+    @property
+    def score_marks(self) -> set[str]:
+        """The words that follow its scores wherever they are shown: `stated`, `sampled` or `unsound`."""
+        way = {self.provenance.get("scores", "")} & {STATED, SAMPLED}
+        return way | {UNSOUND_SCORE} if self.has_low_label_mass else way
+
+    @property
+    def reported_soundness(self) -> str:
+        """Its soundness for the user's scripts, which also tells of a low label mass."""
+        return "low label mass" if self.soundness == SOUND and self.has_low_label_mass else self.soundness
+
+    @property
+    def default_prompt(self) -> int | None:
+        """The version of the default prompt, where that makes a difference."""
+        return default_prompt_version(self.case, self.provenance)
 
     @cached_property
     def model_identity(self) -> tuple[str, ...]:

@@ -33,13 +33,13 @@ def pack_transcript(prompts: Sequence[Prompt | None], replies: Sequence[str]) ->
 
 def _numbered(prompts: Sequence[Prompt | None], shared: int) -> dict[str, Any]:
     lines: dict[str, int] = {}
-    frames: dict[tuple[str, bool], int] = {}
+    frames: dict[tuple[str, bool, str], int] = {}
     numbered: list[list[int]] = []
     for prompt in prompts:
         if prompt is None:
             numbered.append([])
             continue
-        frame = frames.setdefault((prompt.system, prompt.chat), len(frames))
+        frame = frames.setdefault((prompt.system, prompt.chat, prompt.answer_start), len(frames))
         rest = prompt.user[shared:].split("\n")
         numbered.append([frame, *[lines.setdefault(line, len(lines)) for line in rest]])
     return {"lines": list(lines), "frames": list(frames), "prompts": numbered}
@@ -81,5 +81,5 @@ def _parts(packed: bytes) -> Iterator[dict[str, Any]]:
 
 
 def _prompt(part: dict[str, Any], start: str, frame: int, *numbers: int) -> Prompt:
-    system, chat = part["frames"][frame]
-    return Prompt(system, start + "\n".join(part["lines"][number] for number in numbers), chat)
+    system, *form = part["frames"][frame]
+    return Prompt(system, start + "\n".join(part["lines"][number] for number in numbers), *form)

@@ -82,6 +82,10 @@ def asks_by_row(case: Case) -> bool:
     return reads_text(case) and case.protocol == ROW
 
 
+def gets_default_prompt(case: Case) -> bool:
+    return asks_by_row(case) and case.template == DEFAULT and not picks_wording(case)
+
+
 def picks_examples(case: Case) -> bool:
     """Whether the case's method picks its own examples, in place of the drawn ones."""
     return any(link.method.picks_examples for link in _effective_methods(case))

@@ -35,6 +35,7 @@ from tabgate.results.mistakes import MISTAKES, worst_mistakes
 from tabgate.results.record import CACHED_REPLIES, STOPPED_EARLY, Caveat, TableBackground
 from tabgate.results.result import TRANSCRIPT, Result, sample_from_arrays
 from tabgate.results.transcript import pack_transcript
+from tabgate.running.axes import gets_default_prompt
 from tabgate.running.measurements import Measurements, validate_measurements
 from tabgate.running.partial_cases import first_rows, restrict_to_rows
 from tabgate.running.preparation import Setup, prepare_case
@@ -69,9 +70,19 @@ MEASURE_HOOKS = Hooks[Callable[[Trial], Measurements]]()
 
 
 class Evaluator:
-    """Turns cases into results. It holds what a run shares: the loaded tables and the model backends."""
+    """Turns cases into results. It holds what a run shares: the loaded tables and the model backends.
 
-    def __init__(self, settings: Settings, context: RunContext | None = None, backends: Backends | None = None) -> None:
+    `keeps_first_prompt(case)` gives the reason, if there is one, to ask with the first version of the default prompt.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        context: RunContext | None = None,
+        backends: Backends | None = None,
+        keeps_first_prompt: Callable[[Case], str] = lambda case: "",
+    ) -> None:
+        self._keeps_first_prompt = keeps_first_prompt
         self.backends = backends or Backends(settings, context or RunContext())
         self.calls = self.backends.calls
         self.context = self.calls.context
@@ -103,7 +114,8 @@ class Evaluator:
 
     def set_up(self, case: Case) -> Setup:
         steps = getattr(self._search_steps, case.search) if case.search else 0
-        return prepare_case(case, self.tables.load(case.dataset), steps)
+        reason = self._keeps_first_prompt(case) if gets_default_prompt(case) else ""
+        return prepare_case(case, self.tables.load(case.dataset), steps, reason)
 
     @contextmanager
     def failing_once(self, case: Case) -> Iterator[None]:

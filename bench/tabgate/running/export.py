@@ -8,6 +8,9 @@
 - `prompts`: `train.jsonl` and `test.jsonl`, with a line of `messages` for each row: system, user, and the true label as
   the assistant's turn. A test line also has `row` and `removed`. The case's examples are left out of the training
   lines.
+
+The default prompt is exported as `default_v1`, which a model answers with the bare label. So judge a model that was
+trained on these files with `--bench-template=default_v1`.
 """
 
 import json
@@ -24,7 +27,7 @@ from tabgate.errors import UsageError
 from tabgate.models.language.row_protocol import build_prompts
 from tabgate.models.language_options import Regime
 from tabgate.prompts.default_prompt import label_column, label_text
-from tabgate.prompts.templates import DEFAULT, TEMPLATES
+from tabgate.prompts.templates import DEFAULT, FIRST_DEFAULT, TEMPLATES
 from tabgate.running.preparation import Setup
 
 FORMAT = 1
@@ -64,6 +67,8 @@ def export_prompts(setup: Setup, folder: Path) -> list[Path]:
     """Write the case's prompts as JSON Lines. The examples are left out, since their prompts show their answers."""
     if setup.case.method != DEFAULT:
         raise UsageError("a case with a method cannot be exported as prompts; leave out --method")
+    if setup.case.template == DEFAULT:
+        setup = replace(setup, kept_template=FIRST_DEFAULT)
     first = setup.shifted[0]
     others = first.train.take(np.flatnonzero(~first.train.features.index.isin(first.examples.features.index)))
     files: dict[str, Iterator[dict[str, Any]]] = {
@@ -89,6 +94,6 @@ def _prompts_with_answers(setup: Setup, split: Split, rows: Rows) -> Iterator[tu
         for row, prompt, label in zip(batch.features.index.tolist(), prompts, batch.target.tolist(), strict=True):
             answer = labels[label] if labels else label_text(label)
             if prompt.chat:
-                yield row, {"messages": [*prompt.messages, {"role": "assistant", "content": answer}]}
+                yield row, {"messages": replace(prompt, answer_start=prompt.answer_start + answer).messages}
             else:
                 yield row, {"prompt": prompt.plain_text, "completion": answer}

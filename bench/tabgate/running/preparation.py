@@ -10,6 +10,7 @@ import pandas as pd
 
 from tabgate.core.hooks import Hooks
 from tabgate.data.dataset_declaration import RECIPES, REMOTE_SOURCE
+from tabgate.data.sources.catalog import is_user_declared
 from tabgate.data.splits.rows import Rows, Split
 from tabgate.data.splits.shots import BALANCED, draw_shots
 from tabgate.data.splits.train_test import CV_SPLIT, OWN_SPLIT, SPLITS, split_table
@@ -20,7 +21,7 @@ from tabgate.models.language.methods import DEFAULT, parse_chain
 from tabgate.models.language.protocols import ProblemWithProtocol, Protocol
 from tabgate.models.predictions import Problem, TableSource
 from tabgate.prompts.serializers import SERIALIZERS
-from tabgate.prompts.templates import TEMPLATES
+from tabgate.prompts.templates import FIRST_DEFAULT, TEMPLATES
 from tabgate.results.case_definition import Case, protocol_of
 from tabgate.results.record import Caveat
 from tabgate.running.axes import asks_by_row, custom_split_of, picks_examples
@@ -48,6 +49,7 @@ class Setup:
         controls: Further problems for the model, by name. Their predictions go to the study's `measure`.
         caveats: What the user should be told.
         provenance: What a failed gate should name if it changes.
+        kept_template: A template that takes the place of the case's own.
     """
 
     case: Case
@@ -59,6 +61,7 @@ class Setup:
     controls: Mapping[str, Problem] = field(default_factory=dict)
     caveats: tuple[Caveat, ...] = ()
     provenance: Mapping[str, str] = field(default_factory=dict)
+    kept_template: str = ""
 
     @property
     def seed(self) -> int:
@@ -112,7 +115,7 @@ class Setup:
             protocol=self.protocol,
             axes=case.axes,
             source=self._source,
-            template=case.template,
+            template=self.kept_template or case.template,
             shots=len(first.train) if case.shots == "all" else case.shots,
             train=self._train_of(first),
         )
@@ -149,7 +152,8 @@ class Setup:
 PREPARE_HOOKS = Hooks[Callable[[Setup], Setup]]()
 
 
-def prepare_case(case: Case, table: Table, search_steps: int) -> Setup:
+def prepare_case(case: Case, table: Table, search_steps: int, keeps_first_prompt: str = "") -> Setup:
+    """`keeps_first_prompt` is the reason, if there is one, to ask with the first version of the default prompt."""
     splitter = SPLITS[case.split]
     if table.keys is not None and (case.split != OWN_SPLIT or case.holds_class_out):
         culprit = case.shift if case.holds_class_out else f"split={case.split}"
@@ -163,6 +167,11 @@ def prepare_case(case: Case, table: Table, search_steps: int) -> Setup:
     protocol = protocol_of(case) if case.method == DEFAULT else protocol_with_methods(parse_chain(case.method))
     shortfall = "" if picks_examples(case) else shortfall
     setup = Setup(case, table, split, protocol=protocol, search_steps=search_steps, shortfall=shortfall)
+    if keeps_first_prompt:
+        note = f"it is asked with the template {FIRST_DEFAULT}, {keeps_first_prompt}"
+        setup = replace(
+            setup, kept_template=FIRST_DEFAULT, caveats=(Caveat(case.model.name, "note first prompt", note),)
+        )
     for name, prepare in PREPARE_HOOKS.in_order().items():
         setup = prepare(setup)
         if not isinstance(setup, Setup):
@@ -238,7 +247,7 @@ def _prompt_caveats(setup: Setup) -> list[Caveat]:
     caveats = []
     template.check_order(description)
     # The catalog's tables all have descriptions, which nobody who runs them has written for that run.
-    is_own = setup.table.dataset.suite in ("", RECIPES)
+    is_own = setup.table.dataset.suite in ("", RECIPES) and is_user_declared(setup.table.dataset)
     shown = "descriptions" in template.uses if template.user else SERIALIZERS[case.serializer].glossary
     if description.features and is_own and not shown and case.task_text != "plain":
         caveats.append(Caveat(case.dataset, "descriptions", UNUSED_DESCRIPTIONS))

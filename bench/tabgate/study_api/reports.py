@@ -11,7 +11,7 @@ from tabgate.reports.aggregate.entries import (
     to_entries,
     with_families,
 )
-from tabgate.reports.aggregate.means import Mean, compare_on_shared_cases
+from tabgate.reports.aggregate.means import Mean, compare_on_shared_cases, with_marks_in_names
 from tabgate.reports.aggregate.metric_columns import metric_values
 from tabgate.reports.aggregate.pivots import Pivot, build_pivot, pivot_section
 from tabgate.reports.aggregate.reference_tests import with_configured_reference
@@ -62,5 +62,6 @@ __all__ = [
     "to_entries",
     "with_configured_reference",
     "with_families",
+    "with_marks_in_names",
     "wrap_label",
 ]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from support import make_case, prompts_of
+from support import make_case, mentions, prompts_of
 from tabgate import register_shift
 from tabgate.data.splits.rows import Rows
 from tabgate.engines.cache.cached_engine import CachedEngine
@@ -41,7 +41,7 @@ def test_margins_beyond_any_probability_still_rank(predict):
 def test_low_label_mass_is_reported_with_the_token_that_took_it(predict):
     predictions = predict(lambda row: (np.log(0.004), np.log(0.006) + row * 1e-6))
     assert predictions.extras["label_mass"] == pytest.approx(0.01, abs=1e-6)
-    assert "only 1.0% of the probability; the likeliest token is '<think>'" in predictions.warnings["label mass"]
+    assert mentions(predictions.warnings["label mass"], "1.0%", "unsound", "'<think>'", "regime=gen")
 
 
 def test_scores_that_are_mostly_ties_are_reported(predict):

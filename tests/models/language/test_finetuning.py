@@ -248,6 +248,21 @@ def test_exported_weights_open_in_their_library_and_give_the_same_scores(tiny_ll
     assert "is there already" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("template", ["default", "default_v1"])
+def test_an_exported_adapter_is_asked_with_the_default_prompt_that_it_learnt(tiny_llama, tmp_path, template):
+    model, out = f"hf:{tiny_llama},finetune=lora,epochs=1", tmp_path / "out"
+    tuned = tabgate.evaluate("colours", model, shots=4, rows=4, template=template)
+    case = ["colours", "--shots=4", f"--template={template}", f"--model={model}"]
+    assert main(["export", *case, "--layout=adapter", f"--out={out}"]) == 0
+    if template == "default_v1":  # As release 0.1 wrote it.
+        path = next(out.glob("*.rows"))
+        path.write_text(path.read_text().replace(', "template": "default_v1"', ""))
+        assert "template" not in path.read_text()
+    exported = tabgate.evaluate("colours", f"hf:{out}", rows=4)
+    assert list(exported.predictions.prompts) == list(tuned.predictions.prompts)
+    np.testing.assert_allclose(exported.predictions.scores, tuned.predictions.scores, atol=1e-5)
+
+
 def test_an_exported_adapter_is_judged_only_on_rows_that_it_was_not_trained_on(tiny_llama, tmp_path):
     out, model = tmp_path / "out", f"--model=hf:{tiny_llama},finetune=lora,epochs=1"
     assert main(["export", "colours", "--shots=16", "--template=short", "--layout=adapter", f"--out={out}", model]) == 0

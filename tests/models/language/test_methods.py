@@ -48,7 +48,7 @@ def run(evaluator, api, loans):
 
 
 def odds(text):
-    return odds_of({"messages": [{"content": text}]})
+    return odds_of({"messages": [{"role": "user", "content": text}]})
 
 
 def examples_in(text):
@@ -56,7 +56,7 @@ def examples_in(text):
 
 
 def query_in(text):
-    return sorted(text.rpartition("Features are: ")[2].removesuffix(". Answer is ").split(", "))
+    return sorted(text.rpartition("Features are: ")[2].removesuffix(".\n\nIs the answer 0 or 1?").split(", "))
 
 
 def test_the_shipped_methods_use_public_names_only():

@@ -113,7 +113,7 @@ def test_a_language_model_sees_whole_examples_and_a_filled_or_shorter_query(eval
     assert start == filled[0] == omitted[0]
     assert "- petal length (cm) : 3.7" in filled[1]
     assert omitted[1] == "".join(line for line in whole.splitlines(keepends=True) if "petal" not in line)
-    assert parts("most:100+omit")[1] == "\nWhat is the label? Answer is "
+    assert parts("most:100+omit")[1].strip() == "Is the answer 0, 1 or 2?"
     with pytest.raises(CannotRun, match=r"feat_val_masked.*position"):
         parts("most:40+omit", "feat_val_masked")
 

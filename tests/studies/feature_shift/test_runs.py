@@ -165,8 +165,8 @@ def test_exported_prompts_are_those_that_a_model_is_sent(folder, capsys):
     )
     assert (len(train), len(test), set(train[0])) == (97, 50, {"messages"})
     system, user, answer = (turn["content"] for turn in test[-1]["messages"])
-    capsys.readouterr()
-    main(["show", *case, f"--row={test[-1]['row']}"])
+    assert "--bench-template=default_v1" in capsys.readouterr().err
+    main(["show", *case, "--template=default_v1", f"--row={test[-1]['row']}"])
     assert capsys.readouterr().out == f"[system]\n{system}\n\n[user]\n{user}\n"
     assert (answer, len(test[-1]["removed"])) == ("2", 2)
     assert "petal" in train[0]["messages"][1]["content"].partition("Row to label")[2]

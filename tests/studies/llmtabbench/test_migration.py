@@ -110,7 +110,9 @@ def test_a_local_model_runs_from_a_config_and_options_replace_its_parts(custom, 
     custom.write("old/config.yaml", BASELINES.replace("baseline: True", "regime: local_nogen") + local)
     options = ["--bench-config=old/config.yaml", "--bench-shots=0", "--bench-rows=4"]
     assert "--bench-declare held_out=true" in custom.run(*options).text
-    custom.run(*options, "--bench-declare=held_out=true").assert_outcomes(passed=5)
+    outcome = custom.run(*options, "--bench-declare=held_out=true")
+    outcome.assert_outcomes(passed=5)
+    assert "it is asked with the template default_v1" in outcome.text
     folder = custom.path / "old/out/my_data/0_shots/llama/rs_local_nogen"
     assert [path.name.partition("my_data_")[2] for path in sorted(folder.iterdir())] == [
         "1_v7-rows.4.csv",

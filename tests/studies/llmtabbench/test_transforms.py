@@ -41,7 +41,7 @@ def test_scaling_is_fitted_without_the_test_rows(evaluator):
 def test_words_leave_no_digit_in_a_row_but_its_label(evaluator):
     prompt = prompts_of(evaluator, make_case("qwen3-8b", dataset="iris", shift="words", serializer="table", shots=1))[0]
     example, query = (line for line in prompt.user.splitlines() if line.startswith("|"))
-    assert query == "| five point one | three point five | one point four | zero point two | "
+    assert query == "| five point one | three point five | one point four | zero point two |"
     assert [letter for letter in example if letter.isdigit()] == ["0"]
     assert [number_in_words(number) for number in (-1205, 0.05, 1e-5)] == [
         "minus one thousand two hundred five",
@@ -87,7 +87,7 @@ def test_a_narrative_never_shows_the_querys_label(evaluator, tmp_path):
     register_dataset("told")
     for prompt in prompts_of(evaluator, make_case("qwen3-8b", dataset="told", serializer="natural_language", shots=2)):
         query = prompt.user.partition("Row to label:\n")[2]
-        assert query == f"{query[:7]}. Answer is "
+        assert query == f"{query[:7]}.\n\nIs the answer 0 or 1?"
 
 
 def test_other_values_from_a_shift_make_a_golden_stale(project, monkeypatch):

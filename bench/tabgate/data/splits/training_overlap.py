@@ -35,16 +35,18 @@ class TrainedRows:
     """The rows that exported weights were trained on.
 
     `places` are their positions in the table whose fingerprint is `table`. `digests` identify them in any other table.
+    `template` is the name of the prompt's template. Release 0.1 did not record it.
     """
 
     table: str
     places: Collection[int]
     digests: Collection[str]
+    template: str = ""
 
     @classmethod
-    def of(cls, table: str, features: pd.DataFrame, examples: Rows) -> "TrainedRows":
+    def of(cls, table: str, features: pd.DataFrame, examples: Rows, template: str) -> "TrainedRows":
         places = examples.features.index
-        return cls(table, sorted(set(places)), sorted(set(_digests(features.reindex(places)))))
+        return cls(table, sorted(set(places)), sorted(set(_digests(features.reindex(places)))), template)
 
     @classmethod
     def read(cls, folder: Path) -> "TrainedRows | None":
@@ -55,7 +57,7 @@ class TrainedRows:
             with storage_errors("read", path):
                 stored = json.loads(path.read_bytes())
             check_format(path, stored["format"], FORMAT)
-            return cls(stored["table"], stored["places"], stored["digests"])
+            return cls(stored["table"], stored["places"], stored["digests"], stored.get("template", ""))
         except (ValueError, KeyError, TypeError) as error:
             raise StorageError(f"{path} is damaged ({first_line(error)}); export the weights again") from None
 

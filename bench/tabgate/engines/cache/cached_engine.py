@@ -70,6 +70,18 @@ class CachedEngine:
         return self._look_up(keys, labels, generation)[0]
 
     @property
+    def gives_no_logprobs(self) -> bool:
+        """Whether a service is known to give none. That is trusted for as long as its cached replies are."""
+        return self.remote and bool(self.cache.find([self._no_logprobs_key], self._trusts_earlier_runs))
+
+    def remember_no_logprobs(self) -> None:
+        self.cache.put(self._no_logprobs_key, b"")
+
+    @property
+    def _no_logprobs_key(self) -> str:
+        return digest(["gives no log-probabilities", self.engine.identity])
+
+    @property
     def _trusts_earlier_runs(self) -> bool:
         context = self.cache.context
         return not self.remote or context.resume or not (context.is_gating or self.engine.is_own_server)

@@ -29,6 +29,7 @@ TokenIds = NDArray[np.int32]
 FIXED_DATE = datetime(2024, 7, 26)
 CLOCK = re.compile(r"""strftime_now\(\s*(["'])(?P<format>.*?)\1\s*\)""")
 PLACEHOLDERS = Prompt("\ue000system\ue000", "\ue000user\ue000")
+ANSWER_PLACEHOLDER = "\ue000answer\ue000"
 # A tokenizer needs a few hundred bytes for each token, so long inputs are encoded in batches.
 CHARACTERS_PER_BATCH = 2**18
 
@@ -44,9 +45,13 @@ class ChatEncoder:
 
     def text(self, prompt: Prompt) -> str:
         if not (prompt.chat and self.tokenizer.chat_template):
-            return prompt.plain_text
+            return f"{prompt.plain_text}\n{prompt.answer_start}" if prompt.answer_start else prompt.plain_text
+        return self._up_to_the_reply(prompt) + prompt.answer_start
+
+    def _up_to_the_reply(self, prompt: Prompt) -> str:
+        turns = Prompt(prompt.system, prompt.user) if self._has_system_role else Prompt("", prompt.plain_text)
         try:
-            text = self._render(prompt if self._has_system_role else Prompt("", prompt.plain_text))
+            text = self._render(turns)
         except Exception as error:  # A template is the checkpoint's own program.
             raise ModelUnavailable(f"the model's chat template fails: {first_line(error)}") from None
         # Some templates open a thinking block whatever they are told. Closed, it leaves the answer to come next.
@@ -59,7 +64,7 @@ class ChatEncoder:
         encoded = []
         for batch in batches(prompts, CHARACTERS_PER_BATCH):
             for prompt, ids in zip(batch, self._ids([self.text(prompt) + reply for prompt in batch]), strict=True):
-                if self._special.search(prompt.system) or self._special.search(prompt.user):
+                if any(map(self._special.search, (prompt.system, prompt.user, prompt.answer_start))):
                     ids = self._ids_with_inert_text(prompt, reply)
                 encoded.append(np.array(ids if ids[: len(self._bos)] == self._bos else self._bos + ids, dtype=np.int32))
         return encoded
@@ -102,7 +107,10 @@ class ChatEncoder:
     def _ids_with_inert_text(self, prompt: Prompt, reply: str) -> list[int]:
         """Encode a prompt so that a control token spelled in its text, such as the end of a turn, stays plain text."""
         contents = {PLACEHOLDERS.system: prompt.system, PLACEHOLDERS.user: prompt.user}
-        frame = self.text(Prompt(prompt.system and PLACEHOLDERS.system, PLACEHOLDERS.user, prompt.chat)) + reply
+        contents[ANSWER_PLACEHOLDER] = prompt.answer_start
+        system = prompt.system and PLACEHOLDERS.system
+        answer_start = prompt.answer_start and ANSWER_PLACEHOLDER
+        frame = self.text(Prompt(system, PLACEHOLDERS.user, prompt.chat, answer_start)) + reply
         ids = []
         for number, piece in enumerate(re.split(f"({self._special.pattern})", frame)):
             filled = re.sub("|".join(contents), lambda slot: contents[slot[0]], piece)

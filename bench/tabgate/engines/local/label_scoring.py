@@ -7,9 +7,9 @@ Labels are tokenised together with the prompt, so one that merges with the promp
 scored whole. Where one label begins another, as `1` begins `10`, the longer one's probability is subtracted
 from the shorter one's.
 
-*Label mass* is the probability of all labels together. It is reported for each case. The summary warns when it is under
-50%, and the gate calls a case invalid under 2%. The summary also warns when ten or more different prompts get fewer
-than half as many different scores.
+*Label mass* is the probability of all labels together. It is reported for each case. Under 50%, the scores are marked
+`unsound` in every table. The gate calls a case invalid under 2%, and under 50% if its golden had more. The summary also
+warns when ten or more different prompts get fewer than half as many different scores.
 
 A prompt is never truncated. One that is over the context length gives no result, and a line with the tokens needed and
 the limit.

@@ -263,6 +263,10 @@ class LocalEngine(Engine):
     def head_labels(self) -> tuple[str, ...]:
         return self.model.head_labels
 
+    @property
+    def takes_answer_start(self) -> bool:
+        return self.model.kind == CAUSAL
+
     def _with_advice(self, replies: Replies) -> Replies:
         try:
             yield from replies

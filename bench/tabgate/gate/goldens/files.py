@@ -46,6 +46,7 @@ from tabgate.core.version_control import LFS_POINTER, LFS_REASON, conflict_line
 from tabgate.errors import StorageError, first_line
 from tabgate.gate.goldens.golden import Arrays, Golden
 from tabgate.gate.goldens.row_file import pack_rows, unpack_rows
+from tabgate.models.predictions import DEFAULT_PROMPT
 from tabgate.results.case_definition import Case
 
 FORMAT = 2
@@ -56,7 +57,10 @@ Entries = dict[str, Golden]
 
 @dataclass(frozen=True)
 class GoldenSummary:
-    """A golden without its rows. `file` is the path of its JSON file within the golden folder."""
+    """A golden without its rows. `file` is the path of its JSON file within the golden folder.
+
+    `default_prompt` is the version of the default prompt, if it was made with that.
+    """
 
     file: str
     model: str
@@ -65,6 +69,7 @@ class GoldenSummary:
     target: str
     test_file: str
     options: Mapping[str, Any]
+    default_prompt: int | None = None
 
 
 class GoldenFiles:
@@ -75,7 +80,7 @@ class GoldenFiles:
         self._copies = copies
         self._latest: tuple[Path, Entries] | None = None
         self._has: dict[str, bool] = {}
-        self._counts: dict[str, int] = {}
+        self._listings: dict[str, dict[tuple[str, str], GoldenSummary]] = {}
 
     def export(self, models: Iterable[str]) -> dict[str, bytes]:
         with storage_errors("read", self.folder):
@@ -106,6 +111,7 @@ class GoldenFiles:
                         target=entry["provenance"]["target"],
                         test_file=entry["test_file"],
                         options=entry["options"],
+                        default_prompt=_default_prompt_version(key, entry["provenance"]),
                     )
                     found.append(listed)
         return found
@@ -118,9 +124,23 @@ class GoldenFiles:
 
     def count(self, model: str) -> int:
         """How many goldens a model has, whichever of them a run selects."""
-        if model not in self._counts:
-            self._counts[model] = len(self.listing(model))
-        return self._counts[model]
+        return len(self._cached_listing(model))
+
+    def keeps_first_prompt(self, case: Case) -> str:
+        """Return the reason to ask with the first default prompt, or an empty string.
+
+        The case's own golden decides. A case with none goes by its model's others, so that its seeds can be averaged.
+        """
+        listing = self._cached_listing(case.model.name)
+        own = listing.get((case.study, case.key))
+        if not any(each.default_prompt == 1 for each in ([own] if own else listing.values())):
+            return ""
+        return "which its goldens were made with; to move to the current default, delete them and record them again"
+
+    def _cached_listing(self, model: str) -> dict[tuple[str, str], GoldenSummary]:
+        if model not in self._listings:
+            self._listings[model] = {(each.study, each.key): each for each in self.listing(model)}
+        return self._listings[model]
 
     def update(self, accepted: Iterable[tuple[Case, Golden]]) -> list[Path]:
         """Write these goldens, keep every other entry, and return the JSON files that changed."""
@@ -198,7 +218,7 @@ class GoldenFiles:
     def _writing(self) -> Iterator[None]:
         self._latest = None
         self._has = {}
-        self._counts = {}
+        self._listings = {}
         with storage_errors("write", self.folder):
             self.folder.mkdir(parents=True, exist_ok=True)
             ignored = self.folder / ".gitignore"
@@ -228,6 +248,12 @@ class GoldenFiles:
                 other.unlink()
         if not any(path.parent.iterdir()):
             path.parent.rmdir()
+
+
+def _default_prompt_version(key: str, provenance: Mapping[str, str]) -> int | None:
+    if "prompts" not in provenance or "-template:" in key or "-protocol:" in key:
+        return None
+    return int(provenance.get(DEFAULT_PROMPT, 1))
 
 
 @contextmanager

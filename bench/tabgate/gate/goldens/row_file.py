@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 
 from tabgate.core.hashing import digest
 from tabgate.core.storage import npz_bytes, unpack_arrays
+from tabgate.gate.goldens.golden import Arrays
 from tabgate.results.result import ROW_ID
-
-Arrays = dict[str, NDArray[Any]]
 
 COPIES = "copies"
 # A smaller array takes less room than the note that it is a copy.

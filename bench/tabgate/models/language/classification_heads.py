@@ -19,14 +19,14 @@ from tabgate.data.raw_table import name_key, quote_names
 from tabgate.data.targets import NO, YES
 from tabgate.errors import CannotRun
 from tabgate.models.predictions import Problem
-from tabgate.prompts.templates import DEFAULT, TEMPLATES
+from tabgate.prompts.templates import BUILT_IN, TEMPLATES
 
 DEFAULT_PROMPT = "it gets tabgate's default prompt; give it a template with the wording that its head was trained on"
 
 
 def match_head(name: str, outputs: Sequence[str], problem: Problem) -> tuple[tuple[str, ...], dict[str, str]]:
     """Return the head's output for each class, and any note for the user. A regression needs a single output."""
-    said = {"note head prompt": DEFAULT_PROMPT} if problem.template == DEFAULT else {}
+    said = {"note head prompt": DEFAULT_PROMPT} if problem.template in BUILT_IN else {}
     classes = problem.description.classes
     gives = f"the classification head of {name} gives {quote_names(outputs)}"
     if len(outputs) != (len(classes) or 1):

@@ -95,7 +95,8 @@ class _Planner:
         self.asked.append(questions)
 
     def _free_questions(self, problem: Problem, generation: Generation) -> Questions:
-        prompts = build_prompts(replace(problem, scoring=""), self.regime.model_copy(update={"json_schema": False}))
+        regime = self.regime.model_copy(update={"regime": "gen", "json_schema": False})
+        prompts = build_prompts(replace(problem, scoring=""), regime)
         return self._placed(Questions(prompts, generation=generation), problem.test)
 
     def _placed(self, questions: Questions, rows: pd.DataFrame) -> Questions:
@@ -142,7 +143,7 @@ class _Asker(_Planner):
 
 
 def _questions(links: Sequence[ChainStep], problem: Problem, regime: Regime) -> list[Questions]:
-    problem = replace(problem, scoring=links[-1].method.scoring)
+    problem = replace(problem, scoring=links[-1].method.scoring or problem.scoring)
     planner = _Planner(regime)
     try:
         planner.run(problem, links)
@@ -152,7 +153,7 @@ def _questions(links: Sequence[ChainStep], problem: Problem, regime: Regime) -> 
 
 
 def _predict(links: Sequence[ChainStep], problem: Problem, conversation: Conversation) -> Predictions:
-    problem = replace(problem, scoring=links[-1].method.scoring)
+    problem = replace(problem, scoring=links[-1].method.scoring or problem.scoring)
     rows = len(problem.test)
     classes = len(problem.description.classes)
     nothing = ExampleSummary.of(problem.examples.head(0), classes)

@@ -27,7 +27,7 @@ from tabgate.models.language.methods import DEFAULT, METHODS, Method
 from tabgate.models.predictions import CHOICE, Predictions, Problem
 from tabgate.prompts.jinja_sandbox import TemplateError
 from tabgate.prompts.serializers import SERIALIZERS
-from tabgate.prompts.templates import TEMPLATES
+from tabgate.prompts.templates import BUILT_IN, TEMPLATES
 from tabgate.stats.metrics import RMSE, ROC_AUC
 from tabgate.stats.racing import race
 from tabgate.stats.sample import Sample
@@ -108,8 +108,10 @@ class Search:
 
 def _suits(name: str, problem: Problem, examples: int) -> bool:
     template = TEMPLATES[name]
-    if name == DEFAULT:
-        return True
+    if name in BUILT_IN:
+        return name == DEFAULT
+    if template.answer_start and not problem.takes_answer_start:
+        return False
     try:
         template.check_order(problem.description)
         template.words(problem.description)

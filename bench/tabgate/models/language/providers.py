@@ -11,7 +11,8 @@ from tabgate.engines.api.endpoints import Endpoint
 from tabgate.engines.api.engine import ApiEngine, Transport
 from tabgate.engines.cache.cached_engine import CachedEngine
 from tabgate.engines.finetune.weights_cache import FineTuningJob
-from tabgate.engines.interface import Engine, Price
+from tabgate.engines.interface import Engine, GivesNoLogprobs, Price
+from tabgate.engines.local.checkpoints import Checkpoint
 from tabgate.engines.local.model import LocalEngine, LocalModel
 from tabgate.engines.local.transformers_engine import TransformersEngine
 from tabgate.engines.local.vllm_engine import VllmEngine, vllm_is_default, vllm_obstacle
@@ -22,9 +23,11 @@ from tabgate.models.language import finetuning
 from tabgate.models.language.classification_heads import match_head
 from tabgate.models.language.protocols import Conversation, ProblemWithProtocol
 from tabgate.models.language.row_protocol import ROW_PROTOCOL
+from tabgate.models.language.without_logprobs import NO_LOGPROBS, STATED_INSTEAD, can_state_instead
 from tabgate.models.language_options import VLLM_ARGUMENTS, ApiOptions, LocalOptions, Regime
-from tabgate.models.predictions import Predictions, Problem
+from tabgate.models.predictions import STATED, Predictions, Problem
 from tabgate.models.specs import ModelSpec, Tags
+from tabgate.prompts.templates import DEFAULT, FIRST_DEFAULT
 
 SECRETS = ("api_key", "key", "token", "hf_token")
 
@@ -37,6 +40,11 @@ class PreparedModel:
     problem: Problem
     warnings: Mapping[str, str] = field(default_factory=dict)
     training: FineTuningJob | None = None
+
+    def stating(self) -> "PreparedModel":
+        """Return a copy that asks the model to state its probabilities."""
+        warnings = {**self.warnings, NO_LOGPROBS: STATED_INSTEAD}
+        return replace(self, problem=replace(self.problem, scoring=STATED), warnings=warnings)
 
 
 class LanguageProvider(Provider):
@@ -80,21 +88,36 @@ class LanguageProvider(Provider):
         )
 
     def predict(self, model: ModelSpec, problem: Problem, backends: Backends, progress: Progress) -> Predictions:
-        assert model.language
         prepared = self.prepare(model, problem, backends)
-        conversation = Conversation(prepared.engine, model.language, progress)
-        protocol = problem.protocol if isinstance(problem, ProblemWithProtocol) else None
-        predictions = conversation.follow(protocol or ROW_PROTOCOL, prepared.problem)
-        return replace(predictions, warnings={**prepared.warnings, **predictions.warnings})
+        try:
+            return _ask(model, prepared, progress)
+        except GivesNoLogprobs:
+            if not can_state_instead(model, prepared.problem):
+                raise
+        predictions = _ask(model, prepared.stating(), progress)
+        # Only now, since a service that refuses this request too had another reason.
+        prepared.engine.remember_no_logprobs()
+        return predictions
 
     def prepare(self, model: ModelSpec, problem: Problem, backends: Backends) -> PreparedModel:
         """Return the engine and the problem to ask it. Plans and `tabgate show` call this too, so it never trains."""
         engine = backends.engine_for(model)
+        problem = replace(problem, takes_answer_start=engine.engine.takes_answer_start)
+        if engine.gives_no_logprobs and can_state_instead(model, problem):
+            return PreparedModel(engine, problem).stating()
         outputs = engine.engine.head_labels
         if not outputs:
             return PreparedModel(engine, problem)
         labels, warnings = match_head(model.name, outputs, problem)
         return PreparedModel(engine, replace(problem, head_labels=labels), warnings)
+
+
+def _ask(model: ModelSpec, prepared: PreparedModel, progress: Progress) -> Predictions:
+    assert model.language
+    problem = prepared.problem
+    protocol = problem.protocol if isinstance(problem, ProblemWithProtocol) else None
+    predictions = Conversation(prepared.engine, model.language, progress).follow(protocol or ROW_PROTOCOL, problem)
+    return replace(predictions, warnings={**prepared.warnings, **predictions.warnings})
 
 
 class LocalProvider(LanguageProvider):
@@ -133,16 +156,17 @@ class LocalProvider(LanguageProvider):
         options = model.language
         assert isinstance(options, LocalOptions)
         if not options.learns:
-            return super().prepare(model, problem, backends)
+            return _with_its_own_prompt(super().prepare(model, problem, backends))
         if not len(problem.examples):
-            base = backends.engines[finetuning.base_model_spec(model)]
-            return PreparedModel(base, problem, {"note finetune": finetuning.ZERO_SHOT_NOTE})
+            prepared = super().prepare(finetuning.base_model_spec(model), problem, backends)
+            return replace(prepared, warnings={"note finetune": finetuning.ZERO_SHOT_NOTE})
         training = self.training(model, problem, backends)
         trained = training.stored()
         if trained:
             engine = backends.engines.temporary(finetuning.trained_model_spec(model, trained))
         else:
             engine = backends.engines[finetuning.base_model_spec(model)]
+        problem = replace(problem, takes_answer_start=engine.engine.takes_answer_start)
         return PreparedModel(engine, finetuning.without_examples(problem), training=training)
 
     def training(self, model: ModelSpec, problem: Problem, backends: Backends) -> FineTuningJob:
@@ -151,6 +175,7 @@ class LocalProvider(LanguageProvider):
         base = backends.engines.unloaded(finetuning.base_model_spec(model)).engine
         assert isinstance(base, LocalEngine)
         device = TransformersEngine(base.model, device=_device(options, backends)).device
+        problem = replace(problem, takes_answer_start=base.takes_answer_start)
         return finetuning.finetuning_job(problem, options, base.model, device, backends.calls)
 
     def predict(self, model: ModelSpec, problem: Problem, backends: Backends, progress: Progress) -> Predictions:
@@ -167,10 +192,28 @@ class LocalProvider(LanguageProvider):
         return finetuning.with_training_details(super().predict(model, problem, backends, progress), training, trained)
 
 
+def _with_its_own_prompt(prepared: PreparedModel) -> PreparedModel:
+    """Ask weights that were trained on the first default prompt with that one."""
+    engine = prepared.engine.engine
+    if prepared.problem.template != DEFAULT or not isinstance(engine, LocalEngine):
+        return prepared
+    trained = TrainedRows.read(_own_files(engine.model).folder)
+    if not trained or trained.template not in ("", FIRST_DEFAULT):
+        return prepared
+    note = {"note first prompt": f"it is asked with the template {FIRST_DEFAULT}, which its weights were exported with"}
+    return PreparedModel(
+        prepared.engine, replace(prepared.problem, template=FIRST_DEFAULT), {**prepared.warnings, **note}
+    )
+
+
+def _own_files(weights: LocalModel) -> Checkpoint:
+    return weights.adapter.files if weights.adapter else weights.checkpoint
+
+
 def _check_training_overlap(name: str, weights: LocalModel, problem: Problem) -> None:
     """Refuse test rows that these weights may have been trained on. For a base model on the Hub, that is unknown."""
     source = problem.source
-    own = weights.adapter.files if weights.adapter else weights.checkpoint
+    own = _own_files(weights)
     if source.cells is None:
         return
     trained = TrainedRows.read(own.folder)
@@ -222,7 +265,7 @@ class ApiProvider(LanguageProvider):
             extra_body=options.extra_body,
         )
         transport = Transport(
-            concurrency=max(1, options.concurrency // backends.calls.context.workers),
+            concurrency=backends.calls.context.share_of(options.concurrency),
             retries=options.retries,
             timeout=options.timeout,
             price=None if options.price_in is None else Price(options.price_in, options.price_out or 0.0),

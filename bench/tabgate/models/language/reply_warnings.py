@@ -13,19 +13,26 @@ from tabgate.models.language.protocols import (
     distinct_values,
 )
 from tabgate.models.language_options import Regime
-from tabgate.models.predictions import Predictions
+from tabgate.models.predictions import Predictions, is_low_label_mass
+from tabgate.prompts.templates import DEFAULT, FIRST_DEFAULT
 
-LOW_LABEL_MASS = 0.5
 MIN_PROMPTS_FOR_TIES = 10
 QUOTED_LENGTH = 60
+LABEL_MASS_CURES = {
+    DEFAULT: "try regime=gen, the template default_v1, or a template with other labels and an answer_start",
+    FIRST_DEFAULT: "the template default starts the answer for the model, which cures that",
+}
+CURE_FOR_A_TEMPLATE = "end the template where the label comes next, as with answer_start = 'The answer is'"
 ANSWERS_ONLY_WARNING = "it is judged by its answers alone, so ROC-AUC is that of a single threshold"
 
 
-def reply_warnings(predictions: Predictions, replies: Sequence[Reply], prompts: int, regime: Regime) -> dict[str, str]:
+def reply_warnings(
+    predictions: Predictions, replies: Sequence[Reply], prompts: int, regime: Regime, template: str
+) -> dict[str, str]:
     """Return the warnings by kind. `prompts` is the number of distinct prompts."""
     rows = len(replies)
     unread = collect_replies(replies[row] for row in np.flatnonzero(~predictions.valid).tolist())
-    warnings = _score_warnings(predictions, replies, prompts) if regime.logprobs else {}
+    warnings = _score_warnings(predictions, replies, prompts, template) if regime.logprobs else {}
     if not regime.logprobs and predictions.scores is not None:
         warnings["answers"] = ANSWERS_ONLY_WARNING
     if unread:
@@ -51,15 +58,16 @@ def reply_warnings(predictions: Predictions, replies: Sequence[Reply], prompts: 
     return warnings
 
 
-def _score_warnings(predictions: Predictions, replies: Sequence[Reply], prompts: int) -> dict[str, str]:
+def _score_warnings(predictions: Predictions, replies: Sequence[Reply], prompts: int, template: str) -> dict[str, str]:
     warnings = {}
     valid = predictions.valid
     mass = predictions.extras["label_mass"][valid].mean() if valid.any() else 1.0
-    if mass < LOW_LABEL_MASS:
+    if is_low_label_mass(mass):
         of_the_scored = itertools.compress(reply_field(replies, "top_token"), reply_field(replies, "logprobs"))
         top_token, _ = Counter(of_the_scored).most_common(1)[0]
         instead = "" if strip_token(top_token).isdecimal() else f"; the likeliest token is {top_token!r}"
-        warnings["label mass"] = f"the labels get only {mass:.1%} of the probability{instead}"
+        found = f"the labels get only {mass:.1%} of the probability, so its scores are unsound{instead}"
+        warnings["label mass"] = f"{found}; {LABEL_MASS_CURES.get(template, CURE_FOR_A_TEMPLATE)}"
     # Identical rows rightly get the same score, so the scores are counted against distinct prompts.
     assert predictions.scores is not None
     scores = len(np.unique(predictions.scores[valid], axis=0))

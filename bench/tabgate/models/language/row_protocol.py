@@ -27,11 +27,18 @@ from tabgate.models.language.reply_warnings import (
     reply_warnings,
 )
 from tabgate.models.language_options import Regime
-from tabgate.models.predictions import CENSORED, SAMPLED, STATED, Predictions, Problem, log_odds
+from tabgate.models.predictions import CENSORED, DEFAULT_PROMPT, SAMPLED, STATED, Predictions, Problem, log_odds
 from tabgate.prompts import stated_probabilities
 from tabgate.prompts.answer_parsing import parse_label, parse_number
-from tabgate.prompts.default_prompt import class_labels, prompt_signature, row_prompts
-from tabgate.prompts.templates import TEMPLATES
+from tabgate.prompts.default_prompt import (
+    UP_TO_THE_LABEL,
+    Ending,
+    class_labels,
+    prompt_signature,
+    question_ending,
+    row_prompts,
+)
+from tabgate.prompts.templates import DEFAULT, TEMPLATES
 from tabgate.stats.sample import Floats
 
 ROW = "row"
@@ -76,12 +83,23 @@ def _prompts(problem: Problem, examples: Rows, rows: pd.DataFrame, regime: Regim
         return _asking_for_probabilities(problem, examples, rows, regime)
     if not template.user:
         schema = _schema(regime, class_labels(description))
-        return row_prompts(description, examples, rows, problem.serializer, problem.task_text, json_schema=schema)
+        ending = _ending(problem, regime)
+        return row_prompts(description, examples, rows, problem.serializer, problem.task_text, schema, ending)
+    if template.answer_start and (regime.thinking or not problem.takes_answer_start):
+        reason = "it would cut off the thinking" if regime.thinking else "this model's reply cannot be started for it"
+        raise CannotRun(f"the template {template.name} has an answer_start, and {reason}")
     if regime.json_schema:
         raise CannotRun(f"json_schema is part of the default prompt; ask for JSON in the template {template.name}")
     if len(examples) and not template.shows_examples:
         raise CannotRun(f"the template {template.name} shows no examples, so it takes 0 shots")
     return template.prompts(description, examples, rows, problem.serializer, problem.task_text)
+
+
+def _ending(problem: Problem, regime: Regime) -> Ending:
+    scores_first_token = regime.regime == "nogen" and problem.description.classes and not problem.head_labels
+    if problem.template == DEFAULT and scores_first_token:
+        return question_ending(problem.description, problem.takes_answer_start)
+    return UP_TO_THE_LABEL
 
 
 def _asking_for_probabilities(problem: Problem, examples: Rows, rows: pd.DataFrame, regime: Regime) -> Sequence[Prompt]:
@@ -93,7 +111,7 @@ def _asking_for_probabilities(problem: Problem, examples: Rows, rows: pd.DataFra
         prompts = _prompts(replace(problem, scoring=""), examples, rows, regime)
     else:
         prompts = row_prompts(
-            problem.description, examples, rows, str(problem.serializer), problem.task_text, asks=False
+            problem.description, examples, rows, str(problem.serializer), problem.task_text, ending=Ending(is_open=True)
         )
     return collect_prompts(
         stated_probabilities.with_question(
@@ -165,11 +183,20 @@ def with_reply_details(
     if template.user:
         worded.append(template.listing)
         provenance["template"] = template.listing
+    if problem.template == DEFAULT:
+        provenance[DEFAULT_PROMPT] = "2"
+    if problem.scoring:
+        worded.append(problem.scoring)
+    ending = _ending(problem, regime)
+    if ending.question:
+        worded += [ending.question, ending.answer_start]
     digests = np.fromiter(prompt_digests(answers.prompts), dtype="S16")
     asked = digests != b""
     of_those = {name: array[asked] for name, array in (answers.predictions.arrays() | extras).items()}
     replies = answers.replies if asked.all() else collect_replies(itertools.compress(answers.replies, asked))
-    warnings = reply_warnings(Predictions.from_arrays(of_those), replies, len(np.unique(digests[asked])), regime)
+    warnings = reply_warnings(
+        Predictions.from_arrays(of_those), replies, len(np.unique(digests[asked])), regime, template.name
+    )
     if problem.scoring:
         warnings.pop("answers", None)
     return replace(predictions, extras=extras, variant=short_digest(worded), provenance=provenance, warnings=warnings)
@@ -260,17 +287,21 @@ def _read(reply: Reply, labels: Sequence[str], regime: Regime) -> tuple[float, R
     return scores.index(max(scores)), reply
 
 
+def _was_cut_while_thinking(reply: Reply, regime: Regime) -> bool:
+    return bool(reply.truncated and regime.thinking) and not has_finished_thinking(reply.text)
+
+
 def _read_stated(reply: Reply, labels: Sequence[str], regime: Regime) -> tuple[float, Reply]:
-    unfinished = reply.truncated and regime.thinking and not has_finished_thinking(reply.text)
-    logprobs = None if unfinished else stated_probabilities.parse_probabilities(reply.text, labels)
+    if _was_cut_while_thinking(reply, regime):
+        return np.nan, reply
+    logprobs = stated_probabilities.parse_probabilities(reply.text, labels)
     if logprobs is None:
         return np.nan, reply
     return logprobs.index(max(logprobs)), replace(reply, logprobs=logprobs)
 
 
 def _number(reply: Reply, regime: Regime) -> float:
-    unfinished = reply.truncated and regime.thinking and not has_finished_thinking(reply.text)
-    number = None if unfinished else parse_number(reply.text, reply.truncated)
+    number = None if _was_cut_while_thinking(reply, regime) else parse_number(reply.text, reply.truncated)
     return np.nan if number is None else number
 
 

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from tabgate.core.formatting import pluralize
 from tabgate.data.splits.train_test import SPLITS
+from tabgate.prompts.templates import FIRST_DEFAULT
 from tabgate.reports.aggregate.metric_columns import metric_values
 from tabgate.results.case_definition import AXES, Axis, Case, axes_with_role, has_effect
 from tabgate.results.reader import VOTE
@@ -70,6 +71,16 @@ def mark_if_stopped_early(text: str, records: Iterable[Record]) -> str:
     return f"{text}, {STOPPED_EARLY}" if any(record.stopped_early for record in records) else text
 
 
+def with_score_marks(text: str, records: Iterable[Record]) -> str:
+    """Append the marks on these cases' scores, such as `stated` or `unsound`, to a cell or a name."""
+    return ", ".join([text, *sorted({mark for record in records for mark in record.score_marks})])
+
+
+def marked_names(entries: Iterable[Entry]) -> dict[str, str]:
+    """Return each model's name with the marks on its scores."""
+    return {model: with_score_marks(model, records_of(own)) for model, own in group_by_axis(entries, "model").items()}
+
+
 def to_entries(records: Iterable[Record], apart: Collection[str] = ()) -> list[Entry]:
     """Return an entry for each current result. The axes in `apart` are left out of the labels."""
     records = [record for record in records if record.soundness != OUTDATED]
@@ -81,14 +92,13 @@ def to_entries(records: Iterable[Record], apart: Collection[str] = ()) -> list[E
         model: [axis for axis in compared if len({getattr(record.case, axis.name) for record in own}) > 1]
         for model, own in _group(current, lambda record: record.model_identity).items()
     }
-    return [
-        Entry(
-            record,
-            model=_model_label(names[record.model_identity], record.case, varied[record.model_identity]),
-            setting=_setting(record.case, apart),
-        )
-        for record in current
-    ]
+    has_current_prompt = any(record.default_prompt == 2 for record in current)
+
+    def label(record: Record) -> str:
+        name = _model_label(names[record.model_identity], record.case, varied[record.model_identity])
+        return f"{name}, template {FIRST_DEFAULT}" if has_current_prompt and record.default_prompt == 1 else name
+
+    return [Entry(record, model=label(record), setting=_setting(record.case, apart)) for record in current]
 
 
 def without_idle_axes(entry: Entry) -> Entry:

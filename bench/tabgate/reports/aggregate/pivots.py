@@ -35,6 +35,9 @@ FLIPPED_NOTE = (
     "at random or the wrong way round, and is only for comparing with those figures."
 )
 
+# The correction takes a covariance for each pair of cells.
+MOST_CELLS_CORRECTED = 100
+
 
 @dataclass(frozen=True)
 class Pivot:
@@ -157,8 +160,9 @@ class Pivot:
         if format_score(known[low].value) == format_score(known[high].value):
             models = join_words(dict.fromkeys(display_name(model) for _, model in known))
             return f"The {display_name(self.metric_title)} of {models} is {format_score(known[low].value)}."
-        ends = [f"{format_score(known[place].value)} ({self._in_words(place)})" for place in (low, high)]
-        return f"The {display_name(self.metric_title)} ranges from {ends[0]} to {ends[1]}."
+        ends = [f"{known[place].text(with_spread=False)} ({self._in_words(place)})" for place in (low, high)]
+        ranges = f"The {display_name(self.metric_title)} ranges from {ends[0]} to {ends[1]}."
+        return join_sentences(ranges, _choice_among_cells(known))
 
     def _in_words(self, place: CellKey) -> str:
         key, model = place
@@ -217,6 +221,22 @@ class Pivot:
         if further:
             rest.append(FURTHER_COLUMNS[further])
         return ColumnTitle(first, ", ".join(rest)) if rest else first
+
+
+def choice_note(found: ModelComparison, subject: str = "it") -> str:
+    """The best of several scores is partly the luckiest. Say what is left of it, if that shows in its decimals."""
+    corrected = found.leader_after_the_choice
+    if not math.isfinite(corrected) or format_score(corrected) == format_score(next(iter(found.ranked.values())).value):
+        return ""
+    return f"Corrected for being picked as the best of {len(found.ranked)}, {subject} has {format_score(corrected)}."
+
+
+def _choice_among_cells(means: dict[CellKey, Mean]) -> str:
+    """Cells are rivals only if they are about the same tables, as one model's prompts are."""
+    tables = {frozenset(entry.case.dataset for entry in mean.entries) for mean in means.values()}
+    if len(tables) > 1 or len(means) > MOST_CELLS_CORRECTED:
+        return ""
+    return choice_note(ModelComparison(dict(means), 0), "the best cell")
 
 
 def name_with_marks(model: str, means: Iterable[Mean]) -> str:

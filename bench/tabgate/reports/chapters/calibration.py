@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tabgate.reports.aggregate.entries import Entry, group_by_axes, group_by_axis
+from tabgate.reports.aggregate.entries import Entry, group_by_axes, group_by_axis, marked_names
 from tabgate.reports.aggregate.metric_columns import METRIC_TITLES
 from tabgate.reports.aggregate.pivots import build_pivot
 from tabgate.reports.chapters.metric_table import SHARED_CASES_NOTE, metric_lines
@@ -63,5 +63,6 @@ def _reliability_diagrams(entries: Sequence[Entry], stored: ResultReader) -> Opt
         panel.set(xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
     figure.supxlabel("forecast probability" + omitted_panels_note(len(usable), MAX_PANELS))
     figure.supylabel("how often it came true")
-    add_legend(figure, dict(sorted(handles.items())))
+    names = marked_names(entry for _, own in tables for entry in own)
+    add_legend(figure, {names[model]: handles[model] for model in sorted(handles)})
     return figure

@@ -10,7 +10,15 @@ import numpy as np
 
 from tabgate.core.formatting import join_sentences, join_words, pluralize
 from tabgate.core.hooks import Hooks
-from tabgate.reports.aggregate.entries import Entry, group_by_axes, group_by_axis, group_by_key, records_of, to_entries
+from tabgate.reports.aggregate.entries import (
+    Entry,
+    group_by_axes,
+    group_by_axis,
+    group_by_key,
+    records_of,
+    to_entries,
+    with_score_marks,
+)
 from tabgate.reports.aggregate.means import (
     MIN_SPREAD,
     Mean,
@@ -19,7 +27,7 @@ from tabgate.reports.aggregate.means import (
     significant_leaders,
 )
 from tabgate.reports.aggregate.metric_columns import METRIC_TITLES, describe_direction, metric_traits
-from tabgate.reports.aggregate.pivots import MISSING, NOT_SHARED, describe_test, name_with_marks, vote_note
+from tabgate.reports.aggregate.pivots import MISSING, NOT_SHARED, choice_note, describe_test, name_with_marks, vote_note
 from tabgate.reports.figures import OptionalFigure, omitted_panels_note, panel_grid, wrap_label
 from tabgate.reports.section import Bold, Cell, Line, Section, format_interval, format_score, score_format
 from tabgate.reports.style import display_name, line_style
@@ -239,7 +247,7 @@ def _line(model: str, ranking: Ranking, has_clear_leader: bool, title: str) -> L
         "tables": str(mean.tables) if mean else MISSING,
         "cases": Cell(str(len(mean.entries)), records) if mean else MISSING,
         "note": join_sentences(
-            _note(ranking.entries[model], mean), _choice_note(found) if model == found.leader else ""
+            _note(ranking.entries[model], mean), choice_note(found) if model == found.leader else ""
         ),
     }
 
@@ -270,16 +278,8 @@ def _note(entries: Sequence[Entry], mean: Mean | None) -> str:
     return ""
 
 
-def _choice_note(found: ModelComparison) -> str:
-    """The best of several scores is partly the luckiest. Say what is left of it, if that shows in its decimals."""
-    corrected = found.leader_after_the_choice
-    if not math.isfinite(corrected) or format_score(corrected) == format_score(found.ranked[found.leader].value):
-        return ""
-    return f"Corrected for being picked as the best of {len(found.ranked)}, it has {format_score(corrected)}."
-
-
 def _names(found: ModelComparison) -> list[str]:
-    return [wrap_label(model, 28) for model in found.ranked]
+    return [wrap_label(with_score_marks(model, mean.records), 28) for model, mean in found.ranked.items()]
 
 
 def ranking_height(found: ModelComparison) -> float:

@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 
 from tabgate.models.predictions import CHOICE
-from tabgate.reports.aggregate.entries import Entry, group_by_axes, group_by_axis, group_by_key
+from tabgate.reports.aggregate.entries import (
+    Entry,
+    group_by_axes,
+    group_by_axis,
+    group_by_key,
+    marked_names,
+    records_of,
+    with_score_marks,
+)
 from tabgate.reports.aggregate.means import Mean, compare_on_shared_cases
 from tabgate.reports.aggregate.metric_columns import METRIC_TITLES
 from tabgate.reports.aggregate.pivots import Pivot, build_pivot, pivot_section
@@ -94,7 +102,8 @@ def learning_curves(table: Pivot) -> OptionalFigure:
         panel.set_title(wrap_label(dataset if table.setting else f"{dataset}, {setting}"))
     figure.supxlabel(display_name("shots") + omitted_panels_note(len(tables), MAX_PANELS))
     figure.supylabel(display_name(METRIC_TITLES.get(table.metric, table.metric)))
-    add_legend(figure, dict(sorted(handles.items())))
+    marked = marked_names(entry for mean in means for entry in mean.entries)
+    add_legend(figure, {marked[model]: handles[model] for model in sorted(handles)})
     return figure
 
 
@@ -124,7 +133,9 @@ def _heat_map(entries: Sequence[Entry]) -> OptionalFigure:
     for (model, setting, shots), own in group_by_axes(entries, "model", "setting", "shots").items():
         ranked = compare_on_shared_cases(group_by_axis(own, "serializer"), "roc_auc", None, of_models=False).ranked
         title = f"{model}, {shots} shots, {setting}" if several else f"{model}, {shots} shots"
-        rows[title] = [ranked[name].value if name in ranked else np.nan for name in names]
+        rows[with_score_marks(title, records_of(own))] = [
+            ranked[name].value if name in ranked else np.nan for name in names
+        ]
     values = np.array(list(rows.values()))
     labels = [wrap_label(title, 28) for title in rows]
     height = 0.15 * len(rows) * max(label.count("\n") + 1 for label in labels) + 0.7

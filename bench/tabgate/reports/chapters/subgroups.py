@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from tabgate.reports.aggregate.entries import Entry, group_by_axes, mark_if_stopped_early, records_of
+from tabgate.reports.aggregate.entries import Entry, group_by_axes, mark_if_stopped_early, records_of, with_score_marks
 from tabgate.reports.section import Line, Section, format_score, format_short_interval, link_cells
 from tabgate.results.reader import ResultReader
 from tabgate.results.statuses import INVALID
@@ -40,7 +40,7 @@ def subgroup_section(entries: Sequence[Entry], stored: ResultReader) -> Section:
         names = {"table": dataset, "setting": setting if several else "", "model": model, "shots": str(shots)}
         for (column, group), alike in samples.items():
             line = names | {"column": column, "group": group} | _cells(alike, own[0].record.task)
-            line["rows"] = mark_if_stopped_early(line["rows"], records_of(own))
+            line["rows"] = with_score_marks(mark_if_stopped_early(line["rows"], records_of(own)), records_of(own))
             lines.append(link_cells(line, records_of(own)))
     return Section("subgroups", "Subgroups", ABOUT_SUBGROUPS, lines)
 

@@ -17,6 +17,7 @@ from tabgate.results.reader import ResultReader
 from tabgate.results.record import Record
 
 MIN_SHOT_COUNTS = 2
+METRICS_WITH_A_CHANCE_LEVEL = ("roc_auc", "accuracy")
 ABOUT = (
     "A model's worth is the number of examples at which the best classical baseline first matches it, on the same test "
     "rows. It is interpolated between the numbers that were run, on a log scale. The interval holds the numbers at "
@@ -63,15 +64,20 @@ class Worth:
         start, table = f"With {given}, {model}", display_name(case.dataset)
         if not self.rows:
             return f"{start} does no better than chance on {table}."
+        # The interval's low end is 0 exactly where the score may be no better than chance.
+        is_above_chance = self.low > 0 and self.mean.metric in METRICS_WITH_A_CHANCE_LEVEL
+        return f"{start} {self._beside_baselines(table)}{', and is clearly above chance' if is_above_chance else ''}."
+
+    def _beside_baselines(self, table: str) -> str:
+        baseline = display_name(self.baseline)
         if math.isinf(self.rows) and math.isinf(self.low):
-            return f"{start} does better on {table} than any baseline with up to {self.steps[-1]} labelled rows."
+            return f"does better on {table} than any baseline with up to {self.steps[-1]} labelled rows"
         if math.isinf(self.rows):
-            matched = f"{display_name(self.baseline)} with {self.steps[-1]} labelled rows"
-            return f"{start} is not shown to be better on {table} than {matched}, and no baseline scores higher."
+            matched = f"{baseline} with {self.steps[-1]} labelled rows"
+            return f"is not shown to be better on {table} than {matched} (no baseline scores higher)"
         amount = self.amount(self.rows)
         amount = f"about {amount}" if amount.isdecimal() else amount
-        baseline = display_name(self.baseline)
-        return f"{start} does as well on {table} as {baseline} with {amount} labelled rows ({self.interval})."
+        return f"does as well on {table} as {baseline} with {amount} labelled rows ({self.interval})"
 
 
 def estimate_worths(entries: Sequence[Entry], stored: ResultReader) -> Iterator[Worth]:
@@ -100,7 +106,7 @@ def _worth(mean: Mean, best: dict[int, Mean]) -> Worth:
     gaps = np.array([mean.traits.sign * (each.value - mean.value) for each in best.values()])
     ends = np.sort([mean.traits.sign * np.array(each.against(mean).interval) for each in best.values()])
     amounts = [_first_crossing(steps, each) for each in (gaps, ends[:, 1], ends[:, 0])]
-    if mean.metric in ("roc_auc", "accuracy"):
+    if mean.metric in METRICS_WITH_A_CHANCE_LEVEL:
         chance = 0.5 if mean.metric == "roc_auc" else _majority(mean)
         values = [mean.value, *mean.interval]
         amounts = [amount if value > chance + 1e-9 else 0 for amount, value in zip(amounts, values, strict=True)]

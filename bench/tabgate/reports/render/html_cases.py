@@ -11,7 +11,7 @@ from typing import Any
 from tabgate.compare import rendering
 from tabgate.core.formatting import escape_control_characters
 from tabgate.engines.batching import common_prefix
-from tabgate.reports.aggregate.entries import mark_if_stopped_early, model_labels
+from tabgate.reports.aggregate.entries import mark_if_stopped_early, model_labels, with_score_marks
 from tabgate.reports.aggregate.metric_columns import METRIC_TITLES, describe_direction, metric_traits
 from tabgate.reports.chapters.conclusion import deciding_check
 from tabgate.reports.chapters.gate_status import MEANINGS, outcome_word
@@ -70,7 +70,7 @@ def _figures(case: Record | MissingResult, contents: ReportContents) -> Line:
     value, low, high = case.metrics.get(metric, (math.nan,) * 3)
     figures = [
         METRIC_TITLES.get(metric, metric),
-        format_score(value),
+        with_score_marks(format_score(value), [case]),
         format_short_interval(low, high),
         mark_if_stopped_early(str(case.n_test), [case]),
     ]

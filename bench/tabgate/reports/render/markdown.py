@@ -9,7 +9,7 @@ from tabgate.compare.pooled_over_cases import PooledOutcome
 from tabgate.compare.rendering import format_loss_for_table, format_margin, format_number
 from tabgate.core.formatting import escape_control_characters, join_sentences, pluralize
 from tabgate.core.storage import storage_errors, write_atomically
-from tabgate.reports.aggregate.entries import mark_if_stopped_early
+from tabgate.reports.aggregate.entries import mark_if_stopped_early, with_score_marks
 from tabgate.reports.chapters.conclusion import (
     Conclusion,
     deciding_check,
@@ -160,7 +160,7 @@ def _line(record: Record) -> dict[str, str]:
     }
     line |= {"check": check.check, "golden": "", "new": "", "loss [interval]": "", "margin": ""}
     if check.old is not None and check.new is not None:
-        line |= {"golden": format_number(check.old), "new": format_number(check.new)}
+        line |= {"golden": format_number(check.old), "new": with_score_marks(format_number(check.new), [record])}
     if check.drop is not None:
         line |= {"loss [interval]": format_loss_for_table(check), "margin": format_margin(check)}
     return line

@@ -94,6 +94,7 @@ def _figures(record: Record, verdicts: TableVerdicts) -> dict[str, Any]:
     for name, (value, low, high) in record.metrics.items():
         row |= {name: value, f"{name}_low": low, f"{name}_high": high}
     row |= {f"intact_{name}": value for name, value in record.intact.items()}
+    row["soundness"] = record.reported_soundness
     row["table_verdict"] = verdicts.word(record) or None
     row["split_method"] = record.provenance.get("split")
     row["importance"] = record.background.importance

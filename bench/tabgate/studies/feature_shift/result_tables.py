@@ -18,6 +18,7 @@ from tabgate.study_api.reports import (
     has_default_settings,
     link_cells,
     to_entries,
+    with_marks_in_names,
 )
 from tabgate.study_api.tables import parse_shift
 
@@ -28,7 +29,7 @@ MIN_POINTS = 3
 
 def removal_points(records: Sequence[Record]) -> pd.DataFrame:
     """A row for each model, table and shift. `intact` and `shifted` are accuracy, or RMSE over the target's spread."""
-    entries = to_entries(filter(_is_a_removal, records), apart=["shift"])
+    entries = with_marks_in_names(to_entries(filter(_is_a_removal, records), apart=["shift"]))
     largest = []
     for own in group_by_axes(entries, "model", "shots", "dataset", "shift").values():
         # Of a model's runs with different row caps, the one with the most rows counts.

@@ -45,6 +45,7 @@ from tabgate.study_api.reports import (
     to_entries,
     with_configured_reference,
     with_families,
+    with_marks_in_names,
     wrap_label,
 )
 from tabgate.study_api.tables import NO_SHIFT
@@ -117,6 +118,7 @@ def complexity_figure(entries: Sequence[Entry]) -> OptionalFigure:
     leveled = [entry for entry in entries if entry.record.background.level and "roc_auc" in entry.values]
     if not leveled:
         return None
+    leveled = with_marks_in_names(leveled)
     groups = group_by_axes(leveled, "setting", "shots")
     models = sorted({entry.model for entry in leveled})
     figure, panels = panel_grid(len(groups), sharey=True)

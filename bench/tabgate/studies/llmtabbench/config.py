@@ -145,6 +145,8 @@ def read_config(path: Path, with_datasets: bool = True) -> Configuration:
         warnings=[f"{path.name}: {warning}" for warning in warnings],
         layout="LLMTabBench's layout",
         export=partial(export_run, layout),
+        # Its protocol scores the very first token of the reply.
+        keeps_first_prompt=True,
     )
 
 

@@ -92,6 +92,10 @@ class _TableText:
         csv.writer(written, delimiter=self.separator, lineterminator="\n").writerow(cells)
         return written.getvalue().removesuffix("\n")
 
+    def cell(self, value: str) -> str:
+        """Write one cell as it stands in a line. Alone in its line, an empty one would get quotes."""
+        return self.line([value, ""]).removesuffix(self.separator)
+
     def is_hard(self, place: int, first_shown: int) -> bool:
         """Whether enough of a row's cells can be neither guessed nor copied from their column in the prompt."""
         shown = self.rows[first_shown:place]
@@ -110,7 +114,7 @@ class _TableText:
     def row_puzzles(self, random: np.random.RandomState) -> Iterator[Puzzle]:
         first_chance = max(float(self.guessable[self.shown :, 0].mean()), LEAST_CHANCE)
         for place in random.permutation(np.arange(self.shown, len(self.rows)))[:TRIES]:
-            first_cell = self.line([self.rows[place][0], ""]).removesuffix(self.separator)
+            first_cell = self.cell(self.rows[place][0])
             targets = [Target(FIRST_TOKEN, first_cell, first_chance)]
             if self.is_hard(place, place - self.shown):
                 targets.append(Target(ROW, self.lines[place], self.row_chance))
@@ -131,6 +135,6 @@ class _TableText:
                 each for each in random.permutation(len(self.rows)) if abs(each - place) > 1 and self.rows[each] != row
             ]
             examples = [self.lines[each] for each in others[: self.shown]]
-            cell = self.line([row[column], ""]).removesuffix(self.separator)
+            cell = self.cell(row[column])
             text = "\n".join([self.header, *examples, self.line([*row[:column], ""])])
             yield Puzzle(FEATURE, text, self.separator, [Target(FEATURE, cell, max(chance, LEAST_CHANCE))])

@@ -8,7 +8,7 @@ import numpy as np
 
 from tabgate import Record
 from tabgate.studies.diagnostics.reference_baselines import MAJORITY
-from tabgate.study_api.reports import Entry, Mean, group_by_axes, to_entries
+from tabgate.study_api.reports import Entry, Mean, group_by_axes, to_entries, with_marks_in_names
 
 # A table on which no baseline beats the majority class by this much accuracy has nothing to learn.
 LEAST_GAIN = 0.05
@@ -26,7 +26,7 @@ class Block(NamedTuple):
 def group_into_blocks(records: Iterable[Record], apart: Collection[str] = ()) -> Iterator[Block]:
     """A failed split stays, to be counted. Any other invalid result does not."""
     usable = (each for each in records if each.soundness != "invalid" or each.unanswered)
-    entries = to_entries(usable, {"shift", "split", "probe", *apart})
+    entries = with_marks_in_names(to_entries(usable, {"shift", "split", "probe", *apart}))
     serializers = {
         key: {entry.case.serializer for entry in own} for key, own in group_by_axes(entries, "model").items()
     }
