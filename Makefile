@@ -6,7 +6,7 @@ BIN := .venv/bin
 INSTALL := -m pip install --quiet --constraint constraints.txt
 
 TESTS := OMP_NUM_THREADS=1 $(BIN)/pytest tests -n 2 --dist=worksteal -ra --junitxml=build/tests.xml
-DEMO := --bench-dataset=breast_cancer --bench-serializer=csv --bench-rows=48
+OF_ANOTHER_TABLE := --bench-dataset=breast_cancer --bench-serializer=csv --bench-rows=48
 BASELINES := --model logreg --model logreg-plain --model naive_argmax
 # The tables that would have to be downloaded.
 PUBLIC := [cancer- or compas or concrete or heart_failure or iris_species or tabllm_blood
@@ -18,7 +18,7 @@ GATE := $(BIN)/pytest cases --bench-fresh --bench-dir=build/reports
 SAMPLE := (logreg-plain and (few_shot or feature_shift or tabllm or whole_table or memorisation) and (iris or blood)) \
   or (smollm2 and few_shot and iris and csv-shots0)
 
-BENCHMARKS := startup memory scoring grid finetuning harness reports api gate intervals team_metrics two_files search seeds baselines learning verbatim
+BENCHMARKS := startup memory scoring generation label_mass grid finetuning harness reports api gate intervals team_metrics two_files search search_on_weights seeds baselines learning verbatim
 PACKAGES := chromium texlive-latex-recommended poppler-utils
 
 .PHONY: setup run lint test programs test-install test-goldens test-all test-gpu test-apart perf example docs constraints
@@ -52,7 +52,7 @@ build/llama/bin/llama-server:
 	$(CONDA) create --quiet --yes --prefix $(CURDIR)/build/llama --channel conda-forge 'llama.cpp=*=cpu*'
 
 run: setup
-	$(BIN)/pytest cases $(DEMO) --model smollm2-135m $(BASELINES) --bench-report
+	$(BIN)/pytest cases/first_run.py --model smollm2-1.7b --model logreg --bench-measure --bench-report
 
 lint: setup
 	$(BIN)/ruff check .
@@ -73,7 +73,7 @@ sample-goldens:
 
 test-goldens: setup
 	$(GATE) $(BASELINES) --model smollm2-135m -k '$(GATED)'
-	$(GATE) $(BASELINES) --model smollm2-135m $(DEMO)
+	$(GATE) $(BASELINES) --model smollm2-135m $(OF_ANOTHER_TABLE)
 
 # The reports are checked in a real browser and with a real TeX. Only root gets them installed.
 programs:
@@ -126,16 +126,14 @@ docs: setup
 	$(BIN)/python docs/write_reference.py
 	$(BIN)/mkdocs build --strict
 
-# The first run accepts the goldens, and the second is judged by them. reports/example/ gets no value of a table.
-EXAMPLE := $(BIN)/pytest cases -n 2 --bench-dataset=cancer,transfusion --bench-declare split=kfold \
-  --bench-serializer=csv --bench-rows=100 --bench-shots=4,16,64 --bench-seeds=864,460,142 \
-  --bench-dir=build/example --bench-golden=build/example/golden \
-  --model logreg --model rf --model smollm2-135m --model smollm2-135m-lora=smollm2-135m,finetune=lora
-example: export OMP_NUM_THREADS = 1
+# A real model in each of the three studies. reports/example/ gets no value of a table.
+EXAMPLE := $(BIN)/pytest --model smollm2-1.7b=smollm2-1.7b,dtype=bfloat16 --model logreg \
+  --bench-measure --bench-dir=build/example
 example: setup
 	rm -rf build/example reports/example/figures
-	$(EXAMPLE) --bench-update
-	$(EXAMPLE) --bench-report --bench-no-values
+	$(EXAMPLE) cases/test_few_shot.py --bench-serializer=csv --bench-shots=0,4,16 --bench-seeds=864,460,142 --bench-rows=48
+	$(EXAMPLE) cases/test_feature_shift.py::test_feature_shift -k 'not concrete'
+	$(EXAMPLE) cases/test_whole_table.py --bench-report --bench-no-values
 	mkdir reports/example/figures
 	cp build/example/no-values/report.md build/example/no-values/report.html reports/example/
 	cp build/example/no-values/figures/*.png reports/example/figures/

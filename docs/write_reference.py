@@ -59,6 +59,7 @@ TOPICS = {
         "Splits by time and by group": "tabgate.data.split_by",
     },
     ("prompts", "Prompts"): {
+        "The default prompt": "tabgate.prompts.default_prompt",
         "Serializers": "tabgate.prompts.serializers",
         "Methods": "tabgate.builtin_methods",
         "Searching for a prompt": "tabgate.models.language.prompt_search",
