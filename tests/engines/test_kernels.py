@@ -89,11 +89,23 @@ def test_what_it_cannot_take_is_left_to_pytorch(query):
     spread=st.sampled_from([1, 300]),
     threads=st.integers(1, 3),
 )
-def test_the_linear_kernel_equals_a_plain_product(count, depth, panels, has_bias, spread, threads):
+def test_the_linear_kernel_equals_a_plain_product(**shape):
+    assert_plain_product(**shape)
+
+
+@needs_gcc
+@pytest.mark.skipif(torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"), reason="needs AVX2")
+def test_a_cpu_with_avx2_alone_gets_the_linear_kernel(monkeypatch, built_anew):
+    monkeypatch.setattr(compiled_kernels, "FLAGS", [*compiled_kernels.FLAGS, "-mno-avx512f"])
+    assert cpu_linear.can_compile(torch.ones(64, 1))
+    assert_plain_product(count=197, depth=800, panels=2, has_bias=True, spread=1, threads=2)
+
+
+def assert_plain_product(count, depth, panels, has_bias, spread, threads):
     random = torch.Generator().manual_seed(count)
     weight = torch.randn(64 * panels, depth, generator=random) / depth**0.5
     if not cpu_linear.can_compile(weight):
-        pytest.skip("needs AVX-512")
+        pytest.skip("needs AVX2")
     bias = torch.randn(len(weight), generator=random) if has_bias else None
     rows = spread * torch.randn(1, depth, count, generator=random).mT
     factor = torch.randn(1, count, len(weight), generator=random)

@@ -12,9 +12,9 @@ depends on an earlier case.
 
 `engines/local/prefix_tree_attention.py` is registered with transformers as an attention function, so the rest of each
 model is transformers' own code. On a CPU, linear layers have their weights laid out once, for oneDNN or, in float32
-with AVX-512, for `engines/local/linear_kernel.c`. Attention in float32 runs in `engines/local/attention_kernel.c`,
-which passes over the slots that a token does not see. With it, Llama, Mistral and Qwen get the layer of
-`engines/local/compiled_layer.py`, whose norms and rotary embedding are compiled too.
+with AVX2 or AVX-512, for `engines/local/linear_kernel.c`. Attention in float32 runs in
+`engines/local/attention_kernel.c`, which passes over the slots that a token does not see. With it, Llama, Mistral and
+Qwen get the layer of `engines/local/compiled_layer.py`, whose norms and rotary embedding are compiled too.
 
 Without a compiler, attention is two plain products with a base-2 exponential between them. A layer whose scores are too
 large for that, and a step of few tokens, take PyTorch's flash kernel. Where that or oneDNN is missing, plain PyTorch

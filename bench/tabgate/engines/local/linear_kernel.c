@@ -1,16 +1,19 @@
-/* A linear layer in float32, for CPUs with AVX-512. compiled_kernels.py builds this file, and cpu_linear.py calls it.
+/* A linear layer in float32, with AVX2 or AVX-512. compiled_kernels.py builds this file, and cpu_linear.py calls it.
  *
  * The weights lie in panels of PANEL outputs, each input's numbers side by side. A stretch of one panel stays in the
  * second-level cache while all rows pass over it, ROWS at a time. Meanwhile the next stretch is fetched, so that a step
- * of generation, which has few rows, multiplies while it waits for memory.
+ * of generation, which has few rows, multiplies while it waits for memory. A tile is ROWS rows of one panel's outputs.
+ * Where the registers cannot hold that, it is computed in narrower strips.
  */
 
 #include "vectors.h"
 
-/* ROWS by VECTORS sums, VECTORS weights and one factor take 29 of the 32 registers. */
-#define VECTORS 4
+/* ROWS by VECTORS sums, VECTORS weights and one factor take 29 of AVX-512's 32 registers, or 15 of AVX2's 16. */
+#define VECTORS (LANES == 16 ? 4 : 2)
 #define ROWS 6
-#define PANEL (VECTORS * LANES)
+#define PANEL 64
+#define STRIP (VECTORS * LANES)
+#define STRIPS (PANEL / STRIP)
 #define STRETCH 768
 #define LEAST_OWN_ROWS 96
 
@@ -23,6 +26,8 @@ typedef struct {
     int64_t rows, depth, width, swish;
 } Linear;
 
+static int64_t tiles_of(const Linear *job) { return (job->rows + ROWS - 1) / ROWS; }
+
 /* x / (1 + e^-x), through a power that cannot overflow. */
 static inline floats swish(floats x) {
     floats small = power_of_two(-larger(x, -x) * LOG2_E);
@@ -31,11 +36,15 @@ static inline floats swish(floats x) {
     return x * above / (1.0f + small);
 }
 
-/* Add the products of the inputs from `start` to `end` to one tile of the output, and finish it after the last. */
-static inline void multiply_tile(const Linear *job, int64_t panel, int64_t tile, int64_t tiles, int64_t start, int64_t end) {
-    const floats *weights = (const floats *)(job->weights + panel * job->depth * PANEL);
-    int64_t bytes_per_input = (PANEL * sizeof(float) + tiles - 1) / tiles;
-    const char *ahead = (const char *)(weights + end * VECTORS) + tile * bytes_per_input * (end - start);
+/* Add the products of the inputs from `start` to `end` to one strip of a tile, and finish it after the last. */
+static inline void multiply_strip(const Linear *job, int64_t panel, int64_t tile, int strip, int64_t start, int64_t end) {
+    const float *panel_weights = job->weights + panel * job->depth * PANEL;
+    const floats *weights = (const floats *)(panel_weights + strip * STRIP);
+    int64_t column = panel * PANEL + strip * STRIP;
+    /* Each strip of each tile fetches an equal part of the next stretch. */
+    int64_t parts = tiles_of(job) * STRIPS, part = tile * STRIPS + strip;
+    int64_t bytes_per_input = (PANEL * sizeof(float) + parts - 1) / parts;
+    const char *ahead = (const char *)(panel_weights + end * PANEL) + part * bytes_per_input * (end - start);
     const float *inputs[ROWS];
     int64_t places[ROWS];
     floats sums[ROWS][VECTORS] = {0};
@@ -43,7 +52,7 @@ static inline void multiply_tile(const Linear *job, int64_t panel, int64_t tile,
         /* The last tile is filled up with its last row. */
         int64_t number = tile * ROWS + row < job->rows ? tile * ROWS + row : job->rows - 1;
         inputs[row] = job->inputs + number * job->depth;
-        places[row] = number * job->width + panel * PANEL;
+        places[row] = number * job->width + column;
         for (int v = 0; v < VECTORS; v++) {
             __builtin_prefetch(job->output + places[row] + v * LANES, 1);
             if (job->factors) __builtin_prefetch(job->factors + places[row] + v * LANES);
@@ -54,7 +63,7 @@ static inline void multiply_tile(const Linear *job, int64_t panel, int64_t tile,
     for (int64_t input = start; input < end; input++, ahead += bytes_per_input) {
         __builtin_prefetch(ahead, 0, 2);
         for (int row = 0; row < ROWS; row++)
-            for (int v = 0; v < VECTORS; v++) sums[row][v] += inputs[row][input] * weights[input * VECTORS + v];
+            for (int v = 0; v < VECTORS; v++) sums[row][v] += inputs[row][input] * weights[input * (PANEL / LANES) + v];
     }
     int is_last = end == job->depth;
 #pragma GCC unroll 6
@@ -62,17 +71,15 @@ static inline void multiply_tile(const Linear *job, int64_t panel, int64_t tile,
 #pragma GCC unroll 4
         for (int v = 0; v < VECTORS; v++) {
             floats sum = sums[row][v];
-            if (is_last && job->bias) sum += ((const unaligned_floats *)(job->bias + panel * PANEL))[v];
+            if (is_last && job->bias) sum += ((const unaligned_floats *)(job->bias + column))[v];
             if (is_last && job->swish) sum = swish(sum);
             if (is_last && job->factors) sum *= ((const unaligned_floats *)(job->factors + places[row]))[v];
             ((unaligned_floats *)(job->output + places[row]))[v] = sum;
         }
 }
 
-/* The width of a panel, or 0 on a CPU with fewer registers. */
-int panel_width(void) { return LANES == 16 ? PANEL : 0; }
-
-static int64_t tiles_of(const Linear *job) { return (job->rows + ROWS - 1) / ROWS; }
+/* The width of a panel, or 0 on a CPU with narrower vectors. */
+int panel_width(void) { return LANES >= 8 ? PANEL : 0; }
 
 /* Multiply the tiles from `first` to `last`, which are numbered panel by panel. */
 static void multiply_tiles(const Linear *job, int64_t first, int64_t last) {
@@ -82,7 +89,7 @@ static void multiply_tiles(const Linear *job, int64_t first, int64_t last) {
             int64_t end = start + STRETCH < job->depth ? start + STRETCH : job->depth;
             for (int64_t tile = 0; tile < tiles; tile++)
                 if (first <= panel * tiles + tile && panel * tiles + tile < last)
-                    multiply_tile(job, panel, tile, tiles, start, end);
+                    for (int strip = 0; strip < STRIPS; strip++) multiply_strip(job, panel, tile, strip, start, end);
         }
 }
 
