@@ -18,7 +18,7 @@ GATE := $(BIN)/pytest cases --bench-fresh --bench-dir=build/reports
 SAMPLE := (logreg-plain and (few_shot or feature_shift or tabllm or whole_table or memorisation) and (iris or blood)) \
   or (smollm2 and few_shot and iris and csv-shots0)
 
-BENCHMARKS := startup memory scoring generation label_mass grid finetuning harness reports api gate intervals team_metrics two_files search search_on_weights seeds baselines learning verbatim
+BENCHMARKS := startup memory scoring generation label_mass grid finetuning harness reports api gate intervals team_metrics two_files search search_on_weights seeds baselines shift_correlation learning verbatim
 PACKAGES := chromium texlive-latex-recommended poppler-utils
 
 .PHONY: setup run lint test programs test-install test-goldens test-all test-gpu test-apart perf example docs constraints
