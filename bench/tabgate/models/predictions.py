@@ -42,6 +42,15 @@ def is_low_label_mass(mass: float | None) -> bool:
     return mass is not None and mass < LOW_LABEL_MASS
 
 
+def describe_low_label_mass(mass: float) -> str:
+    return f"the labels get only {mass:.1%} of the probability, so its scores are unsound"
+
+
+def recorded_prompt_version(provenance: Mapping[str, str]) -> int:
+    """Return the version of the default prompt, for a result that was asked with it."""
+    return int(provenance.get(DEFAULT_PROMPT, 1))
+
+
 @dataclass(frozen=True)
 class TableSource:
     """What a model that was trained elsewhere needs to know about the original table.

@@ -5,6 +5,7 @@ The names of tables, columns and models stay. So do scores, counts and digests.
 
 from dataclasses import replace
 
+from tabgate.models.predictions import describe_low_label_mass
 from tabgate.results.record import CACHED_REPLIES, OTHER_ROWS, STOPPED_EARLY, Caveat, CheckRecord, MissingResult, Record
 
 LEFT_OUT = "its text is left out, since it may quote a table"
@@ -33,9 +34,7 @@ def _caveat(caveat: Caveat, record: Record) -> Caveat:
     if caveat.kind in (CACHED_REPLIES, STOPPED_EARLY) or caveat.kind.startswith(OTHER_ROWS):
         return caveat
     if caveat.kind == "label mass" and record.label_mass is not None:
-        return caveat._replace(
-            text=f"the labels get only {record.label_mass:.1%} of the probability, so its scores are unsound"
-        )
+        return caveat._replace(text=describe_low_label_mass(record.label_mass))
     return Caveat(caveat.subject, "left out", f"there is a warning; {LEFT_OUT}")
 
 

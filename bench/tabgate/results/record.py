@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from tabgate.models.predictions import DEFAULT_PROMPT, SAMPLED, STATED, is_low_label_mass
+from tabgate.models.predictions import SAMPLED, STATED, is_low_label_mass, recorded_prompt_version
 from tabgate.results.case_definition import Case, example_axes
 from tabgate.results.main_metric import main_metric_of
 from tabgate.results.statuses import CANNOT_TELL, MEASURED, PASSED, RECORDED, SOUND, WORSE, most_severe
@@ -110,7 +110,7 @@ def default_prompt_version(case: Case, provenance: Mapping[str, str]) -> int | N
     """Return None unless the default prompt was used to score a first token, since the versions differ only there."""
     if provenance.get("scores") != "first token" or case.template != "default":
         return None
-    return int(provenance.get(DEFAULT_PROMPT, 1))
+    return recorded_prompt_version(provenance)
 
 
 def verdict_of(checks: Iterable[CheckRecord], at_best: str | None = None) -> str:

@@ -10,8 +10,9 @@ from tabgate.reports.aggregate.entries import (
     shared_cases,
     to_entries,
     with_families,
+    with_marks_in_names,
 )
-from tabgate.reports.aggregate.means import Mean, compare_on_shared_cases, with_marks_in_names
+from tabgate.reports.aggregate.means import Mean, compare_on_shared_cases
 from tabgate.reports.aggregate.metric_columns import metric_values
 from tabgate.reports.aggregate.pivots import Pivot, build_pivot, pivot_section
 from tabgate.reports.aggregate.reference_tests import with_configured_reference

@@ -46,7 +46,7 @@ from tabgate.core.version_control import LFS_POINTER, LFS_REASON, conflict_line
 from tabgate.errors import StorageError, first_line
 from tabgate.gate.goldens.golden import Arrays, Golden
 from tabgate.gate.goldens.row_file import pack_rows, unpack_rows
-from tabgate.models.predictions import DEFAULT_PROMPT
+from tabgate.models.predictions import recorded_prompt_version
 from tabgate.results.case_definition import Case
 
 FORMAT = 2
@@ -253,7 +253,7 @@ class GoldenFiles:
 def _default_prompt_version(key: str, provenance: Mapping[str, str]) -> int | None:
     if "prompts" not in provenance or "-template:" in key or "-protocol:" in key:
         return None
-    return int(provenance.get(DEFAULT_PROMPT, 1))
+    return recorded_prompt_version(provenance)
 
 
 @contextmanager

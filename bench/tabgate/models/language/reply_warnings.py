@@ -13,7 +13,7 @@ from tabgate.models.language.protocols import (
     distinct_values,
 )
 from tabgate.models.language_options import Regime
-from tabgate.models.predictions import Predictions, is_low_label_mass
+from tabgate.models.predictions import Predictions, describe_low_label_mass, is_low_label_mass
 from tabgate.prompts.templates import DEFAULT, FIRST_DEFAULT
 
 MIN_PROMPTS_FOR_TIES = 10
@@ -66,7 +66,7 @@ def _score_warnings(predictions: Predictions, replies: Sequence[Reply], prompts:
         of_the_scored = itertools.compress(reply_field(replies, "top_token"), reply_field(replies, "logprobs"))
         top_token, _ = Counter(of_the_scored).most_common(1)[0]
         instead = "" if strip_token(top_token).isdecimal() else f"; the likeliest token is {top_token!r}"
-        found = f"the labels get only {mass:.1%} of the probability, so its scores are unsound{instead}"
+        found = describe_low_label_mass(mass) + instead
         warnings["label mass"] = f"{found}; {LABEL_MASS_CURES.get(template, CURE_FOR_A_TEMPLATE)}"
     # Identical rows rightly get the same score, so the scores are counted against distinct prompts.
     assert predictions.scores is not None

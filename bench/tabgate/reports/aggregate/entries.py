@@ -81,6 +81,12 @@ def marked_names(entries: Iterable[Entry]) -> dict[str, str]:
     return {model: with_score_marks(model, records_of(own)) for model, own in group_by_axis(entries, "model").items()}
 
 
+def with_marks_in_names(entries: Sequence[Entry]) -> list[Entry]:
+    """Add to each model's name the marks on its scores, such as `unsound`, for a chapter that formats its own cells."""
+    names = marked_names(entries)
+    return [replace(entry, model=names[entry.model]) for entry in entries]
+
+
 def to_entries(records: Iterable[Record], apart: Collection[str] = ()) -> list[Entry]:
     """Return an entry for each current result. The axes in `apart` are left out of the labels."""
     records = [record for record in records if record.soundness != OUTDATED]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -11,14 +11,7 @@ import numpy as np
 from tabgate.compare.pairing import comparison_keys
 from tabgate.models.language.protocols import PROTOCOLS
 from tabgate.models.predictions import CHOICE, REASONING
-from tabgate.reports.aggregate.entries import (
-    Entry,
-    group_by_axis,
-    mark_if_stopped_early,
-    marked_names,
-    records_of,
-    shared_cases,
-)
+from tabgate.reports.aggregate.entries import Entry, group_by_axis, mark_if_stopped_early, records_of, shared_cases
 from tabgate.reports.aggregate.metric_columns import COST_COLUMNS, MetricTraits, metric_traits
 from tabgate.reports.section import format_score
 from tabgate.results.case_definition import axes_with_role
@@ -148,12 +141,6 @@ class Mean:
         if with_spread and self.spread > MIN_SPREAD:
             text += f" ± {format_score(self.spread)}"
         return ", ".join([text, *(mark for mark in self.marks if mark != but_for)])
-
-
-def with_marks_in_names(entries: Sequence[Entry]) -> list[Entry]:
-    """Add to each model's name the marks on its scores, such as `unsound`, for a chapter that formats its own cells."""
-    names = marked_names(entries)
-    return [replace(entry, model=names[entry.model]) for entry in entries]
 
 
 @dataclass(frozen=True)
